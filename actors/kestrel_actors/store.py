@@ -1,0 +1,139 @@
+"""The run file: a Bus in SQLite."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from kestrel_runtime import bus
+from kestrel_runtime.events import Record
+from kestrel_runtime.refusal import KestrelError
+
+FORMAT = 1
+APPLICATION = 0x4B53544C  # "KSTL"
+
+SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+BEGIN;
+PRAGMA application_id = {APPLICATION};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE events (seq INTEGER PRIMARY KEY, line TEXT NOT NULL, hash TEXT NOT NULL);
+CREATE TRIGGER no_update BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'the Bus is append-only'); END;
+CREATE TRIGGER no_delete BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the Bus is append-only'); END;
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+COMMIT;
+"""
+
+
+class Failure(KestrelError):
+    """The input was fine, and the work failed."""
+
+    exit_code = 1
+
+
+def damaged(path: Path, why: str) -> Failure:
+    return Failure("damaged_run", f"{path} is damaged: {why}", "Restore it from a copy, or run the pod again.")
+
+
+class BusWriter:
+    """Appends records. Notes hold what must stay outside the hashed bytes, such as paths and the time of day."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.hash = path, bus.GENESIS
+        path.touch(exist_ok=False)
+        with self._writing():
+            self._db = sqlite3.connect(path)
+            self._db.executescript(SCHEMA)
+
+    def append(self, records: list[Record]) -> None:
+        rows, head = [], self.hash
+        for record in records:
+            line = bus.encode(record)
+            head = bus.link(head, line)
+            rows.append((record.seq, line, head))
+        with self._writing(), self._db:
+            self._db.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)
+            self._put("events", records[-1].seq)
+        self.hash = head
+
+    def note(self, key: str, value: object) -> None:
+        with self._writing(), self._db:
+            self._put(key, value)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _put(self, key: str, value: object) -> None:
+        self._db.execute("REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            hint = "The run has stopped, and what was written before is intact. Check the disk's free space."
+            raise Failure("cannot_write", f"{self.path} could not be written: {error}", hint) from None
+
+
+@frozen
+class StoredBus:
+    path: Path
+    lines: list[str]
+    hashes: list[str]
+    notes: dict[str, Any]
+
+    @property
+    def damage(self) -> str | None:
+        """Where the chain breaks, if it does."""
+        head = bus.GENESIS
+        for seq, (line, stored) in enumerate(zip(self.lines, self.hashes, strict=True), 1):
+            if (head := bus.link(head, line)) != stored:
+                return f"the hash chain breaks at event {seq}"
+        if len(self.lines) != (written := self.notes.get("events", 0)):
+            return f"it holds {len(self.lines)} events, and {written} were written"
+        return None
+
+    def verified(self) -> "StoredBus":
+        if damage := self.damage:
+            raise damaged(self.path, damage)
+        return self
+
+
+def read_bus(path: Path) -> StoredBus:
+    with _reading(path) as db:
+        rows = db.execute("SELECT CAST(line AS TEXT), CAST(hash AS TEXT) FROM events ORDER BY seq").fetchall()
+        return StoredBus(path, [line for line, _ in rows], [digest for _, digest in rows], _notes(db))
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    with _reading(path) as db:
+        return _notes(db)
+
+
+def _notes(db: sqlite3.Connection) -> dict[str, Any]:
+    return {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM notes")}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    if not path.is_file():
+        raise KestrelError("no_such_run", f"there is no run file at {path}", "`kestrel runs` lists them.")
+    # SQLite can only tidy its side files away, and can only make them at all, where it may write.
+    mode = "mode=rw" if os.access(path.absolute().parent, os.W_OK) else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as db:
+            db.executescript("PRAGMA query_only = ON; BEGIN")
+            if db.execute("PRAGMA application_id").fetchone() != (APPLICATION,):
+                raise damaged(path, "it is not a Kestrel run file")
+            if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+                reason = f"{path} is in format {found}, and this Kestrel reads format {FORMAT}"
+                raise KestrelError("newer_format", reason, "Upgrade Kestrel.")
+            yield db
+    except (sqlite3.Error, ValueError, TypeError) as error:
+        raise damaged(path, str(error)) from None

@@ -1,0 +1,38 @@
+"""Kestrel: models write bounded Plans, and a deterministic core fires them through one Gate."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kestrel_runtime import VERSION as __version__
+
+if TYPE_CHECKING:
+    from kestrel.auditing import replay
+    from kestrel.result import Result
+    from kestrel.running import run
+    from kestrel_runtime.lang.errors import LanguageError
+    from kestrel_runtime.lang.parse import parse
+    from kestrel_runtime.lang.printer import show_program as format
+    from kestrel_runtime.lang.statements import Program
+    from kestrel_runtime.refusal import KestrelError
+
+__all__ = ["KestrelError", "LanguageError", "Program", "Result", "__version__", "format", "parse", "replay", "run"]
+
+# Loaded on first use, so that the command starts without numpy, Trio or the grammar.
+_HOMES = {
+    "run": "kestrel.running:run",
+    "replay": "kestrel.auditing:replay",
+    "Result": "kestrel.result:Result",
+    "parse": "kestrel_runtime.lang.parse:parse",
+    "format": "kestrel_runtime.lang.printer:show_program",
+    "Program": "kestrel_runtime.lang.statements:Program",
+    "LanguageError": "kestrel_runtime.lang.errors:LanguageError",
+    "KestrelError": "kestrel_runtime.refusal:KestrelError",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'kestrel' has no attribute {name!r}")
+        module, _, attribute = _HOMES[name].partition(":")
+        return getattr(import_module(module), attribute)

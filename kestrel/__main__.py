@@ -1,0 +1,3 @@
+from kestrel.cli import main
+
+main(prog_name="kestrel")

@@ -1,0 +1,127 @@
+"""Replay a run: feed its inputs to a fresh core, and compare bytes."""
+
+import json
+import os
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from cattrs import BaseValidationError
+
+from kestrel.origin import locate
+from kestrel.pods.pod_file import load_pod
+from kestrel.result import Result
+from kestrel.summary import Summary
+from kestrel.tapes.tape import Tape, open_tape
+from kestrel_actors.store import Failure, StoredBus, damaged, read_bus
+from kestrel_runtime import VERSION, bus
+from kestrel_runtime.events import Record, RunEnded, RunStarted
+from kestrel_runtime.market import calendar
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.replay import replay as decide_again
+from kestrel_runtime.spec import Manifest
+
+MAX_DIFFERENCES = 5
+
+
+def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = None) -> Result:
+    """Prove that a run's inputs and tape give its Bus, byte for byte, or raise an error that says what differs.
+
+    The tape is looked for where the run found it. `pod` names a pod file to take it from instead.
+    """
+    stored = read_bus(Path(run))
+    records = _records(stored)
+    header = records[0].event
+    if not isinstance(header, RunStarted):
+        raise damaged(stored.path, "its first event is not run_started")
+    if header.engine != VERSION:
+        stored.verified()
+        reason = (
+            f"the hash chain of {stored.path} is intact, but Kestrel {header.engine} wrote it and this is {VERSION}"
+        )
+        raise Failure(
+            "other_version", reason, f"Replay it with Kestrel {header.engine}. `kestrel log` reads it in any."
+        )
+    try:
+        file = load_pod(Path(pod)) if pod else None
+        sources, days = (file.sources, file.days) if file else locate(stored.notes["origin"], stored.path)
+    except (KeyError, BaseValidationError):
+        raise damaged(stored.path, "it does not say where its tape is") from None
+    try:
+        with open_tape(sources, days) as tape:
+            changed, difference = _changed_days(header.tape, tape.manifest), _difference(stored, records, header, tape)
+    except KestrelError as error:
+        stored.verified()
+        hint = "If the tape has moved, name a pod file that reads it with --pod."
+        raise Failure("tape_differs", f"the run's tape cannot be read again: {error.reason}", hint) from None
+    if damage := stored.damage:
+        raise damaged(stored.path, f"{damage}{f', and {difference}' if difference else ''}")
+    if changed:
+        reason = f"the tape has changed since the run: {changed}{f'. Now {difference}' if difference else ''}"
+        raise Failure("tape_differs", reason, "Restore the tape, or run the pod again.")
+    if difference:
+        raise Failure("replay_differs", difference, "The run file has been altered, or was not written by this engine.")
+    summary = Summary(header)
+    summary.add(records)
+    return summary.result(str(run), stored.hashes[-1])
+
+
+def _records(stored: StoredBus) -> list[Record]:
+    if not stored.lines and stored.verified():
+        raise KestrelError("empty_run", f"{stored.path} was stopped before its first event", "Run the pod again.")
+    records = []
+    for seq, line in enumerate(stored.lines, 1):
+        try:
+            records.append(bus.decode(line))
+        except (ValueError, KeyError, TypeError, AttributeError, BaseValidationError):
+            raise damaged(stored.path, stored.damage or f"event {seq} cannot be read") from None
+    return records
+
+
+def _changed_days(pinned: Manifest, found: Manifest) -> str:
+    now, changes = {each.day: each for each in found.days}, []
+    for was in pinned.days:
+        if was.day not in now:
+            changes.append(f"{was.day} is missing")
+        elif now[was.day].rows != was.rows:
+            changes.append(f"{was.day} has {now[was.day].rows:,} rows, and had {was.rows:,}")
+        elif now[was.day] != was:
+            changes.append(f"the rows of {was.day} have other values")
+    return "; ".join(changes[:MAX_DIFFERENCES])
+
+
+def _difference(stored: StoredBus, records: list[Record], header: RunStarted, tape: Tape) -> str | None:
+    batches = (tape.days[each.day]() for each in header.tape.days if each.day in tape.days)
+    finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
+    try:
+        for line, again in zip_longest(stored.lines, decide_again(header, records, batches)):
+            if line is None and not finished:
+                return None
+            if line is None or again is None:
+                return f"the replay {'goes on' if again else 'stops'} where the run {'ends' if again else 'goes on'}"
+            if line != (ours := bus.encode(again)):
+                when = f"{calendar.local(again.ts):%Y-%m-%d %H:%M:%S}"
+                fields = _fields(json.loads(line), json.loads(ours))
+                return f"event {again.seq} ({again.event.kind} at {when}) differs: {fields}"
+    except Exception:
+        if not stored.damage:  # a damaged header or input may hold anything
+            raise
+    return None
+
+
+def _fields(stored: dict[str, Any], replayed: dict[str, Any]) -> str:
+    names = (
+        ["kind"]
+        if stored["kind"] != replayed["kind"]
+        else [name for name in replayed if stored.get(name) != replayed[name]]
+    )
+    changes = (
+        f"{name} is {_brief(stored.get(name))} in the run and {_brief(replayed[name])} on replay"
+        for name in names[:MAX_DIFFERENCES]
+    )
+    return "; ".join(changes) or "it is written differently"
+
+
+def _brief(value: object) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

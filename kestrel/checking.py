@@ -1,0 +1,65 @@
+"""`kestrel check`: what is wrong with a Plan, or else what it means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import field, frozen
+
+from kestrel.pods.linking import Linker
+from kestrel_runtime.lang.errors import LanguageError
+from kestrel_runtime.lang.explain import explain
+from kestrel_runtime.lang.statements import PlanDef, Statement
+from kestrel_runtime.refusal import KestrelError
+
+
+@frozen
+class TicketPreview:
+    """What a ticket would get at one moment, if its trigger were true."""
+
+    clause: str
+    lines: list[str]
+    legs: list[dict[str, object]] = field(factory=list)
+    price: float | None = None
+    qty: int = 0
+    worst_case: float | None = None
+    refusal: dict[str, str] | None = None
+
+
+@frozen
+class CheckedPlan:
+    book: str | None
+    name: str
+    explanation: list[str]
+    tickets: list[TicketPreview] = field(factory=list)
+
+
+@frozen
+class Checked:
+    plans: list[CheckedPlan]
+    at: str | None = None
+    synthetic: bool = False
+
+
+def check(files: Sequence[Path], pod: Path | None, book: str | None, at: str | None) -> Checked:
+    pods = [*(each for each in files if each.suffix.lower() == ".toml"), *filter(None, [pod])]
+    linker = Linker()
+    texts = [linker.file(path) for path in files if path.suffix.lower() != ".toml"]
+    if len(pods) > 1:
+        raise KestrelError("usage", "this names more than one pod", "Check them one at a time.")
+    if pods:
+        from kestrel.previewing import check_in_pod  # a tape takes numpy and polars, which a lone file does not
+
+        return check_in_pod(pods[0], texts, book, at)
+    if at or book:
+        raise KestrelError("usage", "--at and --book need a pod", "Add --pod pod.toml.")
+    return Checked([each for statements in texts for each in _check_alone(statements)])
+
+
+def _check_alone(statements: list[Statement]) -> list[CheckedPlan]:
+    from kestrel_runtime.risk.written import faults
+
+    plans = [each for each in statements if isinstance(each, PlanDef)]
+    for plan in plans:
+        for line, refusal in faults(plan, [each.name for each in plans]):
+            raise LanguageError(refusal.code, refusal.reason, refusal.hint, line.place)
+    return [CheckedPlan(plan.book, plan.name, explain(plan)) for plan in plans]

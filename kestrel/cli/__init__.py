@@ -1,0 +1,18 @@
+"""The `kestrel` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import click
+
+from kestrel.cli.output import Commands
+from kestrel.cli.reviewing import log, replay, runs
+from kestrel.cli.testing import run
+from kestrel.cli.writing import card, check, fmt, init
+from kestrel_runtime import VERSION
+
+
+@click.group(cls=Commands, commands=[init, card, check, fmt, run, runs, log, replay])
+@click.version_option(VERSION, prog_name="kestrel")
+def main() -> None:
+    """Write bounded Plans, run them on a tape, and replay every decision.
+
+    Start with: kestrel init && kestrel run pod.toml
+    """

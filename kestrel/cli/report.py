@@ -1,0 +1,114 @@
+"""A Result, for a person to read."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from kestrel.cli.output import inert
+from kestrel.result import BookResult, Notice, Result, Trade
+from kestrel_runtime.market.calendar import NEW_YORK
+
+WIDTH_WHEN_PIPED = 140
+MAX_REMARKS = 12
+
+
+def console() -> Console:
+    screen = Console(markup=False, highlight=False, emoji=False)
+    if not screen.is_terminal:
+        screen.width = WIDTH_WHEN_PIPED
+    return screen
+
+
+def money(amount: float) -> Text:
+    text = f"{'-' if amount < 0 else '+' if amount else ''}${abs(amount):,.2f}"
+    return Text(text, "green" if amount > 0 else "red" if amount < 0 else "")
+
+
+def show_result(result: Result) -> None:
+    screen, days = console(), result.days
+    span = f"{len(days)} days, {days[0]} to {days[-1]}" if len(days) > 1 else "".join(days)
+    label = ("  SYNTHETIC TAPE, NOT REAL PRICES", "bold yellow") if result.synthetic else ""
+    screen.print(Text.assemble((result.name, "bold"), f"  {result.mode}, {span}, {result.fill_model} fills", label))
+    remarks: dict[str | None, list[tuple[Notice, bool]]] = defaultdict(list)
+    for notice, refused in (*((each, True) for each in result.refusals), *((each, False) for each in result.notices)):
+        remarks[notice.book].append((notice, refused))
+    for book in result.books:
+        screen.print()
+        screen.print(_total(book.name, book.pnl, book.r, book.fees))
+        if book.trades:
+            screen.print(Padding(_trades(book.trades, len(days) > 1), (0, 0, 0, 2), expand=False))
+        _print_lines(screen, _remarks(book, remarks[book.name], len(days) > 1))
+    screen.print()
+    screen.print(_total("Pod", result.pnl, result.r, result.fees))
+    _print_lines(screen, [*(_notice(*each, True)[1] for each in remarks[None]), *map(Text, result.notes)])
+    if not result.complete:
+        screen.print(
+            "INCOMPLETE: what is still open is valued at what it could last be closed for.", style="bold yellow"
+        )
+    screen.print(
+        f"Run {inert(result.run)}, hash {result.hash[:16]}. Times are New York time.", style="dim", soft_wrap=True
+    )
+
+
+def _print_lines(screen: Console, lines: list[Text]) -> None:
+    if len(lines) > MAX_REMARKS + 1:
+        lines = [*lines[:MAX_REMARKS], Text(f"and {len(lines) - MAX_REMARKS} more; --json has them all", "dim")]
+    for line in lines:
+        for part in line.wrap(screen, screen.width - 2):
+            part.rstrip()
+            screen.print(Text("  ") + part)
+
+
+def _total(name: str, pnl: float, r: float, fees: float) -> Text:
+    return Text.assemble((name, "bold"), "  ", money(pnl), f"  {r:+.2f}R  after ${fees:,.2f} of fees")
+
+
+def _when(ts: str, dated: bool) -> str:
+    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):{'%m-%d %H:%M:%S' if dated else '%H:%M:%S'}}"
+
+
+def _price(value: float) -> str:
+    return f"{value:.2f}" if round(value, 2) == value else f"{value:.3f}"
+
+
+def _trades(trades: list[Trade], dated: bool) -> Table:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for title in ("plan", "traded", "entry", "exit", "why"):
+        table.add_column(title, overflow="fold")
+    for title in ("P&L", "R"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for trade in trades:
+        entry = f"{_when(trade.entered, dated)} {_price(trade.entry_price)} {trade.side}".removesuffix(" long")
+        exit = f"{_when(trade.exited, dated)} {_price(trade.exit_price or 0)}" if trade.exited else ""
+        cells = (trade.plan, f"{trade.qty} {trade.instrument}", entry, exit, trade.exit_reason)
+        table.add_row(*(Text(inert(cell)) for cell in cells), money(trade.pnl), f"{trade.r:+.2f}")
+    return table
+
+
+def _remarks(book: BookResult, notices: list[tuple[Notice, bool]], dated: bool) -> list[Text]:
+    """What is open comes first. The rest is in time order."""
+    held = [
+        Text.assemble(
+            ("open ", "yellow"),
+            inert(f"{each.qty} {each.instrument}, valued at "),
+            money(each.value),
+            f": {each.reason}",
+        )
+        for each in book.open
+    ]
+    idle = [
+        (each.ts, Text(inert(f"{_when(each.ts, dated)} {each.plan} did not trade: {each.reason}")))
+        for each in book.idle
+    ]
+    timed = sorted([*(_notice(*each, dated) for each in notices), *idle], key=lambda each: each[0])
+    return [*held, *(line for _, line in timed)]
+
+
+def _notice(notice: Notice, refused: bool, dated: bool) -> tuple[str, Text]:
+    start = f"{_when(notice.ts, dated)} {notice.plan + ' ' if notice.plan else ''}"
+    kind = (f"refused [{notice.code}]", "red") if refused else (notice.code, "yellow")
+    return notice.ts, Text.assemble(start, kind, inert(f": {notice.reason}. {notice.hint}".rstrip()))

@@ -1,0 +1,103 @@
+"""`kestrel runs`, `log` and `replay`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kestrel.cli.output import inert, json_option, say, say_json
+
+TIERS = ("owner", "pm", "strategist", "watcher", "runtime")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path, file_okay=False), default="runs")
+@json_option
+def runs(folder: Path, as_json: bool) -> None:
+    """List the runs in a folder, oldest first."""
+    found = sorted(map(_about, folder.glob("*.kestrel.db")), key=lambda each: (each["started"] or "", each["run"]))
+    if as_json:
+        say_json(found)
+        return
+    if not found:
+        say(f"There are no runs in {folder}. `kestrel run pod.toml` makes one.")
+        return
+    from rich.table import Table
+
+    from kestrel.cli.report import console, money
+
+    table = Table("run", "days", "P&L", "status", "hash", box=None, header_style="dim", pad_edge=False)
+    table.columns[0].overflow = "fold"
+    for each in found:
+        days = " to ".join(dict.fromkeys(each["days"][:1] + each["days"][-1:]))
+        pnl, status = (
+            "" if each["pnl"] is None else money(each["pnl"]),
+            each["status"] + ", synthetic" * bool(each["synthetic"]),
+        )
+        table.add_row(inert(each["run"]), inert(days), pnl, status, inert((each["hash"] or "")[:12]))
+    console().print(table)
+
+
+def _about(path: Path) -> dict[str, Any]:
+    from kestrel_actors.store import read_notes
+    from kestrel_runtime.refusal import KestrelError
+
+    about: dict[str, Any] = {
+        "run": str(path),
+        "days": [],
+        **dict.fromkeys(["name", "mode", "started", "hash", "complete", "synthetic", "pnl"]),
+    }
+    try:
+        notes = read_notes(path)
+    except KestrelError:
+        return {**about, "status": "unreadable"}
+    result = notes.get("result", {})
+    status = "unfinished" if not result else "complete" if result["complete"] else "incomplete"
+    return {**about, **notes.get("about", {}), **result, "status": status}
+
+
+@click.command()
+@click.argument("run", type=click.Path(path_type=Path))
+@click.option("--book", "books", multiple=True, help="Only this Book's events. Repeatable.")
+@click.option("--kind", "kinds", multiple=True, help="Only this kind, such as order_filled. Repeatable.")
+@click.option(
+    "--tier", "tiers", multiple=True, type=click.Choice(TIERS, case_sensitive=False), help="Only this author's."
+)
+@json_option
+def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[str, ...], as_json: bool) -> None:
+    """Print a run's Bus, one event a line."""
+    from kestrel.cli.log_lines import describe
+    from kestrel_actors.store import read_bus
+    from kestrel_runtime.events import KINDS
+    from kestrel_runtime.refusal import KestrelError, suggest
+
+    stored = read_bus(run).verified()
+    names = [book["name"] for line in stored.lines[:1] for book in json.loads(line)["pod"]["books"]]
+    for what, asked, known in (("Book", books, names), ("kind", kinds, list(KINDS))):
+        for name in asked:
+            if name not in known:
+                raise KestrelError("unknown_name", f"there is no {what} called {name}", suggest(name, known))
+    for line, digest in zip(stored.lines, stored.hashes, strict=True):
+        event = json.loads(line)
+        filters = ((event["book"], books), (event["kind"], kinds), (event["authored_by"]["tier"], tiers))
+        if all(value in wanted for value, wanted in filters if wanted):
+            say(f'{line[:-1]},"hash":"{digest}"}}' if as_json else describe(event))
+
+
+@click.command()
+@click.argument("run", type=click.Path(path_type=Path))
+@click.option("--pod", type=click.Path(path_type=Path), help="Take the tape from this pod file, if it has moved.")
+@json_option
+def replay(run: Path, pod: Path | None, as_json: bool) -> None:
+    """Decide a run again, and compare it byte for byte."""
+    from kestrel import auditing
+
+    result = auditing.replay(run, pod)
+    if as_json:
+        say_json(result.as_json())
+    else:
+        from kestrel.cli.report import show_result
+
+        show_result(result)
+        say("The replay is identical, byte for byte.")

@@ -1,0 +1,47 @@
+"""Where a run's tape came from. It is noted beside the Bus, since paths stay outside the hashed bytes."""
+
+import os
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, frozen
+from cattrs.preconf.json import make_converter
+
+from kestrel.pods.pod_file import PodFile
+from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
+
+_converter = make_converter()
+
+
+@frozen
+class Origin:
+    folder: Path
+    from_run: str
+    """The same folder, as seen from the run file's."""
+    sources: tuple[FileSource | SyntheticSource, ...]
+    start: date | None
+    end: date | None
+    skip: tuple[date, ...]
+
+
+def describe(pod: PodFile, run: Path) -> Any:
+    folder, days = pod.path.parent.resolve(), pod.days
+    relative = os.path.relpath(folder, run.parent.resolve())
+    return _converter.unstructure(Origin(folder, relative, pod.sources, days.start, days.end, tuple(sorted(days.skip))))
+
+
+def locate(note: Any, run: Path) -> tuple[list[Source], Days]:
+    """A project that moved as a whole keeps its tapes. A run file that moved alone finds them where they were."""
+    origin = _converter.structure(note, Origin)
+    moved = run.parent / origin.from_run
+
+    def place(source: Source) -> Source:
+        if isinstance(source, SyntheticSource):
+            return source
+        nearby = not Path(source.path).is_absolute() and (
+            (moved / source.path).exists() or any(moved.glob(source.path))
+        )
+        return evolve(source, folder=moved if nearby else origin.folder)
+
+    return [place(source) for source in origin.sources], Days(origin.start, origin.end, frozenset(origin.skip))

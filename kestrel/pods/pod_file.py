@@ -1,0 +1,191 @@
+"""A pod file, resolved."""
+
+import re
+import tomllib
+from pathlib import Path
+from zoneinfo import available_timezones
+
+from attrs import evolve, frozen
+
+from kestrel.pods.linking import Linker
+from kestrel.pods.table import NUMBER, Table
+from kestrel.pods.text import read_text
+from kestrel.tapes.source import COLUMNS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.errors import LanguageError
+from kestrel_runtime.lang.parse import MAX_TEXT, parse
+from kestrel_runtime.lang.printer import keyword, show
+from kestrel_runtime.refusal import KestrelError, suggest
+from kestrel_runtime.spec import BookSpec, FillSpec, FloorSlack, PodSpec
+from kestrel_runtime.units import DAY, MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
+
+MAX_BOOKS = 10_000
+NAME, TICKER = r"\w[\w-]{0,63}", r"[A-Za-z][A-Za-z0-9]{0,5}(\.[A-Za-z])?"
+
+# How long before the close a broker's customers must be out of what expires that day.
+# Alpaca's forced sales are reported from 15:00, so its pods start closing five minutes before that.
+BROKER_CUTOFFS = {"alpaca": 65 * MINUTE, "ibkr": 15 * MINUTE}
+STANDING = (s.PlanDef, s.ViewDef, s.WakeDef, s.Brief, s.Regime, s.Mandate)
+
+
+@frozen
+class PodFile:
+    path: Path
+    spec: PodSpec
+    sources: tuple[Source, ...]
+    days: Days
+    statements: dict[str, list[s.Statement]]
+    """Each Book's, as they were read, so that a fault can be shown where it was written."""
+    tables: dict[str, Table]
+
+
+def load_pod(path: Path) -> PodFile:
+    top = _read(path)
+    top.only(
+        *("name", "mode", "r_usd", "budget", "day_loss", "start", "end", "skip"),
+        *("expiry_cutoff", "broker", "floor_slack", "tape", "fills", "book"),
+    )
+    top.choice("mode", ["sim"])
+    top.need("r_usd", "1000")
+    r = top.dollars("r_usd", "1000", zero=False) or 0
+    linker, statements, tables, books = Linker(), {}, {}, []
+    if len(found := top.tables("book")) > MAX_BOOKS:
+        raise top.error("book", f"a pod has at most {MAX_BOOKS:,} Books", "Split it.", "too_large")
+    for table in found:
+        book = _book(table, r)
+        if book.name in statements:
+            raise table.error("name", f"two Books are called {book.name}", "Rename one of them.")
+        statements[book.name], tables[book.name] = _statements(table, path.parent, linker), table
+        books.append(evolve(book, plans=_as_turn(table, statements[book.name])))
+    allocated = sum(book.budget for book in books)
+    if (budget := _money(top, "budget", r) or allocated) < allocated:
+        reason = f"the Books' budgets add up to {dollars(allocated)}, and the Pod's is {dollars(budget)}"
+        raise top.error("budget", reason, "Raise the Pod's budget, or lower a Book's.", "over_envelope")
+    name = top.text("name", '"desk"', NAME) or re.sub(r"[^\w-]", "-", path.stem, flags=re.ASCII)
+    spec = PodSpec(
+        name,
+        r,
+        budget,
+        tuple(books),
+        "sim",
+        _money(top, "day_loss", r),
+        _fills(top.table("fills")),
+        _cutoff(top),
+        _slack(top),
+    )
+    sources = tuple(_source(table, path.parent) for table in top.tables("tape"))
+    return PodFile(path, spec, sources, _days(top), statements, tables)
+
+
+def _read(path: Path) -> Table:
+    text = read_text(path)
+    try:
+        return Table(tomllib.loads(text), str(path), text.split("\n"))
+    except (ValueError, RecursionError) as error:
+        hint = 'Text goes in straight quotes, as in budget = "1R". A Windows path goes in single quotes.'
+        raise KestrelError("bad_toml", f"{path} is not valid TOML: {error}", hint) from None
+
+
+def _money(table: Table, key: str, r: Usd) -> Usd | None:
+    risk = table.risk(key)
+    return risk and risk * r // ONE
+
+
+def _book(table: Table, r: Usd) -> BookSpec:
+    table.only("name", "budget", "coverage", "plans", "text", "rearm", "day_loss")
+    for key, example in (("name", '"momentum"'), ("budget", '"1R"'), ("coverage", '["SPY"]')):
+        table.need(key, example)
+    symbols = table.items("coverage")
+    if not symbols or not all(isinstance(each, str) and re.fullmatch(TICKER, each.strip()) for each in symbols):
+        raise table.wrong("coverage", '["SPY", "QQQ"]')
+    return BookSpec(
+        table.text("name", '"momentum", with letters, digits and dashes', NAME) or "",
+        _money(table, "budget", r) or 0,
+        tuple(dict.fromkeys(each.strip().upper() for each in symbols)),
+        rearm=table.choice("rearm", ["daily", "once"]) or "daily",
+        day_loss=_money(table, "day_loss", r),
+    )
+
+
+def _statements(table: Table, folder: Path, linker: Linker) -> list[s.Statement]:
+    file, inline = table.text("plans", '"momentum.kestrel"', r"[^\n\0]+"), table.text("text", '"""PLAN ..."""')
+    if file and inline is not None:
+        raise table.error("text", "a Book takes plans or text, and not both", "IMPORT the file's Plans in the text.")
+    if file:
+        found = linker.file(folder / Path(file).expanduser())
+    else:
+        opening = table.line_of("text") if inline else 0
+        first = opening + 1 + table.lines[opening].rstrip().endswith(('"""', "'''")) * bool(inline and "\n" in inline)
+        found = linker.program(parse(table.values.get("text", ""), table.file, first), folder)
+    for statement in found:
+        if statement.book or not isinstance(statement, (*STANDING, s.GradeDef)):
+            what = "a Book's prefix" if statement.book else keyword(type(statement))
+            hint = f"They may hold {', '.join(map(keyword, STANDING))}."
+            raise LanguageError("misplaced", f"{what} has no place in a Book's Plans", hint, statement.place)
+    return [statement for statement in found if isinstance(statement, STANDING)]
+
+
+def _as_turn(table: Table, statements: list[s.Statement]) -> str:
+    text = "\n".join(map(show, statements))
+    if len(text) > MAX_TEXT:
+        raise table.error("plans", f"this Book's Plans are over {MAX_TEXT:,} characters", "Split it.", "too_large")
+    return text
+
+
+def _fills(table: Table) -> FillSpec:
+    table.only("model", "latency", "fee", "stale_after", "spread")
+    given = {
+        "model": table.choice("model", s.FILL_MODELS),
+        "latency": table.duration("latency", '"100ms"', most=10 * MINUTE),
+        "fee": table.dollars("fee", "0.65"),
+        "stale_after": table.duration("stale_after", '"2m"', least=MILLISECOND),
+        "spread": table.dollars("spread", "0.02"),
+    }
+    return FillSpec(**{key: value for key, value in given.items() if value is not None})
+
+
+def _cutoff(top: Table) -> Ns:
+    broker, own = top.choice("broker", BROKER_CUTOFFS), top.duration("expiry_cutoff", '"15m"', MINUTE, 180 * MINUTE)
+    return max(own or 0, BROKER_CUTOFFS[broker]) if broker else own or 15 * MINUTE
+
+
+def _slack(top: Table) -> FloorSlack:
+    if isinstance(top.values.get("floor_slack"), str):
+        percent = top.text("floor_slack", '"2%" or 0.05', rf"{NUMBER}%") or ""
+        return FloorSlack(min(millionths(percent[:-1]), 100 * ONE), 0)
+    fixed = top.dollars("floor_slack", '"2%" or 0.05')
+    return FloorSlack() if fixed is None else FloorSlack(0, fixed)
+
+
+def _days(top: Table) -> Days:
+    start, end = (top.day(key, top.values[key]) if key in top.values else None for key in ("start", "end"))
+    if start and end and start > end:
+        raise top.error("end", f"end ({end}) is before start ({start})", "Swap them.")
+    return Days(start, end, frozenset(top.day("skip", each) for each in top.items("skip")))
+
+
+def _source(table: Table, folder: Path) -> Source:
+    symbol = table.text("symbol", '"SPY"', TICKER)
+    if "synthetic" in table.values:
+        table.only("synthetic", "seed", "symbol")
+        return SyntheticSource(
+            table.choice("synthetic", SYNTHETIC_DAYS), table.whole("seed", 0), (symbol or "SPY").upper()
+        )
+    table.only("path", "synthetic", "symbol", "timezone", "columns", "bar", "stamp", "settle")
+    table.need("path", '"data/SPY.csv", or synthetic = "trend"')
+    zone, columns, settle = table.text("timezone", '"America/New_York"'), table.table("columns"), table.table("settle")
+    if zone is not None and zone not in (zones := available_timezones()):
+        raise table.error(
+            "timezone", f"there is no time zone called {zone}", suggest(zone, ["America/New_York", "UTC", *zones])
+        )
+    columns.only(*COLUMNS)
+    return FileSource(
+        folder,
+        table.text("path", '"data/SPY.csv"', r"[^\n\0]+") or "",
+        symbol and symbol.upper(),
+        zone,
+        {key: columns.text(key, '"a column\'s name"', ".+") or "" for key in columns.values},
+        table.duration("bar", '"1m"', MILLISECOND, DAY),
+        table.choice("stamp", ["start", "end"]),
+        {settle.day(key, key): settle.dollars(key, "3700.65", zero=False) or 0 for key in settle.values},
+    )

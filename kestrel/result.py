@@ -1,0 +1,107 @@
+"""What a run came to, in dollars. Its fields are those of `kestrel run --json`."""
+
+from typing import Any
+
+from attrs import asdict, frozen
+
+
+@frozen
+class Fill:
+    """One leg of one execution."""
+
+    ts: str
+    book: str
+    plan: str
+    symbol: str
+    side: str
+    qty: int
+    price: float
+    reason: str
+    quote_age: float | None
+    """In seconds. None where the price was modelled from a bar."""
+    authored_by: dict[str, str | None]
+
+
+@frozen
+class Trade:
+    """One position, from its first fill to its last. Prices are a unit's average, positive for a credit too."""
+
+    plan: str
+    instrument: str
+    side: str
+    """`long`, `debit` or `credit`."""
+    qty: int
+    entered: str
+    entry_price: float
+    exited: str | None
+    exit_price: float | None
+    exit_reason: str
+    pnl: float
+    r: float
+
+
+@frozen
+class Holding:
+    """What was still held, or unsettled, when the tape ended."""
+
+    plan: str
+    instrument: str
+    qty: int
+    value: float
+    reason: str
+
+
+@frozen
+class Idle:
+    """A Plan that ended without a fill."""
+
+    ts: str
+    plan: str
+    reason: str
+
+
+@frozen
+class Notice:
+    """A refusal, a clamp, or something else that the Book's owner should know."""
+
+    ts: str
+    book: str | None
+    plan: str | None
+    code: str
+    reason: str
+    hint: str
+
+
+@frozen
+class BookResult:
+    name: str
+    pnl: float
+    r: float
+    fees: float
+    trades: list[Trade]
+    open: list[Holding]
+    idle: list[Idle]
+
+
+@frozen
+class Result:
+    run: str
+    name: str
+    mode: str
+    hash: str
+    complete: bool
+    synthetic: bool
+    fill_model: str
+    days: list[str]
+    pnl: float
+    r: float
+    fees: float
+    books: list[BookResult]
+    fills: list[Fill]
+    refusals: list[Notice]
+    notices: list[Notice]
+    notes: list[str]
+    """About the tape and the run as a whole."""
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)

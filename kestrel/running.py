@@ -1,0 +1,104 @@
+"""Run a pod."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+import trio
+
+from kestrel.origin import describe
+from kestrel.pods.pod_file import load_pod
+from kestrel.pods.vetting import vet_pod
+from kestrel.result import Result
+from kestrel.summary import Summary
+from kestrel.tapes.tape import open_tape
+from kestrel_actors.pod import run_pod
+from kestrel_actors.store import BusWriter
+from kestrel_runtime import VERSION
+from kestrel_runtime.core import Core
+from kestrel_runtime.events import Record, RunStarted
+from kestrel_runtime.market import calendar
+from kestrel_runtime.refusal import KestrelError
+
+RUNS = Path("runs")
+SUFFIX = ".kestrel.db"
+
+Progress = Callable[[float, str], None]
+
+
+def run(
+    pod: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    progress: Progress | None = None,
+    batch_rows: int | None = None,
+    mailbox: int = 1,
+) -> Result:
+    """Run a pod file and write its Bus to `out`, or to the next free name under `runs/`.
+
+    `progress` is told the fraction done and the tape's time. `batch_rows` and `mailbox` size the work in flight,
+    and never change the result.
+    """
+    if mailbox < 1 or (batch_rows is not None and batch_rows < 1):
+        raise KestrelError("bad_value", "a mailbox and a batch hold at least one", "Leave them at their defaults.")
+    file = load_pod(Path(pod))
+    if out is not None and os.path.lexists(out):
+        raise _exists(Path(out))
+    with open_tape(file.sources, file.days) as tape:
+        vet_pod(file, tape.manifest)
+        summary, places = (
+            Summary(RunStarted(VERSION, file.spec, tape.manifest)),
+            {day: n for n, day in enumerate(tape.days)},
+        )
+
+        def observe(records: list[Record]) -> None:
+            summary.add(records)
+            if progress and (now := calendar.local(records[-1].ts)).date() in places:
+                today = calendar.session_by(now.date())
+                part = min(1.0, max(0.0, (records[-1].ts - today.open) / (today.close - today.open)))
+                progress((places[today.day] + part) / len(places), f"{now:%Y-%m-%d %H:%M}")
+
+        with closing(_create(out, file.spec.name)) as bus:
+            bus.note("origin", describe(file, bus.path))
+            bus.note(
+                "about", {"name": file.spec.name, "mode": file.spec.mode, "started": datetime.now(UTC).isoformat()}
+            )
+            try:
+                trio.run(run_pod, Core(file.spec, tape.manifest), tape.batches(batch_rows), bus, observe, mailbox)
+            except BaseExceptionGroup as group:
+                raise _cause(group, bus.path) from None
+            result = summary.result(str(bus.path), bus.hash)
+            bus.note("result", {key: getattr(result, key) for key in ("hash", "complete", "synthetic", "pnl", "days")})
+            return result
+
+
+def _cause(group: BaseExceptionGroup[BaseException], path: Path) -> BaseException:
+    """What stopped the Pod, without its nursery's wrapping."""
+    first = group.exceptions[0]
+    if isinstance(first, BaseExceptionGroup):
+        return _cause(first, path)
+    first.add_note(f"The run so far is in {path}.")
+    return first
+
+
+def _create(out: str | os.PathLike[str] | None, name: str) -> BusWriter:
+    for number in count(1):
+        path = RUNS / f"{name}-{number}{SUFFIX}" if out is None else Path(out)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not os.path.lexists(path) or out is not None:
+                return BusWriter(path)
+        except OSError as error:
+            if not os.path.lexists(path):
+                reason = f"{path} could not be created: {error.strerror}"
+                raise KestrelError("cannot_create", reason, "Choose another place with --out.") from None
+            if out is not None:
+                break
+    raise _exists(path)
+
+
+def _exists(path: Path) -> KestrelError:
+    return KestrelError("file_exists", f"{path} already exists", "A run never overwrites. Choose another --out.")

@@ -1,0 +1,244 @@
+"""Fold a Bus into a Result."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from attrs import define, field
+
+from kestrel import result as r
+from kestrel_runtime import events as e
+from kestrel_runtime.events import Purpose
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.units import ONE, SECOND, Ns, Usd, decimal, dollars, premium
+
+
+@define
+class _Trade:
+    """A position and the legs that it left behind."""
+
+    book: str
+    plan: str
+    package: Package
+    entered: Ns = 0
+    exited: Ns = 0
+    bought: int = 0
+    closed: int = 0
+    paid: Usd = 0
+    received: Usd = 0
+    cash: Usd = 0
+    fees: Usd = 0
+    reasons: dict[str, None] = field(factory=dict)
+    closing_for: dict[Purpose, str] = field(factory=dict)
+
+
+@define
+class _Held:
+    trade: _Trade
+    package: Package
+    qty: int = 0
+    value: Usd = 0
+    unsettled: str | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.package is self.trade.package
+
+
+class Summary:
+    def __init__(self, header: e.RunStarted) -> None:
+        self._spec, self._tape = header.pod, header.tape
+        self._orders: dict[int, e.OrderSent] = {}
+        self._held: dict[int, _Held] = {}
+        self._filled: set[int] = set()
+        self._idle: dict[str, list[r.Idle]] = defaultdict(list)
+        self._fills: list[r.Fill] = []
+        self._refusals: list[r.Notice] = []
+        self._notices: list[r.Notice] = []
+        self._notes = [f"{day}: the exchange was shut, so its rows were left out" for day in self._tape.closed_days]
+        self._days: list[str] = []
+        self._ended = False
+
+    def add(self, records: Iterable[e.Record]) -> None:
+        for record in records:
+            self._add_trading(record)
+            self._add_remark(record)
+
+    def result(self, run: str, digest: str) -> r.Result:
+        by_book = defaultdict(list)
+        for held in self._held.values():
+            by_book[held.trade.book].append(held)
+        books = [self._book(book.name, by_book[book.name]) for book in self._spec.books]
+        pnl = sum(_pnl(each) for each in self._held.values())
+        modelled = any(fill.quote_age is None for fill in self._fills)
+        notes = [*self._notes, *[_MODELLED.format(premium(self._spec.fills.spread))] * modelled]
+        return r.Result(
+            run=run,
+            name=self._spec.name,
+            mode=self._spec.mode,
+            hash=digest,
+            complete=self._ended and not any(_is_open(each) for each in self._held.values()),
+            synthetic=self._tape.synthetic,
+            fill_model=self._spec.fills.model,
+            days=self._days,
+            pnl=pnl / ONE,
+            r=self._in_r(pnl),
+            fees=sum(each.trade.fees for each in self._held.values() if each.is_whole) / ONE,
+            books=books,
+            fills=self._fills,
+            refusals=self._refusals,
+            notices=self._notices,
+            notes=notes if self._ended else [*notes, "the run was stopped before its tape ended"],
+        )
+
+    def _add_trading(self, record: e.Record) -> None:
+        match record.event:
+            case e.OrderSent() as order:
+                self._orders[order.order] = order
+                if order.position not in self._held:
+                    trade = _Trade(record.book or "", record.plan or "", order.package)
+                    self._held[order.position] = _Held(trade, order.package)
+            case e.OrderFilled() as fill:
+                self._add_fill(record, self._orders[fill.order], fill)
+            case e.CloseStarted(position, purpose, _, _, _, reason):
+                self._held[position].trade.closing_for[purpose] = reason
+            case e.LeftBehind(position, origin, symbol, qty):
+                self._held[position] = _Held(self._held[origin].trade, Package.of(symbol), qty)
+            case e.Marked(position, value):
+                self._held[position].value = value
+            case e.Unsettled(position, value, _, reason):
+                self._held[position].value, self._held[position].unsettled = value, reason
+            case e.Settled(position, how, against, net):
+                held = self._held[position]
+                reason = f"{how} against {decimal(against, 2)}" if against else how
+                if how == "exercised":
+                    self._notice(record, how, f"{held.package} was {reason}, and is booked in cash", _EXERCISED)
+                _close(held, record.ts, held.qty, net, reason)
+
+    def _add_fill(self, record: e.Record, order: e.OrderSent, fill: e.OrderFilled) -> None:
+        held, author = self._held[order.position], record.authored_by
+        trade = held.trade
+        trade.fees += fill.fee
+        trade.cash -= fill.fee
+        if order.purpose == Purpose.ENTRY:
+            self._filled.add(order.arming)
+            held.qty += fill.qty
+            held.value += fill.net * fill.qty * held.package.multiplier  # until the close marks it
+            trade.entered = trade.entered or record.ts
+            trade.bought += fill.qty
+            trade.paid += fill.net * fill.qty
+            trade.cash -= fill.net * fill.qty * held.package.multiplier
+        else:
+            reason = "TP" if order.clause is not None else trade.closing_for[order.purpose]
+            _close(held, record.ts, fill.qty, -fill.net, reason)
+        age = None if fill.quote_age is None else fill.quote_age / SECOND
+        by = {"tier": author.tier.value, "model": author.model, "version": author.version}
+        for leg, price in zip(order.package.legs, fill.prices, strict=True):
+            side, qty = "buy" if leg.ratio > 0 else "sell", abs(leg.ratio) * fill.qty
+            when = calendar.iso(record.ts)
+            self._fills.append(
+                r.Fill(when, trade.book, trade.plan, leg.symbol, side, qty, price / ONE, order.purpose.value, age, by)
+            )
+
+    def _add_remark(self, record: e.Record) -> None:
+        match record.event:
+            case e.Refused(code, reason, hint) | e.TurnDiscarded(code, reason, hint):
+                self._refusals.append(r.Notice(calendar.iso(record.ts), record.book, record.plan, code, reason, hint))
+            case e.Clamped(what, _, given, reason):
+                change = f"cut to {dollars(given)}" if what == "budget" else f"cut to {given}"
+                self._notice(record, "clamped", f"{what} {change}: {reason}", "")
+            case e.Flagged(_, code, reason):
+                self._notice(record, code, reason, "")
+            case e.TurnFailed(_, reason):
+                self._notice(record, "turn_failed", reason, "")
+            case e.PlanInvalidated(_, reason):
+                self._notice(record, "invalidated", reason, "")
+            case e.Halted(loss, limit):
+                self._notice(
+                    record, "halted", f"the day's result of {dollars(loss)} reached its limit of {dollars(limit)}", ""
+                )
+            case e.PlanEnded(arming, reason) if arming not in self._filled:
+                self._idle[record.book or ""].append(r.Idle(calendar.iso(record.ts), record.plan or "", reason))
+            case e.DayOpened(day):
+                self._days.append(day.isoformat())
+            case e.DayClosed(day, gaps):
+                self._notes += [f"{day}: {_describe(gap, calendar.session_by(day))}" for gap in gaps]
+            case e.RunEnded():
+                self._ended = True
+
+    def _notice(self, record: e.Record, code: str, reason: str, hint: str) -> None:
+        self._notices.append(r.Notice(calendar.iso(record.ts), record.book, record.plan, code, reason, hint))
+
+    def _book(self, name: str, held: list[_Held]) -> r.BookResult:
+        left = defaultdict[int, Usd](int)
+        for each in held:
+            left[id(each.trade)] += _pnl(each)
+        trades = sorted(
+            (each.trade for each in held if each.is_whole and each.trade.bought), key=lambda each: each.entered
+        )
+        holdings = [
+            r.Holding(each.trade.plan, str(each.package), each.qty, each.value / ONE, each.unsettled or _STILL_HELD)
+            for each in held
+            if each.qty
+        ]
+        pnl, fees = sum(left.values()), sum(trade.fees for trade in trades)
+        shown = [self._trade(trade, left[id(trade)]) for trade in trades]
+        return r.BookResult(name, pnl / ONE, self._in_r(pnl), fees / ONE, shown, holdings, self._idle[name])
+
+    def _trade(self, trade: _Trade, pnl: Usd) -> r.Trade:
+        sign, flat = -1 if trade.paid < 0 else 1, trade.closed == trade.bought
+        return r.Trade(
+            plan=trade.plan,
+            instrument=str(trade.package),
+            side="long" if len(trade.package.legs) == 1 else "credit" if sign < 0 else "debit",
+            qty=trade.bought,
+            entered=calendar.iso(trade.entered),
+            entry_price=round(sign * trade.paid / trade.bought / ONE, 6),
+            exited=calendar.iso(trade.exited) if flat else None,
+            exit_price=round(sign * trade.received / trade.closed / ONE, 6) + 0.0 if trade.closed else None,
+            exit_reason=", ".join([*trade.reasons, *["still open"] * (not flat)]),
+            pnl=pnl / ONE,
+            r=self._in_r(pnl),
+        )
+
+    def _in_r(self, amount: Usd) -> float:
+        return round(amount / self._spec.r, 6)
+
+
+_STILL_HELD = "it was still held when the tape ended"
+_EXERCISED = "At a broker this would deliver shares."
+_MODELLED = "shares had no quotes, so they filled at bar prices with an assumed spread of {}"
+
+
+def _close(held: _Held, ts: Ns, qty: int, net: Usd, reason: str) -> None:
+    trade = held.trade
+    held.value -= held.value * qty // held.qty
+    held.qty -= qty
+    trade.cash += net * qty * held.package.multiplier
+    if held.is_whole:
+        trade.closed += qty
+        trade.received += net * qty
+        trade.exited, trade.reasons[reason] = ts, None
+
+
+def _pnl(held: _Held) -> Usd:
+    return held.value + (held.trade.cash if held.is_whole else 0)
+
+
+def _is_open(held: _Held) -> bool:
+    return bool(held.unsettled or held.value)
+
+
+def _describe(gap: e.Gap, day: calendar.Session) -> str:
+    start, end = calendar.clock(gap.start), calendar.clock(gap.end)
+    if gap.start == day.open:
+        return (
+            f"{gap.symbol} has no data in regular hours"
+            if gap.end == day.close
+            else f"{gap.symbol} starts late, at {end}"
+        )
+    return (
+        f"{gap.symbol} ends early, at {start}"
+        if gap.end == day.close
+        else f"{gap.symbol} has a hole from {start} to {end}"
+    )

@@ -1,0 +1,65 @@
+"""One `[[tape]]` of a pod file."""
+
+from datetime import date
+from pathlib import Path
+
+from attrs import field, frozen
+
+from kestrel_runtime.units import Ns, Usd
+
+SYNTHETIC_DAYS = ("trend", "range", "fakeout", "shock", "gap")
+
+# What Kestrel calls a column, and what files call it.
+COLUMNS = {
+    "ts": ("ts", "timestamp", "datetime", "date_time", "time", "quote_ts", "quote_time"),
+    "symbol": ("symbol", "ticker"),
+    "bid": ("bid", "bid_price"),
+    "ask": ("ask", "ask_price"),
+    "bid_size": ("bid_size", "bidsize"),
+    "ask_size": ("ask_size", "asksize"),
+    "last": ("last",),
+    "volume": ("volume",),
+    "spot": ("spot", "underlying_price"),
+    "expiry": ("expiry", "expiration"),
+    "type": ("type", "right", "option_type"),
+    "strike": ("strike",),
+    "open": ("open",),
+    "high": ("high",),
+    "low": ("low",),
+    "close": ("close",),
+}
+
+
+@frozen
+class FileSource:
+    folder: Path
+    path: str
+    symbol: str | None = None
+    timezone: str | None = None
+    columns: dict[str, str] = field(factory=dict)
+    bar: Ns | None = None
+    stamp: str | None = None
+    """Whether a bar's stamp is its `start` or its `end`."""
+    settle: dict[date, Usd] = field(factory=dict)
+
+
+@frozen
+class SyntheticSource:
+    kind: str
+    seed: int = 0
+    symbol: str = "SPY"
+
+
+Source = FileSource | SyntheticSource
+
+
+@frozen
+class Days:
+    """Which days of the tape a run takes."""
+
+    start: date | None = None
+    end: date | None = None
+    skip: frozenset[date] = frozenset()
+
+    def __contains__(self, day: date) -> bool:
+        return (self.start or day) <= day <= (self.end or day) and day not in self.skip

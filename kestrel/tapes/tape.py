@@ -1,0 +1,143 @@
+"""A pod's tapes as one: checked and pinned before the run, then streamed a day at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import date
+from glob import glob
+from hashlib import sha256
+from pathlib import Path
+
+from attrs import frozen
+
+from kestrel.tapes.rows import AnyRows, Rows, Symbols, tracks
+from kestrel.tapes.shelf import Shelf
+from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
+from kestrel.tapes.synthetic import synthetic_rows
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch, Quotes, Trades
+from kestrel_runtime.market.contracts import option, underlying
+from kestrel_runtime.refusal import KestrelError, nearest
+from kestrel_runtime.spec import Manifest, Settlement, TapeDay
+
+
+@frozen
+class Tape:
+    manifest: Manifest
+    days: dict[date, Callable[[], Batch]]
+
+    def batches(self, rows: int | None = None) -> Iterator[Batch]:
+        for load in self.days.values():
+            yield from load().split(rows) if rows else [load()]
+
+
+@contextmanager
+def open_tape(sources: Sequence[Source], days: Days) -> Iterator[Tape]:
+    with closing(Shelf()) as shelf:
+        yield _Reading(days, shelf).read(sources)
+
+
+class _Reading:
+    def __init__(self, days: Days, shelf: Shelf) -> None:
+        self._days, self._shelf, self._symbols = days, shelf, Symbols()
+        self._pieces: dict[date, list[Callable[[], AnyRows]]] = defaultdict(list)
+        self._seen: set[date] = set()
+
+    def read(self, sources: Sequence[Source]) -> Tape:
+        settlements = [each for source in sources for each in self._take_in(source)]
+        if not self._pieces:
+            raise self._nothing_to_run()
+        names, loaders, pinned = list(self._symbols.numbers), {}, []
+        symbols, quoted, with_volume = set[str](), set[str](), set[str]()
+        for day in sorted(self._pieces):
+            batch = _batch(day, [fetch() for fetch in self._pieces.pop(day)], names)
+            pinned.append(TapeDay(day, batch.rows, digest(batch)))
+            symbols.update(batch.quotes, batch.trades)
+            quoted.update(batch.quotes)
+            with_volume.update(symbol for symbol, trades in batch.trades.items() if trades.volume.any())
+            loaders[day] = self._shelf.put(batch, batch.rows)
+        underlyings = sorted(symbol for symbol in symbols if not option(symbol))
+        manifest = Manifest(
+            tuple(pinned),
+            tuple(underlyings),
+            roots=tuple(sorted({contract.root for symbol in quoted if (contract := option(symbol))})),
+            with_volume=tuple(symbol for symbol in underlyings if symbol in with_volume),
+            settlements=tuple(settlements),
+            synthetic=any(isinstance(source, SyntheticSource) for source in sources),
+            closed_days=tuple(day for day in sorted(self._seen) if day in self._days and not calendar.session(day)),
+        )
+        return Tape(manifest, loaders)
+
+    def _take_in(self, source: Source) -> list[Settlement]:
+        if isinstance(source, SyntheticSource):
+            self._shelve(synthetic_rows(source, self._days, self._symbols))
+            return []
+        ids = set[int]()
+        for path, name in _files(source):
+            if not (found := self._shelve(_file_rows(path, name, source, self._symbols))):
+                raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and at least one row.")
+            ids |= found
+        if not source.settle:
+            return []
+        held = [symbol for symbol, number in self._symbols.numbers.items() if number in ids]
+        settled = {underlying(each) for each in held if option(each)} or set(held)
+        if len(settled) > 1:
+            reason = f"settle does not say which of {', '.join(sorted(settled))} it is for"
+            raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")
+        return [Settlement(min(settled), day, value) for day, value in sorted(source.settle.items())]
+
+    def _shelve(self, stretches: Iterator[AnyRows]) -> set[int]:
+        """Returns the numbers of the symbols that had rows."""
+        ids = set[int]()
+        for rows in stretches:
+            ids.update(rows.present)
+            for day, piece in rows.by_day():
+                self._seen.add(day)
+                if day in self._days and calendar.session(day):
+                    self._pieces[day].append(self._shelf.put(piece, len(piece.ids)))
+        return ids
+
+    def _nothing_to_run(self) -> KestrelError:
+        hint = "Check the pod's start, end and skip, and the tape's timezone."
+        span = f"the tape runs from {min(self._seen)} to {max(self._seen)}, and " if self._seen else ""
+        return KestrelError("empty_tape", f"{span}no trading day is left to run", hint)
+
+
+def _batch(day: date, pieces: list[AnyRows], names: list[str]) -> Batch:
+    quotes = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Quotes)]
+    trades = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Trades)]
+    return Batch(day, calendar.end_of(day), tracks(quotes, names), tracks(trades, names))
+
+
+def digest(batch: Batch) -> str:
+    """Of the rows as the core sees them, so that how a file was saved makes no difference."""
+    pin = sha256()
+    for kind, found in (("quotes", batch.quotes), ("trades", batch.trades)):
+        for symbol, track in found.items():
+            pin.update(f"{kind} {symbol} {len(track.ts)}\n".encode())
+            for column in track:
+                pin.update(column.astype("<i8", copy=False).data)
+    return pin.hexdigest()
+
+
+def _files(source: FileSource) -> list[tuple[Path, str]]:
+    """Each file, and what to call it in a message."""
+    pattern = str(Path(source.path).expanduser())
+    literal = source.folder / pattern
+    if literal.is_dir():
+        raise KestrelError("no_such_tape", f"{source.path} is a folder", f'Name its files: "{source.path}/*.csv".')
+    names = [pattern] if literal.exists() else sorted(glob(pattern, root_dir=source.folder, recursive=True))  # noqa: PTH207
+    if not names:
+        guess = nearest(literal.name, (each.name for each in literal.parent.glob("*")))
+        hint = f"Did you mean {guess}?" if guess else "A tape's path is relative to the pod file."
+        raise KestrelError("no_such_tape", f"no file matches {source.path}", hint)
+    return [(source.folder / name, name) for name in names]
+
+
+def _file_rows(path: Path, name: str, source: FileSource, symbols: Symbols) -> Iterator[AnyRows]:
+    # polars is slow to import, and a synthetic tape has no need of it.
+    from kestrel.tapes.files import read_cells
+    from kestrel.tapes.formats import rows_of
+
+    for cells, layout in read_cells(path, name, source):
+        yield from rows_of(cells, layout, source, symbols)

@@ -1,0 +1,109 @@
+"""The language as a model is shown it. A tier's card holds only what that tier may say."""
+
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.printer import keyword
+from kestrel_runtime.lang.usage import USAGE
+from kestrel_runtime.risk.authority import SPEAKERS
+from kestrel_runtime.spec import Tier
+
+OPENING = """\
+Write plain Kestrel text, one statement or clause a line. If any line fails to parse, nothing acts.
+R is the unit of risk. Times are New York. Durations: 90s 5m 2h 3d."""
+
+PLANS = {
+    "PLAN": "budget is the most it can lose; ttl closes it; the same name again replaces it",
+    "USING": "default: first covered symbol, nearest expiry",
+    "WHEN": "required; fires once",
+    "DO": "required",
+    "ALSO": "",
+    "RELOAD": "adds once after the first fill; without WHEN, on ADD",
+    "TP": "+50% on a credit buys it back at half",
+    "STOP": "reads fair; -100% on a credit: it has doubled",
+    "EXIT": "",
+    "INVALIDATE": "no more entries",
+    "CANCEL-IF": "pulls unfilled entries",
+    "REPEAT": "n entries in all",
+    "THEN": "starts that Plan at the first fill",
+}
+
+TICKETS = """\
+ticket: <buy|sell> <qty> <strike> <C|P>[, more legs] @ [debit|credit] <price> [peg] [esc <price> <duration>] \
+[cap <price>] [floor <price>], or buy <qty> shares @ <price>
+qty: 2, max, 0.2R. strike: atm, +1, -2, 505, 16d (delta), ~1.50 (premium), wing 5 (beyond the leg before).
+2-4 legs are one order and must say debit or credit; debit ask and credit bid fill at once. Cover every short leg."""
+
+PRICES = """\
+price: fair intrinsic basis bid ask mid last join improve 1.25, with +3c -10% lean(a, b, 0.5) min(a, b) max(a, b)"""
+
+TRIGGERS = """\
+trigger: compare with > >= < <= crosses above, crosses below; join with AND OR NOT ( ); X held 2m; X within 5m. \
+Unknown never fires.
+prices: spot open prev-close prev-high prev-low HOD LOD VWAP high(15m) low(15m) or-high(15m) or-low(15m) ema(9, 5m) \
+VIX.spot, and after a fill entry peak trough; offsets: VWAP - 0.5, open + 0.3%
+percents: move(5m) velocity(5m) iv, as in iv > 25% or velocity(1m) > p99
+also: dte, position, pnl (in R), plan(x).pnl; alone: plan(x).fired plan(x).filled plan(x).done shock T-10, \
+time >= 10:30, day mon,wed, phase <open|mid|close>"""
+
+STATEMENTS: dict[type[s.Statement], str] = {
+    s.Pass: "do nothing",
+    s.Note: "",
+    s.Confidence: "",
+    s.Show: "look again; views: default zoom-1m overview chain",
+    s.Close: "",
+    s.Disarm: "cancel its entries only",
+    s.StandDown: "disarm all",
+    s.Add: "its next RELOAD",
+    s.Size: "at most as written",
+    s.Next: "your next look",
+    s.Escalate: "",
+    s.WakeDef: "then WHEN <trigger>, DELIVER <view> [KEYFRAME], "
+    "[PRIORITY <n>] [BUDGET <n> wakes/day] [COOLDOWN <duration>]",
+    s.Arm: "arm it again",
+    s.ViewDef: "then a pane a line: tape 1m last 20, levels, chain 0dte width 3, velocity, journal",
+    s.Brief: "",
+    s.Regime: "",
+    s.Mandate: "",
+    s.Coverage: "",
+    **dict.fromkeys([s.Allocate, s.Pause, s.Fund, s.Withdraw, s.Resume, s.Flatten, s.Approve, s.Veto], ""),
+}
+
+PLAN_EXAMPLE = """\
+PLAN condor budget 0.5R ttl 15:30
+  WHEN time >= 10:00 AND NOT shock within 5m
+  DO sell 1 16d P, buy 1 wing 5 P, sell 1 16d C, buy 1 wing 5 C @ credit mid esc bid 2m
+  TP +50%
+  STOP -100%"""
+
+EXAMPLES = {
+    Tier.WATCHER: 'CLOSE breakout frac 0.5\nNOTE "stalling at the high"',
+    Tier.STRATEGIST: PLAN_EXAMPLE,
+    Tier.PM: "ALLOCATE momentum 0.5R\nmomentum: DISARM breakout",
+    Tier.OWNER: "momentum: MANDATE day-loss 0.5R\nPAUSE momentum",
+}
+
+
+def card(tier: Tier | None = None) -> str:
+    def says(kind: type[s.Statement]) -> bool:
+        return tier is None or tier in SPEAKERS[kind]
+
+    parts = [OPENING]
+    if says(s.PlanDef):
+        lines = (("" if word == "PLAN" else "  ") + _line(word, note) for word, note in PLANS.items())
+        parts += ["\n".join(lines), TICKETS]
+    parts += [PRICES, TRIGGERS]
+    groups: dict[tuple[Tier, ...], list[str]] = {}
+    for kind, note in STATEMENTS.items():
+        if says(kind):
+            groups.setdefault(() if tier else SPEAKERS[kind], []).append(_line(keyword(kind).split()[0], note))
+    parts.append("\n".join("\n".join([f"For {', '.join(who)}:"] * bool(who) + lines) for who, lines in groups.items()))
+    if tier in (None, Tier.PM, Tier.OWNER):
+        parts.append(
+            "The pm and the owner put `<book>:` first. A pm's PLAN is a proposal, and its CLOSE names no price."
+        )
+    if tier is None:
+        parts.append(f"In files only:\n{USAGE['IMPORT']}\n{USAGE['GRADE']}\n  {USAGE['VS']}\n  {USAGE['BY']}")
+    return "\n\n".join([*parts, f"Example:\n{EXAMPLES[tier or Tier.STRATEGIST]}"])
+
+
+def _line(word: str, note: str) -> str:
+    return f"{USAGE[word]} # {note}" if note else USAGE[word]

@@ -1,0 +1,167 @@
+"""The core: tape and turns go in, and records come out. It runs as far as it can, and never waits."""
+
+from enum import Enum, auto
+
+from attrs import frozen
+
+from kestrel_runtime import events as e
+from kestrel_runtime.agenda import Rank
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.fills import SimulatedVenue
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.plans import days, entries, exits, halts
+from kestrel_runtime.spec import Author, Manifest, PodSpec, Tier
+from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
+from kestrel_runtime.turns import owner
+from kestrel_runtime.turns.landing import land
+from kestrel_runtime.units import Ns
+
+STRIDE = 2000
+"""The most tasks that one call tends, so that its host can write, report and be interrupted."""
+
+
+class Need(Enum):
+    """Why `advance` came back."""
+
+    NOTHING = auto()
+    TAPE = auto()
+    REPLY = auto()
+    PAUSED = auto()
+    ENDED = auto()
+
+
+@frozen
+class Reply:
+    """A turn's text, or else why there is none."""
+
+    wake: int
+    author: Author
+    text: str | None
+    failure: str = ""
+
+
+@frozen
+class _Landing:
+    wake: int
+    book: Book
+
+
+class Core:
+    def __init__(self, spec: PodSpec, tape: Manifest) -> None:
+        self.desk = Desk(spec, tape)
+        self._venue = SimulatedVenue(self.desk)
+        self._replies: dict[int, Reply] = {}
+        self._next: Batch | None = None
+        self._days = 0
+        self._tape_ended = self._ended = False
+
+    @property
+    def pod(self) -> Pod:
+        return self.desk.pod
+
+    @property
+    def due(self) -> Ns:
+        """The moment of whatever comes next: after `Need.REPLY`, the landing that the core is waiting at."""
+        task = self.desk.agenda.peek()
+        return task.due if task and task.due is not None else self.desk.now
+
+    def take(self) -> list[e.Record]:
+        """The records decided since the last call."""
+        records, self.desk.outbox = self.desk.outbox, []
+        return records
+
+    def feed(self, batch: Batch | None) -> None:
+        """Answer `Need.TAPE` with the next batch, or with None when there is no more."""
+        self._next, self._tape_ended = batch, batch is None
+        if batch is None:
+            day = self.desk.market.session.day
+            self._next = Batch(day, calendar.end_of(day), {}, {})
+
+    def answer(self, reply: Reply) -> None:
+        """Hand in a wake's turn. It may come at any time, and is admitted at its landing."""
+        self._replies[reply.wake] = reply
+
+    def act(self, moment: Ns, author: Author, book: str | None, text: str) -> None:
+        """Land a turn that no wake asked for, once `advance(moment)` has paused."""
+        self.desk.agenda.now = max(self.desk.now, moment)
+        land(self.desk, author, book, text)
+
+    def advance(self, until: Ns | None = None) -> Need:
+        agenda = self.desk.agenda
+        for _ in range(STRIDE):
+            reach, task = self._reach(), agenda.peek()
+            if task and task.due is not None and task.due <= (reach if until is None else min(reach, until)):
+                if isinstance(task.subject, _Landing) and task.subject.wake not in self._replies:
+                    return Need.REPLY
+                agenda.run(self._tend)
+            elif until is not None and until <= reach:
+                return Need.PAUSED
+            elif self._next:
+                self._load(self._next)
+            else:
+                return self._end() if self._tape_ended else Need.TAPE
+        return Need.NOTHING
+
+    def _reach(self) -> Ns:
+        """How far the core may run on the tape that it has loaded. Nothing arrives between one day and the next."""
+        market, waiting = self.desk.market, self._next
+        if waiting and self._days and waiting.day != market.session.day:
+            return calendar.at(waiting.day) - 1
+        return market.horizon.through
+
+    def _load(self, batch: Batch) -> None:
+        desk, self._next = self.desk, None
+        if not self._days or batch.day != desk.market.session.day:
+            today, fills = calendar.session_by(batch.day), desk.spec.fills
+            desk.market = Market(today, fills.stale_after, fills.spread, desk.market if self._days else None)
+            self._days += 1
+            desk.agenda.new_day()
+            desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, today.open)
+            desk.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, today.end)
+        loaded = desk.market.horizon.through
+        desk.market.add(batch)
+        desk.agenda.more_tape(loaded + 1)
+
+    def _tend(self, subject: object) -> None:
+        desk = self.desk
+        match subject:
+            case Order():
+                self._venue.tend(subject)
+            case Position():
+                exits.tend(desk, subject)
+            case Plan():
+                entries.tend(desk, subject)
+            case Envelope():
+                halts.tend(desk, subject)
+            case _Landing(wake, book):
+                self._land(self._replies.pop(wake), book)
+            case Rank.OPEN:
+                days.open_day(desk)
+                self._wake_books()
+            case Rank.CLOSE:
+                days.close_day(desk)
+
+    def _wake_books(self) -> None:
+        desk, first = self.desk, self._days == 1
+        for book in desk.pod.books.values():
+            if book.spec.plans and (first or book.spec.rearm == "daily"):
+                wake, live = desk.guidance.woken + 1, tuple(plan.name for plan in book.plans.values())
+                desk.emit(e.Woke(wake, Tier.OWNER, owner.FIRST_OPEN if first else owner.OPEN, desk.now, live), book)
+                desk.agenda.add((Rank.TURN, book.number, wake), _Landing(wake, book))
+
+    def _land(self, reply: Reply, book: Book) -> None:
+        if reply.text is None:
+            self.desk.emit(e.TurnFailed(reply.wake, reply.failure), book, reply.author)
+        else:
+            land(self.desk, reply.author, book.name, reply.text, reply.wake)
+
+    def _end(self) -> Need:
+        if not self._ended:
+            self._ended = True
+            for plan in [plan for book in self.pod.books.values() for plan in book.plans.values()]:
+                if not plan.positions:
+                    entries.end(self.desk, plan)
+            self.desk.emit(e.RunEnded())
+        return Need.ENDED

@@ -1,0 +1,120 @@
+"""What every part of the core works with: the Pod, the market, the agenda, and the one way to change anything."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from kestrel_runtime import VERSION
+from kestrel_runtime import events as e
+from kestrel_runtime.agenda import Agenda, Rank, watch_curves
+from kestrel_runtime.guidance import Guidance
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.contracts import stops_trading
+from kestrel_runtime.market.curve import Array, Curve, Formula
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.risk.mandates import limits
+from kestrel_runtime.spec import RUNTIME, Author, Manifest, PodSpec
+from kestrel_runtime.state.apply import apply, start
+from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Position
+from kestrel_runtime.units import Ns
+
+Subject = Envelope | Plan | Position | Order | None
+
+FACTS, LIMITS = "facts", "limits"
+"""The topics that a task can follow for a Book."""
+
+_NEW_LIMITS = (e.Allocated, e.CoverageAssigned, e.LimitsSet, e.Paused, e.Resumed, e.Halted, e.Funded, e.RegimeSet)
+
+
+class Desk:
+    def __init__(self, spec: PodSpec, tape: Manifest) -> None:
+        header, first = e.RunStarted(VERSION, spec, tape), calendar.session_by(tape.days[0].day)
+        self.spec, self.pod, self.guidance = spec, start(header), Guidance()
+        self.agenda = Agenda(calendar.at(first.day))
+        self.market = Market(first, spec.fills.stale_after, spec.fills.spread)
+        self.outbox = [e.Record(1, self.now, None, None, RUNTIME, header)]
+        self._seq = 1
+
+    @property
+    def now(self) -> Ns:
+        return self.agenda.now
+
+    def emit(self, event: e.Event, about: Subject = None, by: Author | None = None, plan: str | None = None) -> None:
+        """Record an event and apply it. Unless `by` says otherwise, it is the doing of whoever wrote its Plan."""
+        order = about if isinstance(about, Order) else None
+        position = order.position if order else about if isinstance(about, Position) else None
+        armed = position.plan if position else about if isinstance(about, Plan) else None
+        book = armed.book if armed else about if isinstance(about, Book) else None
+        author = by or (order.author if order else armed.author if armed else RUNTIME)
+        revision = book and book.revision
+        self._seq += 1
+        record = e.Record(
+            self._seq, self.now, book.name if book else None, armed.name if armed else plan, author, event
+        )
+        self.outbox.append(record)
+        apply(self.pod, record)
+        self.guidance.apply(record)
+        for subject in (order, position, armed):
+            if subject:
+                self.tend(subject)
+        if book and (book.revision != revision or isinstance(event, e.OrderReported)):
+            self.agenda.announce((FACTS, book.name))
+        if book and isinstance(event, e.OrderFilled | e.Settled | e.Unsettled):
+            self._watch_losses([book])
+        elif isinstance(event, _NEW_LIMITS):
+            books = [book] if book else list(self.pod.books.values())
+            self._watch_losses(books)
+            for each in books:
+                self.agenda.announce((LIMITS, each.name))
+
+    def refuse(self, refusal: Refusal, subject: str, about: Subject, by: Author | None = None) -> None:
+        arming = about.id if isinstance(about, Plan) else None
+        order = about.id if isinstance(about, Order) else None
+        self.emit(e.Refused(refusal.code, refusal.reason, refusal.hint, subject, arming, order), about, by)
+
+    def tend(self, subject: Envelope | Plan | Position | Order) -> None:
+        """Have it looked at before this instant ends."""
+        if isinstance(subject, Order):
+            key = (Rank.VENUE, 0, subject.id)
+        elif isinstance(subject, Position):
+            key = (Rank.POSITION, -subject.plan.definition.priority, subject.id)
+        elif isinstance(subject, Plan):
+            key = (Rank.PLAN, -subject.definition.priority, subject.id)
+        else:
+            key = (Rank.HALT, 0, subject.number if isinstance(subject, Book) else 0)
+        self.agenda.add(key, subject)
+
+    def in_session(self) -> bool:
+        today = self.market.session
+        return self.agenda.reached(today.open) and not self.agenda.reached(today.close)
+
+    def trades(self, package: Package) -> bool:
+        today = self.market.session
+        return self.agenda.reached(today.open) and not self.agenda.reached(stops_trading(package.legs[0].symbol, today))
+
+    def holds(
+        self, key: Hashable, curves: Sequence[Curve], test: Callable[..., Array], start: Ns | None = None
+    ) -> bool:
+        """Whether `test(times, *values)` is true now. The task comes back when it next is."""
+        now = self.now
+        return self.agenda.holds(key, lambda: watch_curves(self.market.horizon, curves, test, start or now, now))
+
+    def follow_changes(self, key: Hashable, formula: Formula) -> int | None:
+        """A formula's value now. The task comes back when it is next known and different."""
+        current = formula.at(self.now)
+
+        def differs(_: Array, *columns: Array) -> Array:
+            values: Array = formula.value(*columns)
+            known: Array = ~np.isnan(values)
+            return known if current is None else known & (values != current)
+
+        if formula.curves:
+            self.holds((key, current), formula.curves, differs)
+        return current
+
+    def _watch_losses(self, books: list[Book]) -> None:
+        for envelope in (*books, self.pod):
+            if limits(envelope).day_loss is not None:
+                self.tend(envelope)

@@ -1,0 +1,393 @@
+"""Everything that can be on the Bus. Prices and money are millionths of a dollar, and order prices are net."""
+
+import re
+from datetime import date
+from enum import StrEnum
+from typing import ClassVar
+
+from attrs import frozen
+
+from kestrel_runtime.market.fair import Receipt
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.spec import Author, Limits, Manifest, PodSpec, Tier
+from kestrel_runtime.units import Ns, Usd
+
+KINDS: dict[str, type["Event"]] = {}
+
+
+class Event:
+    __slots__ = ()
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        KINDS[cls.kind] = cls
+
+
+@frozen
+class Record:
+    """An event in its place on the Bus."""
+
+    seq: int
+    ts: Ns
+    book: str | None
+    plan: str | None
+    authored_by: Author
+    event: Event
+
+
+# The run and its days
+
+
+@frozen
+class RunStarted(Event):
+    engine: str
+    pod: PodSpec
+    tape: Manifest
+
+
+@frozen
+class DayOpened(Event):
+    day: date
+
+
+@frozen
+class Gap:
+    symbol: str
+    start: Ns
+    end: Ns
+
+
+@frozen
+class DayClosed(Event):
+    day: date
+    gaps: tuple[Gap, ...]
+
+
+@frozen
+class RunEnded(Event):
+    pass
+
+
+# Turns. TurnLanded and TurnFailed are the inputs; every other event is derived.
+
+
+@frozen
+class Woke(Event):
+    wake: int
+    tier: Tier
+    reason: str
+    lands: Ns
+    live: tuple[str, ...]
+    """The Book's Plans that are still live."""
+
+
+@frozen
+class TurnLanded(Event):
+    wake: int | None
+    text: str
+
+
+@frozen
+class TurnFailed(Event):
+    wake: int
+    reason: str
+
+
+@frozen
+class TurnDiscarded(Event):
+    code: str
+    reason: str
+    hint: str
+
+
+@frozen
+class Refused(Event):
+    code: str
+    reason: str
+    hint: str
+    subject: str
+    """The statement or clause that was refused."""
+    arming: int | None = None
+    order: int | None = None
+
+
+@frozen
+class Clamped(Event):
+    what: str
+    """`budget` or `quantity`."""
+    asked: int
+    given: int
+    reason: str
+
+
+@frozen
+class Said(Event):
+    """An admitted statement that moves no limit and no Plan: a NOTE, a BRIEF, a VIEW and so on."""
+
+    text: str
+
+
+@frozen
+class RegimeSet(Event):
+    values: tuple[tuple[str, str], ...]
+
+
+@frozen
+class Proposed(Event):
+    proposal: int
+    text: str
+
+
+@frozen
+class Decided(Event):
+    proposal: int
+    outcome: str
+    """`approved`, `vetoed` or `lapsed`."""
+
+
+# Envelopes. With no Book on the record, these are about the Pod.
+
+
+@frozen
+class Funded(Event):
+    amount: Usd
+
+
+@frozen
+class Allocated(Event):
+    budget: Usd
+
+
+@frozen
+class CoverageAssigned(Event):
+    symbols: tuple[str, ...]
+
+
+@frozen
+class LimitsSet(Event):
+    limits: Limits
+
+
+@frozen
+class Paused(Event):
+    pass
+
+
+@frozen
+class Resumed(Event):
+    pass
+
+
+@frozen
+class Halted(Event):
+    result: Usd
+    limit: Usd
+
+
+# Plans. An arming is one life of a Plan; its name may be armed many times.
+
+
+@frozen
+class PlanArmed(Event):
+    arming: int
+    text: str
+    budget: Usd
+    signal: str
+    root: str
+    deadline: Ns | None
+    leaders: tuple[int, ...] = ()
+    """It lies dormant until one of these armings fills."""
+    succeeds: int | None = None
+    """It waits for this arming's cancelled entries to give back their budget."""
+
+
+@frozen
+class PlanFunded(Event):
+    arming: int
+    budget: Usd
+
+
+@frozen
+class PlanStarted(Event):
+    arming: int
+    deadline: Ns | None
+
+
+@frozen
+class PlanSized(Event):
+    arming: int
+    quantity: int
+
+
+@frozen
+class PlanFired(Event):
+    arming: int
+    round: int
+    clause: int
+    spot: Usd | None
+
+
+@frozen
+class PlanDisarmed(Event):
+    arming: int
+    cause: str
+    reason: str
+
+
+@frozen
+class PlanInvalidated(Event):
+    arming: int
+    reason: str
+
+
+@frozen
+class PlanEnded(Event):
+    arming: int
+    reason: str
+
+
+# Orders
+
+
+class Purpose(StrEnum):
+    ENTRY = "entry"
+    TP = "tp"
+    STOP = "stop"
+    EXIT = "exit"
+    TTL = "ttl"
+    CLOSE = "close"
+    CUTOFF = "cutoff"
+    FLATTEN = "flatten"
+
+
+class Report(StrEnum):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    AMENDED = "amended"
+    AMEND_REJECTED = "amend_rejected"
+    CANCELLED = "cancelled"
+    CANCEL_REJECTED = "cancel_rejected"
+    EXPIRED = "expired"
+    SILENCE = "silence"
+
+
+@frozen
+class OrderSent(Event):
+    order: int
+    arming: int
+    round: int
+    position: int
+    purpose: Purpose
+    clause: int | None
+    package: Package
+    qty: int
+    limit: Usd
+    receipts: tuple[Receipt, ...] = ()
+
+
+@frozen
+class AmendSent(Event):
+    order: int
+    qty: int
+    limit: Usd
+    stage: int
+
+
+@frozen
+class CancelSent(Event):
+    order: int
+    reason: str
+
+
+@frozen
+class OrderReported(Event):
+    order: int
+    report: Report
+    filled: int
+    """The venue's own count, which may run ahead of the fills that have arrived."""
+
+
+@frozen
+class OrderFilled(Event):
+    order: int
+    execution: str
+    qty: int
+    net: Usd
+    prices: tuple[Usd, ...]
+    fee: Usd
+    quote_age: Ns | None
+    """None where the price was modelled from a bar."""
+    spot: Usd | None
+
+
+# Positions
+
+
+@frozen
+class CloseStarted(Event):
+    position: int
+    purpose: Purpose
+    clause: int | None
+    qty: int | None
+    """None closes all of it."""
+    price: str | None
+    reason: str
+
+
+@frozen
+class StopEnabled(Event):
+    position: int
+    clause: int
+
+
+@frozen
+class Flagged(Event):
+    position: int
+    code: str
+    reason: str
+
+
+@frozen
+class Unflagged(Event):
+    position: int
+    code: str
+
+
+@frozen
+class LeftBehind(Event):
+    position: int
+    origin: int
+    symbol: str
+    qty: int
+
+
+@frozen
+class Marked(Event):
+    """A position that is held past the close."""
+
+    position: int
+    value: Usd
+    """What all of it could be closed for."""
+    fair: Usd
+    best: Usd | None
+    peak: Usd | None
+    trough: Usd | None
+
+
+@frozen
+class Settled(Event):
+    position: int
+    how: str
+    """`settled` in cash, `exercised` or `lapsed`."""
+    against: Usd | None
+    net: Usd
+    """What one unit was worth."""
+
+
+@frozen
+class Unsettled(Event):
+    position: int
+    value: Usd
+    at_risk: Usd
+    reason: str

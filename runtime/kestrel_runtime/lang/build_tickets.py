@@ -1,0 +1,103 @@
+"""The grammar's ticket and price rules as tree nodes."""
+
+from typing import Any
+
+from lark import Token, Transformer, v_args
+
+from kestrel_runtime.lang import tickets as k
+from kestrel_runtime.lang import tokens
+from kestrel_runtime.lang.tokens import slip
+from kestrel_runtime.lang.triggers import Amount
+from kestrel_runtime.units import ONE
+
+MAX_LEGS = 4
+MAX_RATIO = 10
+
+PlacedLeg = tuple[k.TicketLeg, Token]
+
+
+@v_args(inline=True)
+class TicketBuilder(Transformer[Token, Any]):
+    def ticket(self, *parts: Any) -> k.Ticket:
+        cut = next(index for index, part in enumerate(parts) if not isinstance(part, tuple))
+        legs, (net, price, *handling) = parts[:cut], parts[cut:]
+        steps = tuple(each for each in handling if isinstance(each, k.Escalation))
+        given = tokens.settings(tuple(each for each in handling if isinstance(each, tuple)))
+        ticket = k.Ticket(
+            tuple(leg for leg, _ in legs),
+            price,
+            net=net.lower() if net else None,
+            peg="peg" in given,
+            escalations=tuple(sorted(steps, key=lambda step: step.after.ns)),
+            cap=given.get("cap"),
+            floor=given.get("floor"),
+        )
+        _check_legs(ticket, legs, net)
+        return ticket
+
+    def leg(self, side: Token, quantity: int | k.Sized, *option: Any) -> PlacedLeg:
+        strike, right = (option[0], option[1][0].upper()) if option else (None, None)
+        return k.TicketLeg(side.lower(), quantity, strike, right), side
+
+    def quantity(self, token: Token) -> int | k.Sized:
+        if token.type == "NUMBER":
+            return tokens.count(token)
+        return k.Sized(tokens.positive(token) if token.type == "RISK" else None)
+
+    def strike(self, first: Token, number: Token | None = None) -> k.Strike:
+        if number is None:
+            return _one_word_strike(first)
+        if first.type == "SIGN":
+            steps = tokens.count(number, least=0, most=1000)
+            return k.Strike("steps", -steps if first == "-" else steps)
+        return k.Strike("wing" if first.type == "WING" else "premium", tokens.positive(number))
+
+    def escalation(self, _: Token, price: k.Price, after: Token) -> k.Escalation:
+        return k.Escalation(price, tokens.intraday(after))
+
+    def price(self, base: k.Price, *offsets: Amount) -> k.Price:
+        return k.Shifted(base, offsets) if offsets else base
+
+    def anchor(self, word: Token) -> k.Anchor:
+        return k.Anchor(tokens.choice(word, "price", k.ANCHORS))
+
+    def fixed(self, number: Token) -> k.Fixed:
+        return k.Fixed(tokens.positive(number))
+
+    def lean(self, start: k.Price, end: k.Price, weight: Token) -> k.Lean:
+        return k.Lean(start, end, tokens.fraction(weight))
+
+    def extreme(self, pick: Token, *prices: k.Price) -> k.Extreme:
+        return k.Extreme(pick.lower(), prices)
+
+
+def _one_word_strike(token: Token) -> k.Strike:
+    if token.type == "ATM":
+        return k.Strike("steps", 0)
+    if token.type == "NUMBER":
+        return k.Strike("price", tokens.positive(token))
+    if token[-1] not in "dD" or tokens.positive(token) >= 100 * ONE:
+        raise slip(token, f"{token} is not a strike", "A delta is written from 1d to 99d.")
+    return k.Strike("delta", tokens.positive(token))
+
+
+def _check_legs(ticket: k.Ticket, legs: tuple[PlacedLeg, ...], net: Token | None) -> None:
+    (first, start), (_, end) = legs[0], legs[-1]
+    if first.strike and first.strike.by == "wing":
+        raise slip(start, "a wing is measured from the leg before it", "Put the other leg first.", "bad_ticket")
+    if len(legs) == 1:
+        if net:
+            raise slip(net, f"{net} belongs to a package", "Leave it out for a single leg.", "bad_ticket")
+        return
+    if len(legs) > MAX_LEGS or any(leg.right is None for leg, _ in legs):
+        raise slip(end, "a package is two to four option legs", "Put the rest on an ALSO line.", "bad_ticket")
+    if not net:
+        raise slip(
+            start, "a package must say whether it is a debit or a credit", "Write @ debit or @ credit.", "bad_ticket"
+        )
+    if len({leg.quantity for leg, _ in legs if isinstance(leg.quantity, k.Sized)}) > 1:
+        raise slip(
+            end, "the legs are sized in different ways", "Size the first leg, and write 1 for the rest.", "bad_ticket"
+        )
+    if max(map(abs, ticket.ratios)) > MAX_RATIO:
+        raise slip(end, "the legs are too far out of proportion", f"Keep ratios within 1 to {MAX_RATIO}.", "bad_ticket")

@@ -1,0 +1,134 @@
+"""The lines that stand under a PLAN, VIEW, WAKE or GRADE."""
+
+from datetime import date
+
+from attrs import field, frozen
+
+from kestrel_runtime.lang.errors import Place
+from kestrel_runtime.lang.tickets import Price, Ticket
+from kestrel_runtime.lang.triggers import Amount, Duration, Trigger
+from kestrel_runtime.units import Micro
+
+
+@frozen(kw_only=True)
+class Line:
+    """Anything that is one line of text, with the comments above and beside it."""
+
+    above: tuple[str, ...] = field(default=(), repr=False)
+    beside: str | None = field(default=None, repr=False)
+    place: Place = field(default=Place(), eq=False, repr=False)
+
+
+class Clause(Line):
+    __slots__ = ()
+
+
+@frozen
+class Using(Clause):
+    signal: str | None = None
+    exec: str | None = None
+    dte: int | None = None
+
+
+@frozen
+class When(Clause):
+    trigger: Trigger
+
+
+@frozen
+class Do(Clause):
+    ticket: Ticket
+
+
+@frozen
+class Also(Clause):
+    ticket: Ticket
+
+
+@frozen
+class Reload(Clause):
+    trigger: Trigger | None
+    ticket: Ticket
+
+
+@frozen
+class TakeProfit(Clause):
+    gain: Amount
+    frac: Micro | None = None
+    price: Price | None = None
+
+
+@frozen
+class Stop(Clause):
+    percent: Micro
+    trail: bool = False
+    after_gain: Micro | None = None
+    after_tp: bool = False
+    held: Duration | None = None
+
+
+@frozen
+class Exit(Clause):
+    trigger: Trigger
+    frac: Micro | None = None
+    price: Price | None = None
+
+
+@frozen
+class Invalidate(Clause):
+    trigger: Trigger
+
+
+@frozen
+class CancelIf(Clause):
+    trigger: Trigger
+
+
+@frozen
+class Repeat(Clause):
+    entries: int
+    after_stop: bool = False
+    every: Duration | None = None
+
+
+@frozen
+class Then(Clause):
+    plan: str
+
+
+@frozen
+class Pane(Clause):
+    name: str
+    bar: Duration | None = None
+    last: int | None = None
+    dte: int | None = None
+    width: int | None = None
+
+
+@frozen
+class Deliver(Clause):
+    view: str
+    keyframe: bool = False
+
+
+@frozen
+class Attention(Clause):
+    priority: int | None = None
+    per_day: int | None = None
+    cooldown: Duration | None = None
+
+
+@frozen
+class Versus(Clause):
+    baseline: str
+
+
+@frozen
+class By(Clause):
+    dimensions: tuple[str, ...]
+
+
+@frozen
+class Period:
+    first: date
+    last: date

@@ -1,0 +1,241 @@
+"""A Plan in plain English."""
+
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang import tickets as k
+from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.lang.printer import risk, show_amount, show_clock
+from kestrel_runtime.units import ONE, Micro, Usd, decimal, dollars, premium
+
+TERMS = {
+    "spot": "spot",
+    "open": "the day's open",
+    "prev-close": "the previous close",
+    "prev-high": "the previous day's high",
+    "prev-low": "the previous day's low",
+    "HOD": "the day's high so far",
+    "LOD": "the day's low so far",
+    "VWAP": "VWAP",
+    "high": "the high of the last {window}",
+    "low": "the low of the last {window}",
+    "or-high": "the high of the day's first {window}",
+    "or-low": "the low of the day's first {window}",
+    "ema": "the {periods}-bar EMA on bars of {window}",
+    "move": "the move over {window}",
+    "velocity": "the size of the move over {window}",
+    "shock": "the shock detector fires",
+    "iv": "at-the-money implied volatility",
+    "dte": "the number of days to expiry",
+    "entry": "spot at the first fill",
+    "peak": "the highest spot since the first fill",
+    "trough": "the lowest spot since the first fill",
+    "pnl": "the Book's result today",
+    "position": "the number that the Book holds",
+}
+PLAN_FACTS = {"fired": "{} has fired", "filled": "{} has had a fill", "done": "{} has ended", "pnl": "the result of {}"}
+RELATIONS = {">": "is above", ">=": "is at or above", "<": "is below", "<=": "is at or below"}
+TIMES = {">": "it is after {}", ">=": "it is {} or later", "<": "it is before {}", "<=": "it is {} or earlier"}
+PHASES = {"open": "the day's first 30 minutes", "mid": "the middle of the day", "close": "the day's last 30 minutes"}
+ANCHORS = {
+    "fair": "fair value",
+    "intrinsic": "intrinsic value",
+    "basis": "the average entry price",
+    "last": "the last price",
+    "join": "its own side of the book",
+    "improve": "one tick inside its own side of the book",
+}
+UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "trading day"}
+
+
+def explain(plan: s.PlanDef, r: Usd | None = None) -> list[str]:
+    worth = f" ({dollars(plan.budget * r // ONE)})" if r else ""
+    lines = [f"It can lose at most {risk(plan.budget)}{worth}.", _using(plan)]
+    if plan.regime:
+        lines.append(f"It enters only while {' and '.join(f'{axis} is {value}' for axis, value in plan.regime)}.")
+    if plan.priority:
+        lines.append(f"Among Plans that fire together it has priority {plan.priority}; the highest goes first.")
+    lines.append(f"When {_trigger(plan.trigger)}, it {_ticket(plan.tickets[0])}.")
+    is_credit = plan.tickets[0].net == "credit"
+    lines += filter(None, (_clause(clause, is_credit) for clause in plan.clauses))
+    return [*lines, _ttl(plan.ttl)]
+
+
+def _using(plan: s.PlanDef) -> str:
+    using, default = plan.using, "the Book's first symbol"
+    symbols = f"It reads {using.signal or default} and trades {using.exec or default}"
+    if using.signal == using.exec:
+        symbols = f"It reads and trades {using.signal or default}"
+    if all(ticket.is_shares for ticket in plan.tickets):
+        return f"{symbols}."
+    if using.dte:
+        return f"{symbols}, in the first expiry at least {_plural(using.dte, 'day')} away."
+    return f"{symbols}, in the nearest expiry." if using.dte is None else f"{symbols}, in today's expiry only."
+
+
+def _ttl(ttl: s.Ttl) -> str:
+    match ttl:
+        case s.AtExpiry():
+            return "What it still holds runs to settlement, or to the expiry cut-off if it would deliver shares."
+        case s.AtClock(minute):
+            when = f"At {show_clock(minute)}"
+        case t.BeforeClose(minutes):
+            when = f"{_plural(minutes, 'minute')} before the close"
+        case t.Duration():
+            when = f"{_duration(ttl)} after it is armed"
+    return f"{when}, it cancels its entries and closes what it holds."
+
+
+def _clause(clause: c.Clause, is_credit: bool) -> str | None:
+    match clause:
+        case c.Also(ticket):
+            return f"At the same moment it {_ticket(ticket)}."
+        case c.Reload(trigger, ticket):
+            cue = _trigger(trigger) if trigger else "the Watcher says ADD"
+            return f"Once, after its first fill, when {cue}, it {_ticket(ticket)}."
+        case c.TakeProfit(gain, frac, price):
+            level = (
+                f"{decimal(gain.value)} times the entry price" if gain.unit == "x" else f"a gain of {show_amount(gain)}"
+            )
+            level = f"{decimal(100 * ONE - gain.value)}% of the credit" if is_credit else level
+            if price:
+                return f"When {_price(price)} reaches {level}, it closes {_part(frac)}."
+            return f"From its first fill it rests an order to close {_part(frac)} at {level}."
+        case c.Stop():
+            return _stop(clause, is_credit)
+        case c.Exit(trigger, frac, price):
+            how = f", trying {_price(price)} for up to 30 seconds" if price else ""
+            return f"When {_trigger(trigger)}, it closes {_part(frac)}{how}."
+        case c.Invalidate(trigger):
+            return f"When {_trigger(trigger)}, its thesis is dead: it enters no more, and keeps its exits."
+        case c.CancelIf(trigger):
+            return f"While {_trigger(trigger)}, it pulls unfilled entries and sends none."
+        case c.Repeat(entries, after_stop, every):
+            whens = ["only after a stop"] * after_stop
+            whens += [f"every {_duration(every)} while the trigger holds"] if every else []
+            return f"It enters up to {entries} times on the one budget, {' and '.join(whens) or 'again once flat'}."
+        case c.Then(plan):
+            return f"Its first fill starts {plan}, which lies dormant until then with its budget reserved."
+    return None
+
+
+def _stop(stop: c.Stop, is_credit: bool) -> str:
+    size, entry = decimal(abs(stop.percent)), "the credit" if is_credit else "the entry price"
+    if stop.trail:
+        level = f"is {size}% worse than its best"
+    elif stop.percent:
+        level = (
+            f"shows a loss of {size}% on {entry}" if stop.percent < 0 else f"is back to a gain of {size}% on {entry}"
+        )
+    else:
+        level = f"is back at {entry}"
+    after = (
+        "After a TP has filled" if stop.after_tp else stop.after_gain and f"After a gain of {decimal(stop.after_gain)}%"
+    )
+    held = f" for {_duration(stop.held)}" if stop.held else ""
+    return f"{f'{after}, it' if after else 'It'} closes everything when fair value {level}{held}."
+
+
+def _ticket(ticket: k.Ticket) -> str:
+    legs = [_leg(leg) for leg in ticket.legs]
+    what = legs[0] if len(legs) == 1 else f"{', '.join(legs[:-1])} and {legs[-1]} as one order"
+    parts = [f"{what}{f' for a {ticket.net}' if ticket.net else ''} at {_price(ticket.price)}"]
+    parts += ["following that price"] * ticket.peg
+    parts += [f"moving to {_price(step.price)} after {_duration(step.after)}" for step in ticket.escalations]
+    parts += [
+        f"never {side} {_price(bound)}" for side, bound in (("above", ticket.cap), ("below", ticket.floor)) if bound
+    ]
+    if isinstance(sized := ticket.quantity, k.Sized):
+        parts.append(f"as many as {f'risk {risk(sized.risk)}' if sized.risk else 'its budget allows'}")
+    return ", ".join(parts)
+
+
+def _leg(leg: k.TicketLeg) -> str:
+    noun = {"C": "call", "P": "put", None: "share"}[leg.right]
+    amount = _plural(leg.quantity, noun) if isinstance(leg.quantity, int) else f"{noun}s"
+    return f"{leg.side}s {amount}{f' {_strike(leg.strike)}' if leg.strike else ''}"
+
+
+def _strike(strike: k.Strike) -> str:
+    if strike.by == "steps":
+        side = "above" if strike.value > 0 else "below"
+        return f"{_plural(abs(strike.value), 'strike')} {side} the money" if strike.value else "at the money"
+    if strike.by == "premium":
+        return f"worth about {premium(strike.value)}"
+    return {"price": "struck at {}", "delta": "nearest {} delta", "wing": "{} points further out"}[strike.by].format(
+        decimal(strike.value)
+    )
+
+
+def _price(price: k.Price) -> str:
+    match price:
+        case k.Anchor(name):
+            return ANCHORS.get(name, f"the {name}")
+        case k.Fixed(value):
+            return premium(value)
+        case k.Lean(start, end, weight):
+            return f"{decimal(weight * 100)}% of the way from {_price(start)} to {_price(end)}"
+        case k.Extreme(pick, prices):
+            return f"the {'lower' if pick == 'min' else 'higher'} of {' and '.join(map(_price, prices))}"
+        case k.Shifted(inner, offsets):
+            return _price(inner) + "".join(map(_offset, offsets))
+
+
+def _offset(offset: t.Amount) -> str:
+    return f" {'minus' if offset.value < 0 else 'plus'} {show_amount(offset).lstrip('-').replace('c', ' cents')}"
+
+
+def _trigger(trigger: t.Trigger) -> str:
+    match trigger:
+        case t.And(parts) | t.Or(parts):
+            return (" and " if isinstance(trigger, t.And) else " or ").join(map(_nested, parts))
+        case t.Not(inner):
+            return f"it is not so that {_nested(inner)}"
+        case t.Held(inner, window):
+            return f"{_nested(inner)} for {_duration(window)} running"
+        case t.Within(inner, window):
+            return f"{_nested(inner)} at some point in the last {_duration(window)}"
+        case t.Compare(left, op, right):
+            return f"{_operand(left)} {RELATIONS.get(op, op)} {_operand(right)}"
+        case t.Flag(term):
+            return _term(term)
+        case t.TimeIs(op, minute):
+            return TIMES[op].format(show_clock(minute))
+        case t.DayIs(days):
+            return f"the day is {' or '.join(day.title() for day in days)}"
+        case t.BeforeClose(minutes):
+            return f"the close is at most {_plural(minutes, 'minute')} away"
+        case t.Phase(name):
+            return f"it is {PHASES[name]}"
+
+
+def _nested(trigger: t.Trigger) -> str:
+    return f"({_trigger(trigger)})" if isinstance(trigger, t.And | t.Or | t.Not) else _trigger(trigger)
+
+
+def _operand(operand: t.Operand) -> str:
+    match operand:
+        case t.Amount():
+            return show_amount(operand)
+        case t.Percentile(rank):
+            return f"percentile {rank} of its own past"
+        case t.Series(term, offset):
+            return _term(term) + (_offset(offset) if offset else "")
+
+
+def _term(term: t.Term) -> str:
+    if term.plan:
+        return PLAN_FACTS[term.name].format(term.plan)
+    words = TERMS[term.name].format(periods=term.periods, window=_duration(term.window) if term.window else "")
+    return f"{words} in {term.symbol}" if term.symbol else words
+
+
+def _part(frac: Micro | None) -> str:
+    return f"{decimal(frac * 100)}% of what it bought" if frac and frac < ONE else "what it holds"
+
+
+def _duration(duration: t.Duration) -> str:
+    return _plural(duration.count, UNITS[duration.unit])
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

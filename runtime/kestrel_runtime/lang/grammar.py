@@ -1,0 +1,156 @@
+"""The one grammar. A command or clause is one line, so the grammar reads a line and `parse` groups the lines."""
+
+import re
+from functools import cache
+
+from lark import Lark
+from lark.lexer import PatternRE, TerminalDef
+
+from kestrel_runtime.lang.build import Builder
+
+GRAMMAR = r"""
+?start: statement | BOOK statement -> addressed | clause
+
+statement: "PLAN" NAME plan_setting*                        -> plan
+    | "VIEW" NAME ["budget" NUMBER]                         -> view
+    | "WAKE" NAME                                           -> wake
+    | "GRADE" WORD NAME ["OVER" PERIOD] ["FILL" WORD]       -> grade
+    | "IMPORT" names "FROM" (PATH | STRING)                 -> import_
+    | "PASS"                                                -> pass_
+    | "NOTE" STRING                                         -> note
+    | "CONFIDENCE" NUMBER                                   -> confidence
+    | "SHOW" NAME                                           -> show
+    | "CLOSE" NAME [frac] ["@" price]                       -> close
+    | "DISARM" NAME                                         -> disarm
+    | "STAND" "DOWN"                                        -> stand_down
+    | "ADD" NAME                                            -> add
+    | "SIZE" NAME NUMBER                                    -> size
+    | "NEXT" DURATION                                       -> next
+    | "ESCALATE" WORD STRING                                -> escalate
+    | "ARM" NAME                                            -> arm
+    | "BRIEF" STRING ["FLAG" words]                         -> brief
+    | "REGIME" regime                                       -> set_regime
+    | "MANDATE" limit+                                      -> mandate
+    | "COVERAGE" SYMBOL (","? SYMBOL)*                      -> coverage
+    | "ALLOCATE" NAME RISK                                  -> allocate
+    | "FUND" RISK                                           -> fund
+    | "WITHDRAW" RISK                                       -> withdraw
+    | "PAUSE" [NAME]                                        -> pause
+    | "RESUME" [NAME]                                       -> resume
+    | "FLATTEN" [NAME]                                      -> flatten
+    | "APPROVE" NUMBER                                      -> approve
+    | "VETO" NUMBER                                         -> veto
+
+clause: "USING" using_setting+                              -> using
+    | "WHEN" trigger                                        -> when
+    | "DO" ticket                                           -> do
+    | "ALSO" ticket                                         -> also
+    | "RELOAD" ["WHEN" trigger] ticket                      -> reload
+    | "TP" gain [frac] ["@" price]                          -> take_profit
+    | "STOP" [TRAIL] [SIGN] PERCENT stop_setting*           -> stop
+    | "EXIT" trigger [frac] ["@" price]                     -> exit
+    | "INVALIDATE" trigger                                  -> invalidate
+    | "CANCEL-IF" trigger                                   -> cancel_if
+    | "REPEAT" NUMBER ["after" STOP] ["every" DURATION]     -> repeat
+    | "THEN" NAME                                           -> then
+    | "tape" DURATION ["last" NUMBER]                       -> tape_pane
+    | "chain" [DTE] ["width" NUMBER]                        -> chain_pane
+    | (LEVELS | VELOCITY | JOURNAL)                         -> pane
+    | "DELIVER" NAME [KEYFRAME]                             -> deliver
+    | wake_setting+                                         -> attention
+    | "VS" WORD                                             -> versus
+    | "BY" DIMENSION ("," DIMENSION)*                       -> by
+
+plan_setting: BUDGET RISK -> setting | TTL ttl -> setting | REGIME regime -> setting
+    | PRIORITY priority -> setting
+using_setting: (SIGNAL | EXEC) SYMBOL -> setting | DTE -> dte_setting
+stop_setting: AFTER (gain | TP) -> setting | HELD DURATION -> setting
+wake_setting: PRIORITY priority -> setting | BUDGET NUMBER "wakes/day" -> setting | COOLDOWN DURATION -> setting
+limit: (BUDGET | DAY_LOSS) RISK -> setting | (MAX_QTY | MAX_DTE) NUMBER -> setting | ALLOW words -> setting
+    | HOURS hours -> setting
+ttl: CLOCK | SIGN? DURATION | BEFORE_CLOSE | EXPIRY
+regime: "{" NAME ":" NAME ("," NAME ":" NAME)* "}"
+priority: [SIGN] NUMBER
+hours: CLOCK SIGN CLOCK
+gain: [SIGN] (MULTIPLE | PERCENT)
+frac: "frac" NUMBER
+names: NAME ("," NAME)*
+words: WORD ("," WORD)*
+
+ticket: leg ("," leg)* "@" [DEBIT | CREDIT] price handling*
+leg: (BUY | SELL) quantity (strike RIGHT | "shares" | "share")
+quantity: NUMBER | RISK | MAX
+strike: ATM | SIGN NUMBER | NUMBER | DURATION | TILDE NUMBER | WING NUMBER
+handling: PEG -> setting | ESC price DURATION -> escalation | (CAP | FLOOR) price -> setting
+price: base offset*
+base: WORD -> anchor | NUMBER -> fixed
+    | "lean" "(" price "," price "," NUMBER ")" -> lean | (MIN | MAX) "(" price ("," price)+ ")" -> extreme
+offset: SIGN (NUMBER | CENTS | PERCENT)
+
+?trigger: conjunction | conjunction ("OR" conjunction)+ -> any_of
+?conjunction: negation | negation ("AND" negation)+ -> all_of
+?negation: timed | "NOT" timed -> negate
+?timed: atom | atom "held" DURATION -> held | atom "within" DURATION -> within
+?atom: "(" trigger ")"
+    | operand (COMPARISON | "crosses" (ABOVE | BELOW)) operand -> compare
+    | term -> flag
+    | "time" COMPARISON CLOCK -> time_is
+    | "day" words -> day_is
+    | "phase" WORD -> phase
+    | BEFORE_CLOSE -> before_close
+operand: term [offset] -> series | [SIGN] (NUMBER | PERCENT | RISK) -> constant | PERCENTILE -> percentile
+term: [SOURCE] WORD ["(" [NUMBER ","] DURATION ")"] | "plan" "(" NAME ")" "." WORD -> plan_fact
+
+_DIGITS: /(\d+(\.\d+)?|\.\d+)/
+_END: /(?![\w%:.])/
+NUMBER: _DIGITS _END
+RISK: _DIGITS /r/ _END
+PERCENT: _DIGITS /%/ _END
+CENTS: _DIGITS /c/ _END
+MULTIPLE: _DIGITS /x/ _END
+DURATION: _DIGITS /[smhd]/ _END
+DTE: /\d+dte/ _END
+CLOCK: /\d\d?:\d\d/ _END
+BEFORE_CLOSE.2: /t-\d+/ _END
+PERCENTILE.2: /p\d+/ _END
+PERIOD: /\d{4}(-\d\d){1,2}\.\.\d{4}(-\d\d){1,2}/ _END
+COMPARISON: /[<>]=?/
+SIGN: /[+-]/
+RIGHT: /(calls?|puts?|c|p)\b/
+BOOK.3: /\w[\w-]*[ \t]*:/
+SOURCE.3: /[a-z][a-z0-9]*(\.[a-z])?\.(?=[a-z]{2})/
+NAME: /\w[\w-]*/
+WORD: /[a-z]\w*(-[a-z]\w*)*/
+SYMBOL: /[a-z][a-z0-9]*(\.[a-z])?\b/
+DIMENSION: /[a-z]+(\.\w[\w-]*)?/
+STRING: /"([^"\\]|\\.)*"/
+PATH: /[^\s"]+/
+TILDE: "~"
+
+%ignore /[ \t]+/
+"""
+
+# Words that the builder needs to see. Lark drops the ones that are written in quotes.
+KEPT = """above after allow atm below budget buy cap cooldown credit day-loss debit esc exec expiry floor held hours
+journal keyframe levels max max-dte max-qty min peg priority regime sell signal stop tp trail ttl velocity wing"""
+
+
+def _whole_word(terminal: TerminalDef) -> None:
+    """Let a keyword match only as a whole word, and before any name: `buy1` is not `buy 1`."""
+    word = terminal.pattern.value
+    if terminal.pattern.type == "str" and word[0].isalpha():
+        terminal.pattern = PatternRE(rf"{re.escape(word)}(?!\w|-[a-z])", raw=word)
+        terminal.priority = 1
+
+
+@cache
+def line_parser() -> Lark:
+    kept = "".join(f'{word.upper().replace("-", "_")}: "{word}"\n' for word in KEPT.split())
+    one_case = re.sub(r'"[A-Z-]{2,}"', lambda keyword: keyword[0].lower(), GRAMMAR)
+    return Lark(
+        one_case + kept,
+        parser="lalr",
+        transformer=Builder(),
+        edit_terminals=_whole_word,
+        g_regex_flags=re.IGNORECASE | re.ASCII,
+    )

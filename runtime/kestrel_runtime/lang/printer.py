@@ -1,0 +1,282 @@
+"""Tree to text. Parsing what this prints gives the same tree, comments included."""
+
+from collections.abc import Iterable, Iterator
+
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang import tickets as k
+from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.units import ONE, Micro, decimal, premium
+
+KEYWORDS: dict[type, str] = {
+    c.TakeProfit: "TP",
+    c.CancelIf: "CANCEL-IF",
+    c.Versus: "VS",
+    c.Pane: "tape",
+    s.StandDown: "STAND DOWN",
+}
+
+
+def keyword(kind: type) -> str:
+    return KEYWORDS.get(kind) or kind.__name__.removesuffix("Def").upper()
+
+
+def show_program(program: s.Program) -> str:
+    blocks = ["\n".join(_commented(program.using, show_clause(program.using)))] if program.using else []
+    spaced = True
+    for statement in program.statements:
+        text = show(statement)
+        if spaced or "\n" in text:
+            blocks.append(text)
+        else:
+            blocks[-1] += f"\n{text}"
+        spaced = isinstance(statement, s.Definition)
+    if program.below:
+        blocks.append("\n".join(f"#{comment}" for comment in program.below))
+    return "\n\n".join(blocks) + "\n" if blocks else ""
+
+
+def show(statement: s.Statement) -> str:
+    lines = list(_commented(statement, show_head(statement)))
+    for clause in statement.clauses if isinstance(statement, s.Definition) else ():
+        lines += (f"  {line}" for line in _commented(clause, show_clause(clause)))
+    return "\n".join(lines)
+
+
+def show_head(statement: s.Statement) -> str:
+    prefix = statement.book and f"{statement.book}:"
+    return _words(prefix, keyword(type(statement)), *_arguments(statement))
+
+
+def _arguments(statement: s.Statement) -> Iterable[object]:
+    match statement:
+        case s.PlanDef(name, budget, ttl, regime, priority):
+            head = (name, "budget", risk(budget), "ttl", show_ttl(ttl))
+            return *head, regime and f"regime {show_regime(regime)}", priority and f"priority {priority}"
+        case s.ViewDef(name, tokens):
+            return name, tokens and f"budget {tokens}"
+        case s.GradeDef(name, subject, over, fill):
+            return subject, name, over and f"OVER {over.first}..{over.last}", fill and f"FILL {fill}"
+        case s.Import(names, path):
+            plain = path and not any(char.isspace() or char in '"#()' for char in path)
+            return ", ".join(names), "FROM", path if plain else quoted(path)
+        case s.Close(plan, frac, price):
+            return plan, *_portion(frac, price)
+        case s.Size(plan, quantity):
+            return plan, quantity
+        case s.Note(text):
+            return [quoted(text)]
+        case s.Escalate(cause, text):
+            return cause, quoted(text)
+        case s.Brief(text, flags):
+            return quoted(text), flags and f"FLAG {', '.join(flags)}"
+        case s.Confidence(value):
+            return [decimal(value)]
+        case s.Next(delay):
+            return [show_duration(delay)]
+        case s.Regime(values):
+            return [show_regime(values)]
+        case s.Mandate():
+            return _limits(statement)
+        case s.Coverage(symbols):
+            return symbols
+        case s.Allocate(target, amount):
+            return target, risk(amount)
+        case s.Fund(amount) | s.Withdraw(amount):
+            return [risk(amount)]
+        case s.WakeDef(name) | s.Show(name) | s.Disarm(name) | s.Add(name) | s.Arm(name):
+            return [name]
+        case s.Pause(book) | s.Resume(book) | s.Flatten(book):
+            return [book]
+        case s.Approve(proposal) | s.Veto(proposal):
+            return [proposal]
+    return ()
+
+
+def _limits(mandate: s.Mandate) -> Iterable[object]:
+    return (
+        mandate.budget is not None and f"budget {risk(mandate.budget)}",
+        mandate.day_loss and f"day-loss {risk(mandate.day_loss)}",
+        mandate.max_qty is not None and f"max-qty {mandate.max_qty}",
+        mandate.max_dte is not None and f"max-dte {mandate.max_dte}",
+        mandate.allow and f"allow {', '.join(mandate.allow)}",
+        mandate.hours and f"hours {'-'.join(map(show_clock, mandate.hours))}",
+    )
+
+
+def show_clause(clause: c.Clause) -> str:
+    word = keyword(type(clause))
+    match clause:
+        case c.Using(signal, traded, dte):
+            return _words(word, signal and f"signal {signal}", traded and f"exec {traded}", _dte(dte))
+        case c.When(trigger) | c.Invalidate(trigger) | c.CancelIf(trigger):
+            return _words(word, show_trigger(trigger))
+        case c.Do(ticket) | c.Also(ticket):
+            return _words(word, show_ticket(ticket))
+        case c.Reload(condition, ticket):
+            return _words(word, condition and f"WHEN {show_trigger(condition)}", show_ticket(ticket))
+        case c.TakeProfit(gain, frac, price):
+            return _words(word, ("+" if gain.unit == "%" else "") + show_amount(gain), *_portion(frac, price))
+        case c.Stop(percent, trail, gain, after_tp, held):
+            size = f"{'trail ' if trail else '+' if percent > 0 else ''}{decimal(percent)}%"
+            after = "after tp" if after_tp else gain and f"after +{decimal(gain)}%"
+            return _words(word, size, after, held and f"held {show_duration(held)}")
+        case c.Exit(trigger, frac, price):
+            return _words(word, show_trigger(trigger), *_portion(frac, price))
+        case c.Repeat(entries, after_stop, every):
+            return _words(word, entries, after_stop and "after stop", every and f"every {show_duration(every)}")
+        case c.Pane(name, bar, last, dte, width):
+            return _words(
+                name, bar and show_duration(bar), last and f"last {last}", _dte(dte), width and f"width {width}"
+            )
+        case c.Deliver(view, keyframe):
+            return _words(word, view, keyframe and "KEYFRAME")
+        case c.Attention(priority, per_day, cooldown):
+            first = priority is not None and f"PRIORITY {priority}"
+            rest = cooldown and f"COOLDOWN {show_duration(cooldown)}"
+            return _words(first, per_day and f"BUDGET {per_day} wakes/day", rest)
+        case c.By(dimensions):
+            return _words(word, ", ".join(dimensions))
+        case c.Then(name) | c.Versus(name):
+            return _words(word, name)
+    raise TypeError(clause)
+
+
+def show_ticket(ticket: k.Ticket) -> str:
+    return _words(
+        ", ".join(map(_leg, ticket.legs)),
+        "@",
+        ticket.net,
+        show_price(ticket.price),
+        ticket.peg and "peg",
+        *(f"esc {show_price(step.price)} {show_duration(step.after)}" for step in ticket.escalations),
+        ticket.cap and f"cap {show_price(ticket.cap)}",
+        ticket.floor and f"floor {show_price(ticket.floor)}",
+    )
+
+
+def _leg(leg: k.TicketLeg) -> str:
+    size = leg.quantity if isinstance(leg.quantity, int) else risk(leg.quantity.risk) if leg.quantity.risk else "max"
+    return _words(leg.side, size, show_strike(leg.strike) if leg.strike else "shares", leg.right)
+
+
+def show_strike(strike: k.Strike) -> str:
+    if strike.by == "steps":
+        return f"{strike.value:+}" if strike.value else "atm"
+    if strike.by == "premium":
+        return f"~{premium(strike.value)}"
+    return {"price": "{}", "delta": "{}d", "wing": "wing {}"}[strike.by].format(decimal(strike.value))
+
+
+def show_price(price: k.Price) -> str:
+    match price:
+        case k.Anchor(name):
+            return name
+        case k.Fixed(value):
+            return premium(value)
+        case k.Lean(start, end, weight):
+            return f"lean({show_price(start)}, {show_price(end)}, {decimal(weight)})"
+        case k.Extreme(pick, prices):
+            return f"{pick}({', '.join(map(show_price, prices))})"
+        case k.Shifted(inner, offsets):
+            return show_price(inner) + "".join(("" if each.value < 0 else "+") + show_amount(each) for each in offsets)
+
+
+def show_trigger(trigger: t.Trigger) -> str:
+    match trigger:
+        case t.Or(parts):
+            return " OR ".join(_bracketed(part, t.Or) for part in parts)
+        case t.And(parts):
+            return " AND ".join(_bracketed(part, t.Or, t.And) for part in parts)
+        case t.Not(inner):
+            return f"NOT {_bracketed(inner, t.Or, t.And, t.Not)}"
+        case t.Held(inner, window) | t.Within(inner, window):
+            word = "held" if isinstance(trigger, t.Held) else "within"
+            return f"{_bracketed(inner, t.Or, t.And, t.Not, t.Held, t.Within)} {word} {show_duration(window)}"
+        case t.Compare(left, op, right):
+            return f"{show_operand(left)} {op} {show_operand(right)}"
+        case t.Flag(term):
+            return show_term(term)
+        case t.TimeIs(op, minute):
+            return f"time {op} {show_clock(minute)}"
+        case t.DayIs(days):
+            return f"day {','.join(days)}"
+        case t.BeforeClose(minutes):
+            return f"T-{minutes}"
+        case t.Phase(name):
+            return f"phase {name}"
+
+
+def _bracketed(trigger: t.Trigger, *looser: type) -> str:
+    return f"({show_trigger(trigger)})" if isinstance(trigger, looser) else show_trigger(trigger)
+
+
+def show_operand(operand: t.Operand) -> str:
+    match operand:
+        case t.Amount():
+            return show_amount(operand)
+        case t.Percentile(rank):
+            return f"p{rank}"
+        case t.Series(term, offset):
+            shift = offset and f"{'-' if offset.value < 0 else '+'} {show_amount(offset).lstrip('-')}"
+            return _words(show_term(term), shift)
+
+
+def show_term(term: t.Term) -> str:
+    if term.plan:
+        return f"plan({term.plan}).{term.name}"
+    arguments = term.window and f"({f'{term.periods}, ' if term.periods else ''}{show_duration(term.window)})"
+    return f"{term.symbol + '.' if term.symbol else ''}{term.name}{arguments or ''}"
+
+
+def show_amount(amount: t.Amount) -> str:
+    return decimal(amount.value, 2 if amount.value % ONE and not amount.unit else 0) + amount.unit
+
+
+def show_ttl(ttl: s.Ttl) -> str:
+    match ttl:
+        case s.AtClock(minute):
+            return show_clock(minute)
+        case t.Duration():
+            return f"+{show_duration(ttl)}"
+        case t.BeforeClose():
+            return show_trigger(ttl)
+        case s.AtExpiry():
+            return "expiry"
+
+
+def show_duration(duration: t.Duration) -> str:
+    return f"{duration.count}{duration.unit}"
+
+
+def show_clock(minute: int) -> str:
+    return f"{minute // 60:02}:{minute % 60:02}"
+
+
+def show_regime(values: tuple[tuple[str, str], ...]) -> str:
+    return "{" + ", ".join(f"{axis}: {value}" for axis, value in values) + "}"
+
+
+def risk(amount: Micro) -> str:
+    return f"{decimal(amount)}R"
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _dte(days: int | None) -> str | None:
+    return None if days is None else f"{days}dte"
+
+
+def _portion(frac: Micro | None, price: k.Price | None) -> tuple[object, object]:
+    return frac and f"frac {decimal(frac)}", price and f"@ {show_price(price)}"
+
+
+def _words(*words: object) -> str:
+    return " ".join(str(word) for word in words if word)
+
+
+def _commented(line: c.Line, text: str) -> Iterator[str]:
+    yield from (f"#{comment}" for comment in line.above)
+    yield text if line.beside is None else f"{text}  #{line.beside}"

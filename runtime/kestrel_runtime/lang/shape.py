@@ -1,0 +1,93 @@
+"""Which clauses belong under which definition, and the rules that span several lines."""
+
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.errors import LanguageError
+from kestrel_runtime.lang.printer import keyword
+from kestrel_runtime.lang.tickets import anchors
+from kestrel_runtime.lang.triggers import terms
+from kestrel_runtime.lang.usage import EXAMPLES, USAGE
+
+MAX_CLAUSES = 64
+
+ONE, OPTIONAL, ANY = (1, 1), (0, 1), (0, MAX_CLAUSES)
+BODIES: dict[type[s.Statement], dict[type[c.Clause], tuple[int, int]]] = {
+    s.PlanDef: {
+        **{c.When: ONE, c.Do: ONE, c.Using: OPTIONAL, c.Repeat: OPTIONAL},
+        **dict.fromkeys([c.Also, c.Reload, c.TakeProfit, c.Stop, c.Exit, c.Invalidate, c.CancelIf, c.Then], ANY),
+    },
+    s.ViewDef: {c.Pane: (1, MAX_CLAUSES)},
+    s.WakeDef: {c.When: ONE, c.Deliver: ONE, c.Attention: ANY},
+    s.GradeDef: {c.Versus: ANY, c.By: OPTIONAL},
+}
+
+
+def check_fits(clause: c.Clause, head: s.Statement | None, siblings: list[c.Clause]) -> None:
+    """Refuse a clause that cannot stand under `head`, after the clauses already there."""
+    kind = type(clause)
+    if kind not in BODIES.get(type(head or s.Pass()), {}):
+        homes = " or ".join(keyword(home) for home, body in BODIES.items() if kind in body)
+        reason = f"this line belongs under a {homes}"
+        raise LanguageError(
+            "misplaced", reason, f"Put it directly under the {homes} and its other lines.", clause.place
+        )
+    if len(siblings) >= MAX_CLAUSES:
+        raise LanguageError("too_large", f"a definition has at most {MAX_CLAUSES} lines", "Split it.", clause.place)
+
+
+def check_definition(definition: s.Definition) -> None:
+    counts = Counter(map(type, definition.clauses))
+    for kind, (least, most) in BODIES[type(definition)].items():
+        if counts[kind] < least:
+            usage = USAGE[keyword(kind)]
+            for slot, example in EXAMPLES.items():
+                usage = usage.replace(slot, example)
+            reason = f"{definition.name} has no {'pane' if kind is c.Pane else keyword(kind)}"
+            raise LanguageError("incomplete", reason, f"Add a line such as: {usage}", definition.place)
+        if counts[kind] > most:
+            hints = {c.When: "Join the two with AND or OR.", c.Do: "Write ALSO for a second ticket."}
+            reason = f"{definition.name} has more than one {keyword(kind)}"
+            raise LanguageError("repeated", reason, hints.get(kind, "Keep one."), definition.every(kind)[most].place)
+    if isinstance(definition, s.PlanDef):
+        _check_plan(definition)
+
+
+def _check_plan(plan: s.PlanDef) -> None:
+    for entry in plan.entries:
+        reads = {name for price in entry.ticket.prices for name in anchors(price)}
+        if "basis" in reads and not isinstance(entry, c.Reload):
+            reason = "there is no basis before the first fill"
+            raise LanguageError("mismatch", reason, "Price this from fair or the book.", entry.place)
+        if entry.ticket.is_shares and isinstance(plan.ttl, s.AtExpiry):
+            raise LanguageError("mismatch", "shares have no expiry", "Write ttl T-10 or ttl +3d.", plan.place)
+        for target in plan.every(c.TakeProfit) if entry.ticket.net == "credit" else ():
+            if target.gain.unit == "x" or target.gain.value >= 100_000_000:
+                hint = "Write TP +50% to buy it back at half."
+                raise LanguageError("mismatch", "a credit cannot gain that much", hint, target.place)
+    when = plan.every(c.When)[0]
+    for term in terms(when.trigger):
+        if term.name in ("entry", "peak", "trough"):
+            reason = f"{term.name} is unknown until the first fill, so this would never fire"
+            raise LanguageError("mismatch", reason, "Read it in EXIT, RELOAD or INVALIDATE.", when.place)
+
+
+def arming_order(plans: list[s.PlanDef]) -> list[s.PlanDef]:
+    """Refuse a name used twice and a cycle of THENs, and put each Plan after those that name it."""
+    named: dict[tuple[str | None, str], s.PlanDef] = {}
+    for plan in plans:
+        if (plan.book, plan.name) in named:
+            raise LanguageError("repeated", f"{plan.name} is defined twice", "Rename one of them.", plan.place)
+        named[plan.book, plan.name] = plan
+    sorter: TopologicalSorter[tuple[str | None, str]] = TopologicalSorter(dict.fromkeys(named, ()))
+    for key, plan in named.items():
+        for follower in plan.followers:
+            sorter.add((plan.book, follower), key)
+    try:
+        return [named[key] for key in sorter.static_order() if key in named]
+    except CycleError as error:
+        cycle = error.args[1]
+        reason = f"THEN runs in a circle: {' -> '.join(name for _, name in cycle[:8])}"
+        raise LanguageError("cycle", reason, "Use REPEAT to enter again.", named[cycle[0]].place) from None

@@ -1,0 +1,258 @@
+"""The statements of a file, a turn or an owner's act."""
+
+from functools import cached_property
+from typing import TypeVar
+
+from attrs import field, frozen
+
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.tickets import Price, Ticket
+from kestrel_runtime.lang.triggers import BeforeClose, Duration, Trigger
+from kestrel_runtime.units import Micro
+
+C = TypeVar("C", bound=c.Clause)
+
+
+@frozen(kw_only=True)
+class Statement(c.Line):
+    book: str | None = None
+    """The Book named in a prefix, as in `momentum: DISARM breakout`."""
+
+
+@frozen
+class Definition(Statement):
+    name: str
+    clauses: tuple[c.Clause, ...] = field(default=(), kw_only=True)
+
+    def every(self, kind: type[C]) -> tuple[C, ...]:
+        return tuple(clause for clause in self.clauses if type(clause) is kind)
+
+    def one(self, kind: type[C]) -> C | None:
+        return next(iter(self.every(kind)), None)
+
+    @property
+    def trigger(self) -> Trigger:
+        return self.every(c.When)[0].trigger
+
+
+@frozen
+class AtClock:
+    minute: int
+
+
+@frozen
+class AtExpiry:
+    pass
+
+
+Ttl = AtClock | Duration | BeforeClose | AtExpiry
+
+
+@frozen
+class PlanDef(Definition):
+    budget: Micro
+    ttl: Ttl
+    regime: tuple[tuple[str, str], ...] = ()
+    priority: int = 0
+
+    @cached_property
+    def entries(self) -> tuple[c.Do | c.Also | c.Reload, ...]:
+        """Every clause with a ticket. Events name one by its place here, so DO is 0."""
+        return (*self.every(c.Do), *self.every(c.Also), *self.every(c.Reload))
+
+    @cached_property
+    def exits(self) -> tuple[tuple[c.Stop, ...], tuple[c.Exit, ...], tuple[c.TakeProfit, ...]]:
+        return self.every(c.Stop), self.every(c.Exit), self.every(c.TakeProfit)
+
+    @cached_property
+    def repeat(self) -> c.Repeat:
+        return self.one(c.Repeat) or c.Repeat(1)
+
+    @cached_property
+    def using(self) -> c.Using:
+        return self.one(c.Using) or c.Using()
+
+    @property
+    def tickets(self) -> list[Ticket]:
+        return [entry.ticket for entry in self.entries]
+
+    @property
+    def followers(self) -> list[str]:
+        return [then.plan for then in self.every(c.Then)]
+
+
+@frozen
+class ViewDef(Definition):
+    tokens: int | None = None
+
+
+@frozen
+class WakeDef(Definition):
+    pass
+
+
+@frozen
+class GradeDef(Definition):
+    subject: str
+    over: c.Period | None = None
+    fill: str | None = None
+
+
+@frozen
+class Import(Statement):
+    names: tuple[str, ...]
+    path: str
+
+
+@frozen
+class Pass(Statement):
+    pass
+
+
+@frozen
+class Note(Statement):
+    text: str
+
+
+@frozen
+class Confidence(Statement):
+    value: Micro
+
+
+@frozen
+class Show(Statement):
+    view: str
+
+
+@frozen
+class Close(Statement):
+    plan: str
+    frac: Micro | None = None
+    price: Price | None = None
+
+
+@frozen
+class Disarm(Statement):
+    plan: str
+
+
+@frozen
+class StandDown(Statement):
+    pass
+
+
+@frozen
+class Add(Statement):
+    plan: str
+
+
+@frozen
+class Size(Statement):
+    plan: str
+    quantity: int
+
+
+@frozen
+class Next(Statement):
+    delay: Duration
+
+
+@frozen
+class Escalate(Statement):
+    cause: str
+    text: str
+
+
+@frozen
+class Arm(Statement):
+    plan: str
+
+
+@frozen
+class Brief(Statement):
+    text: str
+    flags: tuple[str, ...] = ()
+
+
+@frozen
+class Regime(Statement):
+    values: tuple[tuple[str, str], ...]
+
+
+@frozen
+class Mandate(Statement):
+    budget: Micro | None = None
+    day_loss: Micro | None = None
+    max_qty: int | None = None
+    max_dte: int | None = None
+    allow: tuple[str, ...] | None = None
+    hours: tuple[int, int] | None = None
+
+
+@frozen
+class Coverage(Statement):
+    symbols: tuple[str, ...]
+
+
+@frozen
+class Allocate(Statement):
+    target: str
+    risk: Micro
+
+
+@frozen
+class Fund(Statement):
+    risk: Micro
+
+
+@frozen
+class Withdraw(Statement):
+    risk: Micro
+
+
+@frozen
+class Pause(Statement):
+    target: str | None = None
+
+
+@frozen
+class Resume(Statement):
+    target: str | None = None
+
+
+@frozen
+class Flatten(Statement):
+    target: str | None = None
+
+
+@frozen
+class Approve(Statement):
+    proposal: int
+
+
+@frozen
+class Veto(Statement):
+    proposal: int
+
+
+@frozen
+class Program:
+    """A whole file or turn."""
+
+    statements: tuple[Statement, ...] = ()
+    using: c.Using | None = None
+    """A USING before the first definition, which covers every Plan."""
+    below: tuple[str, ...] = ()
+    """Comments after the last statement."""
+
+    @property
+    def plans(self) -> list[PlanDef]:
+        return [statement for statement in self.statements if isinstance(statement, PlanDef)]
+
+
+ESCALATIONS = ("mandate-edge", "low-certainty", "regime-shift", "shock", "flagged")
+FLAGS = ("fill", "stop", "tp", "exit", "shock", "refusal", "invalidate")
+INSTRUMENTS = ("long", "spreads", "shares")
+FILL_MODELS = ("cross", "strict-cross", "next-quote")
+BASELINES = ("null", "ungated", "hold", "no-watcher", "strategist-only")
+DIMENSIONS = ("day", "hour", "book", "plan", "lineage", "tier")

@@ -1,0 +1,66 @@
+"""Say what is wrong with a line that the grammar rejects, and how to write it."""
+
+import re
+
+from lark import UnexpectedCharacters, UnexpectedToken
+
+from kestrel_runtime.lang.errors import Slip
+from kestrel_runtime.lang.grammar import line_parser
+from kestrel_runtime.lang.usage import EXAMPLES, USAGE
+from kestrel_runtime.refusal import nearest
+
+KINDS = {
+    "$END": "the end of the line",
+    "NUMBER": "a number",
+    "RISK": "a risk such as 0.5R",
+    "PERCENT": "a percentage",
+    "CENTS": "cents such as 3c",
+    "MULTIPLE": "a multiple such as 2x",
+    "DURATION": "a duration such as 5m",
+    "DTE": "0dte",
+    "CLOCK": "a time such as 15:30",
+    "BEFORE_CLOSE": "T-10",
+    "PERCENTILE": "p99",
+    "PERIOD": "dates such as 2026-07..2026-08",
+    "COMPARISON": "a comparison (>, >=, <, <=)",
+    "SIGN": "+ or -",
+    "RIGHT": "C or P",
+    "NAME": "a name",
+    "WORD": "a name",
+    "SYMBOL": "a ticker",
+    "SOURCE": "a name",
+    "DIMENSION": "a dimension",
+    "STRING": "text in straight double quotes",
+    "PATH": "a path",
+}
+
+
+def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> Slip:
+    ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+    column = len(line) + 1 if ended else error.column
+    found = "" if ended else re.findall(r"[\w.%:-]+|\S+|.", line[column - 1 :], re.DOTALL)[0][:40]
+    accepted = sorted(error.interactive_parser.accepts())  # type: ignore[no-untyped-call]
+    wanted = [KINDS.get(kind) or repr(_spelling(kind)) for kind in accepted if kind != "BOOK"]
+    keywords = [word for kind in accepted if kind not in KINDS and (word := _spelling(kind))[0].isalpha()]
+    guess = nearest(found, keywords) if found[:1].isalpha() else None
+    if found and "PASS" in accepted:
+        hint = f"Did you mean {guess.upper()}?" if guess else "`kestrel card` lists them. A comment starts with #."
+        return Slip("syntax", f"{found!r} starts no statement or clause", hint, column)
+    if "PASS" in accepted:
+        return Slip("syntax", "a statement must follow the Book's name", "Write momentum: DISARM breakout.", column)
+    choices = list(dict.fromkeys(wanted))
+    expected = f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
+    reason = f"the line ends where it needs {expected}" if ended else f"found {found!r} in place of {expected}"
+    return Slip("syntax", reason, f"Did you mean {guess}?" if guess else _usage(line), column)
+
+
+def _spelling(kind: str) -> str:
+    pattern = line_parser().get_terminal(kind).pattern
+    return pattern.value if pattern.type == "str" else pattern.raw or ""
+
+
+def _usage(line: str) -> str:
+    first = re.sub(r"^\s*[\w-]+\s*:", "", line).split()[0]
+    usage = USAGE.get(first.upper()) or USAGE.get(first.lower(), first.lower())
+    examples = "".join(f" A {slot[1:-1]} looks like: {text}." for slot, text in EXAMPLES.items() if slot in usage)
+    return f"The form is: {usage}.{examples}"

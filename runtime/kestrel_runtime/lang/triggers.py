@@ -1,0 +1,181 @@
+"""The tree of a trigger, and the vocabulary of terms that it may read."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from attrs import frozen
+
+from kestrel_runtime.units import HOUR, MINUTE, SECOND, Micro, Ns
+
+
+@frozen
+class Duration:
+    count: int
+    unit: str
+    """`s`, `m`, `h`, or `d` for trading days."""
+
+    @property
+    def in_days(self) -> bool:
+        return self.unit == "d"
+
+    @property
+    def ns(self) -> Ns:
+        return self.count * {"s": SECOND, "m": MINUTE, "h": HOUR}[self.unit]
+
+
+@frozen
+class Amount:
+    value: Micro
+    unit: str = ""
+    """Empty, `%`, `c`, `x` or `R`."""
+
+
+@frozen
+class Term:
+    name: str
+    symbol: str | None = None
+    periods: int | None = None
+    window: Duration | None = None
+    plan: str | None = None
+
+
+@frozen
+class Series:
+    term: Term
+    offset: Amount | None = None
+
+
+@frozen
+class Percentile:
+    rank: int
+
+
+Operand = Series | Amount | Percentile
+
+
+@frozen
+class Compare:
+    left: Operand
+    op: str
+    right: Operand
+
+
+@frozen
+class Flag:
+    term: Term
+
+
+@frozen
+class TimeIs:
+    op: str
+    minute: int
+
+
+@frozen
+class DayIs:
+    days: tuple[str, ...]
+
+
+@frozen
+class BeforeClose:
+    minutes: int
+
+
+@frozen
+class Phase:
+    name: str
+
+
+@frozen
+class Not:
+    inner: "Trigger"
+
+
+@frozen(cache_hash=True)
+class Held:
+    inner: "Trigger"
+    window: Duration
+
+
+@frozen(cache_hash=True)
+class Within:
+    inner: "Trigger"
+    window: Duration
+
+
+@frozen
+class And:
+    parts: tuple["Trigger", ...]
+
+
+@frozen
+class Or:
+    parts: tuple["Trigger", ...]
+
+
+Trigger = Compare | Flag | TimeIs | DayIs | BeforeClose | Phase | Not | Held | Within | And | Or
+
+
+class Measure(StrEnum):
+    PRICE = "a price"
+    PERCENT = "a percentage"
+    RISK = "an amount of R"
+    COUNT = "a count"
+    TRUTH = "true or false"
+
+
+class Source(StrEnum):
+    SIGNAL = "the signal"
+    CHAIN = "the option chain"
+    POSITION = "the Plan's position"
+    BOOK = "the Book"
+
+
+@frozen
+class Word:
+    measure: Measure
+    source: Source = Source.SIGNAL
+    arguments: str = ""
+
+
+TERMS = {
+    **dict.fromkeys(["spot", "open", "prev-close", "prev-high", "prev-low", "HOD", "LOD", "VWAP"], Word(Measure.PRICE)),
+    **dict.fromkeys(["high", "low", "or-high", "or-low"], Word(Measure.PRICE, arguments="(15m)")),
+    "ema": Word(Measure.PRICE, arguments="(9, 5m)"),
+    **dict.fromkeys(["move", "velocity"], Word(Measure.PERCENT, arguments="(5m)")),
+    "shock": Word(Measure.TRUTH),
+    "iv": Word(Measure.PERCENT, Source.CHAIN),
+    "dte": Word(Measure.COUNT, Source.POSITION),
+    **dict.fromkeys(["entry", "peak", "trough"], Word(Measure.PRICE, Source.POSITION)),
+    "pnl": Word(Measure.RISK, Source.BOOK),
+    "position": Word(Measure.COUNT, Source.BOOK),
+}
+PLAN_FACTS = {
+    **dict.fromkeys(["fired", "filled", "done"], Word(Measure.TRUTH, Source.BOOK)),
+    "pnl": Word(Measure.RISK, Source.BOOK),
+}
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri")
+PHASES = ("open", "mid", "close")
+
+
+def meaning(term: Term) -> Word:
+    return (PLAN_FACTS if term.plan else TERMS)[term.name]
+
+
+def leaves(trigger: Trigger) -> Iterator[Trigger]:
+    match trigger:
+        case And(parts) | Or(parts):
+            for part in parts:
+                yield from leaves(part)
+        case Not(inner) | Held(inner) | Within(inner):
+            yield from leaves(inner)
+        case _:
+            yield trigger
+
+
+def terms(trigger: Trigger) -> Iterator[Term]:
+    for leaf in leaves(trigger):
+        if isinstance(leaf, Flag):
+            yield leaf.term
+        elif isinstance(leaf, Compare):
+            yield from (side.term for side in (leaf.left, leaf.right) if isinstance(side, Series))

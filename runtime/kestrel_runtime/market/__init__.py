@@ -1,0 +1,1 @@
+"""What the tape says: the calendar, contracts, quotes, indicators and fair value, each as of a moment."""

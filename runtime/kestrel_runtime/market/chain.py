@@ -1,0 +1,30 @@
+"""The contracts of one root and expiry that the tape has shown so far today."""
+
+from datetime import date
+
+from attrs import define, field
+
+from kestrel_runtime.market.contracts import Option, product
+from kestrel_runtime.units import Ns, Usd
+
+
+@define(eq=False)
+class Chain:
+    root: str
+    expiry: date
+    since: Ns
+    first_seen: dict[str, dict[Usd, Ns]] = field(factory=lambda: {"C": {}, "P": {}})
+
+    @property
+    def underlying(self) -> str:
+        return product(self.root).underlying
+
+    def add(self, contract: Option, moment: Ns) -> None:
+        self.first_seen[contract.right][contract.strike] = moment
+        self.since = min(self.since, moment)
+
+    def strikes(self, right: str, moment: Ns) -> list[Usd]:
+        return sorted(strike for strike, seen in self.first_seen[right].items() if seen <= moment)
+
+    def option(self, right: str, strike: Usd) -> Option:
+        return Option(self.root, self.expiry, right, strike)

@@ -1,0 +1,103 @@
+"""What can be traded, and each product's exchange rules."""
+
+import re
+from datetime import date
+from functools import lru_cache
+
+from attrs import frozen
+
+from kestrel_runtime.market.calendar import Session, session_by, sessions_later
+from kestrel_runtime.units import CENT, MINUTE, ONE, Ns, Usd, decimal
+
+
+@frozen
+class Product:
+    underlying: str
+    ticks: tuple[Usd, Usd] = (CENT, 5 * CENT)
+    """The price step below $3, and from $3."""
+    package_tick: Usd = CENT
+    cash_settled: bool = False
+    morning_settled: bool = False
+    trades_late: bool = False
+    """Trades for 15 minutes after the stock market closes."""
+
+
+def _index(underlying: str, morning: bool = False) -> Product:
+    return Product(underlying, (5 * CENT, 10 * CENT), 5 * CENT, not morning, morning, trades_late=True)
+
+
+# By option root, as the exchanges listed them in 2026. Any other root follows the penny programme.
+PRODUCTS = {
+    **{root: Product(root, (CENT, CENT), trades_late=True) for root in ("SPY", "QQQ", "IWM")},
+    **{root: _index(root, morning=True) for root in ("SPX", "NDX", "RUT", "VIX")},
+    "SPXW": _index("SPX"),
+    "NDXP": _index("NDX"),
+    "RUTW": _index("RUT"),
+    "VIXW": _index("VIX", morning=True),
+    "XSP": Product("XSP", (CENT, CENT), cash_settled=True, trades_late=True),
+}
+USUAL_ROOTS = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}
+INDEXES = frozenset(each.underlying for each in PRODUCTS.values() if each.cash_settled or each.morning_settled)
+
+_OCC = re.compile(r"([A-Z][A-Z0-9.]{0,5}?) *(\d\d)(\d\d)(\d\d)([CP])(\d{8})")
+
+
+def product(root: str) -> Product:
+    return PRODUCTS.get(root) or Product(root)
+
+
+@frozen
+class Option:
+    root: str
+    expiry: date
+    right: str
+    strike: Usd
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.root}{self.expiry:%y%m%d}{self.right}{self.strike // 1000:08}"
+
+    @property
+    def product(self) -> Product:
+        return product(self.root)
+
+    @property
+    def last_session(self) -> Session:
+        return sessions_later(self.expiry, -1) if self.product.morning_settled else session_by(self.expiry)
+
+    @property
+    def expires(self) -> Ns:
+        """When its time value runs out."""
+        day = session_by(self.expiry)
+        return day.open if self.product.morning_settled else day.close
+
+    def intrinsic(self, spot: Usd) -> Usd:
+        return max(0, spot - self.strike if self.right == "C" else self.strike - spot)
+
+    def __str__(self) -> str:
+        return f"{self.root} {self.expiry} {decimal(self.strike)}{self.right}"
+
+
+@lru_cache(maxsize=65536)
+def option(symbol: str) -> Option | None:
+    """The option that an OCC symbol names, padded or not. Any other symbol is a share or an index."""
+    if not (parts := _OCC.fullmatch(symbol)):
+        return None
+    root, year, month, day, right, strike = parts.groups()
+    return Option(root, date(2000 + int(year), int(month), int(day)), right, int(strike) * ONE // 1000)
+
+
+def underlying(symbol: str) -> str:
+    return contract.product.underlying if (contract := option(symbol)) else symbol
+
+
+def multiplier(symbol: str) -> int:
+    return 100 if option(symbol) else 1
+
+
+def stops_trading(symbol: str, today: Session) -> Ns:
+    contract = option(symbol)
+    if not contract or not contract.product.trades_late:
+        return today.close
+    expiring = contract.product.cash_settled and contract.expiry <= today.day
+    return today.close if expiring else today.close + 15 * MINUTE

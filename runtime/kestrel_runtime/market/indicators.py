@@ -1,0 +1,241 @@
+"""The series that a trigger can read from a signal. None of them sees past its own instant."""
+
+from collections import deque
+from collections.abc import Callable
+from heapq import heappop, heappush, heappushpop
+
+import numpy as np
+
+from kestrel_runtime.lang.triggers import Duration, Term
+from kestrel_runtime.market.curve import Array, Floats
+from kestrel_runtime.market.signal import Reader, Signal, previous, remembered, running
+from kestrel_runtime.units import MINUTE, ONE, Ns
+
+SHOCK_TIMES_USUAL = 5
+SHOCK_AT_LEAST = ONE // 10  # 0.1%
+SHOCK_WINDOWS = (10, 30)  # the least and the most history that "usual" is taken from
+
+
+def indicator(signal: Signal, term: Term) -> Reader:
+    if term.name == "spot":
+        return _column(signal, "spot")
+    return signal.shared((term.name, term.periods, term.window), lambda: _build(signal, term))
+
+
+def _build(signal: Signal, term: Term) -> Reader:
+    side = "low" if term.name in ("LOD", "low", "or-low") else "high"
+    match term.name, term.window:
+        case "open", _:
+            return _opening(signal)
+        case "prev-close" | "prev-high" | "prev-low", _:
+            return _constant(getattr(signal.days[-1], term.name[5:]) if signal.days else np.nan)
+        case "HOD" | "LOD", _:
+            return previous(_extreme_so_far(signal, side))
+        case "VWAP", _:
+            return _vwap(signal)
+        case "shock", _:
+            return _shock(signal)
+        case "high" | "low", Duration() as window:
+            return (_extreme_of_days if window.in_days else _trailing)(signal, side, window)
+        case "or-high" | "or-low", Duration() as window:
+            return _opening_range(signal, side, window.ns)
+        case "ema", Duration() as window:
+            return _ema(signal, term.periods or 1, window)
+        case "move", Duration() as window:
+            return _move(signal, window)
+        case "velocity", window:
+            move = indicator(signal, Term("move", window=window))
+            return lambda start, end: np.abs(move(start, end))
+    raise ValueError(term)
+
+
+def _column(signal: Signal, name: str) -> Reader:
+    return lambda start, end: getattr(signal.rows, name)[start:end]
+
+
+def _constant(value: float) -> Reader:
+    return lambda start, end: np.full(end - start, value)
+
+
+def _extreme_so_far(signal: Signal, side: str) -> Reader:
+    return signal.shared(
+        ("so far", side), lambda: running(np.fmax if side == "high" else np.fmin, _column(signal, side))
+    )
+
+
+def _opening(signal: Signal) -> Reader:
+    def numbered(start: int, end: int) -> Floats:
+        return np.where(np.isnan(signal.rows.open[start:end]), np.nan, np.arange(start, end))
+
+    first = running(np.fmin, numbered)
+
+    def compute(start: int, end: int) -> Floats:
+        index = first(start, end)
+        return np.where(np.isnan(index), np.nan, signal.rows.open[np.nan_to_num(index).astype(np.intp)])
+
+    return compute
+
+
+def _vwap(signal: Signal) -> Reader:
+    def weight(start: int, end: int) -> Floats:
+        return np.where(np.isnan(signal.rows.price[start:end]), 0, signal.rows.volume[start:end])
+
+    volume = running(np.add, weight, 0)
+    turnover = running(np.add, lambda start, end: weight(start, end) * np.nan_to_num(signal.rows.price[start:end]), 0)
+    return lambda start, end: np.rint(turnover(start, end) / _nonzero(volume(start, end)))
+
+
+def _trailing(signal: Signal, side: str, window: Duration) -> Reader:
+    sign = 1 if side == "high" else -1
+    leaders: deque[tuple[int, float]] = deque()  # the instants that no later one beats, oldest first
+
+    def compute(start: int, end: int) -> Floats:
+        best = []
+        values = (sign * getattr(signal.rows, side)[start:end]).tolist()
+        for index, oldest in enumerate(signal.first_inside(window.ns, start, end).tolist(), start):
+            while leaders and leaders[0][0] < oldest:
+                leaders.popleft()
+            best.append(leaders[0][1] if leaders else np.nan)
+            if (value := values[index - start]) == value:
+                while leaders and leaders[-1][1] <= value:
+                    leaders.pop()
+                leaders.append((index, value))
+        unknown = (signal.edge(window.ns, start, end) < 0) | signal.too_short(window.ns, start, end)
+        return np.where(unknown, np.nan, sign * np.array(best))
+
+    return compute
+
+
+def _extreme_of_days(signal: Signal, side: str, window: Duration) -> Reader:
+    if len(signal.days) < window.count:
+        return _constant(np.nan)
+    combine = np.fmax if side == "high" else np.fmin
+    before = combine.reduce([getattr(day, side) for day in signal.days[-window.count :]])
+    today = previous(_extreme_so_far(signal, side))
+    return lambda start, end: combine(before, today(start, end))
+
+
+def _opening_range(signal: Signal, side: str, window: Ns) -> Reader:
+    over = signal.session.open + window
+    so_far = _extreme_so_far(signal, side)
+
+    def compute(start: int, end: int) -> Floats:
+        ts = signal.rows.ts[:end]
+        inside = int(ts.searchsorted(over, "right"))
+        if inside and ts[inside - 1] == over and not signal.rows.bar[inside - 1]:
+            inside -= 1  # a quote at the bell belongs to what follows; a bar that ends on it does not
+        # A tape that misses most of the range has not shown it.
+        seen = inside and ts[0] - signal.rows.bar[0] <= signal.session.open + window // 2
+        return np.where(ts[start:] >= over, so_far(inside - 1, inside)[0] if seen else np.nan, np.nan)
+
+    return compute
+
+
+def _ema(signal: Signal, periods: int, bar: Duration) -> Reader:
+    closes, average = 0, 0.0
+
+    def fold(close: float) -> float:
+        """Take in one bar's close. The first `periods` of them are averaged plainly."""
+        nonlocal closes, average
+        if close == close:
+            closes += 1
+            average += (close - average) * (1 / closes if closes <= periods else 2 / (periods + 1))
+        return round(average) if closes >= periods else np.nan
+
+    if bar.in_days:
+        return _constant([np.nan, *(fold(day.close) for day in signal.days)][-1])
+    level = np.nan
+    for day in signal.past:
+        number = _bar_numbers(day, bar.ns, 0, len(day.rows.ts))
+        for close in day.rows.spot[np.diff(number, append=-1) != 0].tolist():
+            level = fold(close)
+    closed = -1
+
+    def compute(start: int, end: int) -> Floats:
+        nonlocal level, closed
+        rows, first = signal.rows, max(0, start - 1)
+        number = _bar_numbers(signal, bar.ns, first, end)
+        ends_here = rows.ts[first:end] >= signal.session.open + (number + 1) * bar.ns
+        levels = np.empty(end - start)
+        filled = 0
+        for index in np.flatnonzero(ends_here | (np.diff(number, append=number[-1]) != 0)).tolist():
+            if number[index] > closed:
+                known_from = first + index + (not ends_here[index]) - start
+                levels[filled:known_from], filled = level, known_from
+                level, closed = fold(rows.spot[first + index]), number[index]
+        levels[filled:] = level
+        return np.where(signal.too_short(bar.ns, start, end), np.nan, levels)
+
+    return compute
+
+
+def _bar_numbers(signal: Signal, length: Ns, start: int, end: int) -> Array:
+    rows = signal.rows
+    return (rows.ts[start:end] - (rows.bar[start:end] > 0) - signal.session.open) // length
+
+
+def _move(signal: Signal, window: Duration) -> Reader:
+    if window.in_days:
+        close = signal.days[-window.count].close if len(signal.days) >= window.count else np.nan
+        return lambda start, end: _percent(signal.rows.spot[start:end], close)
+    return lambda start, end: _change(signal, window.ns, start, end)
+
+
+def _change(signal: Signal, window: Ns | Array, start: int, end: int) -> Floats:
+    rows, edge = signal.rows, signal.edge(window, start, end)
+    in_a_hole = rows.ts[start:end] - window - rows.ts[edge] > np.maximum(2 * MINUTE, 2 * rows.interval[start:end])
+    unknown = (edge < 0) | in_a_hole | signal.too_short(window, start, end)
+    return _percent(rows.spot[start:end], np.where(unknown, np.nan, rows.spot[edge]))
+
+
+def _percent(now: Floats, before: Floats | float) -> Floats:
+    return np.rint((now - before) / before * (100 * ONE))
+
+
+def _shock(signal: Signal) -> Reader:
+    def window(start: int, end: int) -> Array:
+        return np.maximum(MINUTE, signal.rows.interval[start:end]).astype(np.int64)
+
+    size = remembered(lambda start, end: np.abs(_change(signal, window(start, end), start, end)))
+    total = remembered(running(np.add, lambda start, end: np.nan_to_num(size(start, end)), 0))
+    count = remembered(running(np.add, lambda start, end: ~np.isnan(size(start, end)), 0))
+
+    def compute(start: int, end: int) -> Floats:
+        least, most = (windows * window(start, end) for windows in SHOCK_WINDOWS)
+        newest, oldest = signal.edge(window(start, end), start, end), signal.edge(most, start, end)
+
+        def over_history(sums: Floats) -> Floats:
+            return sums[newest] - np.where(oldest < 0, 0, sums[oldest])
+
+        usual = np.rint(over_history(total(0, end)) / _nonzero(over_history(count(0, end))))
+        move = size(start, end)
+        unknown = (signal.edge(least, start, end) < 0) | np.isnan(move + usual)
+        return np.where(unknown, np.nan, (move >= SHOCK_AT_LEAST) & (move > SHOCK_TIMES_USUAL * usual))
+
+    return compute
+
+
+def percentile(rank: int, source: Reader, history: Callable[[], list[Floats]]) -> Reader:
+    """The nearest-rank percentile of a series' values before each instant, to be called over the instants in order."""
+    needed = -(-100 // min(rank, 100 - rank))
+    past = np.sort(np.concatenate([np.empty(0), *history()]))
+    past = past[~np.isnan(past)]
+    cut = -(-rank * len(past) // 100)
+    below, above = (-past[:cut][::-1]).tolist(), past[cut:].tolist()  # two heaps that meet at the percentile
+
+    def compute(start: int, end: int) -> Floats:
+        levels = []
+        for value in source(start, end).tolist():
+            count = len(below) + len(above)
+            levels.append(-below[0] if count >= needed else np.nan)
+            if value == value:
+                heappush(above, -heappushpop(below, -value))
+                if 100 * len(below) < rank * (count + 1):
+                    heappush(below, -heappop(above))
+        return np.array(levels)
+
+    return compute
+
+
+def _nonzero(values: Floats) -> Floats:
+    return np.where(values == 0, np.nan, values)

@@ -1,0 +1,132 @@
+"""One day of the tape, as far as it has arrived."""
+
+from collections.abc import Callable, Hashable
+from datetime import date, timedelta
+from functools import partial
+
+import numpy as np
+
+from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Trades
+from kestrel_runtime.market.calendar import Session
+from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.contracts import option, underlying
+from kestrel_runtime.market.curve import Array, Curve, Floats, Horizon, derive, merged
+from kestrel_runtime.market.signal import Instants, Signal
+from kestrel_runtime.market.ticker import Ticker
+from kestrel_runtime.units import MINUTE, Ns, Usd
+
+STALE_AFTER = 2 * MINUTE
+
+
+class Market:
+    def __init__(self, session: Session, stale_after: Ns | None, spread: Usd, before: "Market | None" = None) -> None:
+        self.session, self.spread = session, spread
+        self.horizon = Horizon()
+        self.underlyings: set[str] = set()
+        self._stale_after = stale_after
+        self._tickers: dict[str, Ticker] = {}
+        self._chains: dict[str, dict[date, Chain]] = {}
+        self._curves: dict[Hashable, Curve] = {}
+        self._signals: dict[str, Signal] = {}
+        if before:
+            carried = before.underlyings | {symbol for symbol, signal in before._signals.items() if signal.past}
+            self._signals = {symbol: before.signal(symbol).tomorrow(session) for symbol in carried}
+
+    def add(self, batch: Batch) -> None:
+        for symbol, quotes in batch.quotes.items():
+            ticker = self.ticker(symbol)
+            if not len(ticker.quotes.ts) and (contract := option(symbol)):
+                chains, seen = self._chains.setdefault(contract.root, {}), int(quotes.ts[0])
+                chains.setdefault(contract.expiry, Chain(contract.root, contract.expiry, seen)).add(contract, seen)
+            ticker.add(quotes)
+        for symbol, trades in batch.trades.items():
+            self.ticker(symbol).add(trades)
+        self.underlyings.update(symbol for symbol in (*batch.quotes, *batch.trades) if not option(symbol))
+        self.horizon.through = batch.through
+
+    def ticker(self, symbol: str) -> Ticker:
+        if symbol not in self._tickers:
+            self._tickers[symbol] = Ticker(symbol, self.horizon, partial(self.patience, underlying(symbol)))
+        return self._tickers[symbol]
+
+    def curve(self, key: Hashable, formula: Callable[..., Array], inputs: Callable[[], list[Curve]]) -> Curve:
+        """One derived curve for every Book that reads it."""
+        if key not in self._curves:
+            self._curves[key] = derive(self.horizon, formula, *inputs())
+        return self._curves[key]
+
+    def chain(self, root: str, dte: int | None, moment: Ns, counted_from: date | None = None) -> Chain | None:
+        """The first expiry at least `dte` days away. 0 is today only, and None is the nearest."""
+        today = counted_from or self.session.day
+        first = today + timedelta(days=dte or 0)
+        listed = [each for each in self._chains.get(root, {}).values() if each.since <= moment and each.expiry >= first]
+        nearest = min(listed, key=lambda each: each.expiry, default=None)
+        return None if dte == 0 and nearest and nearest.expiry != today else nearest
+
+    def chains(self, root: str) -> dict[date, Chain]:
+        return self._chains.get(root, {})
+
+    def patience(self, symbol: str, stamps: Ints) -> Ints:
+        """How long a row stays fresh on this underlying's tape."""
+        if self._stale_after is not None:
+            return np.full(len(stamps), self._stale_after)
+        return np.fmax(STALE_AFTER, 2 * self.interval(symbol).sample(stamps)).astype(np.int64)
+
+    def signal(self, symbol: str) -> Signal:
+        signal = self._signals.get(symbol) or self._signals.setdefault(symbol, Signal(self.session))
+        times, intervals = self.interval(symbol).points
+        if (known := len(signal.rows.ts)) < len(times):
+            signal.extend(_instants(self.ticker(symbol), times[known:], intervals[known:]))
+        return signal
+
+    def interval(self, symbol: str) -> Curve:
+        """At each of the symbol's instants in regular hours, the tape's usual step so far."""
+        key = ("interval", symbol)
+        if key not in self._curves:
+            self._curves[key] = Curve(self.horizon, _Cadence(self.ticker(symbol), self.session, self._usual(symbol)))
+        return self._curves[key]
+
+    def _usual(self, symbol: str) -> float:
+        past = self._signals[symbol].past if symbol in self._signals else ()
+        return next((float(day.rows.interval[-1]) for day in reversed(past) if len(day.rows.ts) > 1), 0.0)
+
+
+class _Cadence:
+    """The median step between instants, taken afresh each time their number doubles."""
+
+    def __init__(self, ticker: Ticker, session: Session, usual: float) -> None:
+        self._ticker, self._session, self._usual = ticker, session, usual
+        self._count = 0
+
+    def __call__(self, after: Ns, through: Ns) -> tuple[Ints, Floats]:
+        times = self._stamps(after)
+        first, trades = self._count, self._ticker.trades
+        if not first and len(times) and len(bar := trades.start[trades.ts == times[0]]):
+            self._usual = float(times[0] - bar[0]) or self._usual
+        self._count += len(times)
+        intervals = np.full(len(times), self._usual)
+        steps = 1 << max(0, first - 1).bit_length()
+        while steps < self._count:
+            self._usual = float(np.sort(np.diff(self._stamps(-1)[: steps + 1]))[(steps - 1) // 2])
+            intervals[steps - first :] = self._usual
+            steps *= 2
+        return times, intervals
+
+    def _stamps(self, after: Ns) -> Ints:
+        quotes, trades, hours = self._ticker.quotes.ts, self._ticker.trades, self._session
+        edges = (max(after, hours.open - 1), hours.close)
+        quoted, traded = slice(*quotes.searchsorted(edges, "right")), slice(*trades.ts.searchsorted(edges, "right"))
+        return merged([quotes[quoted], trades.ts[traded][trades.start[traded] >= hours.open]])
+
+
+def _instants(ticker: Ticker, times: Ints, intervals: Floats) -> Instants:
+    spot, trades = ticker.spot.sample(times), ticker.trades
+    if not len(trades.ts):
+        return Instants(times, np.zeros_like(times), intervals, spot, spot, spot, spot, np.zeros_like(spot), spot)
+    rows = np.minimum(trades.ts.searchsorted(times), len(trades.ts) - 1)
+    here = Trades._make(np.where(trades.ts[rows] == times, column[rows], 0) for column in trades)
+    priced = here.last > ABSENT
+    bar = np.where(priced, here.ts - here.start, 0)
+    opening, high, low = (np.where(bar > 0, side, spot) for side in (here.open, here.high, here.low))
+    price = np.where(here.average > ABSENT, here.average, spot)
+    return Instants(times, bar, intervals, spot, opening, high, low, here.volume.astype(np.float64), price)

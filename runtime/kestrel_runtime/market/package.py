@@ -1,0 +1,98 @@
+"""One to four legs that trade as a whole.
+
+Prices here are *net*: what one unit costs, negative where it brings money in. So every order has one meaning, "pay at
+most this", and closing a package is buying its reverse.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from kestrel_runtime.market.contracts import Option, multiplier, option, underlying
+from kestrel_runtime.units import CENT, ONE, Usd, decimal
+
+
+@frozen
+class Leg:
+    symbol: str
+    ratio: int
+    """Contracts or shares in one unit, negative where sold."""
+
+
+@frozen(cache_hash=True)
+class Package:
+    legs: tuple[Leg, ...]
+
+    @classmethod
+    def of(cls, symbol: str, ratio: int = 1) -> "Package":
+        return cls((Leg(symbol, ratio),))
+
+    @cached_property
+    def reverse(self) -> "Package":
+        return Package(tuple(Leg(leg.symbol, -leg.ratio) for leg in self.legs))
+
+    @cached_property
+    def options(self) -> tuple[tuple[Option, int], ...]:
+        return tuple((contract, leg.ratio) for leg in self.legs if (contract := option(leg.symbol)))
+
+    @property
+    def contract(self) -> Option | None:
+        """A leg that stands for the package's product and expiry; none for shares."""
+        return self.options[0][0] if self.options else None
+
+    @property
+    def underlying(self) -> str:
+        return underlying(self.legs[0].symbol)
+
+    @property
+    def multiplier(self) -> int:
+        return multiplier(self.legs[0].symbol)
+
+    @cached_property
+    def contracts(self) -> int:
+        """How many option contracts in one unit pay a fee."""
+        return sum(abs(ratio) for _, ratio in self.options)
+
+    @property
+    def widest(self) -> int:
+        return max(abs(leg.ratio) for leg in self.legs)
+
+    def payoff(self, settlement: Usd) -> Usd:
+        return sum(ratio * contract.intrinsic(settlement) for contract, ratio in self.options)
+
+    @cached_property
+    def payoff_range(self) -> tuple[Usd | None, Usd | None]:
+        """The least and most that a unit can be worth at expiry; None where there is no bound."""
+        if not self.options:
+            return (0, None) if self.legs[0].ratio > 0 else (None, 0)
+        # The payoff is straight between strikes, so its extremes lie at zero, at a strike, or at infinity.
+        corners = [self.payoff(price) for price in (0, *(contract.strike for contract, _ in self.options))]
+        slope = sum(ratio for contract, ratio in self.options if contract.right == "C")
+        return None if slope < 0 else min(corners), None if slope > 0 else max(corners)
+
+    def tick(self, net: Any) -> Any:
+        """The price step at this price, or at each of an array of prices."""
+        if not (contract := self.contract):
+            return CENT
+        if len(self.legs) > 1:
+            return contract.product.package_tick
+        small, large = contract.product.ticks
+        return small + (large - small) * (abs(net) >= 3 * ONE * self.widest)
+
+    def on_tick(self, net: Any) -> Any:
+        """Round to the tick without paying more, or accepting less."""
+        whole = np.rint(net)
+        return whole - whole % self.tick(whole)
+
+    def __str__(self) -> str:
+        if not (first := self.contract):
+            return f"{self.legs[0].symbol} shares"
+        if len(self.legs) == 1:
+            return str(first)
+        legs = (
+            f"{'+' if ratio > 0 else '-'}{f'{abs(ratio)}x' if abs(ratio) > 1 else ''}{decimal(each.strike)}{each.right}"
+            for each, ratio in self.options
+        )
+        return f"{first.root} {first.expiry} {' '.join(legs)}"

@@ -1,0 +1,128 @@
+"""An underlying's instants in regular hours. Triggers are read at these, and every series has one value for each."""
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from kestrel_runtime.market.batch import Ints
+from kestrel_runtime.market.calendar import Session, sessions_later
+from kestrel_runtime.market.curve import NO_TIMES, Array, Floats, Growing
+from kestrel_runtime.units import MINUTE, Ns
+
+# How much of the run a percentile or an average reaches back over. Whole days are kept.
+PAST_DAYS = 60
+PAST_INSTANTS = 250_000
+PAST_SUMMARIES = 1000
+
+Reader = Callable[[int, int], Array]
+"""A series' values from one instant's index up to another's."""
+
+
+class Instants(NamedTuple):
+    ts: Ints
+    bar: Ints
+    """The length of the bar that ends here; 0 for a quote or a trade."""
+    interval: Floats
+    """The tape's usual step so far; 0 until there is one."""
+    spot: Floats
+    open: Floats
+    high: Floats
+    low: Floats
+    volume: Floats
+    price: Floats
+    """What the volume traded at."""
+
+
+@frozen
+class Summary:
+    close: float
+    high: float
+    low: float
+
+
+class Signal:
+    def __init__(self, session: Session, past: tuple["Signal", ...] = (), days: tuple[Summary, ...] = ()) -> None:
+        self.session = session
+        self.past = past
+        self.days = days
+        """The unbroken run of whole trading days that ends yesterday."""
+        self.rows = Instants(NO_TIMES, NO_TIMES, *[np.empty(0)] * 7)
+        self._room = [Growing(column) for column in self.rows]
+        self._series: dict[Hashable, Reader] = {}
+
+    def extend(self, more: Instants) -> None:
+        for column, values in zip(self._room, more, strict=True):
+            column.extend(values)
+        self.rows = Instants._make(column.array for column in self._room)
+
+    def shared(self, key: Hashable, build: Callable[[], Reader]) -> Reader:
+        """One series for every Book that reads it."""
+        if key not in self._series:
+            self._series[key] = remembered(build())
+        return self._series[key]
+
+    def slack(self, window: Ns | Ints, start: int, end: int) -> Ints:
+        """How far a stamp may miss a window's edge: a tenth of the window, but less than reaches another instant."""
+        return np.minimum(window / 10, self.rows.interval[start:end] / 2).astype(np.int64)
+
+    def edge(self, window: Ns | Ints, start: int, end: int) -> Ints:
+        """For each instant, the index of the last one at least `window` before it; -1 where the day is too young."""
+        ts = self.rows.ts
+        return ts.searchsorted(ts[start:end] - window + self.slack(window, start, end), "right") - 1
+
+    def first_inside(self, window: Ns, start: int, end: int) -> Ints:
+        """For each instant, the index of the first one at most `window` before it."""
+        ts = self.rows.ts
+        return ts.searchsorted(ts[start:end] - window - self.slack(window, start, end), "left")
+
+    def too_short(self, window: Ns | Ints, start: int, end: int) -> Array:
+        return window < 0.9 * self.rows.interval[start:end]
+
+    def tomorrow(self, session: Session) -> "Signal":
+        bare = Signal(self.session)
+        bare.extend(Instants._make(column.copy() for column in self.rows))  # a view would pin the whole day's tape
+        past = (*self.past, bare)[-PAST_DAYS:]
+        while len(past) > 1 and sum(len(day.rows.ts) for day in past) > PAST_INSTANTS:
+            past = past[1:]
+        summary = self._summary() if sessions_later(session.day, -1) == self.session else None
+        return Signal(session, past, (*self.days, summary)[-PAST_SUMMARIES:] if summary else ())
+
+    def _summary(self) -> Summary | None:
+        """A day whose tape stops well before the close has no close to speak of."""
+        rows = self.rows
+        known = np.flatnonzero(rows.spot == rows.spot)
+        if not len(known) or rows.ts[known[-1]] < self.session.close - 15 * MINUTE:
+            return None
+        return Summary(float(rows.spot[known[-1]]), float(np.nanmax(rows.high)), float(np.nanmin(rows.low)))
+
+
+def remembered(compute: Reader) -> Reader:
+    """Run `compute` once over each instant, in order, so that it may carry state; then read from anywhere."""
+    done = Growing(np.empty(0))
+
+    def read(start: int, end: int) -> Array:
+        if len(done.array) < end:
+            done.extend(compute(len(done.array), end))
+        return done.array[start:end]
+
+    return read
+
+
+def running(combine: np.ufunc, source: Reader, first: float = np.nan) -> Reader:
+    """A cumulative maximum, minimum or sum, to be called over the instants in order."""
+    carried = first
+
+    def compute(start: int, end: int) -> Array:
+        nonlocal carried
+        values = combine.accumulate(np.append(carried, source(start, end)))
+        carried = values[-1]
+        return values[1:]
+
+    return compute
+
+
+def previous(source: Reader) -> Reader:
+    """The same series, one instant late."""
+    return lambda start, end: source(start - 1, end - 1) if start else np.append(np.nan, source(0, end)[:-1])

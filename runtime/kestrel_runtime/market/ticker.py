@@ -1,0 +1,157 @@
+"""One symbol's day: its rows, and which quote stands and is sane at any moment."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
+from kestrel_runtime.market.curve import NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.units import CENT, Ns, Usd, premium, span
+
+WIDE = 50 * CENT
+
+Patience = Callable[[Ints], Ints]
+"""How long a row stamped at each of these moments stays fresh."""
+
+
+@frozen
+class Quote:
+    ts: Ns
+    bid: Usd
+    ask: Usd
+    bid_size: int
+    ask_size: int
+
+
+def _faults(bid: Any, ask: Any) -> dict[str, Any]:
+    """What can be wrong with a quote, or with each of an array of quotes."""
+    both = (bid > ABSENT) & (ask > ABSENT)
+    return {
+        "not a valid price": (bid < ABSENT) | (ask < ABSENT),
+        "empty": (bid == ABSENT) & (ask == ABSENT),
+        "crossed": both & (bid > ask),
+        "too wide": both & (ask - bid > WIDE) & (2 * (ask - bid) > ask),
+    }
+
+
+class Ticker:
+    def __init__(self, symbol: str, horizon: Horizon, patience: Patience) -> None:
+        self.symbol, self._horizon, self._patience = symbol, horizon, patience
+        self.quotes, self.trades = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
+        self._room: dict[type, list[Growing]] = {}
+
+    def add(self, rows: Quotes | Trades) -> None:
+        if room := self._room.get(type(rows)):
+            for column, more in zip(room, rows, strict=True):
+                column.extend(more)
+            rows = type(rows)(*(column.array for column in room))
+        else:
+            self._room[type(rows)] = [Growing(column) for column in rows]
+        if isinstance(rows, Quotes):
+            self.quotes = rows
+        else:
+            self.trades = rows
+
+    def is_quoted(self, moment: Ns) -> bool:
+        return bool(len(self.quotes.ts) and self.quotes.ts[0] <= moment)
+
+    def latest(self, moment: Ns) -> Quote | None:
+        """The last quote by then, sane or not."""
+        row = self.quotes.ts.searchsorted(moment, "right") - 1
+        return Quote(*(int(column[row]) for column in self.quotes)) if row >= 0 else None
+
+    def quote(self, moment: Ns) -> Quote | None:
+        """The quote that may price and fill then."""
+        return None if self.standing.known(moment) is None else self.latest(moment)
+
+    def fault(self, moment: Ns) -> Refusal:
+        """Why no quote may price or fill then."""
+        if not (quote := self.latest(moment)):
+            if len(self.trades.ts) and self.trades.ts[0] <= moment and self.last.known(moment) is None:
+                return Refusal("stale_quote", f"{self.symbol} has no fresh price", "Check the tape for a hole.")
+            return Refusal("no_quote", f"{self.symbol} has no quote yet", "Check that the tape quotes it by then.")
+        for fault, found in _faults(quote.bid, quote.ask).items():
+            if found:
+                sides = "/".join("invalid" if side < 0 else premium(side) for side in (quote.bid, quote.ask))
+                return Refusal("bad_quote", f"{self.symbol}'s quote of {sides} is {fault}", "Wait for a sane quote.")
+        limit = int(self._patience(np.array([quote.ts]))[0])
+        reason = f"{self.symbol}'s quote is {span(moment - quote.ts)} old, and the limit is {span(limit)}"
+        return Refusal("stale_quote", reason, "Check the tape for a hole, or raise fills.stale_after.")
+
+    @cached_property
+    def standing(self) -> Curve:
+        """The row number of the sane quote."""
+
+        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
+            if not len((quotes := self.quotes).ts):
+                return NO_TIMES, np.empty(0)
+            times, rows = self._fresh(quotes.ts, after, through)
+            faulty = np.logical_or.reduce([*_faults(quotes.bid[rows], quotes.ask[rows]).values()])
+            return times, np.where((rows < 0) | faulty, np.nan, rows)
+
+        return Curve(self._horizon, grow)
+
+    @cached_property
+    def bid(self) -> Curve:
+        """Zero where a sane quote has no bid."""
+        return derive(self._horizon, lambda _, rows: pick(self.quotes.bid, rows), self.standing)
+
+    @cached_property
+    def ask(self) -> Curve:
+        return derive(self._horizon, lambda _, rows: _present(pick(self.quotes.ask, rows)), self.standing)
+
+    @cached_property
+    def last(self) -> Curve:
+        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
+            times, rows = self._fresh(self.trades.ts, after, through)
+            return times, _present(np.where(rows < 0, ABSENT, self.trades.last[rows]))
+
+        return Curve(self._horizon, grow)
+
+    @cached_property
+    def spot(self) -> Curve:
+        """The mid of the sane quote; until the symbol has been quoted, the last price."""
+        return self._quoted_or_last(lambda bid, ask: np.rint((_present(bid) + ask) / 2), 0)
+
+    def share_side(self, side: str, spread: Usd) -> Curve:
+        """A share's bid or ask, made up around the last price where the tape has no quotes."""
+        if side == "bid":
+            return self._quoted_or_last(lambda bid, _: bid, -(spread // 2))
+        return self._quoted_or_last(lambda _, ask: ask, spread // 2)
+
+    def _quoted_or_last(self, from_quote: Callable[[Floats, Floats], Floats], shift: Usd) -> Curve:
+        def formula(times: Ints, bid: Floats, ask: Floats, last: Floats) -> Floats:
+            quoted = times >= self.quotes.ts[0] if len(self.quotes.ts) else False
+            return np.where(quoted, from_quote(bid, ask), last + shift)
+
+        return derive(self._horizon, formula, self.bid, self.ask, self.last)
+
+    def _fresh(self, stamps: Ints, after: Ns, through: Ns) -> tuple[Ints, Ints]:
+        """When a row arrives or goes stale in this span, and the fresh row then, or -1."""
+        start, end = int(stamps.searchsorted(after, "right")), len(stamps)
+        if not end:
+            return NO_TIMES, NO_TIMES
+        recent = stamps[max(0, start - 1) :]
+        stale = recent + self._patience(recent) + 1
+        lapses = stale[(stale < np.append(recent[1:], through + 1)) & (stale > after)]
+        if not len(lapses):
+            return stamps[start:], np.arange(start, end)
+        times = merged([stamps[start:], lapses])
+        rows = stamps.searchsorted(times, "right") - 1
+        return times, np.where(stamps[rows] == times, rows, -1)
+
+
+def pick(column: Array, rows: Floats) -> Floats:
+    """A column's values at row numbers that may be unknown."""
+    known = rows == rows
+    if not known.any():
+        return np.full(len(rows), np.nan)
+    return np.where(known, column[np.where(known, rows, 0).astype(np.intp)], np.nan)
+
+
+def _present(prices: Array) -> Floats:
+    return np.where(prices > ABSENT, prices, np.nan)

@@ -1,0 +1,157 @@
+"""A position's life: what makes it close."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kestrel_runtime import events as e
+from kestrel_runtime import gate
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.events import Purpose
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.printer import show_clause, show_price, show_ttl
+from kestrel_runtime.lang.tickets import Price
+from kestrel_runtime.market import marks
+from kestrel_runtime.market.batch import Ints
+from kestrel_runtime.market.curve import Array, Floats
+from kestrel_runtime.plans import closing, expiry, prices, targets, triggers
+from kestrel_runtime.plans.terms import Scope
+from kestrel_runtime.risk import hours
+from kestrel_runtime.risk.stops import moved
+from kestrel_runtime.spec import RUNTIME, Author
+from kestrel_runtime.state.model import Position
+from kestrel_runtime.units import ONE, Micro, Ns, share_of
+
+
+def tend(desk: Desk, position: Position) -> None:
+    if not position.held or expiry.settle_when_due(desk, position):
+        return
+    trading = desk.trades(position.package)
+    _close_at_cutoff(desk, position, trading)
+    if not position.left_behind and not _is_going(desk, position):
+        if desk.agenda.reached(position.plan.deadline) and (Purpose.TTL, None) not in position.fired:
+            close(desk, position, Purpose.TTL, f"ttl {show_ttl(position.plan.definition.ttl)}")
+        elif trading:
+            _read_stops(desk, position)
+            _read_exits(desk, position)
+    if trading and position.closing:
+        closing.follow(desk, position, position.closing)
+    elif trading and not position.left_behind:
+        targets.rest(desk, position)
+
+
+def close(
+    desk: Desk,
+    position: Position,
+    purpose: Purpose,
+    reason: str,
+    by: Author | None = None,
+    frac: Micro | None = None,
+    price: Price | None = None,
+    clause: int | None = None,
+) -> None:
+    qty = share_of(position.bought, frac) if frac and frac < ONE else None
+    if qty != 0:
+        desk.emit(
+            e.CloseStarted(position.id, purpose, clause, qty, show_price(price) if price else None, reason),
+            position,
+            by,
+        )
+    for order in position.plan.entries:
+        if order.position.round is position.round and not position.left_behind:
+            gate.cancel(desk, order, f"`{reason}` is closing the position", by)
+
+
+def _is_going(desk: Desk, position: Position) -> bool:
+    """Whether all of it is being closed as firmly as any of its own exits could."""
+    going = position.closing
+    return bool(going and going.remaining is None and going.slack_from and going.passive_until <= desk.now)
+
+
+def _close_at_cutoff(desk: Desk, position: Position, trading: bool) -> None:
+    forced = position.closing and position.closing.is_forced
+    if forced or not desk.agenda.reached(hours.cutoff(position.package, desk.spec)):
+        return
+    if position.left_behind:
+        sale = marks.cost(desk.market, position.package.reverse)
+        if not (trading and desk.holds("bid", [sale], lambda _, net: ~np.isnan(net))):
+            return
+    close(desk, position, Purpose.CUTOFF, "the expiry cut-off", RUNTIME)
+
+
+def _read_exits(desk: Desk, position: Position) -> None:
+    _, exits, take_profits = position.plan.definition.exits
+    for index, exit in enumerate(exits):
+        if (Purpose.EXIT, index) not in position.fired and not _is_going(desk, position):
+            scope = Scope.of(desk.market, position.plan, position.round, position)
+            if triggers.holds(desk, ("exit", index), exit.trigger, scope):
+                close(desk, position, Purpose.EXIT, show_clause(exit), None, exit.frac, exit.price, index)
+    for index, target in enumerate(take_profits):
+        waiting = (Purpose.TP, index) not in position.fired and not _is_going(desk, position)
+        if target.price and waiting and _reaches(desk, position, index, target, target.price):
+            close(desk, position, Purpose.TP, show_clause(target), None, target.frac, target.price, index)
+
+
+def _reaches(desk: Desk, position: Position, index: int, target: c.TakeProfit, price: Price) -> bool:
+    sign, level = position.sign, targets.level(position, target)
+    watched = prices.quoted(price, desk.market, position.package, sign, sign < 0, position.basis)
+    if not watched.curves:
+        return bool(sign * watched.value() >= level)
+    return desk.holds(("tp", index, level), watched.curves, lambda _, *columns: sign * watched.value(*columns) >= level)
+
+
+def _read_stops(desk: Desk, position: Position) -> None:
+    if not (stops := position.plan.definition.exits[0]):
+        return
+    package, basis = position.package, position.basis
+    reading, fair = marks.stop_reading(desk.market, package), marks.mark(desk.market, package, "fair")
+    since = max(position.opened_at or 0, desk.market.session.open)
+    for index, stop in enumerate(stops):
+        if not _is_enabled(desk, position, index, stop):
+            continue
+        test, start = _stop_test(desk, position, stop, since), since if stop.trail or stop.held else None
+        if desk.holds(("stop", index, basis), [reading, fair] if stop.trail else [reading], test, start):
+            close(desk, position, Purpose.STOP, show_clause(stop), clause=index)
+            return
+    blind = "blind" in position.flags
+    if desk.holds(("blind", blind), [reading], lambda _, value: np.isnan(value) != blind):
+        if blind:
+            desk.emit(e.Unflagged(position.id, "blind"), position, RUNTIME)
+        else:
+            gate.flag(desk, position, "blind", f"STOP is blind: {package} has no fair value and no sane quote")
+
+
+def _is_enabled(desk: Desk, position: Position, index: int, stop: c.Stop) -> bool:
+    if stop.after_tp:
+        return position.took_profit
+    if stop.after_gain is None or index in position.enabled_stops:
+        return True
+    level, fair = moved(position.basis, stop.after_gain), marks.mark(desk.market, position.package, "fair")
+    if desk.holds(("gain", index, level), [fair], lambda _, value: value >= level):
+        desk.emit(e.StopEnabled(position.id, index), position)
+    return index in position.enabled_stops
+
+
+def _stop_test(desk: Desk, position: Position, stop: c.Stop, since: Ns) -> Callable[..., Array]:
+    """A test that carries its best value and its run of breaches from one stretch of moments to the next."""
+    basis, interval = position.basis, desk.market.interval(position.package.underlying)
+    best = float(basis if position.best is None else max(basis, position.best))
+    breached_since = np.nan
+
+    def breached(times: Ints, reading: Floats, fair: Floats | None = None) -> Array:
+        nonlocal best, breached_since
+        if fair is None:
+            past: Array = reading <= moved(basis, stop.percent)
+        else:
+            peaks = np.fmax.accumulate(np.append(best, fair))[1:]
+            best, past = peaks[-1], reading <= moved(peaks, -stop.percent)
+        if not stop.held:
+            return past
+        elapsed, was_past = times - since, np.append(not np.isnan(breached_since), past[:-1])
+        began = np.fmax.accumulate(np.append(breached_since, np.where(past & ~was_past, elapsed, np.nan)))[1:]
+        breached_since = began[-1] if past[-1] else np.nan
+        slack = np.minimum(stop.held.ns / 10, np.nan_to_num(interval.sample(times)) / 2)
+        long_enough: Array = elapsed - began >= stop.held.ns - slack
+        return past & long_enough
+
+    return breached

@@ -1,0 +1,98 @@
+"""What becomes of a position that is still held at a close. Nothing is guessed."""
+
+import numpy as np
+
+from kestrel_runtime import events as e
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.market import marks
+from kestrel_runtime.market.calendar import Session
+from kestrel_runtime.market.contracts import Option
+from kestrel_runtime.market.curve import Curve, Floats, merged
+from kestrel_runtime.risk.envelopes import committed
+from kestrel_runtime.spec import RUNTIME
+from kestrel_runtime.state.model import Position
+from kestrel_runtime.units import CENT, MINUTE, Ns, Usd
+
+
+def settle_when_due(desk: Desk, position: Position) -> bool:
+    contract, package = position.package.contract, position.package
+    if not contract or not desk.agenda.reached(contract.last_session.end) or position.orders:
+        return False
+    price, cash = _settlement(desk, contract), contract.product.cash_settled
+    if price is not None:
+        counted = [(each, ratio) for each, ratio in package.options if each.intrinsic(price) >= (1 if cash else CENT)]
+        how = "lapsed" if not counted else "settled" if cash else "exercised"
+        # A leg less than a cent in the money is not exercised, but that never takes a package outside its payoff.
+        net = _inside_payoff(position, sum(ratio * each.intrinsic(price) for each, ratio in counted))
+        desk.emit(e.Settled(position.id, how, price, net), position, RUNTIME)
+        return True
+    value, spot = closing_value(desk, position), _last_known(desk.market.ticker(package.underlying).spot, desk.now)
+    on_tape = desk.market.session == contract.last_session
+    if not cash and on_tape and value == 0 and spot and not any(each.intrinsic(spot) for each, _ in package.options):
+        desk.emit(e.Settled(position.id, "lapsed", None, _inside_payoff(position, 0)), position, RUNTIME)
+    else:
+        reason = f"the tape has no settlement value for {package.underlying} on {contract.expiry}"
+        desk.emit(e.Unsettled(position.id, value, committed(position), reason), position, RUNTIME)
+    return True
+
+
+def mark(desk: Desk, position: Position) -> None:
+    """Carry a position over the close, with what its trailing exits have seen."""
+    market, round, size = desk.market, position.round, position.held * position.package.multiplier
+    fair, value = marks.mark(market, position.package, "fair"), closing_value(desk, position)
+    since, last = position.opened_at or 0, _last_known(fair, desk.now)
+    best = _extreme(np.fmax, position.best, np.append(fair.between(since, desk.now)[1], fair.at(since)))
+    rows = market.signal(position.plan.signal).rows
+    spots = rows.spot[rows.ts >= (round.filled_at or 0)]
+    peak, trough = _extreme(np.fmax, round.peak, spots), _extreme(np.fmin, round.trough, spots)
+    desk.emit(
+        e.Marked(position.id, value, value if last is None else last * size, best, peak, trough), position, RUNTIME
+    )
+
+
+def closing_value(desk: Desk, position: Position) -> Usd:
+    """What it could be closed for at each leg's last sane quote; without one, its last such value or its worst."""
+    package, size = position.package, position.held * position.package.multiplier
+    net = 0
+    for leg in package.legs:
+        price = _last_known(marks.side(desk.market, leg.symbol, "bid" if leg.ratio > 0 else "ask"), desk.now)
+        if price is None:
+            return (package.payoff_range[0] or 0) * size if position.value is None else position.value
+        net += leg.ratio * price
+    return _inside_payoff(position, net) * size
+
+
+def _settlement(desk: Desk, contract: Option) -> Usd | None:
+    symbol, day = contract.product.underlying, contract.last_session
+    if contract.product.morning_settled:
+        return None
+    if (given := desk.pod.tape.settlement.get((symbol, day.day))) is not None or desk.market.session != day:
+        return given
+    return _closing_price(desk, symbol, day, contract.product.cash_settled)
+
+
+def _closing_price(desk: Desk, symbol: str, day: Session, is_index: bool) -> Usd | None:
+    """An index's official value comes out after the close. A share's is its last price in the final minute."""
+    after, through = (day.close, day.end) if is_index else (day.close - MINUTE - 1, day.close)
+    ticker = desk.market.ticker(symbol)
+    stamps = merged([ticker.quotes.ts, ticker.trades.ts])
+    return _last(ticker.spot.sample(stamps[(stamps > after) & (stamps <= through)]))
+
+
+def _inside_payoff(position: Position, net: Usd) -> Usd:
+    least, most = position.package.payoff_range
+    net = net if least is None else max(net, least)
+    return net if most is None else min(net, most)
+
+
+def _last_known(curve: Curve, moment: Ns) -> Usd | None:
+    return _last(curve.between(-1, moment)[1])
+
+
+def _last(values: Floats) -> Usd | None:
+    known = values[~np.isnan(values)]
+    return int(known[-1]) if len(known) else None
+
+
+def _extreme(pick: np.ufunc, earlier: Usd | None, values: Floats) -> Usd | None:
+    return _last(pick.accumulate(np.append(np.nan if earlier is None else earlier, values)))

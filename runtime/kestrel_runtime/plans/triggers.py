@@ -1,0 +1,167 @@
+"""Reading a trigger, in three truth values, over a stretch of the signal's instants at a time."""
+
+import operator
+from collections.abc import Callable, Hashable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kestrel_runtime.agenda import Watch
+from kestrel_runtime.desk import FACTS, Desk
+from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Ints
+from kestrel_runtime.market.curve import NO_TIMES, Array
+from kestrel_runtime.market.signal import Reader, Signal, previous, remembered, running
+from kestrel_runtime.plans.terms import Scope, series
+from kestrel_runtime.units import CENT, MINUTE, ONE, Ns
+
+# In this order AND is the least, OR is the greatest, and NOT is a reflection.
+FALSE, UNKNOWN, TRUE = 0, 1, 2
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+}
+PHASE = 30 * MINUTE
+
+
+def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope) -> bool:
+    """Whether now is one of the signal's instants, and the trigger is true at it."""
+    if _is_private(trigger):
+        desk.agenda.follow((FACTS, scope.book.name))
+        key = (key, scope.book.revision)
+    return desk.agenda.holds(key, lambda: _watch(trigger, scope, desk.now))
+
+
+def _is_private(trigger: t.Trigger) -> bool:
+    return any(t.meaning(term).source in (t.Source.POSITION, t.Source.BOOK) for term in t.terms(trigger))
+
+
+def _watch(trigger: t.Trigger, scope: Scope, since: Ns) -> Watch:
+    read = truth(trigger, scope)
+
+    def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
+        times = scope.signal.rows.ts
+        start = int(times.searchsorted(after, "right"))
+        end = min(start + stride, len(times))
+        through = int(times[end - 1]) if end < len(times) else scope.market.horizon.through
+        return through, times[start:end][read(start, end) == TRUE] if start < end else NO_TIMES
+
+    return Watch(scope.market.horizon, scan, since)
+
+
+def truth(trigger: t.Trigger, scope: Scope) -> Reader:
+    signal = scope.signal
+    match trigger:
+        case t.And(parts) | t.Or(parts):
+            readers = [truth(part, scope) for part in parts]
+            combine = np.minimum if isinstance(trigger, t.And) else np.maximum
+            return lambda start, end: reduce(combine, (read(start, end) for read in readers))
+        case t.Not(inner):
+            read = truth(inner, scope)
+            return lambda start, end: TRUE - read(start, end)
+        case t.Held(inner, window) | t.Within(inner, window):
+            over = _held if isinstance(trigger, t.Held) else _within
+            if _is_private(inner):
+                return remembered(over(signal, truth(inner, scope), window.ns))
+            return signal.shared((trigger, scope.root, scope.dte), lambda: over(signal, truth(inner, scope), window.ns))
+        case t.Compare():
+            return _comparison(trigger, scope)
+        case t.Flag(term):
+            flag = series(scope, term)
+            return lambda start, end: _compared(operator.gt, flag(start, end), 0)
+        case _:
+            test = _by_the_clock(trigger, signal.session)
+            return lambda start, end: test(signal.rows.ts[start:end]).astype(np.int8) * TRUE
+
+
+def sides(compare: t.Compare, scope: Scope) -> tuple[Reader, Reader]:
+    def read(operand: t.Operand) -> Reader:
+        if isinstance(operand, t.Amount):
+            return lambda start, end: np.full(end - start, float(operand.value))
+        if isinstance(operand, t.Series):
+            return _shifted(series(scope, operand.term), operand)
+        if not isinstance(compare.left, t.Series):
+            raise TypeError(compare)
+        return series(scope, compare.left.term, operand.rank)
+
+    return read(compare.left), read(compare.right)
+
+
+def _shifted(read: Reader, operand: t.Series) -> Reader:
+    if not (offset := operand.offset):
+        return read
+    if offset.unit == "%" and t.meaning(operand.term).measure == t.Measure.PRICE:
+        return lambda start, end: np.rint(read(start, end) * (1 + offset.value / (100 * ONE)))
+    step = offset.value * CENT // ONE if offset.unit == "c" else offset.value
+    return lambda start, end: read(start, end) + step
+
+
+def _compared(op: Callable[[Any, Any], Any], left: Array, right: Array | int) -> Array:
+    result: Array = op(left, right).view(np.int8) * TRUE + np.isnan(left - right).view(np.int8)
+    return result
+
+
+def _comparison(compare: t.Compare, scope: Scope) -> Reader:
+    left, right = sides(compare, scope)
+    if op := COMPARISONS.get(compare.op):
+        return lambda start, end: _compared(op, left(start, end), right(start, end))
+    now, before = (operator.gt, operator.le) if compare.op == "crosses above" else (operator.lt, operator.ge)
+
+    def crosses(start: int, end: int) -> Array:
+        level, earlier_level = right(start, end), previous(right)(start, end)
+        came_from = _compared(
+            before, previous(left)(start, end), np.where(np.isnan(earlier_level), level, earlier_level)
+        )
+        result: Array = np.minimum(_compared(now, left(start, end), level), came_from)
+        return result
+
+    return crosses
+
+
+def _latest(inner: Reader, test: Callable[[Array], Array]) -> Reader:
+    """The index of the last instant whose truth passed the test; -1 before there is one."""
+    return running(np.maximum, lambda start, end: np.where(test(inner(start, end)), np.arange(start, end), -1), -1)
+
+
+def _held(signal: Signal, inner: Reader, window: Ns) -> Reader:
+    last_false, last_doubt = _latest(inner, lambda each: each == FALSE), _latest(inner, lambda each: each != TRUE)
+
+    def compute(start: int, end: int) -> Array:
+        edge = signal.edge(window, start, end)
+        held, broken = last_doubt(start, end) < edge, last_false(start, end) >= np.maximum(edge, 0)
+        return np.where(held, TRUE, np.where(broken, FALSE, UNKNOWN)).astype(np.int8)
+
+    return compute
+
+
+def _within(signal: Signal, inner: Reader, window: Ns) -> Reader:
+    last_true, last_unknown = _latest(inner, lambda each: each == TRUE), _latest(inner, lambda each: each == UNKNOWN)
+
+    def compute(start: int, end: int) -> Array:
+        first = signal.first_inside(window, start, end)
+        unseen = (signal.edge(window, start, end) < 0) | signal.too_short(window, start, end)
+        seen, doubt = last_true(start, end) >= first, (last_unknown(start, end) >= first) | unseen
+        return np.where(seen, TRUE, np.where(doubt, UNKNOWN, FALSE)).astype(np.int8)
+
+    return compute
+
+
+def _by_the_clock(
+    trigger: t.TimeIs | t.DayIs | t.BeforeClose | t.Phase, today: calendar.Session
+) -> Callable[[Ints], Array]:
+    match trigger:
+        case t.TimeIs(op, minute):
+            moment = calendar.at(today.day, minute)
+            return lambda times: COMPARISONS[op](times, moment)
+        case t.DayIs(days):
+            return lambda times: np.full(len(times), t.WEEKDAYS[today.day.weekday()] in days)
+        case t.BeforeClose(minutes):
+            return lambda times: times >= today.close - minutes * MINUTE
+        case t.Phase(name):
+            edges = np.array([today.open + PHASE, today.close - PHASE])
+            return lambda times: edges.searchsorted(times, "right") == t.PHASES.index(name)

@@ -1,0 +1,64 @@
+"""Why a Plan ended without a fill."""
+
+import numpy as np
+
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.lang.printer import show_operand, show_regime, show_trigger
+from kestrel_runtime.market.curve import Floats
+from kestrel_runtime.plans import triggers
+from kestrel_runtime.plans.terms import Scope
+from kestrel_runtime.state.model import Plan
+from kestrel_runtime.units import CENT, decimal, premium
+
+MAX_DETAILS = 3
+
+
+def no_fill(desk: Desk, plan: Plan) -> str:
+    if plan.last_entry:
+        order = desk.pod.orders[plan.last_entry]
+        entry = f"its entry for {order.package} at {premium(abs(order.terms.limit))}"
+        return f"{entry} never filled: {order.cancelled_for or f'the order {order.status} at the close'}"
+    if plan.refusals:
+        refusal = next(reversed(plan.refusals.values()))
+        return f"{'its entry was refused' if plan.rounds else 'it could not enter'}: {refusal.reason}"
+    ending = plan.disarmed or "the tape ended"
+    return ending if plan.leaders or plan.succeeds else f"{_never_fired(desk, plan)}, and {ending}"
+
+
+def _never_fired(desk: Desk, plan: Plan) -> str:
+    trigger, scope = plan.definition.trigger, Scope.of(desk.market, plan)
+    regime = desk.guidance.of(plan.book.name).regime
+    if any(regime.get(axis) != value for axis, value in plan.definition.regime):
+        found = show_regime(tuple(regime.items())) if regime else "not set"
+        return f"it needs the regime {show_regime(plan.definition.regime)}, which is {found}"
+    if plan.book.paused or desk.pod.paused:
+        return "its Book is paused"
+    start, end = (int(each) for each in scope.signal.rows.ts.searchsorted([plan.armed_at, desk.now]))
+    if start >= end:
+        return f"the tape has no instant of {plan.signal} in regular hours while it was armed"
+    if (triggers.truth(trigger, scope)(start, end) == triggers.TRUE).any():
+        return f"`{show_trigger(trigger)}` was true only while a CANCEL-IF, a pause or its regime held it back"
+    details = dict.fromkeys(detail for leaf in t.leaves(trigger) for detail in _details(leaf, scope, start, end))
+    noted = f" ({'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
+    return f"`{show_trigger(trigger)}` was never true{noted}"
+
+
+def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:
+    if isinstance(leaf, t.Flag) and (triggers.truth(leaf, scope)(start, end) == triggers.UNKNOWN).all():
+        return [f"{show_trigger(leaf)} was never known"]
+    if not isinstance(leaf, t.Compare):
+        return []
+    sides = list(zip((leaf.left, leaf.right), triggers.sides(leaf, scope), strict=True))
+    measure = next(t.meaning(side.term).measure for side, _ in sides if isinstance(side, t.Series))
+    return [
+        _ran(show_operand(side), read(start, end), measure) for side, read in sides if not isinstance(side, t.Amount)
+    ]
+
+
+def _ran(name: str, values: Floats, measure: t.Measure) -> str:
+    if np.isnan(values).all():
+        return f"{name} was never known"
+    unit, places = {t.Measure.PERCENT: "%", t.Measure.RISK: "R"}.get(measure, ""), 2 * (measure != t.Measure.COUNT)
+    low, high = (decimal(round(pick(values) / CENT) * CENT, places) + unit for pick in (np.nanmin, np.nanmax))
+    return f"{name} was {low}" if low == high else f"{name} ran from {low} to {high}"

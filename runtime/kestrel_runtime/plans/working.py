@@ -1,0 +1,68 @@
+"""An entry order while it works: pulled, resized, pegged and escalated."""
+
+from kestrel_runtime import gate
+from kestrel_runtime.desk import LIMITS, Desk
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.printer import show_clause
+from kestrel_runtime.market import calendar
+from kestrel_runtime.plans import tickets, triggers
+from kestrel_runtime.plans.prices import entry_limit
+from kestrel_runtime.plans.terms import Scope
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.risk import entries, hours
+from kestrel_runtime.spec import RUNTIME
+from kestrel_runtime.state import lifecycle
+from kestrel_runtime.state.model import Order, Plan, Round, Terms
+
+
+def tend(desk: Desk, order: Order) -> None:
+    if not lifecycle.allows(order.status, lifecycle.CANCEL):
+        return
+    plan = order.position.plan
+    if refusal := _no_longer_allowed(desk, order):
+        gate.cancel(desk, order, refusal.reason, RUNTIME)
+    elif clause := pulled(desk, plan, order.position.round):
+        gate.cancel(desk, order, f"`{show_clause(clause)}` pulled it", plan.author)
+    elif min([order.terms.qty, *plan.sizes.values()]) <= order.filled:
+        gate.cancel(desk, order, "SIZE leaves nothing more to buy")
+    elif lifecycle.allows(order.status, lifecycle.AMEND):
+        _reprice(desk, order)
+
+
+def pulled(desk: Desk, plan: Plan, round: Round | None) -> c.CancelIf | None:
+    """The CANCEL-IF that is true now. While one is, no entry works and none is sent."""
+    for index, clause in enumerate(plan.definition.every(c.CancelIf)):
+        key = ("cancel-if", round.number if round else None, index)
+        if triggers.holds(desk, key, clause.trigger, Scope.of(desk.market, plan, round)):
+            return clause
+    return None
+
+
+def _no_longer_allowed(desk: Desk, order: Order) -> Refusal | None:
+    plan, today = order.position.plan, desk.market.session
+    request = gate.entry(desk, plan, order.clause or 0, order.package, Terms(order.unfilled, order.terms.limit), order)
+    # Come back whenever the answer may change: at new limits, and as each of the clock's limits arrives.
+    desk.agenda.follow((LIMITS, plan.book.name))
+    desk.agenda.reached(request.limits.hours and calendar.at(today.day, request.limits.hours[1]))
+    desk.agenda.reached(hours.cutoff(order.package, desk.spec))
+    return entries.no_longer_allowed(request)
+
+
+def _reprice(desk: Desk, order: Order) -> None:
+    plan, package, limit = order.position.plan, order.package, order.terms.limit
+    ticket = plan.definition.entries[order.clause or 0].ticket
+    if (most := min([order.terms.qty, *plan.sizes.values()])) < order.terms.qty:
+        gate.amend_entry(desk, order, most, limit, order.stage)
+        return
+    stage = sum(desk.agenda.reached(order.sent_at + step.after.ns) for step in ticket.escalations)
+    if not ticket.peg and stage == order.stage:
+        return
+    basis = tickets.basis(plan, order.position.round, package)
+    wanted = desk.follow_changes(
+        ("peg", order.id, stage, basis), entry_limit(ticket, stage, desk.market, package, basis)
+    )
+    if wanted is None or (wanted == limit and stage == order.stage):
+        return
+    affordable = tickets.quantity(ticket, plan, package, wanted)
+    if not isinstance(affordable, Refusal) and affordable > order.filled:
+        gate.amend_entry(desk, order, min(affordable, order.terms.qty), wanted, stage)

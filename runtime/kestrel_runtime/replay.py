@@ -1,0 +1,57 @@
+"""Driving a core with no actors: for the audit, and for anything else that already has its inputs."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from attrs import frozen
+
+from kestrel_runtime import events as e
+from kestrel_runtime.core import Core, Need, Reply
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.spec import Author
+from kestrel_runtime.units import Ns
+
+
+@frozen
+class Act:
+    """A turn that no wake asked for."""
+
+    ts: Ns
+    author: Author
+    book: str | None
+    text: str
+
+
+def drive(
+    core: Core, batches: Iterable[Batch], reply: Callable[[str, e.Woke], Reply | None], acts: Iterable[Act] = ()
+) -> Iterator[e.Record]:
+    """Run to the end of the tape, or to the first wake that `reply` has no answer for."""
+    tape, waiting = iter(batches), deque(acts)
+    while True:
+        need, answered = core.advance(waiting[0].ts if waiting else None), False
+        for record in core.take():
+            if isinstance(record.event, e.Woke) and (answer := reply(record.book or "", record.event)):
+                core.answer(answer)
+                answered = True
+            yield record
+        if need == Need.TAPE:
+            core.feed(next(tape, None))
+        elif need == Need.PAUSED:
+            act = waiting.popleft()
+            core.act(act.ts, act.author, act.book, act.text)
+        elif need == Need.ENDED or (need == Need.REPLY and not answered):
+            return
+
+
+def replay(header: e.RunStarted, inputs: Iterable[e.Record], batches: Iterable[Batch]) -> Iterator[e.Record]:
+    """Feed a run's recorded inputs to a fresh core. No model is called."""
+    replies, acts = {}, []
+    for record in inputs:
+        match record.event:
+            case e.TurnLanded(None, text):
+                acts.append(Act(record.ts, record.authored_by, record.book, text))
+            case e.TurnLanded(int(wake), text):
+                replies[wake] = Reply(wake, record.authored_by, text)
+            case e.TurnFailed(wake, reason):
+                replies[wake] = Reply(wake, record.authored_by, None, reason)
+    return drive(Core(header.pod, header.tape), batches, lambda _, woke: replies.get(woke.wake), acts)

@@ -1,0 +1,129 @@
+"""Admission of a Plan: everything that can be known to be wrong before it fires."""
+
+from collections.abc import Callable, Collection, Iterator
+
+from attrs import frozen
+
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.statements import PlanDef, Statement
+from kestrel_runtime.lang.triggers import Term
+from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, product
+from kestrel_runtime.refusal import Refusal, suggest
+from kestrel_runtime.risk import entries
+from kestrel_runtime.risk.mandates import limits
+from kestrel_runtime.risk.rules import ask
+from kestrel_runtime.risk.written import faults, read_by, unknown_plan
+from kestrel_runtime.spec import Manifest
+from kestrel_runtime.state.model import Book
+
+MAX_LIVE_PLANS = 200
+
+
+@frozen
+class Arming:
+    plan: PlanDef
+    book: Book
+    names: Collection[str]
+    """The Plans that it may speak of."""
+
+    @property
+    def home(self) -> str:
+        return next(iter(limits(self.book).coverage or self.book.coverage))
+
+    @property
+    def signal(self) -> str:
+        return self.plan.using.signal or self.home
+
+    @property
+    def root(self) -> str:
+        return self.plan.using.exec or USUAL_ROOTS.get(self.home, self.home)
+
+    @property
+    def tape(self) -> Manifest:
+        return self.book.pod.tape
+
+
+Faults = Iterator[tuple[c.Line, Refusal | None]]
+"""Each line that a rule has looked at, and what it found."""
+
+
+def vet(arming: Arming) -> tuple[c.Line, Refusal] | None:
+    """The first fault, and the line that it is on."""
+    for rule in RULES:
+        found = ask(_first(rule), arming)
+        if found:
+            return (arming.plan, found) if isinstance(found, Refusal) else found
+    return None
+
+
+def _first(rule: Callable[[Arming], Faults]) -> Callable[[Arming], tuple[c.Line, Refusal] | None]:
+    def find(arming: Arming) -> tuple[c.Line, Refusal] | None:
+        return next(((line, refusal) for line, refusal in rule(arming) if refusal), None)
+
+    find.__name__ = rule.__name__
+    return find
+
+
+def unknown_symbol(symbol: str, known: Collection[str]) -> Refusal | None:
+    return (
+        None if symbol in known else Refusal("unknown_symbol", f"{symbol} is not on the tape", suggest(symbol, known))
+    )
+
+
+def unreadable(term: Term, signal: str, tape: Manifest, names: Collection[str]) -> Refusal | None:
+    symbol = term.symbol or signal
+    if term.plan:
+        return unknown_plan(term.plan, names)
+    if term.name == "VWAP" and symbol in tape.underlyings and symbol not in tape.with_volume:
+        reason = f"VWAP needs volume, and the tape has none for {symbol}"
+        return Refusal("no_volume", reason, "Use ema(20, 5m), or add a tape with volume.")
+    return unknown_symbol(symbol, tape.underlyings)
+
+
+def names_exist(arming: Arming) -> Faults:
+    plan, tape = arming.plan, arming.tape
+    line: Statement | c.Using = plan.one(c.Using) or plan
+    yield line, unknown_symbol(arming.signal, tape.underlyings)
+    if product(arming.root).underlying not in tape.underlyings:
+        yield line, unknown_symbol(product(arming.root).underlying, (*tape.underlyings, *tape.roots))
+    for clause, term in read_by(plan):
+        yield clause, unreadable(term, arming.signal, tape, arming.names)
+
+
+def as_written(arming: Arming) -> Faults:
+    return faults(arming.plan, arming.names)
+
+
+def covered(arming: Arming) -> Faults:
+    line = arming.plan.one(c.Using) or arming.plan
+    yield line, entries.outside_coverage(product(arming.root).underlying, limits(arming.book))
+
+
+def tradable(arming: Arming) -> Faults:
+    root, symbol = arming.root, product(arming.root).underlying
+    for entry in arming.plan.entries:
+        if entry.ticket.is_shares and symbol in INDEXES:
+            yield entry, Refusal("not_tradable", f"{symbol} is an index, and has no shares", "Trade its options.")
+        if not entry.ticket.is_shares and root not in arming.tape.roots:
+            others = [each for each in arming.tape.roots if product(each).underlying == symbol]
+            hint = f"Write USING exec {others[0]}." if others else "Add a tape with option quotes, or trade shares."
+            yield entry, Refusal("no_options", f"the tape quotes no {root} options", hint)
+
+
+def allowed(arming: Arming) -> Faults:
+    for entry in arming.plan.entries:
+        ticket = entry.ticket
+        kind = "shares" if ticket.is_shares else "spreads" if min(ticket.ratios) < 0 else "long"
+        yield (
+            entry,
+            entries.outside_mandate(kind, None if ticket.is_shares else arming.plan.using.dte, limits(arming.book)),
+        )
+
+
+def not_too_many(arming: Arming) -> Faults:
+    if len(arming.book.plans) >= MAX_LIVE_PLANS:
+        reason = f"{arming.book.name} already has {MAX_LIVE_PLANS} live Plans"
+        yield arming.plan, Refusal("too_many_plans", reason, "Disarm some, or spread them over more Books.")
+
+
+RULES: list[Callable[[Arming], Faults]] = [as_written, names_exist, covered, tradable, allowed, not_too_many]

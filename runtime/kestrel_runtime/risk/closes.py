@@ -1,0 +1,77 @@
+"""Admission of an order that closes. No budget, halt or pause stands in its way: only the floor, and what is held."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from kestrel_runtime.market import marks
+from kestrel_runtime.market.curve import Formula
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.risk.rules import first_refusal
+from kestrel_runtime.state.model import Closing, Order, Position
+from kestrel_runtime.units import ONE, Ns, Usd, premium
+
+
+@frozen
+class Exit:
+    position: Position
+    package: Package
+    qty: int
+    limit: Usd
+    closing: Closing | None
+    """None for a resting TP."""
+    market: Market
+    now: Ns
+    replacing: Order | None = None
+
+
+def floor(position: Position, package: Package, closing: Closing | None, market: Market, now: Ns) -> Formula:
+    """The most that a close may pay. Selling at no less than 2 is paying at most -2."""
+    # Even a forced close stays inside the payoff: beyond it, the loss would pass the worst case that was admitted.
+    most = -(position.package.payoff_range[0] or 0)
+    sells_one_option = len(package.legs) == 1 and package.contract and package.legs[0].ratio < 0
+    if not sells_one_option or (closing and closing.is_forced):
+        return Formula([], lambda: most)
+    slack = position.plan.book.pod.spec.floor_slack
+    may_slip = closing is not None and closing.slack_from is not None and now >= closing.slack_from
+
+    def ceiling(intrinsic: Any, cost: Any) -> Any:
+        if may_slip:
+            eased = intrinsic - np.maximum(slack.least * package.widest, intrinsic * slack.percent // (100 * ONE))
+            intrinsic = np.where(cost <= -eased, eased, intrinsic)
+        return np.fmin(most, -intrinsic)
+
+    return Formula([marks.mark(market, package.reverse, "intrinsic"), marks.cost(market, package)], ceiling)
+
+
+def admit(exit: Exit) -> Refusal | None:
+    return first_refusal(RULES, exit)
+
+
+def only_what_is_held(exit: Exit) -> Refusal | None:
+    free = exit.position.closable + (exit.replacing.unfilled if exit.replacing else 0)
+    if not 0 < exit.qty <= free:
+        return Refusal("not_held", f"this closes {exit.qty}, and {free} can be closed", "Close no more than is held.")
+    return None
+
+
+def leaves_nothing_short(exit: Exit) -> Refusal | None:
+    whole, legs = set(exit.position.package.reverse.legs), set(exit.package.legs)
+    if not legs <= whole or any(leg.ratio > 0 for leg in whole - legs):
+        return Refusal("naked", f"this does not close the shorts of {exit.position.package}", "Close it as a whole.")
+    return None
+
+
+def above_the_floor(exit: Exit) -> Refusal | None:
+    most = floor(exit.position, exit.package, exit.closing, exit.market, exit.now).at(exit.now)
+    if most is None or exit.limit > most:
+        reason = f"a close at {premium(abs(exit.limit))} is beyond the floor of {premium(abs(most or 0))}"
+        return Refusal("below_floor", reason, "Close at intrinsic or better.")
+    return None
+
+
+RULES: list[Callable[[Exit], Refusal | None]] = [only_what_is_held, leaves_nothing_short, above_the_floor]

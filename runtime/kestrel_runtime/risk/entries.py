@@ -1,0 +1,234 @@
+"""Admission of an order that opens risk, or of a change to one."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from kestrel_runtime.lang.printer import show_clause, show_clock
+from kestrel_runtime.market import calendar, marks
+from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.risk import envelopes, hours
+from kestrel_runtime.risk.day_loss import least_result
+from kestrel_runtime.risk.mandates import limits
+from kestrel_runtime.risk.rules import ask, first_refusal
+from kestrel_runtime.risk.stops import moved
+from kestrel_runtime.risk.written import naked
+from kestrel_runtime.spec import Limits
+from kestrel_runtime.state.model import Book, Order, Plan
+from kestrel_runtime.units import Ns, Usd, dollars, premium
+
+MAX_UNITS = 1_000_000
+
+
+@frozen
+class Entry:
+    plan: Plan
+    package: Package
+    sign: int
+    """1 where the ticket pays, and -1 where it says credit."""
+    qty: int
+    limit: Usd
+    market: Market
+    now: Ns
+    limits: Limits
+    replacing: Order | None = None
+
+    @property
+    def book(self) -> Book:
+        return self.plan.book
+
+
+@frozen
+class Room:
+    """How many units one limit leaves room for, and the refusal if that is none."""
+
+    qty: int
+    refusal: Refusal
+
+
+def admit(entry: Entry) -> Refusal | Room:
+    """Refuse, or give the tightest room. The caller sends no more than that."""
+    if refusal := first_refusal((*STANDING, *AT_ENTRY), entry):
+        return refusal
+    rooms = []
+    for clamp in CLAMPS:
+        room = ask(clamp, entry)
+        if isinstance(room, Refusal):
+            return room
+        rooms.append(room)
+    tightest = min(rooms, key=lambda room: room.qty)
+    return tightest if tightest.qty > 0 else tightest.refusal
+
+
+def instrument(package: Package) -> str:
+    if not package.options:
+        return "shares"
+    return "spreads" if any(leg.ratio < 0 for leg in package.legs) else "long"
+
+
+def still_armed(entry: Entry) -> Refusal | None:
+    if entry.plan.disarmed:
+        return Refusal("disarmed", f"{entry.plan.name} may enter no more: {entry.plan.disarmed}", "Arm it again.")
+    return None
+
+
+def not_paused(entry: Entry) -> Refusal | None:
+    if entry.book.paused or entry.book.pod.paused:
+        return Refusal("paused", f"{entry.book.name} is paused", "Only the owner can RESUME it.")
+    return None
+
+
+def not_halted(entry: Entry) -> Refusal | None:
+    if entry.book.halted or entry.book.pod.halted:
+        name = entry.book.name if entry.book.halted else "the Pod"
+        return Refusal("halted", f"{name} has reached its loss limit for the day", "Entries resume at the next open.")
+    return None
+
+
+def in_hours(entry: Entry) -> Refusal | None:
+    today = entry.market.session
+    if not today.open <= entry.now < today.close:
+        return Refusal("market_closed", "the market is closed", "Entries go out in regular hours only.")
+    if allowed := entry.limits.hours:
+        start, end = (calendar.at(today.day, minute) for minute in allowed)
+        if not start <= entry.now < end:
+            reason = f"{calendar.clock(entry.now)} is outside the Mandate's hours, {'-'.join(map(show_clock, allowed))}"
+            return Refusal("outside_hours", reason, f"Add `AND time >= {show_clock(allowed[0])}`, or an earlier ttl.")
+    return None
+
+
+def covered(entry: Entry) -> Refusal | None:
+    return outside_coverage(entry.package.underlying, entry.limits)
+
+
+def outside_coverage(symbol: str, bounds: Limits) -> Refusal | None:
+    if symbol not in (bounds.coverage or ()):
+        reason = f"{symbol} is outside the Book's Coverage ({', '.join(bounds.coverage or ()) or 'nothing'})"
+        return Refusal("not_covered", reason, "Trade a covered symbol, or have the owner add this one.")
+    return None
+
+
+def allowed(entry: Entry) -> Refusal | None:
+    contract = entry.package.contract
+    days = (contract.expiry - entry.market.session.day).days if contract else None
+    return outside_mandate(instrument(entry.package), days, entry.limits)
+
+
+def outside_mandate(kind: str, days: int | None, bounds: Limits) -> Refusal | None:
+    if bounds.allow is not None and kind not in bounds.allow:
+        reason = f"the Mandate allows {', '.join(bounds.allow) or 'nothing'}, and this is {kind}"
+        return Refusal("not_allowed", reason, "Trade what it allows.")
+    if days is not None and bounds.max_dte is not None and days > bounds.max_dte:
+        reason = f"this expires in {days} days, and the Mandate's max-dte is {bounds.max_dte}"
+        return Refusal("max_dte", reason, "Choose a nearer expiry with USING.")
+    return None
+
+
+def before_cutoff(entry: Entry) -> Refusal | None:
+    if (last := hours.cutoff(entry.package, entry.book.pod.spec)) is not None and entry.now >= last:
+        reason = f"{entry.package} is past its expiry cut-off of {calendar.clock(last)}"
+        return Refusal("past_cutoff", reason, "Enter earlier, or trade a later expiry with USING 1dte.")
+    return None
+
+
+def inside_envelope(entry: Entry) -> Refusal | None:
+    if (free := envelopes.book_free(entry.book)) < 0:
+        reason = f"{entry.book.name} holds {dollars(-free)} more than its envelope"
+        return Refusal("over_envelope", reason, "Wait for positions to close.")
+    return None
+
+
+def never_naked(entry: Entry) -> Refusal | None:
+    return naked(
+        [(contract.right if (contract := option(leg.symbol)) else None, leg.ratio) for leg in entry.package.legs]
+    )
+
+
+def inside_payoff(entry: Entry) -> Refusal | None:
+    least, most = entry.package.payoff_range
+    price, word = entry.sign * entry.limit, "credit" if entry.sign < 0 else "debit"
+    if price <= 0:
+        hint = "Check whether it is a debit or a credit." if len(entry.package.legs) > 1 else "Name a higher price."
+        return Refusal("bad_price", f"the {word} for {entry.package} comes to {premium(price)}", hint)
+    if (least is not None and entry.limit <= least) or (most is not None and entry.limit > most):
+        span = " to ".join("no limit" if end is None else premium(end) for end in (least, most))
+        reason = f"a {word} of {premium(price)} is outside what {entry.package} can be worth, {span}"
+        return Refusal("outside_payoff", reason, "Price it from fair or the book.")
+    return None
+
+
+def sane_quotes(entry: Entry) -> Refusal | None:
+    return unquoted(entry.market, entry.package, entry.now)
+
+
+def unquoted(market: Market, package: Package, now: Ns) -> Refusal | None:
+    for leg in package.legs:
+        name = "ask" if leg.ratio > 0 else "bid"
+        if not marks.side(market, leg.symbol, name).at(now) > 0:
+            ticker = market.ticker(leg.symbol)
+            one_sided = Refusal(f"no_{name}", f"{leg.symbol} has no {name}", "Choose a strike nearer the money.")
+            return one_sided if ticker.quote(now) else ticker.fault(now)
+    return None
+
+
+def short_of_its_stop(entry: Entry) -> Refusal | None:
+    for stop in entry.plan.definition.exits[0]:
+        if not stop.after_tp and stop.after_gain is None:
+            paid = min(entry.limit, marks.cost(entry.market, entry.package).at(entry.now))
+            value = marks.stop_reading(entry.market, entry.package).at(entry.now)
+            if value <= moved(paid, -stop.percent if stop.trail else stop.percent):
+                prices = f"it is worth {premium(entry.sign * int(value))} against {premium(entry.sign * int(paid))}"
+                reason = f"{entry.package} would at once be past `{show_clause(stop)}`: {prices}"
+                return Refusal("past_stop", reason, "Widen the stop, or price the entry nearer to fair.")
+    return None
+
+
+def inside_day_loss(entry: Entry) -> Refusal | None:
+    for name, envelope in ((entry.book.name, entry.book), ("the Pod", entry.book.pod)):
+        if (limit := limits(envelope).day_loss) is None:
+            continue
+        result = least_result(envelope, entry.market, entry.now)
+        if result is None or result <= -limit:
+            reason = f"what {name} holds cannot be valued well enough to show its day's loss is under {dollars(limit)}"
+            return Refusal("day_result_unknown", reason, "Wait for sane quotes on what is held.")
+    return None
+
+
+def plan_budget(entry: Entry) -> Room:
+    each = envelopes.worst_case(entry.package, entry.limit, entry.book.pod.spec.fills.fee)
+    released = envelopes.reserved(entry.replacing) if entry.replacing else 0
+    free = entry.plan.budget - envelopes.plan_used(entry.plan) + released
+    reason = f"each one risks {dollars(each)}, and {dollars(free)} of the Plan's {dollars(entry.plan.budget)} is free"
+    hint = "Raise the Plan's budget, or trade something cheaper."
+    return Room(min(free // each, MAX_UNITS), Refusal("over_budget", reason, hint))
+
+
+def max_qty(entry: Entry) -> Room:
+    most, taken = entry.limits.max_qty, 0
+    if most is not None:
+        for plan in entry.book.plans.values():
+            taken += sum(each.held * each.package.widest for each in plan.positions.values())
+            taken += sum(each.unfilled * each.package.widest for each in plan.entries if each is not entry.replacing)
+    reason = f"the Book has {taken} held or working, and the Mandate's max-qty is {most}"
+    room = MAX_UNITS if most is None else (most - taken) // entry.package.widest
+    return Room(room, Refusal("max_qty", reason, "Close something first."))
+
+
+Rule = Callable[[Entry], Refusal | None]
+
+STANDING: list[Rule] = [still_armed, not_paused, not_halted, in_hours, covered, allowed, before_cutoff, inside_envelope]
+"""These hold for as long as an entry works. It is cancelled when one stops holding."""
+AT_ENTRY: list[Rule] = [never_naked, inside_payoff, sane_quotes, short_of_its_stop, inside_day_loss]
+CLAMPS: list[Callable[[Entry], Room]] = [plan_budget, max_qty]
+
+
+def no_longer_allowed(entry: Entry) -> Refusal | None:
+    if refusal := first_refusal(STANDING, entry):
+        return refusal
+    room = ask(max_qty, entry)
+    if isinstance(room, Refusal):
+        return room
+    return room.refusal if room.qty < entry.qty else None

@@ -1,0 +1,117 @@
+"""How each event changes the Pod. Nothing here decides anything, so a Bus alone rebuilds its Books."""
+
+from collections.abc import Iterable
+
+from kestrel_runtime import events as e
+from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.state.model import Book, Envelope, Plan, Pod, Round
+from kestrel_runtime.state.trading import TRADING, apply_trading
+
+
+def start(header: e.RunStarted) -> Pod:
+    spec = header.pod
+    coverage = tuple(dict.fromkeys(symbol for book in spec.books for symbol in book.coverage))
+    pod = Pod(spec, header.tape, budget=spec.budget, coverage=coverage)
+    pod.limits[Tier.OWNER] = Limits(day_loss=spec.day_loss)
+    for number, book in enumerate(spec.books, 1):
+        limits = {Tier.OWNER: Limits(day_loss=book.day_loss)}
+        pod.books[book.name] = Book(number, pod, book, budget=book.budget, coverage=book.coverage, limits=limits)
+    return pod
+
+
+def rebuild(records: Iterable[e.Record]) -> Pod:
+    rest = iter(records)
+    header = next(rest).event
+    if not isinstance(header, e.RunStarted):
+        raise ValueError("a Bus starts with run_started")
+    pod = start(header)
+    for record in rest:
+        apply(pod, record)
+    return pod
+
+
+def apply(pod: Pod, record: e.Record) -> None:
+    event = record.event
+    if isinstance(event, TRADING):
+        apply_trading(pod, record)
+    elif isinstance(event, e.PlanArmed):
+        _arm(pod, record, event)
+    elif isinstance(event, e.DayOpened):
+        _open_day(pod)
+    elif isinstance(event, e.Refused) and event.order:
+        pod.orders[event.order].refusal = event.code
+    elif arming := getattr(event, "arming", None):
+        _apply_to_plan(pod.plans[arming], record)
+    else:
+        _apply_to_envelope(pod.books[record.book] if record.book else pod, record)
+
+
+def _arm(pod: Pod, record: e.Record, event: e.PlanArmed) -> None:
+    book = pod.books[record.book or ""]
+    definition, author = parse(event.text).plans[0], record.authored_by
+    plan = Plan(
+        event.arming, book, definition, author, event.budget, event.signal, event.root, record.ts, event.deadline
+    )
+    plan.leaders, plan.succeeds = event.leaders, event.succeeds
+    pod.plans[plan.id] = book.plans[plan.id] = book.latest[plan.name] = plan
+    book.revision += 1
+
+
+def _open_day(pod: Pod) -> None:
+    carried: dict[str, int] = {}
+    for position in pod.open_positions.values():
+        position.plan.tally.start_day(position.plan.tally.now.cash)
+        if not position.left_behind:
+            carried[position.plan.book.name] = carried.get(position.plan.book.name, 0) + position.fair
+    for book in pod.books.values():
+        book.halted = False
+        book.tally.start_day(-carried.get(book.name, 0))
+    pod.halted = False
+    pod.tally.start_day(-sum(carried.values()))
+
+
+def _apply_to_plan(plan: Plan, record: e.Record) -> None:
+    match record.event:
+        case e.PlanFired(_, number, clause):
+            if number > len(plan.rounds):
+                plan.rounds.append(Round(number, record.ts, record.ts))
+            plan.rounds[number - 1].clauses.add(clause)
+            plan.book.revision += 1
+        case e.PlanEnded():
+            plan.ended_at = record.ts
+            plan.book.realised += plan.realised
+            del plan.book.plans[plan.id]
+            plan.book.revision += 1
+        case e.PlanDisarmed(_, _, reason):
+            plan.disarmed = reason
+        case e.Refused(code, reason, hint):
+            plan.refusals.pop(code, None)  # so that the latest stands last
+            plan.refusals[code] = Refusal(code, reason, hint)
+        case e.PlanFunded(_, budget):
+            plan.budget, plan.succeeds = budget, None
+        case e.PlanStarted(_, deadline):
+            plan.leaders, plan.armed_at, plan.deadline = (), record.ts, deadline
+        case e.PlanSized(_, quantity):
+            plan.sizes[record.authored_by.tier] = quantity
+        case e.PlanInvalidated():
+            plan.invalidated = True
+
+
+def _apply_to_envelope(envelope: Envelope, record: e.Record) -> None:
+    match record.event:
+        case e.Funded(amount):
+            envelope.budget += amount
+        case e.Allocated(budget):
+            envelope.budget = budget
+        case e.CoverageAssigned(symbols):
+            envelope.coverage = symbols
+        case e.LimitsSet(limits):
+            envelope.limits[record.authored_by.tier] = limits
+        case e.Paused():
+            envelope.paused = True
+        case e.Resumed():
+            envelope.paused = envelope.halted = False
+        case e.Halted():
+            envelope.halted = True

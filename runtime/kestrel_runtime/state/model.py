@@ -1,0 +1,226 @@
+"""The nouns. Each child points back at its parent, and those links take no part in comparison."""
+
+from attrs import define, field, frozen
+
+from kestrel_runtime.events import Purpose
+from kestrel_runtime.lang.statements import PlanDef
+from kestrel_runtime.lang.tickets import Price
+from kestrel_runtime.market.contracts import product
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.spec import Author, BookSpec, Limits, Manifest, PodSpec, Tier
+from kestrel_runtime.state.lifecycle import Status, is_final
+from kestrel_runtime.state.tally import Tally
+from kestrel_runtime.units import Ns, Usd
+
+
+@frozen
+class Terms:
+    qty: int
+    limit: Usd
+
+
+@define
+class Order:
+    id: int
+    position: "Position" = field(eq=False, repr=False)
+    purpose: Purpose
+    clause: int | None
+    package: Package
+    terms: Terms
+    author: Author
+    sent_at: Ns
+    status: Status = Status.SENT
+    filled: int = 0
+    executions: set[str] = field(factory=set)
+    reported: int = 0
+    """How many the venue says have filled."""
+    pending: Terms | None = None
+    """An amendment that the venue has not answered."""
+    stage: int = 0
+    """How many `esc` steps it has taken."""
+    live_at: Ns | None = None
+    amended_at: Ns = 0
+    cancelled_at: Ns | None = None
+    cancelled_for: str | None = None
+    refusal: str | None = None
+
+    @property
+    def is_entry(self) -> bool:
+        return self.purpose == Purpose.ENTRY
+
+    @property
+    def exposures(self) -> list[Terms]:
+        """What may yet fill, under each set of terms that the venue may be holding."""
+        if is_final(self.status):
+            limit = max(self.terms.limit, (self.pending or self.terms).limit)
+            return [Terms(max(0, self.reported - self.filled), limit)]
+        return [Terms(max(0, each.qty - self.filled), each.limit) for each in (self.terms, self.pending) if each]
+
+    @property
+    def unfilled(self) -> int:
+        return max(each.qty for each in self.exposures)
+
+    @property
+    def is_open(self) -> bool:
+        return not is_final(self.status) or self.reported > self.filled
+
+
+@frozen
+class Closing:
+    purpose: Purpose
+    author: Author
+    remaining: int | None
+    """None closes all."""
+    price: Price | None
+    passive_until: Ns
+    slack_from: Ns | None
+    """When the runtime may finish it a little under intrinsic."""
+
+    @property
+    def is_forced(self) -> bool:
+        return self.purpose in (Purpose.CUTOFF, Purpose.FLATTEN)
+
+
+@define
+class Round:
+    """One entry of a Plan, with its reloads. REPEAT makes more."""
+
+    number: int
+    fired_at: Ns
+    changed_at: Ns
+    clauses: set[int] = field(factory=set)
+    filled_at: Ns | None = None
+    entry: Usd | None = None
+    peak: Usd | None = None
+    trough: Usd | None = None
+    sealed: bool = False
+    """A full close has begun, so nothing more is added."""
+    stopped: bool = False
+
+
+@define
+class Position:
+    id: int
+    plan: "Plan" = field(eq=False, repr=False)
+    round: Round
+    package: Package
+    left_behind: bool = False
+    """A long leg that had no bid when the rest was closed. It has no risk, and no exits but expiry."""
+    held: int = 0
+    bought: int = 0
+    cost: Usd = 0
+    """Of what is held, before fees."""
+    entry_fees: Usd = 0
+    opened_at: Ns | None = None
+    orders: dict[int, Order] = field(factory=dict)
+    """The open ones."""
+    closing: Closing | None = None
+    taken: dict[int, int] = field(factory=dict)
+    """How many each resting TP has closed."""
+    took_profit: bool = False
+    fired: set[tuple[Purpose, int | None]] = field(factory=set)
+    enabled_stops: set[int] = field(factory=set)
+    flags: set[str] = field(factory=set)
+    best: Usd | None = None
+    """Its best fair value on earlier days."""
+    fair: Usd = 0
+    """All of it, at the last close."""
+    value: Usd | None = None
+    """What all of it could be closed for at the last close."""
+
+    @property
+    def basis(self) -> Usd:
+        """The average net entry price of a unit."""
+        return round(self.cost / (self.held * self.package.multiplier))
+
+    @property
+    def sign(self) -> int:
+        """Turns a net price into the one that traders quote: -1 for a credit."""
+        return -1 if self.cost < 0 else 1
+
+    @property
+    def closable(self) -> int:
+        """What is held and not yet spoken for by a closing order."""
+        return self.held - sum(order.unfilled for order in self.orders.values() if not order.is_entry)
+
+
+@define
+class Plan:
+    id: int
+    book: "Book" = field(eq=False, repr=False)
+    definition: PlanDef
+    author: Author
+    budget: Usd
+    signal: str
+    root: str
+    armed_at: Ns
+    deadline: Ns | None
+    leaders: tuple[int, ...] = ()
+    succeeds: int | None = None
+    sizes: dict[Tier, int] = field(factory=dict)
+    rounds: list[Round] = field(factory=list)
+    positions: dict[int, Position] = field(factory=dict)
+    """Those that hold something or have an open order."""
+    realised: Usd = 0
+    tally: Tally = field(factory=Tally)
+    refusals: dict[str, Refusal] = field(factory=dict)
+    disarmed: str | None = None
+    """Why it may enter no more."""
+    invalidated: bool = False
+    last_entry: int | None = None
+    filled_at: Ns | None = None
+    ended_at: Ns | None = None
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def underlying(self) -> str:
+        return product(self.root).underlying
+
+    @property
+    def entries(self) -> list[Order]:
+        return [order for each in self.positions.values() for order in each.orders.values() if order.is_entry]
+
+
+@define(kw_only=True)
+class Envelope:
+    budget: Usd
+    coverage: tuple[str, ...]
+    """What it has been assigned. Limits may narrow it."""
+    limits: dict[Tier, Limits] = field(factory=dict)
+    paused: bool = False
+    halted: bool = False
+    tally: Tally = field(factory=Tally)
+
+
+@define
+class Book(Envelope):
+    number: int
+    pod: "Pod" = field(eq=False, repr=False)
+    spec: BookSpec
+    plans: dict[int, Plan] = field(factory=dict)
+    """The live ones."""
+    latest: dict[str, Plan] = field(factory=dict)
+    """Each name's latest arming, live or not."""
+    realised: Usd = 0
+    """By Plans that have ended."""
+    revision: int = 0
+    """Rises whenever a fact that triggers can read changes."""
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+
+@define
+class Pod(Envelope):
+    spec: PodSpec
+    tape: Manifest
+    books: dict[str, Book] = field(factory=dict)
+    plans: dict[int, Plan] = field(factory=dict)
+    positions: dict[int, Position] = field(factory=dict)
+    orders: dict[int, Order] = field(factory=dict)
+    open_positions: dict[int, Position] = field(factory=dict)

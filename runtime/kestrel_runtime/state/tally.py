@@ -1,0 +1,34 @@
+"""Cash and holdings through today, from which a result can be worked out at any moment."""
+
+from attrs import define, field, frozen
+
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.units import Ns, Usd
+
+
+@frozen
+class Standing:
+    since: Ns = 0
+    cash: Usd = 0
+    holdings: dict[str, int] = field(factory=dict)
+    """By symbol, in shares: a contract counts as its multiplier."""
+    units: int = 0
+
+
+@define
+class Tally:
+    history: list[Standing] = field(factory=lambda: [Standing()])
+
+    @property
+    def now(self) -> Standing:
+        return self.history[-1]
+
+    def add(self, ts: Ns, cash: Usd, package: Package, units: int) -> None:
+        holdings = dict(self.now.holdings)
+        for leg in package.legs:
+            if total := holdings.pop(leg.symbol, 0) + leg.ratio * units * package.multiplier:
+                holdings[leg.symbol] = total
+        self.history.append(Standing(ts, self.now.cash + cash, holdings, self.now.units + units))
+
+    def start_day(self, cash: Usd) -> None:
+        self.history = [Standing(0, cash, self.now.holdings, self.now.units)]

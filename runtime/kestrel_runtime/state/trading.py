@@ -1,0 +1,184 @@
+"""How order and position events change the Pod."""
+
+from attrs import evolve
+
+from kestrel_runtime import events as e
+from kestrel_runtime.events import Purpose, Report
+from kestrel_runtime.lang.parse import parse_price
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.state import lifecycle
+from kestrel_runtime.state.model import Closing, Order, Pod, Position, Terms
+from kestrel_runtime.units import SECOND, Ns, Usd
+
+PATIENCE = 30 * SECOND
+"""How long a close may wait at a passive price, or be held back by the floor."""
+
+ORDER_EVENTS = (e.AmendSent, e.CancelSent, e.OrderReported, e.OrderFilled)
+POSITION_EVENTS = (e.CloseStarted, e.StopEnabled, e.Flagged, e.Unflagged, e.Marked, e.Settled, e.Unsettled)
+TRADING = (e.OrderSent, *ORDER_EVENTS, *POSITION_EVENTS, e.LeftBehind)
+
+
+def apply_trading(pod: Pod, record: e.Record) -> None:
+    event = record.event
+    if isinstance(event, ORDER_EVENTS):
+        order = pod.orders[event.order]
+        position = order.position
+        _apply_to_order(order, record)
+    elif isinstance(event, POSITION_EVENTS):
+        position = pod.positions[event.position]
+        _apply_to_position(position, record)
+    elif isinstance(event, e.OrderSent):
+        plan = pod.plans[event.arming]
+        new = Position(event.position, plan, plan.rounds[event.round - 1], event.package)
+        position = pod.positions.setdefault(event.position, new)
+        terms = Terms(event.qty, event.limit)
+        order = Order(
+            event.order, position, event.purpose, event.clause, event.package, terms, record.authored_by, record.ts
+        )
+        pod.orders[order.id] = position.orders[order.id] = order
+        plan.last_entry = order.id if order.is_entry else plan.last_entry
+    elif isinstance(event, e.LeftBehind):
+        origin = pod.positions[event.origin]
+        new = Position(event.position, origin.plan, origin.round, Package.of(event.symbol), left_behind=True)
+        position = pod.positions.setdefault(event.position, new)
+        position.held += event.qty
+        position.bought += event.qty
+        position.opened_at = position.opened_at or record.ts
+    _file(pod, position, record.ts)
+
+
+def _file(pod: Pod, position: Position, ts: Ns) -> None:
+    """Keep a position in the open lists for exactly as long as it holds something or has an order."""
+    lists = [pod.open_positions] if position.left_behind else [pod.open_positions, position.plan.positions]
+    for listed in lists:
+        if position.held or position.orders:
+            listed[position.id] = position
+        else:
+            listed.pop(position.id, None)
+    if not position.held and not position.orders:
+        position.closing = None
+        if not position.left_behind:
+            position.round.changed_at = ts
+
+
+def _apply_to_order(order: Order, record: e.Record) -> None:
+    match record.event:
+        case e.AmendSent(_, qty, limit, stage):
+            order.status = lifecycle.after(order.status, lifecycle.AMEND)
+            order.pending, order.amended_at, order.stage, order.refusal = Terms(qty, limit), record.ts, stage, None
+        case e.CancelSent(_, reason):
+            order.status = lifecycle.after(order.status, lifecycle.CANCEL)
+            order.cancelled_at, order.cancelled_for = record.ts, reason
+        case e.OrderReported(_, report, filled):
+            order.status, order.reported = lifecycle.after(order.status, report), max(order.reported, filled)
+            if report == Report.AMENDED and order.pending:
+                order.terms, order.pending, order.live_at = order.pending, None, record.ts
+            elif report == Report.AMEND_REJECTED:
+                order.pending = None
+            elif report == Report.CANCEL_REJECTED:
+                order.cancelled_at = None
+            elif report == Report.ACCEPTED and order.live_at is None:
+                order.live_at = record.ts
+        case e.OrderFilled() as fill:
+            order.filled += fill.qty
+            order.executions.add(fill.execution)
+            (_enter if order.is_entry else _exit)(order, fill, record.ts)
+    if order.filled >= order.terms.qty:
+        order.status = lifecycle.after(order.status, lifecycle.LAST_FILL)
+    if order.is_open:
+        order.position.orders[order.id] = order
+    else:
+        order.position.orders.pop(order.id, None)
+
+
+def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
+    position = order.position
+    paid = fill.net * fill.qty * position.package.multiplier
+    position.held += fill.qty
+    position.bought += fill.qty
+    position.cost += paid
+    position.entry_fees += fill.fee
+    position.opened_at = position.opened_at or ts
+    position.plan.filled_at = position.plan.filled_at or ts
+    if position.round.filled_at is None:
+        position.round.filled_at = ts
+        position.round.entry = position.round.peak = position.round.trough = fill.spot
+    _count(position, ts, -paid - fill.fee, fill.qty)
+
+
+def _exit(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
+    position, closing = order.position, order.position.closing
+    position.took_profit |= order.purpose == Purpose.TP
+    if order.clause is not None:
+        position.taken[order.clause] = position.taken.get(order.clause, 0) + fill.qty
+    elif closing and closing.remaining is not None:
+        left = closing.remaining - fill.qty
+        position.closing = evolve(closing, remaining=left) if left > 0 else None
+    _release(position, ts, fill.qty, -fill.net * fill.qty * position.package.multiplier - fill.fee)
+
+
+def _release(position: Position, ts: Ns, qty: int, cash: Usd, realised: Usd | None = None) -> None:
+    cost, fees = position.cost * qty // position.held, position.entry_fees * qty // position.held
+    position.cost -= cost
+    position.entry_fees -= fees
+    position.held -= qty
+    plan, gain = position.plan, cash - cost - fees if realised is None else realised
+    plan.realised += gain
+    if plan.ended_at is not None:
+        plan.book.realised += gain
+    _count(position, ts, cash, -qty)
+
+
+def _count(position: Position, ts: Ns, cash: Usd, units: int) -> None:
+    book = position.plan.book
+    for tally in (position.plan.tally, book.tally, book.pod.tally):
+        tally.add(ts, cash, position.package, 0 if position.left_behind else units)
+    book.revision += 1
+
+
+def _apply_to_position(position: Position, record: e.Record) -> None:
+    match record.event:
+        case e.CloseStarted() as close:
+            position.closing = _merged(position.closing, close, record)
+            position.fired.add((close.purpose, close.clause))
+            if not position.left_behind:
+                position.round.sealed |= close.qty is None
+                position.round.stopped |= close.purpose == Purpose.STOP
+        case e.StopEnabled(_, clause):
+            position.enabled_stops.add(clause)
+        case e.Flagged(_, code):
+            position.flags.add(code)
+        case e.Unflagged(_, code):
+            position.flags.discard(code)
+        case e.Marked(_, value, fair, best, peak, trough):
+            position.value, position.fair, position.best = value, fair, best
+            position.round.peak, position.round.trough = peak, trough
+        case e.Settled(_, _, _, net):
+            _release(position, record.ts, position.held, net * position.held * position.package.multiplier)
+        case e.Unsettled(_, value, at_risk):
+            # Nobody knows how it came out, so its envelope goes on counting the worst.
+            _release(position, record.ts, position.held, value, realised=-at_risk)
+
+
+def _merged(earlier: Closing | None, close: e.CloseStarted, record: e.Record) -> Closing:
+    """A later close may add to an earlier one or hurry it, but never shrinks or slows it."""
+    finished = close.purpose != Purpose.CLOSE
+    new = Closing(
+        close.purpose,
+        record.authored_by,
+        close.qty,
+        parse_price(close.price) if close.price else None,
+        record.ts + PATIENCE if close.price else record.ts,
+        record.ts + PATIENCE if finished else None,
+    )
+    if earlier is None:
+        return new
+    leads = not earlier.is_forced and (earlier.remaining is not None or (close.qty is None and finished))
+    both = None if earlier.remaining is None or close.qty is None else earlier.remaining + close.qty
+    return evolve(
+        new if leads else earlier,
+        remaining=both,
+        price=earlier.price,
+        passive_until=min(earlier.passive_until, new.passive_until),
+        slack_from=earlier.slack_from or new.slack_from,
+    )

@@ -1,0 +1,109 @@
+"""PLAN, ARM, APPROVE and VETO."""
+
+from collections.abc import Collection
+
+from attrs import evolve
+
+from kestrel_runtime import events as e
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.errors import LanguageError
+from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.lang.printer import show, show_ttl
+from kestrel_runtime.lang.shape import arming_order
+from kestrel_runtime.plans import entries
+from kestrel_runtime.refusal import suggest
+from kestrel_runtime.risk import authority, envelopes, hours
+from kestrel_runtime.risk.arming import Arming, vet
+from kestrel_runtime.risk.written import unknown_plan
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.turns.turn import Refuse, Turn, unless
+
+MAX_PROPOSALS = 200
+
+
+def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
+    """The Plans that THEN joins to this one, which are armed together."""
+    found = [plan]
+    for member in found:
+        joined = (each for each in siblings if each.name in member.followers or member.name in each.followers)
+        found += [each for each in joined if all(each.name != known.name for known in found)]
+    return found
+
+
+def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:
+    desk, plans = turn.desk, [evolve(plan, book=None) for plan in plans]
+    for plan in plans:  # a follower that the turn does not define is the Book's latest of that name
+        known = (name for name in plan.followers if name in book.latest and all(name != each.name for each in plans))
+        plans += [book.latest[name].definition for name in dict.fromkeys(known)]
+    try:
+        plans = arming_order(plans) if len(plans) > 1 else plans
+    except LanguageError as error:
+        raise Refuse(error.code, error.reason, error.hint) from None
+    if not authority.needs_approval(turn.author.tier, book.spec.approval):
+        _arm_all(turn, book, plans, names)
+        return
+    for plan in plans:
+        if fault := vet(Arming(plan, book, names)):
+            unless(fault[1])
+    if len(desk.guidance.proposals) >= MAX_PROPOSALS:
+        raise Refuse("too_many_proposals", f"{MAX_PROPOSALS} proposals are waiting", "Wait for the owner's answers.")
+    desk.emit(e.Proposed(desk.guidance.proposed + 1, "\n".join(map(show, plans))), book, turn.author, plans[0].name)
+
+
+def arm_again(turn: Turn, statement: s.Arm) -> None:
+    book = turn.book(statement)
+    unless(unknown_plan(statement.plan, book.latest))
+    submit(turn, book, [book.latest[statement.plan].definition], book.latest)
+
+
+def decide(turn: Turn, statement: s.Approve | s.Veto) -> None:
+    desk, waiting = turn.desk, turn.desk.guidance.proposals
+    if not (proposal := waiting.get(statement.proposal)):
+        hint = suggest("", map(str, waiting))
+        raise Refuse("unknown_proposal", f"no proposal {statement.proposal} is waiting", hint)
+    book, approved = desk.pod.books[proposal.book], isinstance(statement, s.Approve)
+    desk.emit(e.Decided(statement.proposal, "approved" if approved else "vetoed"), book, turn.author)
+    if approved:
+        plans = parse(proposal.text).plans
+        _arm_all(Turn(desk, proposal.author, book.name), book, plans, {*book.latest, *(each.name for each in plans)})
+
+
+def _arm_all(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:
+    """Leaders come first, so that each follower knows which armings it waits for."""
+    armed: dict[str, int] = {}
+    for plan in plans:
+        named_by = [each.name for each in plans if plan.name in each.followers]
+        leaders = tuple(armed[name] for name in named_by if name in armed)
+        try:
+            if named_by and not leaders:
+                raise Refuse("no_leader", f"{named_by[0]}, which would start it, was refused", "Mend that Plan first.")
+            armed[plan.name] = _arm(turn, Arming(plan, book, names), leaders)
+        except Refuse as refuse:
+            refusal = refuse.refusal
+            refused = e.Refused(refusal.code, refusal.reason, refusal.hint, f"PLAN {plan.name}")
+            turn.desk.emit(refused, book, turn.author, plan.name)
+
+
+def _arm(turn: Turn, arming: Arming, leaders: tuple[int, ...]) -> int:
+    desk, book, plan = turn.desk, arming.book, arming.plan
+    if fault := vet(arming):
+        unless(fault[1])
+    deadline = None if leaders else hours.deadline(plan.ttl, desk.now)
+    if deadline is not None and deadline <= desk.now:
+        raise Refuse("ttl_passed", f"its ttl ({show_ttl(plan.ttl)}) has already passed", "Give it a later one.")
+    old = book.latest.get(plan.name)
+    old = old if old and old.id in book.plans else None
+    released = envelopes.plan_holds(old) - envelopes.plan_used(old) if old else 0
+    asked, succeeds = desk.spec.usd(plan.budget), old.id if old and old.entries else None
+    budget = min(asked, max(0, envelopes.book_free(book) + released))
+    if not budget and not succeeds:
+        unless(entries.nothing_free(book.name, asked))
+    if old:
+        entries.disarm(desk, old, "superseded", "a new Plan of the same name took its place", turn.author)
+    number = len(desk.pod.plans) + 1
+    armed = e.PlanArmed(number, show(plan), budget, arming.signal, arming.root, deadline, leaders, succeeds)
+    desk.emit(armed, book, turn.author, plan.name)
+    desk.tend(desk.pod.plans[number])
+    if not succeeds:
+        entries.note_budget(desk, desk.pod.plans[number])
+    return number

@@ -1,0 +1,60 @@
+"""Statements that inform, and move neither a limit nor a Plan."""
+
+from attrs import evolve
+
+from kestrel_runtime import events as e
+from kestrel_runtime.guidance import BUILT_IN_VIEWS
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.printer import show, show_duration
+from kestrel_runtime.lang.triggers import terms
+from kestrel_runtime.refusal import suggest
+from kestrel_runtime.risk.arming import unreadable
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.units import SECOND, span
+
+SOONEST_LOOK = 30 * SECOND
+
+
+def say(turn: Turn, statement: s.Statement) -> None:
+    _record(turn, statement, turn.addressed(statement))
+
+
+def define(turn: Turn, statement: s.ViewDef | s.Brief) -> None:
+    _record(turn, statement, turn.book(statement))
+
+
+def regime(turn: Turn, statement: s.Regime) -> None:
+    for book in turn.books(statement):
+        turn.desk.emit(e.RegimeSet(statement.values), book, turn.author)
+
+
+def look(turn: Turn, statement: s.Show) -> None:
+    book = turn.addressed(statement)
+    _check_view(turn, book, statement.view)
+    _record(turn, statement, book)
+
+
+def next_look(turn: Turn, statement: s.Next) -> None:
+    if statement.delay.ns < SOONEST_LOOK:
+        raise Refuse("too_soon", f"{show_duration(statement.delay)} is too soon", f"The least is {span(SOONEST_LOOK)}.")
+    say(turn, statement)
+
+
+def wake(turn: Turn, statement: s.WakeDef) -> None:
+    book = turn.book(statement)
+    _check_view(turn, book, statement.every(c.Deliver)[0].view)
+    for term in terms(statement.trigger):
+        unless(unreadable(term, book.coverage[0], book.pod.tape, book.latest))
+    _record(turn, statement, book)
+
+
+def _check_view(turn: Turn, book: Book | None, name: str) -> None:
+    views = (*BUILT_IN_VIEWS, *turn.desk.guidance.of(book.name if book else None).views)
+    if name not in views:
+        raise Refuse("unknown_name", f"there is no View called {name}", suggest(name, views))
+
+
+def _record(turn: Turn, statement: s.Statement, book: Book | None) -> None:
+    turn.desk.emit(e.Said(show(evolve(statement, book=None))), book, turn.author)

@@ -1,0 +1,74 @@
+"""A turn lands. If any of it fails to parse, none of it acts."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kestrel_runtime import events as e
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.errors import LanguageError
+from kestrel_runtime.lang.parse import MAX_TEXT, parse, resolved
+from kestrel_runtime.lang.printer import show_head
+from kestrel_runtime.risk import authority
+from kestrel_runtime.spec import Author, Tier
+from kestrel_runtime.turns import arming, guiding, limits, managing
+from kestrel_runtime.turns.turn import Refuse, Turn, unless
+
+MAX_MODEL_TURN = 32_000
+
+HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
+    **dict.fromkeys([s.Pass, s.Note, s.Confidence, s.Escalate], guiding.say),
+    **dict.fromkeys([s.ViewDef, s.Brief], guiding.define),
+    s.Show: guiding.look,
+    s.Next: guiding.next_look,
+    s.WakeDef: guiding.wake,
+    s.Regime: guiding.regime,
+    s.Arm: arming.arm_again,
+    **dict.fromkeys([s.Approve, s.Veto], arming.decide),
+    s.Close: managing.close,
+    s.Disarm: managing.disarm,
+    s.StandDown: managing.stand_down,
+    s.Flatten: managing.flatten,
+    s.Add: managing.add,
+    s.Size: managing.size,
+    s.Mandate: limits.mandate,
+    s.Coverage: limits.coverage,
+    s.Allocate: limits.allocate,
+    **dict.fromkeys([s.Fund, s.Withdraw], limits.fund),
+    s.Pause: limits.pause,
+    s.Resume: limits.resume,
+}
+
+
+def land(desk: Desk, author: Author, home: str | None, text: str, wake: int | None = None) -> None:
+    book, most = desk.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
+    desk.emit(e.TurnLanded(wake, text[: most + 1]), book, author)
+    if len(text) > most:
+        desk.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book, author)
+        return
+    try:
+        statements = resolved(parse(text, "turn"))
+    except LanguageError as error:
+        desk.emit(e.TurnDiscarded(error.code, error.reason, error.hint), book, author)
+        return
+    if not statements and author.tier != Tier.OWNER:
+        desk.emit(e.TurnDiscarded("empty", "the turn has no statement", "Write PASS to do nothing."), book, author)
+    _carry_out(Turn(desk, author, home), statements)
+
+
+def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
+    plans = [each for each in statements if isinstance(each, s.PlanDef)]
+    submitted: set[tuple[str | None, str]] = set()
+    for statement in statements:
+        try:
+            unless(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
+            if not isinstance(statement, s.PlanDef):
+                HANDLERS[type(statement)](turn, statement)
+            elif (statement.book, statement.name) not in submitted:
+                book, siblings = turn.book(statement), [each for each in plans if each.book == statement.book]
+                family = arming.family(statement, siblings)
+                submitted.update((each.book, each.name) for each in family)
+                arming.submit(turn, book, family, [*book.latest, *(each.name for each in siblings)])
+        except Refuse as refuse:
+            about = turn.desk.pod.books.get(turn.home or statement.book or "")
+            turn.desk.refuse(refuse.refusal, show_head(statement)[:200], about, turn.author)

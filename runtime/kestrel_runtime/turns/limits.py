@@ -1,0 +1,98 @@
+"""Statements that move money and limits."""
+
+from attrs import asdict, evolve
+
+from kestrel_runtime import events as e
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.plans import entries
+from kestrel_runtime.risk import envelopes, mandates
+from kestrel_runtime.risk.arming import unknown_symbol
+from kestrel_runtime.risk.entries import outside_coverage
+from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.state.model import Book, Envelope
+from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.units import Usd, dollars
+
+
+def mandate(turn: Turn, statement: s.Mandate) -> None:
+    usd, budget, loss = turn.desk.spec.usd, statement.budget, statement.day_loss
+    asked = Limits(
+        budget and usd(budget),
+        loss and usd(loss),
+        statement.max_qty,
+        statement.max_dte,
+        statement.allow,
+        statement.hours,
+    )
+    _set(turn, turn.addressed(statement) or turn.desk.pod, asked)
+    for book in turn.books(statement):
+        _shed(turn, book)
+
+
+def coverage(turn: Turn, statement: s.Coverage) -> None:
+    desk, tier, symbols = turn.desk, turn.author.tier, tuple(dict.fromkeys(statement.symbols))
+    book = turn.addressed(statement)
+    for symbol in symbols:
+        unless(unknown_symbol(symbol, desk.pod.tape.underlyings))
+    if tier == Tier.OWNER:
+        widened = tuple(dict.fromkeys((*desk.pod.coverage, *symbols)))
+        if widened != desk.pod.coverage:
+            desk.emit(e.CoverageAssigned(widened), None, turn.author)
+    elif tier == Tier.PM and book:
+        # The PM moves Coverage between Books, inside what the owner allows the Pod and this Book.
+        for symbol in symbols:
+            for allowed in (mandates.limits(desk.pod), book.limits[Tier.OWNER]):
+                unless(outside_coverage(symbol, allowed) if allowed.coverage is not None else None)
+    if book and tier != Tier.STRATEGIST:
+        desk.emit(e.CoverageAssigned(symbols), book, turn.author)
+    if not (book and tier == Tier.PM):
+        _set(turn, book or desk.pod, Limits(coverage=symbols))
+
+
+def allocate(turn: Turn, statement: s.Allocate) -> None:
+    book, budget = turn.book(statement), turn.desk.spec.usd(statement.risk)
+    _take_from_pod(turn, budget - envelopes.book_holds(book), f"raising {book.name} to {dollars(budget)}")
+    turn.desk.emit(e.Allocated(budget), book, turn.author)
+    _shed(turn, book)
+
+
+def fund(turn: Turn, statement: s.Fund | s.Withdraw) -> None:
+    amount = turn.desk.spec.usd(statement.risk)
+    if isinstance(statement, s.Withdraw):
+        _take_from_pod(turn, amount, "this withdrawal")
+    turn.desk.emit(e.Funded(amount if isinstance(statement, s.Fund) else -amount), None, turn.author)
+
+
+def pause(turn: Turn, statement: s.Pause) -> None:
+    turn.desk.emit(e.Paused(), turn.addressed(statement), turn.author)
+
+
+def resume(turn: Turn, statement: s.Resume) -> None:
+    book, pod = turn.addressed(statement), turn.desk.pod
+    if book and pod.paused:
+        raise Refuse("pod_paused", "the whole Pod is paused", "Write RESUME with no Book.")
+    stopped: list[Envelope] = [each for each in pod.books.values() if each.paused or each.halted]
+    for envelope in [book] if book else [pod, *stopped]:
+        turn.desk.emit(e.Resumed(), envelope, turn.author)
+
+
+def _set(turn: Turn, envelope: Envelope, asked: Limits) -> None:
+    """An author's new limits join their earlier ones: what they do not name stays as it was."""
+    tier = turn.author.tier
+    unless(mandates.within_what_was_given(envelope, tier, asked))
+    named = {name: value for name, value in asdict(asked, recurse=False).items() if value is not None}
+    turn.desk.emit(e.LimitsSet(evolve(envelope.limits.get(tier, Limits()), **named)), envelope, turn.author)
+
+
+def _take_from_pod(turn: Turn, amount: Usd, purpose: str) -> None:
+    if amount > 0 and amount > (free := envelopes.pod_free(turn.desk.pod)):
+        reason = f"{purpose} takes {dollars(amount)}, and the Pod has {dollars(free)} free"
+        raise Refuse("over_envelope", reason, "Lower another Book's allocation first, or FUND the Pod.")
+
+
+def _shed(turn: Turn, book: Book) -> None:
+    """Disarm a Book's Plans, the waiting and newest first, until it fits a narrower envelope or has none left."""
+    for plan in sorted(book.plans.values(), key=lambda plan: (bool(plan.positions), -plan.id)):
+        if envelopes.book_free(book) >= 0:
+            return
+        entries.disarm(turn.desk, plan, "envelope", f"the {turn.author.tier} narrowed its Book's envelope", turn.author)

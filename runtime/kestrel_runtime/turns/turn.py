@@ -1,0 +1,51 @@
+"""Who is speaking, and to which Book."""
+
+from attrs import frozen
+
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.lang.printer import keyword, show_head
+from kestrel_runtime.lang.statements import Statement
+from kestrel_runtime.refusal import Refusal, suggest
+from kestrel_runtime.spec import Author
+from kestrel_runtime.state.model import Book
+
+
+class Refuse(Exception):
+    """Ends one statement. It is raised before the statement has changed anything."""
+
+    def __init__(self, code: str, reason: str, hint: str) -> None:
+        self.refusal = Refusal(code, reason, hint)
+
+
+def unless(refusal: Refusal | None) -> None:
+    if refusal:
+        raise Refuse(refusal.code, refusal.reason, refusal.hint)
+
+
+@frozen
+class Turn:
+    desk: Desk
+    author: Author
+    home: str | None
+    """The Book that it came from. The PM and the owner may have none."""
+
+    def named(self, name: str) -> Book:
+        books = self.desk.pod.books
+        if name not in books:
+            raise Refuse("unknown_book", f"there is no Book called {name}", suggest(name, books))
+        return books[name]
+
+    def addressed(self, statement: Statement) -> Book | None:
+        name = getattr(statement, "target", None) or statement.book or self.home
+        return self.named(name) if name else None
+
+    def book(self, statement: Statement) -> Book:
+        books = list(self.desk.pod.books.values())
+        if book := self.addressed(statement) or (len(books) == 1 and books[0]):
+            return book
+        hint = f"Put its name first, as in `{books[0].name}: {show_head(statement)}`."
+        raise Refuse("which_book", f"{keyword(type(statement))} needs a Book", hint)
+
+    def books(self, statement: Statement) -> list[Book]:
+        book = self.addressed(statement)
+        return [book] if book else list(self.desk.pod.books.values())
