@@ -1,5 +1,7 @@
 """The `kestrel` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
+
 import click
 
 from kestrel.cli.output import Commands
@@ -16,3 +18,5 @@ def main() -> None:
 
     Start with: kestrel init && kestrel run pod.toml
     """
+    # A run makes many objects that live to its end. Collecting less often spares passes over all of them.
+    gc.set_threshold(200_000, 20, 20)

@@ -16,7 +16,7 @@ def init(folder: Path, as_json: bool) -> None:
     """Write a small pod that runs."""
     from kestrel_runtime.refusal import KestrelError
 
-    files = {folder / each.name: each for each in sorted(STARTER.iterdir())}
+    files = {folder / each.name: each for each in sorted(STARTER.glob("*.*"))}
     for path in files:
         if path.exists() or path.is_symlink():
             raise KestrelError("file_exists", f"{path} already exists", "Name a new folder: kestrel init my-desk")

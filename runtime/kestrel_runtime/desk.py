@@ -14,7 +14,6 @@ from kestrel_runtime.market.curve import Array, Curve, Formula
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.risk.mandates import limits
 from kestrel_runtime.spec import RUNTIME, Author, Manifest, PodSpec
 from kestrel_runtime.state.apply import apply, start
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Position
@@ -116,5 +115,5 @@ class Desk:
 
     def _watch_losses(self, books: list[Book]) -> None:
         for envelope in (*books, self.pod):
-            if limits(envelope).day_loss is not None:
+            if envelope.limits.day_loss is not None:
                 self.tend(envelope)

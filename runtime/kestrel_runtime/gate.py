@@ -8,7 +8,6 @@ from kestrel_runtime.market.fair import Receipt
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk import closes, entries
-from kestrel_runtime.risk.mandates import limits
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Order, Plan, Position, Round, Terms
@@ -19,7 +18,7 @@ def entry(
     desk: Desk, plan: Plan, clause: int, package: Package, terms: Terms, old: Order | None = None
 ) -> entries.Entry:
     sign = -1 if plan.definition.entries[clause].ticket.net == "credit" else 1
-    return entries.Entry(plan, package, sign, terms.qty, terms.limit, desk.market, desk.now, limits(plan.book), old)
+    return entries.Entry(plan, package, sign, terms.qty, terms.limit, desk.market, desk.now, old)
 
 
 def enter(

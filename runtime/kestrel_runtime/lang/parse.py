@@ -24,6 +24,7 @@ _BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[()]')
 _SPACES = re.compile(r"[\xa0\u2000-\u200a\u202f\u3000]")
 
 
+@lru_cache(maxsize=16)  # a turn is parsed as it lands, and a Plan again as it is armed
 def parse(text: str, file: str = "<text>", first_line: int = 1) -> s.Program:
     """Read Kestrel text, or raise a `LanguageError` that points at its first fault."""
     if len(text) > MAX_TEXT:

@@ -1,7 +1,7 @@
 """The statements of a file, a turn or an owner's act."""
 
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 
@@ -25,7 +25,7 @@ class Definition(Statement):
     clauses: tuple[c.Clause, ...] = field(default=(), kw_only=True)
 
     def every(self, kind: type[C]) -> tuple[C, ...]:
-        return tuple(clause for clause in self.clauses if type(clause) is kind)
+        return self._by_kind.get(kind, ())
 
     def one(self, kind: type[C]) -> C | None:
         return next(iter(self.every(kind)), None)
@@ -33,6 +33,13 @@ class Definition(Statement):
     @property
     def trigger(self) -> Trigger:
         return self.every(c.When)[0].trigger
+
+    @cached_property
+    def _by_kind(self) -> dict[type, tuple[Any, ...]]:
+        found: dict[type, tuple[Any, ...]] = {}
+        for clause in self.clauses:
+            found[type(clause)] = (*found.get(type(clause), ()), clause)
+        return found
 
 
 @frozen
@@ -59,10 +66,6 @@ class PlanDef(Definition):
     def entries(self) -> tuple[c.Do | c.Also | c.Reload, ...]:
         """Every clause with a ticket. Events name one by its place here, so DO is 0."""
         return (*self.every(c.Do), *self.every(c.Also), *self.every(c.Reload))
-
-    @cached_property
-    def exits(self) -> tuple[tuple[c.Stop, ...], tuple[c.Exit, ...], tuple[c.TakeProfit, ...]]:
-        return self.every(c.Stop), self.every(c.Exit), self.every(c.TakeProfit)
 
     @cached_property
     def repeat(self) -> c.Repeat:

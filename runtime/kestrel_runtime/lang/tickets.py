@@ -1,6 +1,7 @@
 """The tree of a ticket: what to trade, how much, and at what price."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from math import gcd
 
 from attrs import frozen
@@ -103,13 +104,13 @@ class Ticket:
     def is_shares(self) -> bool:
         return self.legs[0].right is None
 
-    @property
+    @cached_property
     def quantity(self) -> int | Sized:
         """How many units: `buy 2 atm C, sell 4 +2 C, buy 2 +4 C` is two butterflies."""
         sized = [leg.quantity for leg in self.legs if isinstance(leg.quantity, Sized)]
         return sized[0] if sized else gcd(*self._counts)
 
-    @property
+    @cached_property
     def ratios(self) -> tuple[int, ...]:
         """Each leg's contracts in one unit, negative where sold."""
         unit = gcd(*self._counts)

@@ -53,7 +53,7 @@ class Percentile:
 Operand = Series | Amount | Percentile
 
 
-@frozen
+@frozen(cache_hash=True)
 class Compare:
     left: Operand
     op: str
@@ -86,7 +86,7 @@ class Phase:
     name: str
 
 
-@frozen
+@frozen(cache_hash=True)
 class Not:
     inner: "Trigger"
 
@@ -103,12 +103,12 @@ class Within:
     window: Duration
 
 
-@frozen
+@frozen(cache_hash=True)
 class And:
     parts: tuple["Trigger", ...]
 
 
-@frozen
+@frozen(cache_hash=True)
 class Or:
     parts: tuple["Trigger", ...]
 

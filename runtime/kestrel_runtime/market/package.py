@@ -79,7 +79,7 @@ class Package:
         if len(self.legs) > 1:
             return contract.product.package_tick
         small, large = contract.product.ticks
-        return small + (large - small) * (abs(net) >= 3 * ONE * self.widest)
+        return small if small == large else small + (large - small) * (abs(net) >= 3 * ONE * self.widest)
 
     def on_tick(self, net: Any) -> Any:
         """Round to the tick without paying more, or accepting less."""

@@ -80,13 +80,13 @@ def _close_at_cutoff(desk: Desk, position: Position, trading: bool) -> None:
 
 
 def _read_exits(desk: Desk, position: Position) -> None:
-    _, exits, take_profits = position.plan.definition.exits
-    for index, exit in enumerate(exits):
+    definition = position.plan.definition
+    for index, exit in enumerate(definition.every(c.Exit)):
         if (Purpose.EXIT, index) not in position.fired and not _is_going(desk, position):
             scope = Scope.of(desk.market, position.plan, position.round, position)
             if triggers.holds(desk, ("exit", index), exit.trigger, scope):
                 close(desk, position, Purpose.EXIT, show_clause(exit), None, exit.frac, exit.price, index)
-    for index, target in enumerate(take_profits):
+    for index, target in enumerate(definition.every(c.TakeProfit)):
         waiting = (Purpose.TP, index) not in position.fired and not _is_going(desk, position)
         if target.price and waiting and _reaches(desk, position, index, target, target.price):
             close(desk, position, Purpose.TP, show_clause(target), None, target.frac, target.price, index)
@@ -101,7 +101,7 @@ def _reaches(desk: Desk, position: Position, index: int, target: c.TakeProfit, p
 
 
 def _read_stops(desk: Desk, position: Position) -> None:
-    if not (stops := position.plan.definition.exits[0]):
+    if not (stops := position.plan.definition.every(c.Stop)):
         return
     package, basis = position.package, position.basis
     reading, fair = marks.stop_reading(desk.market, package), marks.mark(desk.market, package, "fair")

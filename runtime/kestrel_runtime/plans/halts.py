@@ -6,12 +6,11 @@ from kestrel_runtime import events as e
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.curve import Formula
-from kestrel_runtime.risk.mandates import limits
 from kestrel_runtime.state.model import Envelope
 
 
 def tend(desk: Desk, envelope: Envelope) -> None:
-    limit, standing = limits(envelope).day_loss, envelope.tally.now
+    limit, standing = envelope.limits.day_loss, envelope.tally.now
     if limit is None or envelope.halted or not desk.in_session():
         return
 

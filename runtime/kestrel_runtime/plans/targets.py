@@ -32,7 +32,7 @@ def rest(desk: Desk, position: Position) -> None:
 
 def _tiers(position: Position) -> Iterator[tuple[int, int, Usd]]:
     """The nearest target takes its share first."""
-    resting = [(index, each) for index, each in enumerate(position.plan.definition.exits[2]) if not each.price]
+    resting = [(index, each) for index, each in enumerate(position.plan.definition.every(TakeProfit)) if not each.price]
     left = position.held
     for value, tier, frac in sorted((level(position, each), index, each.frac) for index, each in resting):
         qty = min(left, share_of(position.bought, frac) - position.taken.get(tier, 0)) if frac else left

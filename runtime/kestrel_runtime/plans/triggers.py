@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope) -> bool:
     return desk.agenda.holds(key, lambda: _watch(trigger, scope, desk.now))
 
 
+@lru_cache(maxsize=16384)
 def _is_private(trigger: t.Trigger) -> bool:
     return any(t.meaning(term).source in (t.Source.POSITION, t.Source.BOOK) for term in t.terms(trigger))
 

@@ -10,7 +10,6 @@ from kestrel_runtime.lang.triggers import Term
 from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, product
 from kestrel_runtime.refusal import Refusal, suggest
 from kestrel_runtime.risk import entries
-from kestrel_runtime.risk.mandates import limits
 from kestrel_runtime.risk.rules import ask
 from kestrel_runtime.risk.written import faults, read_by, unknown_plan
 from kestrel_runtime.spec import Manifest
@@ -28,7 +27,7 @@ class Arming:
 
     @property
     def home(self) -> str:
-        return next(iter(limits(self.book).coverage or self.book.coverage))
+        return next(iter(self.book.limits.coverage or self.book.coverage))
 
     @property
     def signal(self) -> str:
@@ -96,7 +95,7 @@ def as_written(arming: Arming) -> Faults:
 
 def covered(arming: Arming) -> Faults:
     line = arming.plan.one(c.Using) or arming.plan
-    yield line, entries.outside_coverage(product(arming.root).underlying, limits(arming.book))
+    yield line, entries.outside_coverage(product(arming.root).underlying, arming.book.limits)
 
 
 def tradable(arming: Arming) -> Faults:
@@ -116,7 +115,7 @@ def allowed(arming: Arming) -> Faults:
         kind = "shares" if ticket.is_shares else "spreads" if min(ticket.ratios) < 0 else "long"
         yield (
             entry,
-            entries.outside_mandate(kind, None if ticket.is_shares else arming.plan.using.dte, limits(arming.book)),
+            entries.outside_mandate(kind, None if ticket.is_shares else arming.plan.using.dte, arming.book.limits),
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from attrs import frozen
 
+from kestrel_runtime.lang.clauses import Stop
 from kestrel_runtime.lang.printer import show_clause, show_clock
 from kestrel_runtime.market import calendar, marks
 from kestrel_runtime.market.contracts import option
@@ -12,7 +13,6 @@ from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk import envelopes, hours
 from kestrel_runtime.risk.day_loss import least_result
-from kestrel_runtime.risk.mandates import limits
 from kestrel_runtime.risk.rules import ask, first_refusal
 from kestrel_runtime.risk.stops import moved
 from kestrel_runtime.risk.written import naked
@@ -33,8 +33,11 @@ class Entry:
     limit: Usd
     market: Market
     now: Ns
-    limits: Limits
     replacing: Order | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return self.book.limits
 
     @property
     def book(self) -> Book:
@@ -175,7 +178,7 @@ def unquoted(market: Market, package: Package, now: Ns) -> Refusal | None:
 
 
 def short_of_its_stop(entry: Entry) -> Refusal | None:
-    for stop in entry.plan.definition.exits[0]:
+    for stop in entry.plan.definition.every(Stop):
         if not stop.after_tp and stop.after_gain is None:
             paid = min(entry.limit, marks.cost(entry.market, entry.package).at(entry.now))
             value = marks.stop_reading(entry.market, entry.package).at(entry.now)
@@ -188,7 +191,7 @@ def short_of_its_stop(entry: Entry) -> Refusal | None:
 
 def inside_day_loss(entry: Entry) -> Refusal | None:
     for name, envelope in ((entry.book.name, entry.book), ("the Pod", entry.book.pod)):
-        if (limit := limits(envelope).day_loss) is None:
+        if (limit := envelope.limits.day_loss) is None:
             continue
         result = least_result(envelope, entry.market, entry.now)
         if result is None or result <= -limit:

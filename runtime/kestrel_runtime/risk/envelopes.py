@@ -4,7 +4,6 @@ A worst case is the expiry payoff plus fees both ways. A stop is not a bound, so
 """
 
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.risk.mandates import limits
 from kestrel_runtime.state.model import Book, Order, Plan, Pod, Position
 from kestrel_runtime.units import Usd
 
@@ -49,9 +48,9 @@ def book_used(book: Book) -> Usd:
 
 def book_free(book: Book) -> Usd:
     """Negative while a Book holds more than an envelope that has just been narrowed."""
-    free = (limits(book).budget or 0) - book_used(book)
+    free = (book.limits.budget or 0) - book_used(book)
     pod = book.pod
-    if (cap := limits(pod).budget or 0) < pod.budget:
+    if (cap := pod.limits.budget or 0) < pod.budget:
         return min(free, cap - sum(map(book_used, pod.books.values())))
     return free
 

@@ -6,6 +6,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.state.limits import binding
 from kestrel_runtime.state.model import Book, Envelope, Plan, Pod, Round
 from kestrel_runtime.state.trading import TRADING, apply_trading
 
@@ -14,11 +15,17 @@ def start(header: e.RunStarted) -> Pod:
     spec = header.pod
     coverage = tuple(dict.fromkeys(symbol for book in spec.books for symbol in book.coverage))
     pod = Pod(spec, header.tape, budget=spec.budget, coverage=coverage)
-    pod.limits[Tier.OWNER] = Limits(day_loss=spec.day_loss)
+    pod.mandates[Tier.OWNER] = Limits(day_loss=spec.day_loss)
     for number, book in enumerate(spec.books, 1):
-        limits = {Tier.OWNER: Limits(day_loss=book.day_loss)}
-        pod.books[book.name] = Book(number, pod, book, budget=book.budget, coverage=book.coverage, limits=limits)
+        own = {Tier.OWNER: Limits(day_loss=book.day_loss)}
+        pod.books[book.name] = Book(number, pod, book, budget=book.budget, coverage=book.coverage, mandates=own)
+    _bind(pod)
     return pod
+
+
+def _bind(envelope: Envelope) -> None:
+    for each in (envelope, *(envelope.books.values() if isinstance(envelope, Pod) else ())):
+        each.limits = binding(each)
 
 
 def rebuild(records: Iterable[e.Record]) -> Pod:
@@ -108,10 +115,12 @@ def _apply_to_envelope(envelope: Envelope, record: e.Record) -> None:
         case e.CoverageAssigned(symbols):
             envelope.coverage = symbols
         case e.LimitsSet(limits):
-            envelope.limits[record.authored_by.tier] = limits
+            envelope.mandates[record.authored_by.tier] = limits
         case e.Paused():
             envelope.paused = True
         case e.Resumed():
             envelope.paused = envelope.halted = False
         case e.Halted():
             envelope.halted = True
+    if isinstance(record.event, e.Funded | e.Allocated | e.CoverageAssigned | e.LimitsSet):
+        _bind(envelope)

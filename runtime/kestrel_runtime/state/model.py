@@ -190,7 +190,9 @@ class Envelope:
     budget: Usd
     coverage: tuple[str, ...]
     """What it has been assigned. Limits may narrow it."""
-    limits: dict[Tier, Limits] = field(factory=dict)
+    mandates: dict[Tier, Limits] = field(factory=dict)
+    limits: Limits = field(factory=Limits)
+    """The tightest of everything that binds it."""
     paused: bool = False
     halted: bool = False
     tally: Tally = field(factory=Tally)

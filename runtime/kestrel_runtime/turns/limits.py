@@ -41,7 +41,7 @@ def coverage(turn: Turn, statement: s.Coverage) -> None:
     elif tier == Tier.PM and book:
         # The PM moves Coverage between Books, inside what the owner allows the Pod and this Book.
         for symbol in symbols:
-            for allowed in (mandates.limits(desk.pod), book.limits[Tier.OWNER]):
+            for allowed in (desk.pod.limits, book.mandates[Tier.OWNER]):
                 unless(outside_coverage(symbol, allowed) if allowed.coverage is not None else None)
     if book and tier != Tier.STRATEGIST:
         desk.emit(e.CoverageAssigned(symbols), book, turn.author)
@@ -81,7 +81,7 @@ def _set(turn: Turn, envelope: Envelope, asked: Limits) -> None:
     tier = turn.author.tier
     unless(mandates.within_what_was_given(envelope, tier, asked))
     named = {name: value for name, value in asdict(asked, recurse=False).items() if value is not None}
-    turn.desk.emit(e.LimitsSet(evolve(envelope.limits.get(tier, Limits()), **named)), envelope, turn.author)
+    turn.desk.emit(e.LimitsSet(evolve(envelope.mandates.get(tier, Limits()), **named)), envelope, turn.author)
 
 
 def _take_from_pod(turn: Turn, amount: Usd, purpose: str) -> None:
