@@ -68,7 +68,7 @@ def leaves_nothing_short(exit: Exit) -> Refusal | None:
 
 def above_the_floor(exit: Exit) -> Refusal | None:
     most = floor(exit.position, exit.package, exit.closing, exit.market, exit.now).at(exit.now)
-    if most is None or exit.limit > most:
+    if most is None or not exit.limit <= most:
         reason = f"a close at {premium(abs(exit.limit))} is beyond the floor of {premium(abs(most or 0))}"
         return Refusal("below_floor", reason, "Close at intrinsic or better.")
     return None
