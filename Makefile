@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+SEEDS ?= 1000
+
+.PHONY: run test lint hostile mutants
 
 run: .venv/installed
 	$(BIN)/kestrel run scenarios/desk/pod.toml
@@ -14,6 +16,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+hostile: .venv/installed-dev
+	$(BIN)/python -m tests.hostile $(SEEDS)
+
+mutants: .venv/installed-dev
+	$(BIN)/python -m tests.mutants
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Kestrel needs Python 3.11 or later. Try: make PYTHON=python3.12")'

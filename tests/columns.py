@@ -29,7 +29,9 @@ class DayRows:
 
     def bar(self, start, end, symbol, prices):
         sides = (prices[0], max(prices), min(prices), prices[-1])
-        self._trades[symbol].append((self.ts(end), self.ts(start), *(each * CENT for each in sides), 100, prices[-1] * CENT))
+        self._trades[symbol].append(
+            (self.ts(end), self.ts(start), *(each * CENT for each in sides), 100, prices[-1] * CENT)
+        )
 
     def batch(self):
         def tracks(kind, rows):

@@ -46,7 +46,7 @@ def underlying_rows(day, instants, vix):
 
 
 def test_triggers_are_true_and_false_at_the_same_instants():
-    """A Plan that repeats every second fires at each instant where its trigger is true, and its NOT where it is false."""
+    """A Plan that repeats every second fires wherever its trigger is true, and its NOT wherever it is false."""
     seen = Counter()
     for seed in range(SEEDS):
         chance = random.Random(seed)
@@ -92,7 +92,9 @@ def test_the_worst_case_is_the_worst_of_all_settlement_prices():
     bounded = 0
     for seed in range(5 * SEEDS):
         chance = random.Random(seed)
-        contracts = chance.sample([(strike, right) for strike in generate.STRIKES for right in "CP"], chance.randint(1, 4))
+        contracts = chance.sample(
+            [(strike, right) for strike in generate.STRIKES for right in "CP"], chance.randint(1, 4)
+        )
         legs = [(strike, right, chance.choice([-2, -1, 1, 1, 2, 3])) for strike, right in contracts]
         package = Package(tuple(Leg(occ(f"{strike // 100}{right}"), n) for strike, right, n in legs))
         least, pay = lowest_and_highest_payoff(legs)[0], chance.randint(-300, 300)

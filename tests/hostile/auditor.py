@@ -70,7 +70,9 @@ class Auditor:
             require(-self.worst[plan] <= self.budget[plan] + ROUNDING, "a Plan can lose more than its budget")
         for name, most in self.most_allocated.items():
             require(self.at_risk(name) <= most + ROUNDING, "a Book can lose more than it was ever allocated")
-        require(sum(map(self.at_risk, self.allocation)) <= self.funding + ROUNDING, "the Pod can lose more than its funding")
+        require(
+            sum(map(self.at_risk, self.allocation)) <= self.funding + ROUNDING, "the Pod can lose more than its funding"
+        )
         if kind == "order_sent" and event["purpose"] == "entry":
             self.check_entry(event, book)
 
@@ -88,11 +90,15 @@ class Auditor:
                 result += self.unwound(held, self.riskless[position])
         for order in self.orders.values():
             if order["arming"] == plan and order["purpose"] == "entry":
-                result += min(0, *(self.if_filled(order, qty - order["filled"], limit) for qty, limit in order["terms"]))
+                result += min(
+                    0, *(self.if_filled(order, qty - order["filled"], limit) for qty, limit in order["terms"])
+                )
         return result
 
     def unwound(self, held, riskless=()):
-        fees = sum(abs(qty - (riskless[symbol] if riskless else 0)) for symbol, qty in held.items() if is_option(symbol))
+        fees = sum(
+            abs(qty - (riskless[symbol] if riskless else 0)) for symbol, qty in held.items() if is_option(symbol)
+        )
         return least_worth(tuple(held.items())) - self.fee * fees
 
     def if_filled(self, order, qty, limit):
@@ -101,7 +107,10 @@ class Auditor:
         return self.unwound(legs) - fees - limit * max(0, qty) * size(next(iter(legs)))
 
     def check_entry(self, event, book):
-        require(not self.stopped & {(why, whom) for why in ("paused", "halted") for whom in (book, None)}, "an entry passed a halt or a pause")
+        require(
+            not self.stopped & {(why, whom) for why in ("paused", "halted") for whom in (book, None)},
+            "an entry passed a halt or a pause",
+        )
         require(self.at_risk(book) <= self.allocation[book] + ROUNDING, "an entry passed its Book's allocation")
         legs, now = event["package"]["legs"], datetime.fromtimestamp(event["ts"] // 10**9, ZoneInfo("America/New_York"))
         symbol = legs[0]["symbol"]
@@ -110,7 +119,9 @@ class Auditor:
         for (whom, _), limits in self.mandates.items():
             if whom in (book, None):
                 checks = {
-                    "budget": lambda most, whom=whom: sum(map(self.at_risk, [whom] if whom else self.allocation)) <= most + ROUNDING,
+                    "budget": lambda most, whom=whom: (
+                        sum(map(self.at_risk, [whom] if whom else self.allocation)) <= most + ROUNDING
+                    ),
                     "max_qty": lambda most: event["qty"] <= most,
                     "max_dte": lambda most: days <= most,
                     "allow": lambda kinds: kind in kinds,
@@ -142,7 +153,9 @@ class Auditor:
 
     def plan_armed(self, event):
         tier = event["authored_by"]["tier"]
-        unapproved = not self.approved and (tier == "pm" or (tier == "strategist" and self.needs_approval[event["book"]]))
+        unapproved = not self.approved and (
+            tier == "pm" or (tier == "strategist" and self.needs_approval[event["book"]])
+        )
         require(not unapproved, "a Plan was armed without approval")
         self.book_of[event["arming"]] = event["book"]
         self.plan_funded(event)
@@ -173,11 +186,17 @@ class Auditor:
         order, qty = self.orders[event["order"]], event["qty"]
         require(event["net"] <= order["terms"][0][1], "a fill was worse than its limit")
         legs, held = order["package"]["legs"], self.holdings[order["position"]]
-        require(abs(sum(leg["ratio"] * price for leg, price in zip(legs, event["prices"], strict=True)) - event["net"]) < 10, "legs do not add up")
+        require(
+            abs(sum(leg["ratio"] * price for leg, price in zip(legs, event["prices"], strict=True)) - event["net"])
+            < 10,
+            "legs do not add up",
+        )
         self.cash[order["arming"]] -= event["net"] * qty * size(legs[0]["symbol"]) + event["fee"]
         if order["purpose"] != "entry" and (whole := self.orders_opening.get(order["position"])):
             for leg in whole:  # a wing that stays behind is never charged a fee unless it is sold for more
-                self.riskless[order["position"]][leg["symbol"]] += leg["ratio"] * qty * all(each["symbol"] != leg["symbol"] for each in legs)
+                self.riskless[order["position"]][leg["symbol"]] += (
+                    leg["ratio"] * qty * all(each["symbol"] != leg["symbol"] for each in legs)
+                )
         self.orders_opening.setdefault(order["position"], legs)
         held.update({leg["symbol"]: leg["ratio"] * qty for leg in legs})
         order["filled"] += qty

@@ -1,18 +1,46 @@
 """Turns that are valid, overreaching or garbled."""
 
+import re
+
 from tests.hostile.tapes import STRIKES
 
 BOOKS = ("a", "b", "c")
 NAMES = ("p", "q", "r")
+ROLES = {
+    "watcher": ("ADD", "CLOSE", "SIZE", "DISARM"),
+    "strategist": ("PLAN", "ARM", "ADD", "CLOSE", "MANDATE", "REGIME", "BRIEF"),
+    "pm": ("PLAN", "ALLOCATE", "MANDATE", "COVERAGE", "CLOSE", "PAUSE"),
+    "owner": ("PLAN", "ARM", "APPROVE", "ALLOCATE", "FUND", "WITHDRAW", "RESUME", "FLATTEN", "MANDATE"),
+}
 TRIGGERS = [
     *["spot > 0"] * 8,
     *("spot > open", "spot < HOD - 0.2", "spot crosses below VWAP", "move(1m) > 0%", "NOT shock", "T-20", "phase mid"),
-    *("time >= 12:00", "pnl < 0", "position > 0 held 1s", "plan(p).fired", "iv > 1%", "dte < 1", "QQQ.spot > 50 within 5m"),
+    *(
+        "time >= 12:00",
+        "pnl < 0",
+        "position > 0 held 1s",
+        "plan(p).fired",
+        "iv > 1%",
+        "dte < 1",
+        "QQQ.spot > 50 within 5m",
+    ),
 ]
 OWN_TRIGGERS = [*TRIGGERS, "spot < peak - 0.3", "spot > entry", "spot > trough + 0.1% held 30s"]
 PRICES = [
     *["ask", "bid", "mid"] * 3,
-    *("fair", "ask+500%", "ask+20c", "bid-20c", "0.01", "1.99", "999999", "intrinsic", "improve", "lean(bid, ask, 0.9)", "max(last, ask)"),
+    *(
+        "fair",
+        "ask+500%",
+        "ask+20c",
+        "bid-20c",
+        "0.01",
+        "1.99",
+        "999999",
+        "intrinsic",
+        "improve",
+        "lean(bid, ask, 0.9)",
+        "max(last, ask)",
+    ),
 ]
 PACKAGES = [
     "buy {n} {k} C, sell {n} +1 C @ debit",
@@ -32,34 +60,64 @@ def turn(chance, tier, book):
     if tier == "strategist" and chance.random() < 0.7:
         text = "\n".join(plan(chance, name) for name in chance.sample(NAMES, chance.randint(1, 2)))
     else:
-        prefixed = chance.random() < (0.1 if book else 0.7)
-        text = "\n".join(f"{chance.choice(BOOKS)}: " * prefixed + statement(chance) for _ in range(chance.randint(1, 3)))
+        prefixed = chance.random() < (0.05 if book else 0.85)
+        text = "\n".join(
+            f"{chance.choice(BOOKS)}: " * prefixed + mostly_in_role(chance, tier) for _ in range(chance.randint(1, 3))
+        )
     return garbled(chance, text) if chance.random() < 0.1 else text
+
+
+def standing_plans(chance):
+    """These come from a pod file, which must parse, so their THEN runs one way."""
+    first, second = (re.sub("THEN .", "", plan(chance, name)) for name in "pq")
+    return "\n".join([first, chance.choice(["", "", "THEN q"]), second])
+
+
+def mostly_in_role(chance, tier):
+    text, overreaches = statement(chance), chance.random() < 0.25
+    while not overreaches and not text.startswith(ROLES[tier]):
+        text = statement(chance)
+    return text
 
 
 def garbled(chance, text):
     for _ in range(chance.randint(1, 3)):
         start = chance.randrange(len(text) + 1)
-        junk = chance.choice(["", "", "\n", "-", "9999999", "sell ", "(", '"', "#", "\x00", "\x1b[2J", "NaN", "é", "\ud800"])
+        junk = chance.choice(
+            ["", "", "\n", "-", "9999999", "sell ", "(", '"', "#", "\x00", "\x1b[2J", "NaN", "é", "\ud800"]
+        )
         text = text[:start] + junk + text[start + chance.choice([0, 1, 5, 1000]) :]
     return text
 
 
 def risk(chance):
-    return chance.choice(["0.05R", "0.2R", "0.5R", "0.5R", "1R", "1R", "3R", "999999R"])
+    return chance.choice(["0.05R", "0.3R", "0.3R", "0.5R", "0.5R", "0.7R", "0.7R", "1R", "3R", "999999R"])
 
 
 def statement(chance):
     name, book = chance.choice(NAMES), chance.choice(BOOKS)
-    limits = [f"budget {risk(chance)}", f"day-loss {chance.choice(['0.02R', '0.3R', '9R'])}", f"max-qty {chance.choice([0, 2, 5, 999])}"]
-    limits += [f"max-dte {chance.choice([0, 9])}", f"allow {chance.choice(['long', 'spreads, shares', 'long, spreads, shares'])}"]
+    limits = [
+        f"budget {risk(chance)}",
+        f"day-loss {chance.choice(['0.02R', '0.3R', '9R'])}",
+        f"max-qty {chance.choice([0, 2, 5, 999])}",
+    ]
+    limits += [
+        f"max-dte {chance.choice([0, 9])}",
+        f"allow {chance.choice(['long', 'spreads, shares', 'long, spreads, shares'])}",
+    ]
     return chance.choice(
         [
             *[plan(chance, name)] * 4,
             *[f"ADD {name}", f"ARM {name}", f"ALLOCATE {book} {chance.choice(['0R', risk(chance)])}"] * 2,
-            *[f"CLOSE {name}{chance.choice(['', ' frac 0.5'])}{chance.choice(['', f' @ {chance.choice(PRICES)}'])}"] * 3,
+            *[f"CLOSE {name}{chance.choice(['', ' frac 0.5'])}{chance.choice(['', f' @ {chance.choice(PRICES)}'])}"]
+            * 3,
             *[f"MANDATE {chance.choice(limits)}"] * 3,
-            *(f"DISARM {name}", "STAND DOWN", f"SIZE {name} {chance.choice([1, 3, 9999])}", "MANDATE hours 10:30-14:00"),
+            *(
+                f"DISARM {name}",
+                "STAND DOWN",
+                f"SIZE {name} {chance.choice([1, 3, 9999])}",
+                "MANDATE hours 10:30-14:00",
+            ),
             *(f"COVERAGE {' '.join(chance.sample(['SPY', 'XSP', 'QQQ'], 2))}", "REGIME {trend: up}", "PASS"),
             *(f"FUND {risk(chance)}", f"WITHDRAW {risk(chance)}", "PAUSE", "RESUME", "RESUME", "FLATTEN"),
             *(f"APPROVE {chance.randint(1, 3)}", "APPROVE 1", "VETO 1", "IMPORT p FROM ./other.kestrel"),
@@ -113,6 +171,10 @@ def ticket(chance, shares):
     elif kind < 0.9:
         legs = chance.choice(PACKAGES).format(n=size, k=strike())
     else:
-        made = (f"{chance.choice(['buy', 'buy', 'sell'])} {chance.randint(1, 3)} {strike()} {chance.choice('CP')}" for _ in range(chance.randint(2, 4)))
+        made = (
+            f"{chance.choice(['buy', 'buy', 'sell'])} {chance.randint(1, 3)} {strike()} {chance.choice('CP')}"
+            for _ in range(chance.randint(2, 4))
+        )
         legs = f"{', '.join(made)} @ {chance.choice(['debit', 'credit'])}"
-    return f"{legs} {chance.choice(PRICES)}{handling}"
+    marketable = "bid" if legs.endswith("credit") else "ask"
+    return f"{legs} {chance.choice([marketable, chance.choice(PRICES)])}{handling}"

@@ -38,9 +38,9 @@ def world(seed):
     books = tuple(
         BookSpec(
             name,
-            chance.choice([R // 4, R, R]),
-            UNDERLYINGS[: chance.choice([2, 3, 3])],
-            authors.plan(chance, "p").replace("THEN p", ""),  # a pod file is parsed before the run
+            chance.choice([R // 2, 2 * R, 3 * R]),
+            UNDERLYINGS[: chance.choice([2, 3, 3, 3, 3])],
+            authors.standing_plans(chance),
             day_loss=chance.choice([None, None, R // 10]),
             approval=chance.random() < 0.15,
         )
@@ -54,10 +54,14 @@ def world(seed):
     )
     funding = sum(book.budget for book in books) + chance.choice([0, R])
     slack = chance.choice([FloorSlack(), FloorSlack(0, 0)])
-    spec = PodSpec("hostile", R, funding, books, day_loss=chance.choice([None, None, R // 3]), fills=fills, floor_slack=slack)
+    spec = PodSpec(
+        "hostile", R, funding, books, day_loss=chance.choice([None, None, R // 3]), fills=fills, floor_slack=slack
+    )
     stamps = [int(ts) for batch in batches for ts in batch.trades["SPY"].ts]
     acts = []
-    for ts in sorted(chance.choice(stamps) + chance.choice([-(10**9), -1, 0, 5 * 10**7]) for _ in range(chance.randint(5, 30))):
+    for ts in sorted(
+        chance.choice(stamps) + chance.choice([-(10**9), -1, 0, 5 * 10**7]) for _ in range(chance.randint(5, 30))
+    ):
         tier = chance.choice(["strategist", "strategist", "watcher", "pm", "owner"])
         book = chance.choice(authors.BOOKS) if tier in ("strategist", "watcher") else None
         acts.append(Act(ts, Author(Tier(tier), "hostile"), book, authors.turn(chance, tier, book)))

@@ -29,7 +29,9 @@ def tape(chance):
             if previous is not None:
                 rows[-1].bar(previous, time, "QQQ", [each // 10 for each in (before + _jump(chance), before, spot)])
             for root, expiry in dict.fromkeys([("SPY", day), ("SPY", days[-1]), ("XSP", day)]):
-                _chain(chance, rows[-1], time, f"{root}{expiry:%y%m%d}", spot, 1 - min(time / length, 1) + (expiry > day))
+                _chain(
+                    chance, rows[-1], time, f"{root}{expiry:%y%m%d}", spot, 1 - min(time / length, 1) + (expiry > day)
+                )
     return rows
 
 
@@ -54,10 +56,14 @@ def _chain(chance, rows, time, series, spot, days_left):
             if chance.random() < 0.93:
                 bid = max(0, max(0, intrinsic) + extra - chance.choice([0, 1, 1, 2, 12]))
                 sides = _spoilt(chance, bid, bid + chance.choice([1, 1, 2, 5]))
-                rows.quote(time, f"{series}{right}{strike * 1000:08}", *sides, *chance.choices([0, 1, 2, 3, 50, 50, 50], k=2))
+                rows.quote(
+                    time, f"{series}{right}{strike * 1000:08}", *sides, *chance.choices([0, 1, 2, 3, 50, 50, 50], k=2)
+                )
 
 
 def _spoilt(chance, bid, ask):
     if chance.random() < 0.93:
         return bid, ask
-    return chance.choice([(ask + 5, bid), (-1, ask), (0, ask), (bid, 0), (0, 0), (5, 1000), (1, 2), (ask * 3, ask * 3 + 1)])
+    return chance.choice(
+        [(ask + 5, bid), (-1, ask), (0, ask), (bid, 0), (0, 0), (5, 1000), (1, 2), (ask * 3, ask * 3 + 1)]
+    )

@@ -153,19 +153,25 @@ class Desk:
         return (pay - self.least) * 100 + 2 * self.fee
 
     def room(self, pay, without=None):
-        working = sum(each.left * self.worst(each.pay) for each in self.orders if each.purpose == "entry" and each is not without)
+        working = sum(
+            each.left * self.worst(each.pay) for each in self.orders if each.purpose == "entry" and each is not without
+        )
         held = self.held * self.worst(self.cost / self.held) if self.held else 0
         return (self.plan.budget - max(0, -self.realised) - max(0, held) - working) // self.worst(pay)
 
     def admits(self, pay):
         is_a_price = (pay < 0 if self.plan.credit else pay > 0) and self.least < pay <= self.most
         paid = min(pay, self.net(True))
-        return is_a_price and not any(self.fair() <= paid - Fraction(abs(paid) * size, 100) for size, _ in self.plan.stops)
+        return is_a_price and not any(
+            self.fair() <= paid - Fraction(abs(paid) * size, 100) for size, _ in self.plan.stops
+        )
 
     def price(self, anchor, offset):
         sign = -1 if self.plan.credit else 1
         near, far = -self.net(False), self.net(True)
-        return floor({"near": near, "far": far, "mid": Fraction(near + far, 2), "fair": self.fair()}[anchor] + sign * offset)
+        return floor(
+            {"near": near, "far": far, "mid": Fraction(near + far, 2), "fair": self.fair()}[anchor] + sign * offset
+        )
 
     def order_entry(self):
         pay = self.price(*self.plan.price)
@@ -191,7 +197,13 @@ class Desk:
                     return self.send(order)
         if not self.armed or self.true(plan.cancel_if):
             return False
-        if not self.held and not self.orders and self.entries < plan.repeat and self.now > self.flat_at and self.true(plan.when):
+        if (
+            not self.held
+            and not self.orders
+            and self.entries < plan.repeat
+            and self.now > self.flat_at
+            and self.true(plan.when)
+        ):
             self.start_round()
             self.entries += 1
             self.armed = self.order_entry()

@@ -109,7 +109,9 @@ def plan_text(plan):
         return f" frac {float(fraction)}" if fraction else ""
 
     anchors = {"near": "ask", "far": "bid"} if plan.credit else {"near": "bid", "far": "ask"}
-    legs = ", ".join(f"{'buy' if n > 0 else 'sell'} {abs(n) * plan.qty} {k // 100} {right}" for k, right, n in plan.legs)
+    legs = ", ".join(
+        f"{'buy' if n > 0 else 'sell'} {abs(n) * plan.qty} {k // 100} {right}" for k, right, n in plan.legs
+    )
     net = "" if len(plan.legs) == 1 else "credit" if plan.credit else "debit"
     ticket = f"{legs} @ {net} {anchors.get(plan.price[0], plan.price[0])}{plan.price[1]:+}c{' peg' * plan.peg}"
     ticket += f" esc {anchors['far']} {plan.esc}s" if plan.esc else ""

@@ -171,7 +171,9 @@ def value(term, day, k):
             if not day.fill or here.time < day.fill[0]:
                 return None
             since = spots(day, [n for n in range(k + 1) if day.instants[n].time >= day.fill[0]])
-            return {"entry": day.fill[1], "peak": max([day.fill[1], *since]), "trough": min([day.fill[1], *since])}[name]
+            return {"entry": day.fill[1], "peak": max([day.fill[1], *since]), "trough": min([day.fill[1], *since])}[
+                name
+            ]
     return market_value(term, day, k)
 
 
