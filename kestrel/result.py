@@ -35,6 +35,8 @@ class Trade:
     entry_price: float
     exited: str | None
     exit_price: float | None
+    exits: int
+    """How many fills `exit_price` is the average of."""
     exit_reason: str
     pnl: float
     r: float

@@ -45,6 +45,8 @@ def run(
     if mailbox < 1 or (batch_rows is not None and batch_rows < 1):
         raise KestrelError("bad_value", "a mailbox and a batch hold at least one", "Leave them at their defaults.")
     file = load_pod(Path(pod))
+    if out is not None and os.fspath(out).endswith(os.sep):
+        raise KestrelError("bad_value", f"{out} is a folder's name", f"Name the file, as in {out}first{SUFFIX}.")
     if out is not None and os.path.lexists(out):
         raise _exists(Path(out))
     with open_tape(file.sources, file.days) as tape:

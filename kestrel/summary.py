@@ -24,6 +24,7 @@ class _Trade:
     exited: Ns = 0
     bought: int = 0
     closed: int = 0
+    exits: int = 0
     paid: Usd = 0
     received: Usd = 0
     cash: Usd = 0
@@ -39,6 +40,8 @@ class _Held:
     qty: int = 0
     value: Usd = 0
     unsettled: str | None = None
+    worthless: bool = False
+    marked: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -56,6 +59,7 @@ class Summary:
         self._refusals: list[r.Notice] = []
         self._notices: list[r.Notice] = []
         self._notes = [f"{day}: the exchange was shut, so its rows were left out" for day in self._tape.closed_days]
+        self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans]
         self._days: list[str] = []
         self._ended = False
 
@@ -104,8 +108,9 @@ class Summary:
                 self._held[position].trade.closing_for[purpose] = reason
             case e.LeftBehind(position, origin, symbol, qty):
                 self._held[position] = _Held(self._held[origin].trade, Package.of(symbol), qty)
-            case e.Marked(position, value):
-                self._held[position].value = value
+            case e.Marked(position, value, worthless=worthless):
+                held = self._held[position]
+                held.value, held.worthless, held.marked = value, worthless, True
             case e.Unsettled(position, value, _, reason):
                 self._held[position].value, self._held[position].unsettled = value, reason
             case e.Settled(position, how, against, net):
@@ -177,7 +182,9 @@ class Summary:
             (each.trade for each in held if each.is_whole and each.trade.bought), key=lambda each: each.entered
         )
         holdings = [
-            r.Holding(each.trade.plan, str(each.package), each.qty, each.value / ONE, each.unsettled or _STILL_HELD)
+            r.Holding(
+                each.trade.plan, str(each.package), each.qty, each.value / ONE, each.unsettled or self._why_held(each)
+            )
             for each in held
             if each.qty
         ]
@@ -196,16 +203,21 @@ class Summary:
             entry_price=round(sign * trade.paid / trade.bought / ONE, 6),
             exited=calendar.iso(trade.exited) if flat else None,
             exit_price=round(sign * trade.received / trade.closed / ONE, 6) + 0.0 if trade.closed else None,
+            exits=trade.exits,
             exit_reason=", ".join([*trade.reasons, *["still open"] * (not flat)]),
             pnl=pnl / ONE,
             r=self._in_r(pnl),
         )
 
+    def _why_held(self, held: _Held) -> str:
+        if self._ended:
+            return "it was still held when the tape ended, and this is what it could last be closed for"
+        return f"the run was stopped, and this is only its {'value at the last close' if held.marked else 'cost'}"
+
     def _in_r(self, amount: Usd) -> float:
         return round(amount / self._spec.r, 6)
 
 
-_STILL_HELD = "it was still held when the tape ended"
 _EXERCISED = "At a broker this would deliver shares."
 _MODELLED = "shares had no quotes, so they filled at bar prices with an assumed spread of {}"
 
@@ -217,6 +229,7 @@ def _close(held: _Held, ts: Ns, qty: int, net: Usd, reason: str) -> None:
     trade.cash += net * qty * held.package.multiplier
     if held.is_whole:
         trade.closed += qty
+        trade.exits += 1
         trade.received += net * qty
         trade.exited, trade.reasons[reason] = ts, None
 
@@ -226,7 +239,7 @@ def _pnl(held: _Held) -> Usd:
 
 
 def _is_open(held: _Held) -> bool:
-    return bool(held.unsettled or held.value)
+    return bool(held.unsettled or (held.qty and not held.worthless))
 
 
 def _describe(gap: e.Gap, day: calendar.Session) -> str:

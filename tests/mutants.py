@@ -6,7 +6,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from kestrel_runtime.risk import arming, authority, closes, entries, envelopes, mandates
+from kestrel_runtime.plans import working
+from kestrel_runtime.risk import arming, authority, closes, entries, envelopes, mandates, statements
 
 TESTS = ["tests/test_gate.py", "tests/test_turns.py", "tests/test_calendar_and_expiry.py"]
 RULE_LISTS = [
@@ -16,6 +17,13 @@ RULE_LISTS = [
     *((each, "RULES") for each in (closes, arming, authority)),
 ]
 LONE_RULES = [
+    *(
+        (statements, name, None)
+        for name, rule in vars(statements).items()
+        if getattr(rule, "__module__", "") == statements.__name__
+    ),
+    (working, "wrong_regime", None),
+    (working, "held_back", None),
     (mandates, "within_what_was_given", None),
     (authority, "needs_approval", False),
     (envelopes, "book_free", 10**18),

@@ -238,7 +238,8 @@ async def test_what_cannot_be_written_is_told_to_nobody(pod):
     assert told and not any(each.event.kind == "order_sent" for each in told)
 
 
-def test_ctrl_c_leaves_a_run_file_that_opens_and_replays(sim, cli):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_leaves_a_run_file_that_opens_and_replays(sim, cli, stop):
     source = {"path": None, "timezone": None, "synthetic": "range"}
     busy = plan("DO buy 1 atm C @ ask", "EXIT spot > 0", "REPEAT 1000", budget="900R")
     pod = sim.write(
@@ -260,9 +261,10 @@ def test_ctrl_c_leaves_a_run_file_that_opens_and_replays(sim, cli):
         journal = Path(f"{out}-wal")
         while process.poll() is None and not (journal.exists() and journal.stat().st_size > 500_000):
             time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         message = process.communicate()[1]
     assert (process.returncode, "Traceback" in message, str(out) in message) == (130, False, True)
+    assert not journal.exists()
     replayed = kestrel.replay(out)
     assert (replayed.complete, bool(replayed.fills), "stopped before" in replayed.notes[-1]) == (False, True, True)
     assert json.loads(cli("runs", ".", "--json").stdout)[0]["status"] == "unfinished"

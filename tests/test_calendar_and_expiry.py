@@ -173,7 +173,34 @@ def test_start_end_and_skip_choose_the_days(sim):
 def test_a_late_start_a_hole_and_an_early_end_are_named(sim):
     tape = "\n".join(f"{hour}:{minute:02} SPY 500" for hour in (10, 12) for minute in range(10))
     assert sim("", tape).result.notes == [
+        "a has no Plans",
         "2025-03-14: SPY starts late, at 10:00:00",
         "2025-03-14: SPY has a hole from 10:09:00 to 12:00:00",
         "2025-03-14: SPY ends early, at 12:09:00",
     ]
+
+
+@pytest.mark.parametrize(
+    ("ticket", "last", "complete"),
+    [
+        ("buy 1 500 C @ ask", "500C 0 0.01", True),
+        ("buy 1 500 C @ ask", "500C 0 1.10", False),
+        ("buy 1 500 C, sell 1 501 C @ debit ask", "500C 1.20 1.60 | 501C 0.85 1.25", False),
+    ],
+)
+@pytest.mark.parametrize("expiry", ["", "@2025-03-21"])
+def test_only_what_was_last_offered_for_pennies_counts_as_worthless(sim, expiry, ticket, last, complete):
+    tape = f"10:00 SPY 499.9 | 500C 1.25 1.30 | 501C 0.85 0.90 \n 10:01 SPY 499.9 | {last}".replace("C ", f"C{expiry} ")
+    assert sim(plan(f"DO {ticket}", ttl="expiry"), tape, fills={"stale_after": "2m"}).result.complete == complete
+
+
+def test_a_close_that_the_day_leaves_undone_says_so(sim):
+    assert "overnight" in sim(plan("DO buy 1 shares @ ask"), "10:00 SPY 500", fills={"stale_after": "2m"}).notices
+
+
+def test_why_a_plan_did_not_trade_claims_no_more_than_is_known(sim):
+    at_the_bell = sim(plan("WHEN time >= 10:00", "DO buy 1 shares @ ask", ttl="+1d"), "09:45 SPY 500 \n 16:00 SPY 500")
+    assert at_the_bell.idle[0].startswith("`time >= 10:00` was never true")
+    tape = "10:00 SPY 504 \n day 2025-03-17 \n 10:00 SPY 490"
+    two_days = sim(plan("WHEN spot > 505", "DO buy 1 shares @ ask", ttl="+2d"), tape)
+    assert "never fired (on its last day, spot was 490.00)" in two_days.idle[0]

@@ -201,3 +201,42 @@ class TestPackages:
             "15:30 sell 1 501C 0.60 ttl",
         ]
         assert (straddle.result.pnl, fly.result.pnl) == (-20, -40)
+
+    def test_a_wing_is_not_sold_for_less_than_its_fee(self, sim):
+        later = (
+            "11:00 498P 0.1 0.12 | 493P 0 0.01 | 502C 0.1 0.12 | 507C 0 0.01 \n 15:00 493P 0.04 0.05 | 507C 0.05 0.06"
+        )
+        run = sim(
+            plan(self.CONDOR, "TP +50%"), f"{self.OPEN}\n{later}", [("15:50", "owner", "FLATTEN")], fills={"fee": 5}
+        )
+        assert run.fills[6:] == ["15:45 sell 1 507C 0.05 cutoff"]
+
+
+class TestNoCloseTakesAnExitAway:
+    @pytest.mark.parametrize("close", ["CLOSE p frac 0.25", "CLOSE p"])
+    def test_tps_stay_while_the_floor_holds_a_close(self, sim, close):
+        tape = "09:30 SPY 502 | 500C 2.00 2.10 \n 10:00 SPY 503 | 500C 2.98 3.05 \n 11:00 SPY 505 | 500C 4.98 5.05"
+        run = sim(plan("DO buy 4 500 C @ ask", "TP 2x"), tape, [("10:01", "watcher", close)])
+        assert (run.fills[1:], run.notices) == (["11:00 sell 4 500C 4.20 tp"], ["floor"])
+
+    def test_the_rest_keeps_its_tp_during_a_partial_close(self, sim):
+        turns = [("10:00:50", "watcher", "CLOSE p frac 0.25 @ 9")]
+        run = sim(plan("DO buy 4 500 C @ ask", "TP 2x"), path(2.1), turns)
+        assert run.fills[1:] == ["10:01 sell 3 500C 2.00 tp", "10:01:20 sell 1 500C 2.09 close"]
+
+    def test_a_tp_still_enables_its_stop(self, sim):
+        tape = path() + "\n 10:01 500C 1.50 1.70 \n 11:00 500C 0.90 0.92"
+        lines = ("DO buy 8 500 C @ ask", "TP +50% frac 0.25 @ mid", "STOP 0% after tp")
+        run = sim(plan(*lines), tape, [("10:01:10", "watcher", "CLOSE p frac 0.1")])
+        assert [fill.split(" ", 1)[1] for fill in run.fills[1:]] == [
+            "sell 1 500C 1.50 close",
+            "sell 2 500C 1.50 tp",
+            "sell 5 500C 0.90 stop",
+        ]
+
+    def test_an_exit_keeps_its_own_price(self, sim):
+        tape = path() + "\n 10:01 SPY 498 | 500C 1.50 1.52 \n 10:01:10 500C 0.50 0.52"
+        run = sim(
+            plan("DO buy 8 500 C @ ask", "EXIT spot < 498.5 @ bid"), tape, [("10:00:59", "watcher", "CLOSE p @ 99")]
+        )
+        assert run.fills[1:] == ["10:01 sell 8 500C 1.50 exit"]

@@ -45,6 +45,8 @@ SAVED_AS = {
     "blank lines": f"\n{HEADER}\n\n" + "\n  \n".join(ROWS) + "\n,,,,,\n\n",
     "a title": f'"Quotes, exported 14 March\n{CLEAN}',
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "bare carriage returns": CLEAN.replace("\n", "\r"),
+    "a strike column": "\n".join(f"{line},{500 if n else 'strike'}" for n, line in enumerate(CLEAN.splitlines())),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", ", "),
     "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
@@ -100,6 +102,10 @@ def test_gzip_parquet_a_zone_and_named_columns_give_the_same_run(run_on, tmp_pat
         (CLEAN.replace("250314C", "251314C"), "bad_tape", "line 3: symbol"),
         (CLEAN[:-8], "bad_tape", "cut short"),
         (CLEAN.replace("2.10", "2,10"), "bad_tape", "as many fields"),
+        (CLEAN.replace("\n", ",note\n").replace("2.10", "2,10"), "bad_tape", "as many fields"),
+        (CLEAN.replace(",", ";").replace(";10;", ";1.200;"), "bad_tape", "thousands"),
+        (unix("").replace("1741960800", "20250314100000"), "bad_tape", "line 2: ts is '20250314100000'"),
+        (CLEAN.replace("SPY,", "SPY.,"), "bad_tape", "not a symbol"),
         (CLEAN.encode("utf-16"), "bad_tape", "UTF-8"),
         (CLEAN.replace("-14T", "-15T"), "empty_tape", "no trading day"),
         ("ts,symbol,open,high,low,close\n2025-03-14T14:00:00Z,SPY,1,1,1,1", "bar_stamp", 'stamp = "start"'),
@@ -149,3 +155,8 @@ def test_a_synthetic_day_is_seeded_labelled_and_tradable(sim, kind, symbol):
     first = run(7)
     assert (first.synthetic, first.complete, len(first.fills), first.notes) == (True, True, 4, [])
     assert first.hash == run(7).hash != run(8).hash
+
+
+def test_an_index_may_carry_zeros_where_its_quote_would_be(sim):
+    tape = "10:00 SPX 0 0 0 0 | SPX last 5000 | SPXW:5000C 9.9 10"
+    assert sim(PLAN, tape, book={"coverage": ["SPX"]}).fills[0] == "10:00 buy 1 5000C 10.00 entry"

@@ -235,3 +235,38 @@ def test_a_halt_and_its_loss_survive_a_rebuild_from_the_bus(sim):
 )
 def test_looks_and_wakes_are_checked(sim, text, code):
     assert sim("", TAPE, [("10:01", "watcher", text)]).refusals == [code]
+
+
+def test_a_working_entry_is_pulled_and_add_is_refused_once_the_regime_has_gone(sim):
+    gated = plan(BUY, "ALSO buy 1 500 C @ 0.50", "RELOAD buy 1 500 C @ ask", head="regime {trend: up}")
+    turns = [("09:45", "strategist", "REGIME {trend: up}"), ("10:01", "strategist", "REGIME {trend: down}\nADD p")]
+    run = sim(gated, TAPE, turns)
+    assert (run.times("cancel_sent"), run.refusals) == (["10:01"], ["wrong_regime"])
+
+
+def test_add_obeys_cancel_if_between_instants(sim):
+    assert sim(HOLDING + "CANCEL-IF time >= 10:01", TAPE, [("10:01:30", "watcher", "ADD p")]).refusals == ["cancel_if"]
+
+
+def test_a_plan_does_not_trade_without_the_plan_that_should_follow_it(sim):
+    run = sim(plan(BUY, "THEN hedge") + plan(BUY, name="hedge"), TAPE)
+    assert (run.fills, run.refusals, "hedge was refused" in run.idle[0]) == ([], ["over_budget"], True)
+
+
+@pytest.mark.parametrize(
+    ("tier", "text", "code"),
+    [
+        ("owner", "PAUSE\nRESUME a", "pod_paused"),
+        ("watcher", "CLOSE p frac 0.01 @ 9\n" * 17 + "CLOSE p", "too_many_closes"),
+        ("pm@a", "".join(plan(BUY, name=f"p{n}") for n in range(201)), "too_many_proposals"),
+        ("watcher", f"CLOSE p @ max(1{',1' * 1000})", "too_large"),
+        ("watcher", f"WAKE w\nWHEN {' OR '.join(['spot>1'] * 380)}\nDELIVER default", "too_large"),
+        ("watcher", f"CLOSE p @ max(1{',1' * 660})", None),
+        ("watcher", f"CLOSE p @ ask{'+999999999%' * 60}", None),
+        ("strategist", "USING 0dte\n" + plan(BUY, *["STOP -90%"] * 62, name="q", budget="0.2R"), None),
+        ("owner", "#\n" * 120_000 + plan(BUY, name="q", budget="0.2R").replace("DO", "#\n" * 7000 + "DO"), None),
+    ],
+    ids=range(9),
+)
+def test_turns_at_and_past_the_limits(sim, tier, text, code):
+    assert sim(HOLDING, TAPE, [("10:01", tier, text)]).refusals == ([code] if code else [])

@@ -47,9 +47,13 @@ class BusWriter:
     def __init__(self, path: Path) -> None:
         self.path, self.hash = path, bus.GENESIS
         path.touch(exist_ok=False)
-        with self._writing():
-            self._db = sqlite3.connect(path)
-            self._db.executescript(SCHEMA)
+        try:
+            with self._writing():
+                self._db = sqlite3.connect(path)
+                self._db.executescript(SCHEMA)
+        except BaseException:  # Ctrl-C too: a file with no tables would only take the name
+            path.unlink()
+            raise
 
     def append(self, records: list[Record]) -> None:
         rows, head = [], self.hash
@@ -124,6 +128,8 @@ def _notes(db: sqlite3.Connection) -> dict[str, Any]:
 def _reading(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise KestrelError("no_such_run", f"there is no run file at {path}", "`kestrel runs` lists them.")
+    if path.suffix.lower() in (".toml", ".kestrel", ".csv", ".parquet"):
+        raise KestrelError("no_such_run", f"{path} is not a run file", "`kestrel runs` lists them.")
     # SQLite can only tidy its side files away, and can only make them at all, where it may write.
     mode = "mode=rw" if os.access(path.absolute().parent, os.W_OK) else "immutable=1"
     try:

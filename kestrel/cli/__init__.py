@@ -6,7 +6,7 @@ import click
 
 from kestrel.cli.output import Commands
 from kestrel.cli.reviewing import log, replay, runs
-from kestrel.cli.testing import run
+from kestrel.cli.running import run
 from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
 

@@ -47,7 +47,7 @@ def show_result(result: Result) -> None:
     _print_lines(screen, [*(_notice(*each, True)[1] for each in remarks[None]), *map(Text, result.notes)])
     if not result.complete:
         screen.print(
-            "INCOMPLETE: what is still open is valued at what it could last be closed for.", style="bold yellow"
+            "INCOMPLETE: the run was stopped, or something is still open. Its P&L is not final.", style="bold yellow"
         )
     screen.print(
         f"Run {inert(result.run)}, hash {result.hash[:16]}. Times are New York time.", style="dim", soft_wrap=True
@@ -84,6 +84,7 @@ def _trades(trades: list[Trade], dated: bool) -> Table:
     for trade in trades:
         entry = f"{_when(trade.entered, dated)} {_price(trade.entry_price)} {trade.side}".removesuffix(" long")
         exit = f"{_when(trade.exited, dated)} {_price(trade.exit_price or 0)}" if trade.exited else ""
+        exit += " avg" * (bool(exit) and trade.exits > 1)
         cells = (trade.plan, f"{trade.qty} {trade.instrument}", entry, exit, trade.exit_reason)
         table.add_row(*(Text(inert(cell)) for cell in cells), money(trade.pnl), f"{trade.r:+.2f}")
     return table

@@ -16,7 +16,7 @@ TIERS = ("owner", "pm", "strategist", "watcher", "runtime")
 @json_option
 def runs(folder: Path, as_json: bool) -> None:
     """List the runs in a folder, oldest first."""
-    found = sorted(map(_about, folder.glob("*.kestrel.db")), key=lambda each: (each["started"] or "", each["run"]))
+    found = sorted(map(_about, folder.glob("*.db")), key=lambda each: (each["started"] or "", each["run"]))
     if as_json:
         say_json(found)
         return

@@ -20,7 +20,12 @@ def init(folder: Path, as_json: bool) -> None:
     for path in files:
         if path.exists() or path.is_symlink():
             raise KestrelError("file_exists", f"{path} already exists", "Name a new folder: kestrel init my-desk")
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise KestrelError(
+            "cannot_create", f"{folder} could not be created: {error.strerror}", "Name another."
+        ) from None
     for path, template in files.items():
         path.write_bytes(template.read_bytes())
     if as_json:

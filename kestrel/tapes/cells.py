@@ -55,6 +55,9 @@ class Cells:
 
     def sizes(self, name: str, needed: NDArray[np.bool_] | bool = False) -> Ints:
         values, blank = self.numbers(name)
+        if self.decimal_comma:
+            grouped = self.frame[name].str.contains(r"\.\d{3}\s*$").fill_null(False).to_numpy()
+            self.reject(grouped, name, ", which may or may not be thousands", "Write sizes with digits only.")
         self.reject(blank & needed, name, " beside a price", "Is the file cut short? Write 0 where no size was shown.")
         return np.where((values > 0) & (values < 1e12), values, 0).astype(np.int64)
 
@@ -87,10 +90,11 @@ class Cells:
 
     def _from_text(self, text: pl.Series, zone: str | None) -> pl.Series:
         if text.str.contains(r"^\d+(\.\d+)?$").all():
-            # Unix time between 1990 and 2100 has a different number of digits in each unit.
+            # Unix time since 2001 has its own number of digits in each unit. Any other number is no such time.
             parts = text.str.split_exact(".", 1).struct
             whole, part = parts.field("field_0"), parts.field("field_1").fill_null("")
-            return (whole.str.zfill(10) + part).str.pad_end(19, "0").str.head(19).cast(pl.Int64, strict=False)
+            digits = (whole + part).str.pad_end(19, "0").str.head(19).cast(pl.Int64, strict=False)
+            return digits.set(~whole.str.len_bytes().is_in([10, 13, 16, 19]).fill_null(False), None)
         text = text.str.to_uppercase().str.replace(r" ?UTC$", "Z").str.replace(r"^(\S{10})[ T](\d):", "${1}T0${2}:")
         text = text.str.replace(r"^(\S{10})[ T](\d\d:\d\d)($|[^:])", "${1}T${2}:00${3}").str.replace(
             r"^(\S{10}) ", "${1}T"

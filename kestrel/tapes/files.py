@@ -23,14 +23,19 @@ def read_cells(path: Path, name: str, source: FileSource) -> Iterator[tuple[Cell
         if path.suffix.lower() in (".parquet", ".pq"):
             table, line, unit, separator = pl.scan_parquet(path, glob=False), 1, "row", ","
         else:
-            skipped, separator = _find_header(path, name, source)
-            table = pl.scan_csv(path, separator=separator, skip_lines=skipped, infer_schema=False, glob=False)
+            skipped, separator, ending = _find_header(path, name, source)
+            table = pl.scan_csv(
+                path, separator=separator, eol_char=ending, skip_lines=skipped, infer_schema=False, glob=False
+            )
             line, unit = skipped + 2, "line"
-        found = layout(name, table.collect_schema().names(), source)
-        wanted = table.select(
-            pl.nth(table.collect_schema().names().index(each)).alias(ours) for ours, each in found.columns.items()
-        )
-        for frame in wanted.collect_batches(chunk_size=STRETCH):
+        header = table.collect_schema().names()
+        found = layout(name, header, source)
+        wanted = [pl.nth(header.index(each)).alias(ours) for ours, each in found.columns.items()]
+        # Text is read whole: polars only notices a line with too many fields when it is asked for all of them.
+        for frame in (table if unit == "line" else table.select(wanted)).collect_batches(chunk_size=STRETCH):
+            frame = frame.select(wanted) if unit == "line" else frame
+            if any(each.is_nested() or each == pl.Binary for each in frame.dtypes):
+                raise KestrelError("bad_tape", f"{name} has lists or bytes in its columns", "Give each cell one value.")
             lines, line = np.arange(line, line + len(frame)), line + len(frame)
             blank = frame.select(pl.all_horizontal(pl.all().is_null()) | _is_spaces(frame)).to_series()
             if blank.any():
@@ -51,19 +56,16 @@ def _is_spaces(frame: pl.DataFrame) -> pl.Expr:
     return (pl.col(first).str.strip_chars() == "").fill_null(True) & pl.all_horizontal(pl.col(rest).is_null())
 
 
-def _find_header(path: Path, name: str, source: FileSource) -> tuple[int, str]:
+def _find_header(path: Path, name: str, source: FileSource) -> tuple[int, str, str]:
     """The line near the top, and the separator, that give the most column names. Exports may put a title above it."""
     known = {*(alias for aliases in COLUMNS.values() for alias in aliases), *map(plain, source.columns.values())}
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="\n") as file:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
         top = list(islice(iter(lambda: file.readline(65536), ""), HEADER_WITHIN))
     if not "".join(top).strip():
         raise KestrelError("empty_tape", f"{name} is empty", "A tape needs a header and at least one row.")
-    if "\r" in top[0].rstrip():
-        raise KestrelError(
-            "bad_tape", f"the lines of {name} end in a bare carriage return", "Save it again as CSV UTF-8."
-        )
 
     def names(choice: tuple[int, str]) -> int:
         return sum(plain(each.strip().strip('"')) in known for each in top[choice[0]].split(choice[1]))
 
-    return max(((number, separator) for number in range(len(top)) for separator in SEPARATORS), key=names)
+    number, separator = max(((number, each) for number in range(len(top)) for each in SEPARATORS), key=names)
+    return number, separator, "\r" if top[number].endswith("\r") else "\n"

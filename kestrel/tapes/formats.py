@@ -14,7 +14,7 @@ from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
 from kestrel_runtime.market.contracts import USUAL_ROOTS, Option, option, product
 from kestrel_runtime.units import ONE
 
-_SYMBOL = re.compile(r"[A-Z0-9^$][A-Z0-9._/:=-]{0,31}")
+_SYMBOL = re.compile(r"[A-Z0-9^$]([A-Z0-9._/:=-]{0,30}[A-Z0-9])?")
 RIGHTS = ("C", "P", "CALL", "PUT")
 
 

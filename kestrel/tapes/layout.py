@@ -25,7 +25,7 @@ def plain(name: str) -> str:
 
 def layout(file: str, header: list[str], source: FileSource) -> Layout:
     found = _find_columns(file, header, source)
-    if "strike" in found:
+    if "strike" in found and ("spot" in found or "symbol" not in found):
         needed, optional = ["ts", *QUOTE, *CONTRACT, "spot"], ["symbol"]
     elif "close" in found and "bid" not in found and "ask" not in found:
         needed, optional = ["ts", *BAR], ["symbol", "volume"]

@@ -19,7 +19,7 @@ PLANS = {
     "RELOAD": "adds once after the first fill; without WHEN, on ADD",
     "TP": "+50% on a credit buys it back at half",
     "STOP": "reads fair; -100% on a credit: it has doubled",
-    "EXIT": "",
+    "EXIT": "frac is of what was bought",
     "INVALIDATE": "no more entries",
     "CANCEL-IF": "pulls unfilled entries",
     "REPEAT": "n entries in all",
@@ -30,7 +30,8 @@ TICKETS = """\
 ticket: <buy|sell> <qty> <strike> <C|P>[, more legs] @ [debit|credit] <price> [peg] [esc <price> <duration>] \
 [cap <price>] [floor <price>], or buy <qty> shares @ <price>
 qty: 2, max, 0.2R. strike: atm, +1, -2, 505, 16d (delta), ~1.50 (premium), wing 5 (beyond the leg before).
-2-4 legs are one order and must say debit or credit; debit ask and credit bid fill at once. Cover every short leg."""
+2-4 legs are one order and must say debit or credit; debit ask and credit bid fill at once. Cover every short leg.
+peg follows the price; esc moves to another if still unfilled."""
 
 PRICES = """\
 price: fair intrinsic basis bid ask mid last join improve 1.25, with +3c -10% lean(a, b, 0.5) min(a, b) max(a, b)"""
@@ -49,7 +50,7 @@ STATEMENTS: dict[type[s.Statement], str] = {
     s.Note: "",
     s.Confidence: "",
     s.Show: "look again; views: default zoom-1m overview chain",
-    s.Close: "",
+    s.Close: "closing all also disarms",
     s.Disarm: "cancel its entries only",
     s.StandDown: "disarm all",
     s.Add: "its next RELOAD",

@@ -284,6 +284,8 @@ class OrderSent(Event):
     qty: int
     limit: Usd
     receipts: tuple[Receipt, ...] = ()
+    closing: int | None = None
+    """The `seq` of the close that it serves."""
 
 
 @frozen
@@ -373,6 +375,7 @@ class Marked(Event):
     best: Usd | None
     peak: Usd | None
     trough: Usd | None
+    worthless: bool
 
 
 @frozen

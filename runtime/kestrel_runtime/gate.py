@@ -10,7 +10,7 @@ from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk import closes, entries
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state import lifecycle
-from kestrel_runtime.state.model import Order, Plan, Position, Round, Terms
+from kestrel_runtime.state.model import Closing, Order, Plan, Position, Round, Terms
 from kestrel_runtime.units import Ns, Usd
 
 
@@ -53,22 +53,25 @@ def amend_entry(desk: Desk, order: Order, qty: int, limit: Usd, stage: int) -> N
     desk.emit(e.AmendSent(order.id, qty, limit, stage), order)
 
 
-def close(desk: Desk, position: Position, package: Package, terms: Terms, target: int | None = None) -> None:
-    """Send the order for a position's close, or for its resting TP number `target`."""
-    closing = position.closing if target is None else None
+def close(
+    desk: Desk, position: Position, package: Package, terms: Terms, closing: Closing | None, target: int | None
+) -> None:
+    """Send the order for a close in progress, or else for the resting TP number `target`."""
     if refusal := closes.admit(closes.Exit(position, package, terms.qty, terms.limit, closing, desk.market, desk.now)):
         flag(desk, position, refusal.code, refusal.reason)
         return
     order, purpose = len(desk.pod.orders) + 1, closing.purpose if closing else Purpose.TP
     place = (position.plan.id, position.round.number, position.id)
-    sent = e.OrderSent(order, *place, purpose, target, package, terms.qty, terms.limit)
+    sent = e.OrderSent(
+        order, *place, purpose, target, package, terms.qty, terms.limit, (), closing.number if closing else None
+    )
     desk.emit(sent, position, closing.author if closing else None)
     desk.tend(desk.pod.orders[order])
 
 
 def amend_close(desk: Desk, order: Order, unfilled: int, limit: Usd) -> None:
     position = order.position
-    closing = position.closing if order.clause is None else None
+    closing = position.closings.get(order.closing or 0)
     request = closes.Exit(position, order.package, unfilled, limit, closing, desk.market, desk.now, order)
     if refusal := closes.admit(request):
         _refuse_change(desk, order, refusal, f"the {order.purpose} order")

@@ -4,7 +4,7 @@ from attrs import define, field, frozen
 
 from kestrel_runtime import events as e
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.spec import Author, Tier
 
 BUILT_IN_VIEWS = ("default", "zoom-1m", "overview", "chain")
@@ -48,7 +48,7 @@ class Guidance:
                 del self.proposals[proposal]
             case e.Said(text):
                 notes, tier = self.books.setdefault(record.book, Notes()), record.authored_by.tier
-                match parse(text).statements[0]:
+                match reread(text).statements[0]:
                     case s.Brief() as brief:
                         notes.briefs[tier] = brief
                     case s.ViewDef() as view:

@@ -57,6 +57,7 @@ class Auditor:
         self.most_allocated, self.mandates, self.stopped = dict(self.allocation), {}, set()
         self.budget, self.book_of, self.cash, self.written_off = {}, {}, Counter(), Counter()
         self.plan_of, self.holdings, self.orders, self.riskless = {}, defaultdict(Counter), {}, defaultdict(Counter)
+        self.ends, self.disarmed, self.going = {}, set(), set()
         self.worst, self.approved, self.seen = {}, False, Counter()
 
     def see(self, event):
@@ -73,8 +74,23 @@ class Auditor:
         require(
             sum(map(self.at_risk, self.allocation)) <= self.funding + ROUNDING, "the Pod can lose more than its funding"
         )
-        if kind == "order_sent" and event["purpose"] == "entry":
-            self.check_entry(event, book)
+        order = self.orders.get(event.get("order")) if kind in ("order_sent", "amend_sent") else None
+        if order and order["purpose"] == "entry" and (kind == "order_sent" or event["limit"] != order["terms"][0][1]):
+            self.check_entry({**order, "ts": event["ts"]}, book)
+
+    def quantity(self, book):
+        """Held and working, with a package counted as its largest leg."""
+        kept = (
+            {symbol: qty - self.riskless[position][symbol] for symbol, qty in held.items()}
+            for position, held in self.holdings.items()
+            if self.book_of[self.plan_of[position]] == book
+        )
+        entries = (each for each in self.orders.values() if each["purpose"] == "entry" and each["book"] == book)
+        working = sum(
+            max(abs(leg["ratio"]) for leg in each["package"]["legs"]) * (each["terms"][-1][0] - each["filled"])
+            for each in entries
+        )
+        return working + sum(max(map(abs, each.values()), default=0) for each in kept)
 
     def at_risk(self, book):
         return max(0, -sum(worst for plan, worst in self.worst.items() if self.book_of[plan] == book))
@@ -107,6 +123,8 @@ class Auditor:
         return self.unwound(legs) - fees - limit * max(0, qty) * size(next(iter(legs)))
 
     def check_entry(self, event, book):
+        require(event["ts"] < (self.ends[event["arming"]] or 2**63), "an entry came after its Plan's ttl")
+        require(event["arming"] not in self.disarmed, "a disarmed Plan entered")
         require(
             not self.stopped & {(why, whom) for why in ("paused", "halted") for whom in (book, None)},
             "an entry passed a halt or a pause",
@@ -122,7 +140,7 @@ class Auditor:
                     "budget": lambda most, whom=whom: (
                         sum(map(self.at_risk, [whom] if whom else self.allocation)) <= most + ROUNDING
                     ),
-                    "max_qty": lambda most: event["qty"] <= most,
+                    "max_qty": lambda most: self.quantity(book) <= most,
                     "max_dte": lambda most: days <= most,
                     "allow": lambda kinds: kind in kinds,
                     "coverage": lambda symbols: symbol[:3] in symbols,
@@ -159,6 +177,24 @@ class Auditor:
         require(not unapproved, "a Plan was armed without approval")
         self.book_of[event["arming"]] = event["book"]
         self.plan_funded(event)
+        self.plan_started(event)
+
+    def plan_started(self, event):
+        self.ends[event["arming"]] = event["deadline"]
+
+    def plan_disarmed(self, event):
+        self.disarmed.add(event["arming"])
+
+    def close_started(self, event):
+        if event["qty"] is None and event["purpose"] != "close":
+            self.going.add(event["position"])
+
+    def marked(self, event):
+        position = event["position"]
+        overdue = (self.ends[self.plan_of[position]] or 2**63) < event["ts"] and position in self.orders_opening
+        stray = all(qty <= self.riskless[position][symbol] for symbol, qty in self.holdings[position].items() if qty)
+        stray = stray and min(self.holdings[position].values()) >= 0
+        require(not overdue or stray or position in self.going, "a position outlived its ttl with no close of its own")
 
     def plan_funded(self, event):
         self.budget[event["arming"]] = event["budget"]
@@ -193,7 +229,7 @@ class Auditor:
         )
         self.cash[order["arming"]] -= event["net"] * qty * size(legs[0]["symbol"]) + event["fee"]
         if order["purpose"] != "entry" and (whole := self.orders_opening.get(order["position"])):
-            for leg in whole:  # a wing that stays behind is never charged a fee unless it is sold for more
+            for leg in whole:  # no fee is set aside for a wing that stays behind, so its sale must earn its own
                 self.riskless[order["position"]][leg["symbol"]] += (
                     leg["ratio"] * qty * all(each["symbol"] != leg["symbol"] for each in legs)
                 )

@@ -64,6 +64,8 @@ def turn(chance, tier, book):
         text = "\n".join(
             f"{chance.choice(BOOKS)}: " * prefixed + mostly_in_role(chance, tier) for _ in range(chance.randint(1, 3))
         )
+    if chance.random() < 0.03:  # near the limit of a line, which printing then lengthens
+        text = text.replace("@ ask", f"@ max(ask{',1' * chance.choice([300, 650, 1900])})", 1)
     return garbled(chance, text) if chance.random() < 0.1 else text
 
 

@@ -33,6 +33,12 @@ class Plan:
 
 
 @dataclass(eq=False)
+class Close:
+    purpose: str
+    left: int | None
+
+
+@dataclass(eq=False)
 class Order:
     purpose: str
     left: int
@@ -40,6 +46,7 @@ class Order:
     """The most that it pays for a unit. A sale pays less than nothing."""
     sent: int = 0
     tier: int | None = None
+    close: Close | None = None
     escalated: bool = False
 
 
@@ -64,7 +71,7 @@ class Desk:
 
     def start_round(self):
         self.held = self.bought = 0
-        self.cost, self.best, self.closing = Fraction(0), None, None
+        self.cost, self.best, self.closes = Fraction(0), None, []
         self.taken, self.exited, self.reloaded, self.sealed = {}, set(), False, False
         self.day.fill = None
 
@@ -134,14 +141,15 @@ class Desk:
             self.realised += (-net - basis) * 100 * qty - 2 * self.fee * qty
             self.held, self.cost = self.held - qty, self.cost - basis * qty
             self.taken[order.tier] = self.taken.get(order.tier, 0) + qty
-            if order.tier is None and self.closing[1] is not None:
-                self.closing = (self.closing[0], self.closing[1] - qty) if self.closing[1] > qty else None
+            if order.close and order.close.left is not None:
+                order.close.left -= qty
+                self.closes = [each for each in self.closes if each.left != 0]
         self.cancel(lambda each: not each.left)
 
     def cancel(self, which):
         before, self.orders = self.orders, [each for each in self.orders if not which(each)]
         if not self.held and not self.orders and before:
-            self.flat_at, self.closing = self.now, None
+            self.flat_at, self.closes = self.now, []
         return len(before) != len(self.orders)
 
     def cancel_entries(self):
@@ -208,7 +216,7 @@ class Desk:
             self.entries += 1
             self.armed = self.order_entry()
             return True
-        if self.held and not (self.reloaded or self.sealed or self.closing) and self.true(plan.reload):
+        if self.held and not (self.reloaded or self.sealed or self.closes) and self.true(plan.reload):
             self.reloaded = True
             return self.order_entry()
         return False
@@ -217,9 +225,8 @@ class Desk:
 
     def close(self, purpose, fraction=None):
         qty = None if fraction is None else ceil(self.bought * fraction)
-        if qty and self.closing:
-            qty += self.closing[1]
-        self.closing, self.sealed = (purpose, qty), self.sealed or qty is None
+        self.closes.insert(0 if qty is None else len(self.closes), Close(purpose, qty))
+        self.sealed |= qty is None
         self.cancel_entries()
 
     def manage(self):
@@ -229,7 +236,7 @@ class Desk:
         self.best = max(fair, fair if self.best is None else self.best)
 
         def going():
-            return self.closing and self.closing[1] is None
+            return self.closes and self.closes[0].left is None
 
         if not going() and self.now >= self.plan.ttl:
             self.close("ttl")
@@ -241,30 +248,25 @@ class Desk:
             if not going() and number not in self.exited and self.true(trigger):
                 self.exited.add(number)
                 self.close("exit", fraction)
-        return self.follow() if self.closing else self.rest_targets(basis)
+        return self.place(basis)
 
-    def follow(self):
-        purpose, qty = self.closing
-        self.cancel(lambda each: each.purpose not in ("entry", purpose))
-        order = next((each for each in self.orders if each.purpose == purpose), Order(purpose, 0, 0))
-        terms = (min(self.held, qty or self.held), min(self.net(False), -self.least))
-        if (order.left, order.pay) == terms:
-            return False
-        order.left, order.pay = terms
-        return self.send(order)
-
-    def rest_targets(self, basis):
+    def place(self, basis):
+        """Closes take their quantity first, and targets share what is left."""
         left, wanted = self.held, {}
+        for close in self.closes:
+            if qty := min(left, close.left or left):
+                wanted[close, None], left = (qty, min(self.net(False), -self.least)), left - qty
         levels = [min(basis + abs(basis) * Fraction(gain, 100), self.most) for gain, _ in self.plan.targets]
         for level, tier in sorted((level, tier) for tier, level in enumerate(levels)):
             fraction = self.plan.targets[tier][1]
             qty = min(left, ceil(self.bought * fraction) - self.taken.get(tier, 0)) if fraction else left
             if qty > 0:
-                wanted[tier], left = (qty, floor(-level)), left - qty
-        self.cancel(lambda each: each.purpose != "entry" and each.tier not in wanted)
+                wanted[None, tier], left = (qty, floor(-level)), left - qty
+        self.cancel(lambda each: each.purpose != "entry" and (each.close, each.tier) not in wanted)
         changed = []
-        for tier, terms in wanted.items():
-            order = next((each for each in self.orders if each.tier == tier), Order("tp", 0, 0, tier=tier))
+        for (close, tier), terms in wanted.items():
+            new = Order(close.purpose if close else "tp", 0, 0, tier=tier, close=close)
+            order = next((each for each in self.orders if (each.close, each.tier) == (close, tier)), new)
             if (order.left, order.pay) != terms:
                 order.left, order.pay = terms
                 self.orders += [] if order in self.orders else [order]

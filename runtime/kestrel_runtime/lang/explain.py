@@ -1,5 +1,7 @@
 """A Plan in plain English."""
 
+from attrs import evolve
+
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang import tickets as k
@@ -55,7 +57,7 @@ def explain(plan: s.PlanDef, r: Usd | None = None) -> list[str]:
     if plan.priority:
         lines.append(f"Among Plans that fire together it has priority {plan.priority}; the highest goes first.")
     lines.append(f"When {_trigger(plan.trigger)}, it {_ticket(plan.tickets[0])}.")
-    is_credit = plan.tickets[0].net == "credit"
+    is_credit = all(ticket.net == "credit" for ticket in plan.tickets)
     lines += filter(None, (_clause(clause, is_credit) for clause in plan.clauses))
     return [*lines, _ttl(plan.ttl)]
 
@@ -82,6 +84,8 @@ def _ttl(ttl: s.Ttl) -> str:
             when = f"{_plural(minutes, 'minute')} before the close"
         case t.Duration():
             when = f"{_duration(ttl)} after it is armed"
+    outlasts = ttl.minute >= 16 * 60 if isinstance(ttl, s.AtClock) else isinstance(ttl, t.Duration) and not ttl.in_days
+    when += " (or a minute before the close, if that is sooner)" * outlasts
     return f"{when}, it cancels its entries and closes what it holds."
 
 
@@ -136,7 +140,11 @@ def _stop(stop: c.Stop, is_credit: bool) -> str:
 
 
 def _ticket(ticket: k.Ticket) -> str:
-    legs = [_leg(leg) for leg in ticket.legs]
+    in_sets = len(ticket.legs) > 1 and isinstance(ticket.quantity, k.Sized)
+    legs = [
+        _leg(evolve(leg, quantity=abs(ratio)) if in_sets else leg)
+        for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True)
+    ]
     what = legs[0] if len(legs) == 1 else f"{', '.join(legs[:-1])} and {legs[-1]} as one order"
     parts = [f"{what}{f' for a {ticket.net}' if ticket.net else ''} at {_price(ticket.price)}"]
     parts += ["following that price"] * ticket.peg
@@ -145,7 +153,9 @@ def _ticket(ticket: k.Ticket) -> str:
         f"never {side} {_price(bound)}" for side, bound in (("above", ticket.cap), ("below", ticket.floor)) if bound
     ]
     if isinstance(sized := ticket.quantity, k.Sized):
-        parts.append(f"as many as {f'risk {risk(sized.risk)}' if sized.risk else 'its budget allows'}")
+        parts.append(
+            f"as many {'such sets ' * in_sets}as {f'risk {risk(sized.risk)}' if sized.risk else 'its budget allows'}"
+        )
     return ", ".join(parts)
 
 

@@ -11,6 +11,7 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError, Place, Slip
 from kestrel_runtime.lang.grammar import line_parser
+from kestrel_runtime.lang.printer import show_clause, show_head
 from kestrel_runtime.lang.shape import arming_order, check_definition, check_fits
 from kestrel_runtime.lang.syntax_errors import diagnose
 from kestrel_runtime.lang.tickets import Price
@@ -24,12 +25,17 @@ _BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[()]')
 _SPACES = re.compile(r"[\xa0\u2000-\u200a\u202f\u3000]")
 
 
-@lru_cache(maxsize=16)  # a turn is parsed as it lands, and a Plan again as it is armed
 def parse(text: str, file: str = "<text>", first_line: int = 1) -> s.Program:
     """Read Kestrel text, or raise a `LanguageError` that points at its first fault."""
     if len(text) > MAX_TEXT:
         reason = f"the text has {len(text):,} characters"
         raise LanguageError("too_large", reason, f"The limit is {MAX_TEXT:,}.", Place(file))
+    return reread(text, file, first_line)
+
+
+@lru_cache(maxsize=16)
+def reread(text: str, file: str = "<text>", first_line: int = 1) -> s.Program:
+    """Read text of any length. What was admitted may have grown as it was printed for the Bus."""
     using: c.Using | None = None
     groups: list[tuple[s.Statement, list[c.Clause]]] = []
     comments: list[str] = []
@@ -56,7 +62,7 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> s.Program:
 
 
 def parse_price(text: str) -> Price:
-    match _read_line(f"CLOSE _ @ {text}")[0]:
+    match _read_code(f"CLOSE _ @ {text}"):
         case s.Close(price=price) if price:
             return price
     raise ValueError(text)
@@ -93,8 +99,7 @@ def _read(place: Place) -> tuple[s.Statement | c.Clause | None, str | None]:
 
 @lru_cache(maxsize=8192)  # Books mostly share their lines
 def _read_line(line: str) -> tuple[s.Statement | c.Clause | None, str | None]:
-    if len(line) > MAX_LINE:
-        raise Slip("too_large", f"the line has {len(line):,} characters", f"The limit is {MAX_LINE:,}.")
+    _check_length(line.strip())
     end = len(_CODE.findall(line)[0])
     code, comment = _SPACES.sub(" ", line[:end]).rstrip(), line[end + 1 :].rstrip() if end < len(line) else None
     if not code:
@@ -102,8 +107,20 @@ def _read_line(line: str) -> tuple[s.Statement | c.Clause | None, str | None]:
     depths = accumulate({"(": 1, ")": -1}.get(mark, 0) for mark in _BRACKETS.findall(code))
     if max(depths, default=0) > MAX_NESTING:
         raise Slip("too_large", "the brackets are nested too deeply", f"The limit is {MAX_NESTING}.")
+    node = _read_code(code)
+    if len(line) > MAX_LINE // 8:  # the limit is on the standard form too, so that whatever is printed parses again
+        printed = show_head(node) if isinstance(node, s.Statement) else show_clause(node)
+        _check_length(printed if comment is None else f"{printed}  #{comment}")
+    return node, comment
+
+
+def _read_code(code: str) -> s.Statement | c.Clause:
     try:
-        node: s.Statement | c.Clause = line_parser().parse(code)  # type: ignore[assignment]  # the builder's, not a Tree
+        return line_parser().parse(code)  # type: ignore[return-value]  # the builder's, not a Tree
     except (UnexpectedCharacters, UnexpectedToken) as error:
         raise diagnose(code, error) from None
-    return node, comment
+
+
+def _check_length(line: str) -> None:
+    if len(line) > MAX_LINE:
+        raise Slip("too_large", f"the line comes to {len(line):,} characters", f"The limit is {MAX_LINE:,}.")

@@ -50,18 +50,18 @@ class Signal:
         """The unbroken run of whole trading days that ends yesterday."""
         self.rows = Instants(NO_TIMES, NO_TIMES, *[np.empty(0)] * 7)
         self._room = [Growing(column) for column in self.rows]
-        self._series: dict[Hashable, Reader] = {}
+        self._series: dict[Hashable, tuple[int, Reader]] = {}
 
     def extend(self, more: Instants) -> None:
         for column, values in zip(self._room, more, strict=True):
             column.extend(values)
         self.rows = Instants._make(column.array for column in self._room)
 
-    def shared(self, key: Hashable, build: Callable[[], Reader]) -> Reader:
-        """One series for every Book that reads it."""
-        if key not in self._series:
-            self._series[key] = remembered(build())
-        return self._series[key]
+    def shared(self, key: Hashable, build: Callable[[], Reader], revision: int = 0) -> Reader:
+        """One series for all who read it. A new revision takes the old one's place."""
+        if key not in self._series or self._series[key][0] != revision:
+            self._series[key] = (revision, remembered(build()))
+        return self._series[key][1]
 
     def slack(self, window: Ns | Ints, start: int, end: int) -> Ints:
         """How far a stamp may miss a window's edge: a tenth of the window, but less than reaches another instant."""

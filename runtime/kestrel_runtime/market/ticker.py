@@ -42,9 +42,13 @@ class Ticker:
     def __init__(self, symbol: str, horizon: Horizon, patience: Patience) -> None:
         self.symbol, self._horizon, self._patience = symbol, horizon, patience
         self.quotes, self.trades = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
+        self.quoted_since: Ns | None = None
+        """Its first quote with a side. An index's rows often carry zeros there beside its last price."""
         self._room: dict[type, list[Growing]] = {}
 
     def add(self, rows: Quotes | Trades) -> None:
+        if self.quoted_since is None and isinstance(rows, Quotes) and (sided := (rows.bid | rows.ask) != ABSENT).any():
+            self.quoted_since = int(rows.ts[sided.argmax()])
         if room := self._room.get(type(rows)):
             for column, more in zip(room, rows, strict=True):
                 column.extend(more)
@@ -57,7 +61,7 @@ class Ticker:
             self.trades = rows
 
     def is_quoted(self, moment: Ns) -> bool:
-        return bool(len(self.quotes.ts) and self.quotes.ts[0] <= moment)
+        return self.quoted_since is not None and self.quoted_since <= moment
 
     def latest(self, moment: Ns) -> Quote | None:
         """The last quote by then, sane or not."""
@@ -125,7 +129,7 @@ class Ticker:
 
     def _quoted_or_last(self, from_quote: Callable[[Floats, Floats], Floats], shift: Usd) -> Curve:
         def formula(times: Ints, bid: Floats, ask: Floats, last: Floats) -> Floats:
-            quoted = times >= self.quotes.ts[0] if len(self.quotes.ts) else False
+            quoted = self.quoted_since is not None and times >= self.quoted_since
             return np.where(quoted, from_quote(bid, ask), last + shift)
 
         return derive(self._horizon, formula, self.bid, self.ask, self.last)

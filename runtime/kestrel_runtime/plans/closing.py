@@ -1,4 +1,4 @@
-"""A close in progress: it goes at the marketable price and follows it until flat."""
+"""A position's closing orders. Each close in progress has its own, and resting TPs share what those leave."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from kestrel_runtime import gate
 from kestrel_runtime.desk import Desk
+from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import marks
-from kestrel_runtime.market.curve import Array, Formula
+from kestrel_runtime.market.curve import Formula
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.plans import prices
+from kestrel_runtime.plans import prices, targets
+from kestrel_runtime.plans.wanted import Wanted, legs_to_close
 from kestrel_runtime.risk.closes import floor
 from kestrel_runtime.risk.entries import unquoted
 from kestrel_runtime.state import lifecycle
@@ -17,46 +19,74 @@ from kestrel_runtime.state.model import Closing, Position, Terms
 from kestrel_runtime.units import premium
 
 
-def follow(desk: Desk, position: Position, closing: Closing) -> None:
-    package = legs_to_close(desk, position)
-    orders = [order for order in position.orders.values() if not order.is_entry]
-    others = [each for each in orders if (each.clause, each.purpose, each.package) != (None, closing.purpose, package)]
-    for order in others:
-        gate.cancel(desk, order, f"the {closing.purpose} order takes its place", closing.author)
-    if others or (orders and not lifecycle.allows(orders[0].status, lifecycle.AMEND)):
-        return
-    passive, eased = not desk.agenda.reached(closing.passive_until), desk.agenda.reached(closing.slack_from)
-    key = ("close", package, closing, passive, eased, position.basis)
+def keep_orders(desk: Desk, position: Position) -> None:
+    """Bring the orders into line with what is wanted. None grows until others have given up the quantity."""
+    orders = {(each.closing, each.clause): each for each in position.orders.values() if not each.is_entry}
+    wanted = _closes(desk, position)
+    if not position.left_behind:
+        wanted += targets.resting(desk, position, position.held - sum(each.qty for each in wanted), orders)
+    slots = {each.slot: each for each in wanted}
+    for slot, order in orders.items():
+        if slot not in slots:
+            gate.cancel(desk, order, "another close takes its place")
+        elif slots[slot].package != order.package:
+            gate.cancel(desk, order, "the legs that have a bid have changed")
+    free = position.closable
+    for want in wanted:
+        own = orders.get(want.slot)
+        more = want.qty - (own.unfilled if own else 0)
+        free -= max(0, more)
+        if want.limit is None or (more > 0 and free < 0):
+            continue
+        if own is None:
+            gate.close(desk, position, want.package, Terms(want.qty, want.limit), want.closing, want.tier)
+        elif (more or own.terms.limit != want.limit) and lifecycle.allows(own.status, lifecycle.AMEND):
+            gate.amend_close(desk, own, want.qty, want.limit)
+
+
+def _closes(desk: Desk, position: Position) -> list[Wanted]:
+    """The firmest close takes its quantity first, so that no close can slow another."""
+
+    def firmness(closing: Closing) -> tuple[bool, ...]:
+        marketable = desk.agenda.reached(closing.passive_until)
+        return closing.is_forced, marketable, closing.purpose != Purpose.CLOSE, closing.remaining is None
+
+    if not position.closings:
+        return []
+    package, left, wanted = legs_to_close(desk, position), position.held, []
+    for closing in sorted(position.closings.values(), key=firmness, reverse=True):
+        if left and not (closing.purpose == Purpose.CLOSE and _is_under_floor(desk, position, package)):
+            qty = min(left, closing.remaining or left)
+            wanted.append(Wanted(package, qty, _price(desk, position, package, closing), closing=closing))
+            left -= qty
+    return wanted
+
+
+def _is_under_floor(desk: Desk, position: Position, package: Package) -> bool:
+    """A CLOSE gets no slack, so the floor may hold it for hours. It waits without an order, and the TPs stay."""
+    most = floor(position, package, None, desk.market, desk.now)
+    under = Formula(
+        [marks.cost(desk.market, package), *most.curves], lambda cost, *rest: (cost > most.value(*rest)) * 1.0
+    )
+    if held_back := bool(desk.follow_changes(("under", package), under)):
+        gate.flag(desk, position, "floor", "the floor holds the CLOSE back until the market is inside it")
+    return held_back
+
+
+def _price(desk: Desk, position: Position, package: Package, closing: Closing) -> int | None:
+    """The marketable price, followed until the close is done. None while there is none to send."""
+    passive, eased = closing.passive_until > desk.now, desk.agenda.reached(closing.slack_from)
+    key = ("close", closing.number, package, passive, eased, position.basis)
     limit = desk.follow_changes(key, _limit(desk, position, package, closing, passive))
     if limit is None:
         if refusal := unquoted(desk.market, package, desk.now):
             gate.flag(desk, position, refusal.code, f"the close is waiting: {refusal.reason}")
-        return
-    cost = marks.cost(desk.market, package).known(desk.now) or 0
-    if limit < cost and not passive:
-        reason = f"the floor holds the close at {premium(abs(limit))}, and the market is at {premium(abs(cost))}"
+        return None
+    if not passive and limit < (cost := marks.cost(desk.market, package).known(desk.now) or 0):
+        reason = f"the floor held the close at {premium(abs(limit))} while the market was at {premium(abs(cost))}"
         gate.flag(desk, position, "floor", reason)
-    if len(package.legs) == 1 and limit * package.legs[0].ratio <= 0:
-        return  # no venue takes a single leg at no price
-    qty = min(position.held, closing.remaining or position.held)
-    if not orders:
-        gate.close(desk, position, package, Terms(qty, limit))
-    elif (orders[0].unfilled, orders[0].terms.limit) != (qty, limit):
-        gate.amend_close(desk, orders[0], qty, limit)
-
-
-def legs_to_close(desk: Desk, position: Position) -> Package:
-    """The closing order's legs as of now. The task comes back when a long leg loses its bid or regains it."""
-    held = position.package
-    longs = [marks.sale(desk.market, leg.symbol) for leg in held.legs if leg.ratio > 0 and len(held.legs) > 1]
-
-    def bidless(*bids: Any) -> Array:
-        flags: Array = np.sum([np.equal(bid, 0) * 2.0**index for index, bid in enumerate(bids)], axis=0)
-        return flags
-
-    if longs:
-        desk.follow_changes("bidless", Formula(longs, bidless))
-    return marks.closing_legs(desk.market, held, desk.now)
+    is_a_price = len(package.legs) > 1 or limit * package.legs[0].ratio > 0
+    return limit if is_a_price else None
 
 
 def _limit(desk: Desk, position: Position, package: Package, closing: Closing, passive: bool) -> Formula:

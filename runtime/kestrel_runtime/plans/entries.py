@@ -57,7 +57,7 @@ def add(desk: Desk, plan: Plan, by: Author) -> Refusal | None:
     left = [index for index, reload in _unfired_reloads(plan, rounds[-1]) if not reload.trigger]
     if not left:
         return Refusal("no_reload", f"{plan.name} has no RELOAD left for ADD", "Only the Strategist can write more.")
-    return fire(desk, plan, left[:1], rounds[-1], by)
+    return working.held_back(desk, plan, rounds[-1]) or fire(desk, plan, left[:1], rounds[-1], by)
 
 
 def note_budget(desk: Desk, plan: Plan) -> None:
@@ -132,8 +132,7 @@ def _may_enter_again(plan: Plan) -> bool:
 
 def _fire_when_due(desk: Desk, plan: Plan) -> None:
     book, definition = plan.book, plan.definition
-    regime = desk.guidance.of(book.name).regime
-    if book.paused or book.pod.paused or any(regime.get(axis) != value for axis, value in definition.regime):
+    if book.paused or book.pod.paused or working.wrong_regime(desk, plan):
         desk.agenda.follow((LIMITS, book.name))
         return
     if _may_enter_again(plan) and _is_rested(desk, plan):
@@ -168,7 +167,7 @@ def _is_rested(desk: Desk, plan: Plan) -> bool:
 
 
 def _open_rounds(plan: Plan) -> list[Round]:
-    closing = {each.round.number for each in plan.positions.values() if each.closing}
+    closing = {each.round.number for each in plan.positions.values() if each.closings}
     held = {each.round.number: each.round for each in plan.positions.values() if each.held}
     return [held[number] for number in sorted(held) if not held[number].sealed and number not in closing]
 

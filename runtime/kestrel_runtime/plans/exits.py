@@ -17,6 +17,7 @@ from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.plans import closing, expiry, prices, targets, triggers
 from kestrel_runtime.plans.terms import Scope
 from kestrel_runtime.risk import hours
+from kestrel_runtime.risk.closes import most_to_pay
 from kestrel_runtime.risk.stops import moved
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state.model import Position
@@ -34,10 +35,10 @@ def tend(desk: Desk, position: Position) -> None:
         elif trading:
             _read_stops(desk, position)
             _read_exits(desk, position)
-    if trading and position.closing:
-        closing.follow(desk, position, position.closing)
-    elif trading and not position.left_behind:
-        targets.rest(desk, position)
+    if trading:
+        closing.keep_orders(desk, position)
+    elif position.closings and desk.now >= desk.market.session.close and not position.left_behind:
+        gate.flag(desk, position, "overnight", f"the close of {position.package} was not done when the market shut")
 
 
 def close(
@@ -64,17 +65,17 @@ def close(
 
 def _is_going(desk: Desk, position: Position) -> bool:
     """Whether all of it is being closed as firmly as any of its own exits could."""
-    going = position.closing
-    return bool(going and going.remaining is None and going.slack_from and going.passive_until <= desk.now)
+    closings = position.closings.values()
+    return any(each.remaining is None and each.slack_from and each.passive_until <= desk.now for each in closings)
 
 
 def _close_at_cutoff(desk: Desk, position: Position, trading: bool) -> None:
-    forced = position.closing and position.closing.is_forced
+    forced = any(each.is_forced for each in position.closings.values())
     if forced or not desk.agenda.reached(hours.cutoff(position.package, desk.spec)):
         return
     if position.left_behind:
-        sale = marks.cost(desk.market, position.package.reverse)
-        if not (trading and desk.holds("bid", [sale], lambda _, net: ~np.isnan(net))):
+        sale, most = marks.cost(desk.market, position.package.reverse), most_to_pay(position)
+        if not (trading and desk.holds("bid", [sale], lambda _, net: net <= most)):
             return
     close(desk, position, Purpose.CUTOFF, "the expiry cut-off", RUNTIME)
 

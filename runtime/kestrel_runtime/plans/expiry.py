@@ -8,6 +8,7 @@ from kestrel_runtime.market import marks
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import Option
 from kestrel_runtime.market.curve import Curve, Floats, merged
+from kestrel_runtime.market.fair import WORTHLESS_ASK
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.model import Position
@@ -26,9 +27,8 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
         net = _inside_payoff(position, sum(ratio * each.intrinsic(price) for each, ratio in counted))
         desk.emit(e.Settled(position.id, how, price, net), position, RUNTIME)
         return True
-    value, spot = closing_value(desk, position), _last_known(desk.market.ticker(package.underlying).spot, desk.now)
-    on_tape = desk.market.session == contract.last_session
-    if not cash and on_tape and value == 0 and spot and not any(each.intrinsic(spot) for each, _ in package.options):
+    value = closing_value(desk, position)
+    if not cash and desk.market.session == contract.last_session and _is_worthless(desk, position):
         desk.emit(e.Settled(position.id, "lapsed", None, _inside_payoff(position, 0)), position, RUNTIME)
     else:
         reason = f"the tape has no settlement value for {package.underlying} on {contract.expiry}"
@@ -46,7 +46,17 @@ def mark(desk: Desk, position: Position) -> None:
     spots = rows.spot[rows.ts >= (round.filled_at or 0)]
     peak, trough = _extreme(np.fmax, round.peak, spots), _extreme(np.fmin, round.trough, spots)
     desk.emit(
-        e.Marked(position.id, value, value if last is None else last * size, best, peak, trough), position, RUNTIME
+        e.Marked(
+            position.id,
+            value,
+            value if last is None else last * size,
+            best,
+            peak,
+            trough,
+            _is_worthless(desk, position),
+        ),
+        position,
+        RUNTIME,
     )
 
 
@@ -60,6 +70,12 @@ def closing_value(desk: Desk, position: Position) -> Usd:
             return (package.payoff_range[0] or 0) * size if position.value is None else position.value
         net += leg.ratio * price
     return _inside_payoff(position, net) * size
+
+
+def _is_worthless(desk: Desk, position: Position) -> bool:
+    """Whether it would close for nothing, and its last sane quotes offered every leg for a few cents."""
+    asks = [_last_known(marks.side(desk.market, leg.symbol, "ask"), desk.now) for leg in position.package.legs]
+    return closing_value(desk, position) == 0 and all(ask is not None and ask <= WORTHLESS_ASK for ask in asks)
 
 
 def _settlement(desk: Desk, contract: Option) -> Usd | None:

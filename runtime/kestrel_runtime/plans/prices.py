@@ -13,6 +13,9 @@ from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.units import CENT, ONE, Usd
 
+ABSURD = 1e15
+"""Offsets can compound without end. No price this far out is admitted, so none need be exact."""
+
 READS = {"basis": (), "mid": ("bid", "ask"), "join": ("bid", "ask"), "improve": ("bid", "ask")}
 
 
@@ -64,5 +67,5 @@ def _evaluate(price: k.Price, known: Mapping[str, Any], held: Package, buying: b
             result = _evaluate(inner, known, held, buying)
             for offset in offsets:
                 scale = {"%": result / (100 * ONE), "c": CENT / ONE}.get(offset.unit, 1)
-                result = result + offset.value * scale
+                result = np.clip(result + offset.value * scale, -ABSURD, ABSURD)
             return result

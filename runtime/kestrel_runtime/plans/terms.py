@@ -1,5 +1,6 @@
 """A trigger's terms as series over the signal's instants."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -15,8 +16,8 @@ from kestrel_runtime.market.indicators import indicator, percentile
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.signal import Reader, Signal, remembered, running
 from kestrel_runtime.state.model import Book, Plan, Position, Round
-from kestrel_runtime.state.tally import Tally
-from kestrel_runtime.units import ONE, Ns
+from kestrel_runtime.state.tally import Standing, Tally
+from kestrel_runtime.units import ONE
 
 
 @frozen
@@ -53,7 +54,9 @@ def series(scope: Scope, term: Term, rank: int | None = None) -> Reader:
         return implied if rank is None else signal.shared((key, rank), lambda: percentile(rank, implied, list))
     if term.name in ("peak", "trough"):
         return remembered(_extreme_since_entry(scope, term.name))
-    return _by_time(signal, lambda times: (_position_term if source == Source.POSITION else _fact)(scope, term, times))
+    if source == Source.POSITION:
+        return _by_time(signal, lambda times: _position_term(scope, term, times))
+    return _fact(scope, term)
 
 
 def _by_time(signal: Signal, read: Callable[[Ints], Floats]) -> Reader:
@@ -124,33 +127,42 @@ def _extreme_since_entry(scope: Scope, name: str) -> Reader:
     return lambda start, end: np.where(signal.rows.ts[start:end] >= since, extreme(start, end), np.nan)
 
 
-def _fact(scope: Scope, term: Term, times: Ints) -> Floats:
+def _fact(scope: Scope, term: Term) -> Reader:
+    plan = scope.book.latest.get(term.plan or "")
     if not term.plan:
-        if term.name == "pnl":
-            return _result(scope, scope.book.tally, times)
-        history = scope.book.tally.history
-        return as_of(
-            np.array([each.since for each in history]), np.array([each.units * ONE for each in history]), times
+        return _tallied(scope, term.name, scope.book.name, scope.book.tally)
+    if plan and term.name == "pnl":
+        return _tallied(scope, term.name, plan.id, plan.tally)
+    fired = plan.rounds[0].fired_at if plan and plan.rounds else None
+    since = {"fired": fired, "filled": plan.filled_at, "done": plan.ended_at}[term.name] if plan else None
+    return _by_time(scope.signal, lambda times: np.where(times >= (since or 0), float(since is not None), 0))
+
+
+def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
+    """`pnl` or `position`. What came before the tally's last change is final, and is worked out once."""
+    signal, history = scope.signal, tally.history
+
+    def compute(start: int, end: int) -> Floats:
+        times, values = signal.rows.ts[start:end], np.empty(end - start)
+        first, last = (bisect_right(history, each, key=lambda standing: standing.since) for each in times[[0, -1]])
+        edges = [*times.searchsorted([each.since for each in history[first - 1 : last]]).tolist(), len(times)]
+        for standing, (low, high) in zip(history[first - 1 : last], pairwise(edges), strict=True):
+            if low < high:
+                values[low:high] = _result(scope, standing, times[low:high]) if name == "pnl" else standing.units * ONE
+        return values
+
+    past, final = signal.shared((name, whose), lambda: compute), int(signal.rows.ts.searchsorted(tally.now.since))
+
+    def read(start: int, end: int) -> Floats:
+        middle = min(max(final, start), end)
+        return np.concatenate(
+            [each(*span) for each, span in ((past, (start, middle)), (compute, (middle, end))) if span[0] < span[1]]
         )
-    plan = scope.book.latest.get(term.plan)
-    if plan is None:
-        return np.zeros(len(times))
-    if term.name == "pnl":
-        return _result(scope, plan.tally, times)
-    fired = plan.rounds[0].fired_at if plan.rounds else None
-    since: Ns | None = {"fired": fired, "filled": plan.filled_at, "done": plan.ended_at}[term.name]
-    return np.zeros(len(times)) if since is None else (times >= since).astype(np.float64)
+
+    return read
 
 
-def _result(scope: Scope, tally: Tally, times: Ints) -> Floats:
+def _result(scope: Scope, standing: Standing, times: Ints) -> Floats:
     """In millionths of R, with what is held valued at fair."""
-    money = np.empty(len(times))
-    edges = [*times.searchsorted([each.since for each in tally.history]).tolist(), len(times)]
-    for standing, (start, end) in zip(tally.history, pairwise(edges), strict=True):
-        if start < end:
-            held = (
-                size * fair.fair(scope.market, each).sample(times[start:end])
-                for each, size in standing.holdings.items()
-            )
-            money[start:end] = standing.cash + sum(held)
-    return np.rint(money / scope.book.pod.spec.r * ONE)
+    held = (size * fair.fair(scope.market, symbol).sample(times) for symbol, size in standing.holdings.items())
+    return np.rint((np.zeros(len(times)) + standing.cash + sum(held)) / scope.book.pod.spec.r * ONE)

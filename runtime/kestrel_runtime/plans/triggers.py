@@ -31,19 +31,37 @@ PHASE = 30 * MINUTE
 
 def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope) -> bool:
     """Whether now is one of the signal's instants, and the trigger is true at it."""
-    if _is_private(trigger):
+    sources = _sources(trigger)
+    if t.Source.BOOK in sources:
         desk.agenda.follow((FACTS, scope.book.name))
         key = (key, scope.book.revision)
+    if t.Source.POSITION in sources:
+        round, position = scope.round, scope.position
+        key = (key, (round.number, round.filled_at) if round else None, position.id if position else None)
     return desk.agenda.holds(key, lambda: _watch(trigger, scope, desk.now))
 
 
+def stands(trigger: t.Trigger, scope: Scope, moment: Ns) -> bool:
+    """Whether the trigger was true at the signal's latest instant."""
+    count = int(scope.signal.rows.ts.searchsorted(moment, "right"))
+    return bool(count and truth(trigger, scope)(count - 1, count)[0] == TRUE)
+
+
 @lru_cache(maxsize=16384)
-def _is_private(trigger: t.Trigger) -> bool:
-    return any(t.meaning(term).source in (t.Source.POSITION, t.Source.BOOK) for term in t.terms(trigger))
+def _sources(trigger: t.Trigger) -> frozenset[t.Source]:
+    return frozenset(t.meaning(term).source for term in t.terms(trigger))
+
+
+def _reader(trigger: t.Trigger, scope: Scope) -> Reader:
+    """A Book's positions share one reading of its facts, for as long as those stand."""
+    if t.Source.BOOK not in _sources(trigger) or t.Source.POSITION in _sources(trigger):
+        return truth(trigger, scope)
+    key = (trigger, scope.book.name, scope.root, scope.dte)
+    return scope.signal.shared(key, lambda: truth(trigger, scope), scope.book.revision)
 
 
 def _watch(trigger: t.Trigger, scope: Scope, since: Ns) -> Watch:
-    read = truth(trigger, scope)
+    read = _reader(trigger, scope)
 
     def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
         times = scope.signal.rows.ts
@@ -67,7 +85,7 @@ def truth(trigger: t.Trigger, scope: Scope) -> Reader:
             return lambda start, end: TRUE - read(start, end)
         case t.Held(inner, window) | t.Within(inner, window):
             over = _held if isinstance(trigger, t.Held) else _within
-            if _is_private(inner):
+            if _sources(inner) & {t.Source.BOOK, t.Source.POSITION}:
                 return remembered(over(signal, truth(inner, scope), window.ns))
             return signal.shared((trigger, scope.root, scope.dte), lambda: over(signal, truth(inner, scope), window.ns))
         case t.Compare():

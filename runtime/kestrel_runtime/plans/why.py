@@ -4,10 +4,11 @@ import numpy as np
 
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.lang import triggers as t
-from kestrel_runtime.lang.printer import show_operand, show_regime, show_trigger
+from kestrel_runtime.lang.printer import show_operand, show_trigger
 from kestrel_runtime.market.curve import Floats
-from kestrel_runtime.plans import triggers
+from kestrel_runtime.plans import triggers, working
 from kestrel_runtime.plans.terms import Scope
+from kestrel_runtime.risk import hours
 from kestrel_runtime.state.model import Plan
 from kestrel_runtime.units import CENT, decimal, premium
 
@@ -28,20 +29,22 @@ def no_fill(desk: Desk, plan: Plan) -> str:
 
 def _never_fired(desk: Desk, plan: Plan) -> str:
     trigger, scope = plan.definition.trigger, Scope.of(desk.market, plan)
-    regime = desk.guidance.of(plan.book.name).regime
-    if any(regime.get(axis) != value for axis, value in plan.definition.regime):
-        found = show_regime(tuple(regime.items())) if regime else "not set"
-        return f"it needs the regime {show_regime(plan.definition.regime)}, which is {found}"
+    if refusal := working.wrong_regime(desk, plan):
+        return refusal.reason
     if plan.book.paused or desk.pod.paused:
         return "its Book is paused"
-    start, end = (int(each) for each in scope.signal.rows.ts.searchsorted([plan.armed_at, desk.now]))
+    today = desk.market.session
+    start, end = (int(each) for each in scope.signal.rows.ts.searchsorted([plan.armed_at, min(desk.now, today.close)]))
+    # Only today's tape is at hand. On earlier days it did not fire either, for reasons that are no longer known.
+    earlier = hours.session_from(plan.armed_at).day < today.day
     if start >= end:
-        return f"the tape has no instant of {plan.signal} in regular hours while it was armed"
+        unseen = f"the tape has no instant of {plan.signal} in regular hours while it was armed"
+        return f"`{show_trigger(trigger)}` never fired" if earlier else unseen
     if (triggers.truth(trigger, scope)(start, end) == triggers.TRUE).any():
         return f"`{show_trigger(trigger)}` was true only while a CANCEL-IF, a pause or its regime held it back"
     details = dict.fromkeys(detail for leaf in t.leaves(trigger) for detail in _details(leaf, scope, start, end))
-    noted = f" ({'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
-    return f"`{show_trigger(trigger)}` was never true{noted}"
+    noted = f" ({'on its last day, ' * earlier}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
+    return f"`{show_trigger(trigger)}` {'never fired' if earlier else 'was never true'}{noted}"
 
 
 def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:

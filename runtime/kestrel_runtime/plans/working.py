@@ -3,7 +3,7 @@
 from kestrel_runtime import gate
 from kestrel_runtime.desk import LIMITS, Desk
 from kestrel_runtime.lang import clauses as c
-from kestrel_runtime.lang.printer import show_clause
+from kestrel_runtime.lang.printer import show_clause, show_regime
 from kestrel_runtime.market import calendar
 from kestrel_runtime.plans import tickets, triggers
 from kestrel_runtime.plans.prices import entry_limit
@@ -19,7 +19,7 @@ def tend(desk: Desk, order: Order) -> None:
     if not lifecycle.allows(order.status, lifecycle.CANCEL):
         return
     plan = order.position.plan
-    if refusal := _no_longer_allowed(desk, order):
+    if refusal := _no_longer_allowed(desk, order) or wrong_regime(desk, plan):
         gate.cancel(desk, order, refusal.reason, RUNTIME)
     elif clause := pulled(desk, plan, order.position.round):
         gate.cancel(desk, order, f"`{show_clause(clause)}` pulled it", plan.author)
@@ -27,6 +27,23 @@ def tend(desk: Desk, order: Order) -> None:
         gate.cancel(desk, order, "SIZE leaves nothing more to buy")
     elif lifecycle.allows(order.status, lifecycle.AMEND):
         _reprice(desk, order)
+
+
+def wrong_regime(desk: Desk, plan: Plan) -> Refusal | None:
+    regime = desk.guidance.of(plan.book.name).regime
+    if all(regime.get(axis) == value for axis, value in plan.definition.regime):
+        return None
+    found = show_regime(tuple(regime.items())) if regime else "not set"
+    reason = f"it needs the regime {show_regime(plan.definition.regime)}, which is {found}"
+    return Refusal("wrong_regime", reason, "Only the Strategist or the owner sets the regime.")
+
+
+def held_back(desk: Desk, plan: Plan, round: Round) -> Refusal | None:
+    """Why the Plan's own terms forbid an entry at a moment that need not be one of the signal's instants."""
+    for clause in plan.definition.every(c.CancelIf):
+        if triggers.stands(clause.trigger, Scope.of(desk.market, plan, round), desk.now):
+            return Refusal("cancel_if", f"`{show_clause(clause)}` is true", "Wait until it is not.")
+    return wrong_regime(desk, plan)
 
 
 def pulled(desk: Desk, plan: Plan, round: Round | None) -> c.CancelIf | None:

@@ -29,10 +29,16 @@ class Exit:
     replacing: Order | None = None
 
 
+def most_to_pay(position: Position) -> Usd:
+    """Beyond this even a forced close would lose more than the worst case that was admitted."""
+    if position.left_behind:  # nothing is reserved for it, so it must at least earn its fee
+        return -position.plan.book.pod.spec.fills.fee // position.package.multiplier
+    return -(position.package.payoff_range[0] or 0)
+
+
 def floor(position: Position, package: Package, closing: Closing | None, market: Market, now: Ns) -> Formula:
     """The most that a close may pay. Selling at no less than 2 is paying at most -2."""
-    # Even a forced close stays inside the payoff: beyond it, the loss would pass the worst case that was admitted.
-    most = -(position.package.payoff_range[0] or 0)
+    most = most_to_pay(position)
     sells_one_option = len(package.legs) == 1 and package.contract and package.legs[0].ratio < 0
     if not sells_one_option or (closing and closing.is_forced):
         return Formula([], lambda: most)
@@ -67,6 +73,8 @@ def leaves_nothing_short(exit: Exit) -> Refusal | None:
 
 
 def above_the_floor(exit: Exit) -> Refusal | None:
+    if (old := exit.replacing) and old.terms.limit == exit.limit and exit.qty <= old.unfilled:
+        return None  # it only withdraws part of an offer that was admitted
     most = floor(exit.position, exit.package, exit.closing, exit.market, exit.now).at(exit.now)
     if most is None or not exit.limit <= most:
         reason = f"a close at {premium(abs(exit.limit))} is beyond the floor of {premium(abs(most or 0))}"

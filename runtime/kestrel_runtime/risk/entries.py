@@ -205,7 +205,8 @@ def plan_budget(entry: Entry) -> Room:
     released = envelopes.reserved(entry.replacing) if entry.replacing else 0
     free = entry.plan.budget - envelopes.plan_used(entry.plan) + released
     reason = f"each one risks {dollars(each)}, and {dollars(free)} of the Plan's {dollars(entry.plan.budget)} is free"
-    hint = "Raise the Plan's budget, or trade something cheaper."
+    was_cut = entry.plan.budget < entry.book.pod.spec.usd(entry.plan.definition.budget)
+    hint = f"Raise the {'Book' if was_cut else 'Plan'}'s budget, or trade something cheaper."
     return Room(min(free // each, MAX_UNITS), Refusal("over_budget", reason, hint))
 
 

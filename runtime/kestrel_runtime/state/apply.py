@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kestrel_runtime import events as e
-from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.limits import binding
@@ -57,7 +57,7 @@ def apply(pod: Pod, record: e.Record) -> None:
 
 def _arm(pod: Pod, record: e.Record, event: e.PlanArmed) -> None:
     book = pod.books[record.book or ""]
-    definition, author = parse(event.text).plans[0], record.authored_by
+    definition, author = reread(event.text).plans[0], record.authored_by
     plan = Plan(
         event.arming, book, definition, author, event.budget, event.signal, event.root, record.ts, event.deadline
     )

@@ -30,6 +30,8 @@ class Order:
     terms: Terms
     author: Author
     sent_at: Ns
+    closing: int | None = None
+    """The number of the close that it serves."""
     status: Status = Status.SENT
     filled: int = 0
     executions: set[str] = field(factory=set)
@@ -68,6 +70,9 @@ class Order:
 
 @frozen
 class Closing:
+    """A close in progress."""
+
+    number: int
     purpose: Purpose
     author: Author
     remaining: int | None
@@ -115,7 +120,7 @@ class Position:
     opened_at: Ns | None = None
     orders: dict[int, Order] = field(factory=dict)
     """The open ones."""
-    closing: Closing | None = None
+    closings: dict[int, Closing] = field(factory=dict)
     taken: dict[int, int] = field(factory=dict)
     """How many each resting TP has closed."""
     took_profit: bool = False

@@ -35,6 +35,7 @@ def apply_trading(pod: Pod, record: e.Record) -> None:
         order = Order(
             event.order, position, event.purpose, event.clause, event.package, terms, record.authored_by, record.ts
         )
+        order.closing = event.closing
         pod.orders[order.id] = position.orders[order.id] = order
         plan.last_entry = order.id if order.is_entry else plan.last_entry
     elif isinstance(event, e.LeftBehind):
@@ -56,7 +57,7 @@ def _file(pod: Pod, position: Position, ts: Ns) -> None:
         else:
             listed.pop(position.id, None)
     if not position.held and not position.orders:
-        position.closing = None
+        position.closings = {}
         if not position.left_behind:
             position.round.changed_at = ts
 
@@ -107,13 +108,14 @@ def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
 
 
 def _exit(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
-    position, closing = order.position, order.position.closing
+    position, closing = order.position, order.position.closings.get(order.closing or 0)
     position.took_profit |= order.purpose == Purpose.TP
     if order.clause is not None:
         position.taken[order.clause] = position.taken.get(order.clause, 0) + fill.qty
     elif closing and closing.remaining is not None:
-        left = closing.remaining - fill.qty
-        position.closing = evolve(closing, remaining=left) if left > 0 else None
+        position.closings[closing.number] = evolve(closing, remaining=closing.remaining - fill.qty)
+        if closing.remaining <= fill.qty:
+            del position.closings[closing.number]
     _release(position, ts, fill.qty, -fill.net * fill.qty * position.package.multiplier - fill.fee)
 
 
@@ -139,7 +141,7 @@ def _count(position: Position, ts: Ns, cash: Usd, units: int) -> None:
 def _apply_to_position(position: Position, record: e.Record) -> None:
     match record.event:
         case e.CloseStarted() as close:
-            position.closing = _merged(position.closing, close, record)
+            position.closings[record.seq] = _closing(close, record)
             position.fired.add((close.purpose, close.clause))
             if not position.left_behind:
                 position.round.sealed |= close.qty is None
@@ -160,25 +162,7 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
             _release(position, record.ts, position.held, value, realised=-at_risk)
 
 
-def _merged(earlier: Closing | None, close: e.CloseStarted, record: e.Record) -> Closing:
-    """A later close may add to an earlier one or hurry it, but never shrinks or slows it."""
-    finished = close.purpose != Purpose.CLOSE
-    new = Closing(
-        close.purpose,
-        record.authored_by,
-        close.qty,
-        parse_price(close.price) if close.price else None,
-        record.ts + PATIENCE if close.price else record.ts,
-        record.ts + PATIENCE if finished else None,
-    )
-    if earlier is None:
-        return new
-    leads = not earlier.is_forced and (earlier.remaining is not None or (close.qty is None and finished))
-    both = None if earlier.remaining is None or close.qty is None else earlier.remaining + close.qty
-    return evolve(
-        new if leads else earlier,
-        remaining=both,
-        price=earlier.price,
-        passive_until=min(earlier.passive_until, new.passive_until),
-        slack_from=earlier.slack_from or new.slack_from,
-    )
+def _closing(close: e.CloseStarted, record: e.Record) -> Closing:
+    price, passive_until = (parse_price(close.price), record.ts + PATIENCE) if close.price else (None, record.ts)
+    slack_from = None if close.purpose == Purpose.CLOSE else record.ts + PATIENCE
+    return Closing(record.seq, close.purpose, record.authored_by, close.qty, price, passive_until, slack_from)

@@ -7,18 +7,17 @@ from attrs import evolve
 from kestrel_runtime import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
-from kestrel_runtime.lang.parse import parse
-from kestrel_runtime.lang.printer import show, show_ttl
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.printer import show
 from kestrel_runtime.lang.shape import arming_order
 from kestrel_runtime.plans import entries
 from kestrel_runtime.refusal import suggest
-from kestrel_runtime.risk import authority, envelopes, hours
+from kestrel_runtime.risk import authority, envelopes, hours, statements
 from kestrel_runtime.risk.arming import Arming, vet
 from kestrel_runtime.risk.written import unknown_plan
+from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
-
-MAX_PROPOSALS = 200
 
 
 def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
@@ -45,8 +44,7 @@ def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str
     for plan in plans:
         if fault := vet(Arming(plan, book, names)):
             unless(fault[1])
-    if len(desk.guidance.proposals) >= MAX_PROPOSALS:
-        raise Refuse("too_many_proposals", f"{MAX_PROPOSALS} proposals are waiting", "Wait for the owner's answers.")
+    unless(statements.room_to_propose(len(desk.guidance.proposals)))
     desk.emit(e.Proposed(desk.guidance.proposed + 1, "\n".join(map(show, plans))), book, turn.author, plans[0].name)
 
 
@@ -64,7 +62,7 @@ def decide(turn: Turn, statement: s.Approve | s.Veto) -> None:
     book, approved = desk.pod.books[proposal.book], isinstance(statement, s.Approve)
     desk.emit(e.Decided(statement.proposal, "approved" if approved else "vetoed"), book, turn.author)
     if approved:
-        plans = parse(proposal.text).plans
+        plans = reread(proposal.text).plans
         _arm_all(Turn(desk, proposal.author, book.name), book, plans, {*book.latest, *(each.name for each in plans)})
 
 
@@ -72,16 +70,17 @@ def _arm_all(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[s
     """Leaders come first, so that each follower knows which armings it waits for."""
     armed: dict[str, int] = {}
     for plan in plans:
-        named_by = [each.name for each in plans if plan.name in each.followers]
-        leaders = tuple(armed[name] for name in named_by if name in armed)
+        leaders = tuple(armed[each.name] for each in plans if plan.name in each.followers)
         try:
-            if named_by and not leaders:
-                raise Refuse("no_leader", f"{named_by[0]}, which would start it, was refused", "Mend that Plan first.")
             armed[plan.name] = _arm(turn, Arming(plan, book, names), leaders)
         except Refuse as refuse:
             refusal = refuse.refusal
             refused = e.Refused(refusal.code, refusal.reason, refusal.hint, f"PLAN {plan.name}")
             turn.desk.emit(refused, book, turn.author, plan.name)
+            # What follows may be a hedge, so Plans that THEN joins are armed together or not at all.
+            for number in armed.values():
+                entries.disarm(turn.desk, turn.desk.pod.plans[number], "refused", f"{plan.name} was refused", RUNTIME)
+            return
 
 
 def _arm(turn: Turn, arming: Arming, leaders: tuple[int, ...]) -> int:
@@ -89,8 +88,7 @@ def _arm(turn: Turn, arming: Arming, leaders: tuple[int, ...]) -> int:
     if fault := vet(arming):
         unless(fault[1])
     deadline = None if leaders else hours.deadline(plan.ttl, desk.now)
-    if deadline is not None and deadline <= desk.now:
-        raise Refuse("ttl_passed", f"its ttl ({show_ttl(plan.ttl)}) has already passed", "Give it a later one.")
+    unless(statements.ttl_ahead(plan, deadline, desk.now))
     old = book.latest.get(plan.name)
     old = old if old and old.id in book.plans else None
     released = envelopes.plan_holds(old) - envelopes.plan_used(old) if old else 0

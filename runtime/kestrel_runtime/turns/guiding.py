@@ -6,15 +6,13 @@ from kestrel_runtime import events as e
 from kestrel_runtime.guidance import BUILT_IN_VIEWS
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.printer import show, show_duration
+from kestrel_runtime.lang.printer import show
 from kestrel_runtime.lang.triggers import terms
 from kestrel_runtime.refusal import suggest
+from kestrel_runtime.risk import statements
 from kestrel_runtime.risk.arming import unreadable
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
-from kestrel_runtime.units import SECOND, span
-
-SOONEST_LOOK = 30 * SECOND
 
 
 def say(turn: Turn, statement: s.Statement) -> None:
@@ -37,8 +35,7 @@ def look(turn: Turn, statement: s.Show) -> None:
 
 
 def next_look(turn: Turn, statement: s.Next) -> None:
-    if statement.delay.ns < SOONEST_LOOK:
-        raise Refuse("too_soon", f"{show_duration(statement.delay)} is too soon", f"The least is {span(SOONEST_LOOK)}.")
+    unless(statements.not_too_soon(statement.delay))
     say(turn, statement)
 
 

@@ -5,9 +5,8 @@ from attrs import asdict, evolve
 from kestrel_runtime import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.plans import entries
-from kestrel_runtime.risk import envelopes, mandates
+from kestrel_runtime.risk import envelopes, mandates, statements
 from kestrel_runtime.risk.arming import unknown_symbol
-from kestrel_runtime.risk.entries import outside_coverage
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.model import Book, Envelope
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
@@ -39,10 +38,7 @@ def coverage(turn: Turn, statement: s.Coverage) -> None:
         if widened != desk.pod.coverage:
             desk.emit(e.CoverageAssigned(widened), None, turn.author)
     elif tier == Tier.PM and book:
-        # The PM moves Coverage between Books, inside what the owner allows the Pod and this Book.
-        for symbol in symbols:
-            for allowed in (desk.pod.limits, book.mandates[Tier.OWNER]):
-                unless(outside_coverage(symbol, allowed) if allowed.coverage is not None else None)
+        unless(statements.pm_may_assign(book, symbols))
     if book and tier != Tier.STRATEGIST:
         desk.emit(e.CoverageAssigned(symbols), book, turn.author)
     if not (book and tier == Tier.PM):
@@ -69,8 +65,7 @@ def pause(turn: Turn, statement: s.Pause) -> None:
 
 def resume(turn: Turn, statement: s.Resume) -> None:
     book, pod = turn.addressed(statement), turn.desk.pod
-    if book and pod.paused:
-        raise Refuse("pod_paused", "the whole Pod is paused", "Write RESUME with no Book.")
+    unless(statements.may_resume(book) if book else None)
     stopped: list[Envelope] = [each for each in pod.books.values() if each.paused or each.halted]
     for envelope in [book] if book else [pod, *stopped]:
         turn.desk.emit(e.Resumed(), envelope, turn.author)

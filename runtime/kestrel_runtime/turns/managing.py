@@ -5,6 +5,7 @@ from kestrel_runtime.events import Purpose
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.printer import show_head
 from kestrel_runtime.plans import entries, exits
+from kestrel_runtime.risk import statements
 from kestrel_runtime.risk.written import unknown_plan
 from kestrel_runtime.state.model import Plan
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
@@ -12,8 +13,10 @@ from kestrel_runtime.units import ONE
 
 
 def close(turn: Turn, statement: s.Close) -> None:
-    for plan in _live(turn, statement):
-        if (statement.frac or ONE) == ONE:
+    plans, whole = _live(turn, statement), (statement.frac or ONE) == ONE
+    unless(None if whole else statements.room_to_close_part(plans))
+    for plan in plans:
+        if whole:
             _disarm(turn, plan, "closed")
         for position in list(plan.positions.values()):
             exits.close(
@@ -44,18 +47,12 @@ def add(turn: Turn, statement: s.Add) -> None:
     plan = _live(turn, statement)[-1]
     if plan.disarmed:
         raise Refuse("disarmed", f"{plan.name} may enter no more: {plan.disarmed}", "Only a new arming can add.")
-    regime = turn.desk.guidance.of(plan.book.name).regime
-    if any(regime.get(axis) != value for axis, value in plan.definition.regime):
-        raise Refuse("wrong_regime", f"{plan.name} may not enter in this regime", "ESCALATE if the regime is wrong.")
     unless(entries.add(turn.desk, plan, turn.author))
 
 
 def size(turn: Turn, statement: s.Size) -> None:
     plan = _live(turn, statement)[-1]
-    written = [ticket.quantity for ticket in plan.definition.tickets]
-    if all(isinstance(each, int) and each < statement.quantity for each in written):
-        most = max(each for each in written if isinstance(each, int))
-        raise Refuse("beyond_plan", f"{plan.name} is written for {most}", f"SIZE it to {most} or fewer.")
+    unless(statements.within_written(plan, statement.quantity))
     turn.desk.emit(e.PlanSized(plan.id, statement.quantity), plan, turn.author)
 
 

@@ -1,5 +1,6 @@
 """`kestrel run`."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,12 +13,13 @@ from kestrel.cli.output import json_option, say_json
 
 @click.command()
 @click.argument("pod", type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(path_type=Path), help="The run file to write. Default: runs/NAME-N.kestrel.db.")
+@click.option("--out", type=click.Path(), help="The run file to write. Default: runs/NAME-N.kestrel.db.")
 @json_option
-def run(pod: Path, out: Path | None, as_json: bool) -> None:
+def run(pod: Path, out: str | None, as_json: bool) -> None:
     """Run a pod on its tape."""
     from kestrel import running
 
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # stop as cleanly as on Ctrl-C
     with _progress() as progress:
         result = running.run(pod, out, progress=progress)
     if as_json:

@@ -1,0 +1,56 @@
+"""Rules that each belong to one statement."""
+
+from kestrel_runtime.lang.printer import show_duration, show_ttl
+from kestrel_runtime.lang.statements import PlanDef
+from kestrel_runtime.lang.triggers import Duration
+from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.risk.entries import outside_coverage
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.state.model import Book, Plan
+from kestrel_runtime.units import SECOND, Ns, span
+
+MAX_PROPOSALS = 200
+MAX_PART_CLOSES = 16
+SOONEST_LOOK = 30 * SECOND
+
+
+def ttl_ahead(plan: PlanDef, deadline: Ns | None, now: Ns) -> Refusal | None:
+    if deadline is not None and deadline <= now:
+        return Refusal("ttl_passed", f"its ttl ({show_ttl(plan.ttl)}) has already passed", "Give it a later one.")
+    return None
+
+
+def room_to_propose(waiting: int) -> Refusal | None:
+    if waiting >= MAX_PROPOSALS:
+        return Refusal("too_many_proposals", f"{waiting} proposals are waiting", "Wait for the owner's answers.")
+    return None
+
+
+def room_to_close_part(plans: list[Plan]) -> Refusal | None:
+    if any(len(each.closings) >= MAX_PART_CLOSES for plan in plans for each in plan.positions.values()):
+        return Refusal("too_many_closes", f"{MAX_PART_CLOSES} closes are in progress", "Wait, or CLOSE all of it.")
+    return None
+
+
+def within_written(plan: Plan, quantity: int) -> Refusal | None:
+    written = [ticket.quantity for ticket in plan.definition.tickets]
+    counts = [each for each in written if isinstance(each, int)]
+    if len(counts) == len(written) and quantity > (most := max(counts)):
+        return Refusal("beyond_plan", f"{plan.name} is written for {most}", f"SIZE it to {most} or fewer.")
+    return None
+
+
+def pm_may_assign(book: Book, symbols: tuple[str, ...]) -> Refusal | None:
+    """The PM moves Coverage between Books, inside what the owner allows the Pod and this Book."""
+    bounds = [each for each in (book.pod.limits, book.mandates[Tier.OWNER]) if each.coverage is not None]
+    return next(filter(None, (outside_coverage(symbol, each) for symbol in symbols for each in bounds)), None)
+
+
+def may_resume(book: Book) -> Refusal | None:
+    return Refusal("pod_paused", "the whole Pod is paused", "Write RESUME with no Book.") if book.pod.paused else None
+
+
+def not_too_soon(delay: Duration) -> Refusal | None:
+    if delay.ns < SOONEST_LOOK:
+        return Refusal("too_soon", f"{show_duration(delay)} is too soon", f"The least is {span(SOONEST_LOOK)}.")
+    return None
