@@ -233,7 +233,10 @@ class Auditor:
                 self.riskless[order["position"]][leg["symbol"]] += (
                     leg["ratio"] * qty * all(each["symbol"] != leg["symbol"] for each in legs)
                 )
-        self.orders_opening.setdefault(order["position"], legs)
+        elif order["purpose"] != "entry":  # such a wing, being sold
+            self.riskless[order["position"]][legs[0]["symbol"]] -= qty
+        if order["purpose"] == "entry":
+            self.orders_opening[order["position"]] = legs
         held.update({leg["symbol"]: leg["ratio"] * qty for leg in legs})
         order["filled"] += qty
         if order["filled"] >= order["terms"][0][0]:
