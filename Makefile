@@ -6,7 +6,7 @@ SEEDS ?= 1000
 .PHONY: run test lint hostile mutants
 
 run: .venv/installed
-	$(BIN)/kestrel run scenarios/desk/pod.toml
+	$(BIN)/kestrel run scenarios/cascade/pod.toml
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2

@@ -7,20 +7,44 @@ from kestrel_runtime import VERSION as __version__
 
 if TYPE_CHECKING:
     from kestrel.auditing import replay
+    from kestrel.looking import frame
     from kestrel.result import Result
     from kestrel.running import run
+    from kestrel_actors.models.agent import Answer, Prompt
+    from kestrel_runtime.frames.model import Frame
     from kestrel_runtime.lang.errors import LanguageError
     from kestrel_runtime.lang.parse import parse
     from kestrel_runtime.lang.printer import show_program as format
     from kestrel_runtime.lang.statements import Program
     from kestrel_runtime.refusal import KestrelError
+    from kestrel_runtime.spec import Usage
 
-__all__ = ["KestrelError", "LanguageError", "Program", "Result", "__version__", "format", "parse", "replay", "run"]
+__all__ = [
+    "Answer",
+    "Frame",
+    "KestrelError",
+    "LanguageError",
+    "Program",
+    "Prompt",
+    "Result",
+    "Usage",
+    "__version__",
+    "format",
+    "frame",
+    "parse",
+    "replay",
+    "run",
+]
 
 # Loaded on first use, so that the command starts without numpy, Trio or the grammar.
 _HOMES = {
     "run": "kestrel.running:run",
     "replay": "kestrel.auditing:replay",
+    "frame": "kestrel.looking:frame",
+    "Frame": "kestrel_runtime.frames.model:Frame",
+    "Prompt": "kestrel_actors.models.agent:Prompt",
+    "Answer": "kestrel_actors.models.agent:Answer",
+    "Usage": "kestrel_runtime.spec:Usage",
     "Result": "kestrel.result:Result",
     "parse": "kestrel_runtime.lang.parse:parse",
     "format": "kestrel_runtime.lang.printer:show_program",

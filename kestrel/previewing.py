@@ -30,7 +30,7 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
     pod = _chosen(load_pod(path), [each for statements in files for each in statements] if files else None, book)
     with open_tape(pod.sources, pod.days) as tape:
         vet_pod(pod, tape.manifest)
-        moment = _moment(at, tape) if at else None
+        moment = moment_on(tape, at) if at else None
         core = _core_at(pod, tape, moment) if moment else None
     plans = []
     for name, statements in pod.statements.items():
@@ -53,7 +53,7 @@ def _chosen(pod: PodFile, given: list[s.Statement] | None, book: str | None) -> 
     return evolve(pod, statements={name: statements.get(name, []) for name in pod.statements})
 
 
-def _moment(text: str, tape: Tape) -> Ns:
+def moment_on(tape: Tape, text: str) -> Ns:
     hint = 'Write --at 10:00, or --at "2026-07-30 10:00", in New York time.'
     parts = re.fullmatch(r"(?:(\d{4}-\d\d-\d\d)[ T])?(\d\d?):([0-5]\d)(?::([0-5]\d))?", text.strip())
     if not parts:
@@ -69,7 +69,7 @@ def _moment(text: str, tape: Tape) -> Ns:
 
 
 def _core_at(pod: PodFile, tape: Tape, moment: Ns) -> Core:
-    idle = evolve(pod.spec, books=tuple(evolve(book, plans="") for book in pod.spec.books))
+    idle = evolve(pod.spec, books=tuple(evolve(book, plans="", tiers=()) for book in pod.spec.books), pm=None)
     core, batches = Core(idle, tape.manifest), tape.batches()
     while (need := core.advance(moment)) != Need.PAUSED:
         if need == Need.TAPE:

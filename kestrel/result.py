@@ -75,6 +75,50 @@ class Notice:
 
 
 @frozen
+class TurnResult:
+    """One call to a model."""
+
+    ts: str
+    book: str | None
+    tier: str
+    causes: list[str]
+    attempt: int
+    outcome: str
+    """`admitted`, `refused` in whole or part, `discarded` for not parsing, or `failed`."""
+    text: str
+    """The turn, or why there was none."""
+    input_tokens: int
+    output_tokens: int
+    cache_write_tokens: int
+    cache_read_tokens: int
+    dollars: float
+
+
+@frozen
+class TierResult:
+    book: str | None
+    tier: str
+    model: str
+    scripted: bool
+    calls: int
+    failed: int
+    refused: int
+    input_tokens: int
+    output_tokens: int
+    dollars: float
+
+
+@frozen
+class Escalation:
+    ts: str
+    book: str
+    cause: str
+    text: str
+    withheld: str | None
+    """Why the Strategist was not called, if it was not."""
+
+
+@frozen
 class BookResult:
     name: str
     pnl: float
@@ -102,6 +146,11 @@ class Result:
     fills: list[Fill]
     refusals: list[Notice]
     notices: list[Notice]
+    tiers: list[TierResult]
+    turns: list[TurnResult]
+    escalations: list[Escalation]
+    model_dollars: float
+    """What the models cost. It is not part of `pnl`."""
     notes: list[str]
     """About the tape and the run as a whole."""
 

@@ -15,6 +15,7 @@ from kestrel.pods.vetting import vet_pod
 from kestrel.result import Result
 from kestrel.summary import Summary
 from kestrel.tapes.tape import open_tape
+from kestrel.tiers.seating import opened, seat_all
 from kestrel_actors.pod import run_pod
 from kestrel_actors.store import BusWriter
 from kestrel_runtime import VERSION
@@ -25,6 +26,8 @@ from kestrel_runtime.refusal import KestrelError
 
 RUNS = Path("runs")
 SUFFIX = ".kestrel.db"
+LISTED = ("hash", "complete", "synthetic", "pnl", "days")
+"""What `kestrel runs` shows without reading a Bus."""
 
 Progress = Callable[[float, str], None]
 
@@ -63,18 +66,24 @@ def run(
                 part = min(1.0, max(0.0, (records[-1].ts - today.open) / (today.close - today.open)))
                 progress((places[today.day] + part) / len(places), f"{now:%Y-%m-%d %H:%M}")
 
-        with closing(_create(out, file.spec.name)) as bus:
-            bus.note("origin", describe(file, bus.path))
-            bus.note(
-                "about", {"name": file.spec.name, "mode": file.spec.mode, "started": datetime.now(UTC).isoformat()}
-            )
-            try:
-                trio.run(run_pod, Core(file.spec, tape.manifest), tape.batches(batch_rows), bus, observe, mailbox)
-            except BaseExceptionGroup as group:
-                raise _cause(group, bus.path) from None
-            result = summary.result(str(bus.path), bus.hash)
-            bus.note("result", {key: getattr(result, key) for key in ("hash", "complete", "synthetic", "pnl", "days")})
-            return result
+        async def host() -> Result:
+            async with opened(seats):
+                with closing(_create(out, file.spec.name)) as bus:
+                    started = datetime.now(UTC).isoformat()
+                    bus.note("origin", describe(file, bus.path))
+                    bus.note("about", {"name": file.spec.name, "mode": file.spec.mode, "started": started})
+                    try:
+                        await run_pod(
+                            Core(file.spec, tape.manifest), tape.batches(batch_rows), bus, observe, seats, mailbox
+                        )
+                    except BaseExceptionGroup as group:
+                        raise _cause(group, bus.path) from None
+                    result = summary.result(str(bus.path), bus.hash)
+                    bus.note("result", {key: getattr(result, key) for key in LISTED})
+                    return result
+
+        seats = seat_all(file.models)
+        return trio.run(host)
 
 
 def _cause(group: BaseExceptionGroup[BaseException], path: Path) -> BaseException:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from attrs import define, field
 
 from kestrel import result as r
+from kestrel.turn_summary import TurnSummary
 from kestrel_runtime import events as e
 from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import calendar
@@ -59,14 +60,16 @@ class Summary:
         self._refusals: list[r.Notice] = []
         self._notices: list[r.Notice] = []
         self._notes = [f"{day}: the exchange was shut, so its rows were left out" for day in self._tape.closed_days]
-        self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans]
+        self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans and not book.tiers]
         self._days: list[str] = []
+        self._turns = TurnSummary(self._spec)
         self._ended = False
 
     def add(self, records: Iterable[e.Record]) -> None:
         for record in records:
             self._add_trading(record)
             self._add_remark(record)
+            self._turns.add(record)
 
     def result(self, run: str, digest: str) -> r.Result:
         by_book = defaultdict(list)
@@ -92,6 +95,10 @@ class Summary:
             fills=self._fills,
             refusals=self._refusals,
             notices=self._notices,
+            tiers=self._turns.tiers(),
+            turns=self._turns.turns,
+            escalations=self._turns.escalations,
+            model_dollars=round(sum(turn.dollars for turn in self._turns.turns), 6),
             notes=notes if self._ended else [*notes, "the run was stopped before its tape ended"],
         )
 
@@ -155,7 +162,9 @@ class Summary:
             case e.Flagged(_, code, reason):
                 self._notice(record, code, reason, "")
             case e.TurnFailed(_, reason):
-                self._notice(record, "turn_failed", reason, "")
+                self._notice(record, "turn_failed", f"the {record.authored_by.tier} gave no turn: {reason}", "")
+            case e.WakeDropped(tier, _, code, reason):
+                self._notice(record, code, f"the {tier} was not called: {reason}", f"Raise {code} in the pod file.")
             case e.PlanInvalidated(_, reason):
                 self._notice(record, "invalidated", reason, "")
             case e.Halted(loss, limit):

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from kestrel.cli import main
 from tests.harness import Sim
+from tests.servers import token_counter
 
 settings.register_profile(
     "seeded",
@@ -19,9 +21,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def nobody():
+    """A loopback address that is ours, and where nothing answers."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_world(tmp_path, monkeypatch, nobody):
+    """No test can see the user's keys, or reach a server that it did not start."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL"):
+        monkeypatch.setenv(name, nobody)
 
 
 @pytest.fixture
@@ -40,3 +55,15 @@ def spy_days():
     if not folder.is_absolute() or not folder.is_dir():
         pytest.skip("set KESTREL_DATA to the absolute path of a folder that holds spy_0dte_chain/")
     return folder
+
+
+@pytest.fixture(scope="session")
+def smollm():
+    if not (folder := os.environ.get("KESTREL_SMOLLM")):
+        pytest.skip("set KESTREL_SMOLLM to a download of HuggingFaceTB/SmolLM2-135M-Instruct")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def count_tokens(smollm):
+    return token_counter(smollm)

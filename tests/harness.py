@@ -16,6 +16,7 @@ import json
 import re
 from datetime import datetime
 from itertools import count
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from attrs import evolve
@@ -114,6 +115,20 @@ class Outcome:
     def events(self, kind):
         return [record.event for record in self.records if record.event.kind == kind]
 
+    def wakes(self, tier):
+        return [
+            f"{clock(r.ts)} {'+'.join(r.event.causes)}"
+            for r in self.records
+            if r.event.kind == "woke" and r.event.tier == tier
+        ]
+
+    def frames(self, tier):
+        return [each.frame for each in self.events("woke") if each.tier == tier]
+
+    @property
+    def escalations(self):
+        return [f"{clock(each.ts)} {each.cause}{' withheld' * bool(each.withheld)}" for each in self.result.escalations]
+
     def times(self, kind):
         return [clock(record.ts) for record in self.records if record.event.kind == kind]
 
@@ -122,11 +137,13 @@ class Sim:
     def __init__(self, folder):
         self.folder, self._numbers = folder, count()
 
-    def write(self, plans, tape, *, fills=None, book=None, source=None, **top):
+    def write(self, plans, tape, *, fills=None, book=None, source=None, files=None, **top):
         """`plans` is one Book's text, or a dict of Books' texts. `tape` is rows as above, or a CSV."""
         folder = self.folder / f"pod-{next(self._numbers)}"
         folder.mkdir()
         (folder / "tape.csv").write_text(tape if "," in tape else csv_of(tape))
+        for name, content in (files or {}).items():
+            (folder / name).write_text(content)
         text = toml_of({"r_usd": 1000, **top})
         text += "[[tape]]\n" + toml_of({"path": "tape.csv", "timezone": "America/New_York", **(source or {})})
         text += "[fills]\n" + toml_of({**PLAIN_FILLS, **(fills or {})})
@@ -141,9 +158,30 @@ class Sim:
         """`turns` are (time, who, text), where who is a tier or `tier@book`. Models speak for Book `a`."""
         path = self.write(plans, tape, **options)
         if turns is None:
-            result = kestrel.run(path, path.with_name("run.kestrel.db"))
-            return Outcome(result, [bus.decode(line) for line in read_bus(path.with_name("run.kestrel.db")).lines])
+            return outcome_of(path, path.with_name("run.kestrel.db"))
         return with_turns(path, turns, approval)
+
+    def scripted(self, plans, tape, book=None, **options):
+        """`watcher`, `strategist` and `pm` are each a script's text, or a table with one under `script`."""
+        files, tiers = {}, {}
+        for tier in ("watcher", "strategist", "pm"):
+            if (given := options.pop(tier, None)) is not None:
+                table = dict(given) if isinstance(given, dict) else {"script": given}
+                files[tier], tiers[tier] = (
+                    table.pop("script", "") or "== every\nPASS",
+                    {"model": f"script:{tier}", **table},
+                )
+        return self(plans, tape, files=files, pm=tiers.pop("pm", None), book={**tiers, **(book or {})}, **options)
+
+
+def outcome_of(pod, out=None):
+    result = kestrel.run(pod, out)
+    return Outcome(result, [bus.decode(line) for line in read_bus(Path(result.run)).lines])
+
+
+def minutely(spots, quotes="510C 0.99 1.01"):
+    """A row a minute from the open."""
+    return "\n".join(f"{(570 + n) // 60:02}:{(570 + n) % 60:02} SPY {spot} | {quotes}" for n, spot in enumerate(spots))
 
 
 def with_turns(path, turns, approval):

@@ -190,7 +190,7 @@ async def host(pod, **options):
         closing(options.pop("writer", BusWriter)(Path("hosted.db"))) as writer,
     ):
         core = Core(file.spec, tape.manifest)
-        await run_pod(core, tape.batches(), writer, options.pop("observer", told.extend), **options)
+        await run_pod(core, tape.batches(), writer, options.pop("observer", told.extend), {}, **options)
     return core, told
 
 
@@ -202,9 +202,9 @@ async def test_applying_the_stored_events_alone_rebuilds_the_same_books(pod):
 
 
 async def test_the_order_in_which_books_answer_changes_nothing(pod, run):
-    async def dawdling(book, wakes, gate):
+    async def dawdling(book, tiers, slots, gate):
         await trio.sleep(0.01 * "dcba".index(book.name))
-        await run_book(book, wakes, gate)
+        await run_book(book, tiers, slots, gate)
 
     await host(pod, book_actor=dawdling)
     assert read_bus(Path("hosted.db")).lines == read_bus(run).lines
@@ -212,11 +212,11 @@ async def test_the_order_in_which_books_answer_changes_nothing(pod, run):
 
 @pytest.mark.parametrize("takes_a_wake", [False, True])
 async def test_a_book_whose_actor_fails_arms_nothing_and_the_rest_trade_on(pod, takes_a_wake):
-    async def failing(book, wakes, gate):
+    async def failing(book, tiers, slots, gate):
         if book.name != "b":
-            return await run_book(book, wakes, gate)
+            return await run_book(book, tiers, slots, gate)
         if takes_a_wake:
-            await wakes.receive()
+            await slots["owner"].receive()
         raise RuntimeError
 
     _, told = await host(pod, book_actor=failing)

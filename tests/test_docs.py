@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from kestrel_runtime.events import KINDS
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.triggers import TERMS
 from tests.harness import clock, plan
+from tests.servers import KEY, chat, like_anthropic, like_ollama, message, serving
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -90,9 +92,9 @@ def test_commands_in_the_docs_succeed(cli, text):
 
 
 def test_the_readme_shows_what_make_run_prints(cli):
-    shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)[1]
-    printed = cli("run", ROOT / "scenarios" / "desk" / "pod.toml").stdout
-    assert [line for line in shown.splitlines() if " ".join(line.split()) not in " ".join(printed.split())] == ["..."]
+    shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)[1].replace("...\n", "").splitlines()
+    printed = " ".join(cli("run", ROOT / "scenarios" / "cascade" / "pod.toml").stdout.split())
+    assert (len(shown) > 8, [line for line in shown if " ".join(line.split()) not in printed]) == (True, [])
 
 
 def test_the_docs_name_every_event_and_link_only_to_what_exists():
@@ -130,6 +132,9 @@ class TestCards:
         assert len(kestrel.parse(plan("DO buy 1 atm C @ ask", *lines)).plans[0].clauses) > 30
         assert [term for term in TERMS if term not in card] == []
 
+    def test_it_is_under_2000_tokens(self, card, tier, count_tokens):
+        assert count_tokens(card) < 2000
+
     def test_it_is_small_and_holds_what_its_tier_may_say(self, cli, card, tier):
         assert len(card) < 4000 and (tier is None or len(card) < len(cli("card").stdout) - 500)
         assert ("\nPLAN <" in card, "\nFUND" in card) == (tier != "watcher", tier in (None, "owner"))
@@ -157,3 +162,25 @@ def test_a_scenario_trades_as_it_says_and_replays(cli, name, exits):
     assert all(book.trades for book in result.books)
     assert kestrel.replay(result.run).hash == result.hash
     assert cli("fmt", "--check", *(ROOT / "scenarios").glob("*/*.kestrel")).exit_code == 0
+
+
+def test_the_examples_of_tiers_run(sim, monkeypatch):
+    [script], [agent], [pod] = (
+        [each.values[0] for each in blocks(kind)] for kind in ("script", "python title=agent", "toml title=models")
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    book = {"strategist": {"model": "script:s", "timeout": "50ms"}, "watcher": "python:documented:decide"}
+    run = sim(
+        HOLDING,
+        "a,b",
+        source={**SYNTHETIC, "synthetic": "shock"},
+        files={"s": script, "documented.py": agent},
+        book=book,
+    )
+    assert (run.result.turns[1].text.startswith("BRIEF"), run.result.fills[-1].authored_by["tier"]) == (True, "watcher")
+    Path("pod.toml").write_text(pod)
+    with serving(like_anthropic(lambda _: message())) as hosted, serving(like_ollama(lambda _: chat())) as local:
+        for name, value in (("ANTHROPIC_BASE_URL", hosted.url), ("OLLAMA_HOST", local.url), ("ANTHROPIC_API_KEY", KEY)):
+            monkeypatch.setenv(name, value)
+        for path in (Path("pod.toml"), ROOT / "scenarios" / "cascade" / "models.toml"):
+            assert {turn.outcome for turn in kestrel.run(path).turns} == {"admitted"}

@@ -1,16 +1,23 @@
-"""A Book: all of its work that is off the tick path."""
+"""A Book: all of its work that is off the tick path. It submits the owner's Plans, and supervises its tiers."""
+
+from collections.abc import Mapping
 
 import trio
 
-from kestrel_actors.messages import ToGate
+from kestrel_actors.messages import ToGate, Wake
+from kestrel_actors.tier import Seated, run_tier
 from kestrel_runtime.core import Reply
-from kestrel_runtime.events import Woke
-from kestrel_runtime.spec import OWNER, BookSpec
+from kestrel_runtime.spec import OWNER, BookSpec, Tier
 from kestrel_runtime.turns.owner import standing_turn
+
+Slots = Mapping[Tier, trio.MemoryReceiveChannel[Wake]]
 
 
 async def run_book(
-    book: BookSpec, wakes: trio.MemoryReceiveChannel[Woke], gate: trio.MemorySendChannel[ToGate]
+    book: BookSpec, tiers: Mapping[Tier, Seated], slots: Slots, gate: trio.MemorySendChannel[ToGate]
 ) -> None:
-    async for wake in wakes:
-        await gate.send(Reply(wake.wake, OWNER, standing_turn(book, wake)))
+    async with trio.open_nursery() as nursery:
+        for tier, seated in tiers.items():
+            nursery.start_soon(run_tier, seated, slots[tier], gate, name=f"{book.name} {tier}")
+        async for wake in slots[Tier.OWNER]:
+            await gate.send(Reply(wake.woke.wake, OWNER, standing_turn(book, wake.woke)))

@@ -7,11 +7,13 @@ import click
 from kestrel.cli.output import Commands
 from kestrel.cli.reviewing import log, replay, runs
 from kestrel.cli.running import run
+from kestrel.cli.seeing import frame
+from kestrel.cli.setting_up import doctor, secrets
 from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
 
 
-@click.group(cls=Commands, commands=[init, card, check, fmt, run, runs, log, replay])
+@click.group(cls=Commands, commands=[frame, init, card, check, fmt, run, runs, log, replay, doctor, secrets])
 @click.version_option(VERSION, prog_name="kestrel")
 def main() -> None:
     """Write bounded Plans, run them on a tape, and replay every decision.

@@ -22,7 +22,7 @@ MONEY = {
     "peak",
     "trough",
 }
-MONEY |= {"against", "at_risk", "day_loss"}
+MONEY |= {"against", "at_risk", "day_loss", "reserve", "cost"}
 MOMENTS = {"deadline", "lands", "start", "end"}
 
 

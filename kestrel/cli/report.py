@@ -1,19 +1,22 @@
 """A Result, for a person to read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime
+from textwrap import shorten
 
+from attrs import evolve
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from kestrel.cli.output import inert
-from kestrel.result import BookResult, Notice, Result, Trade
+from kestrel.result import BookResult, Notice, Result, TierResult, Trade
 from kestrel_runtime.market.calendar import NEW_YORK
 
 WIDTH_WHEN_PIPED = 140
-MAX_REMARKS = 12
+MAX_REMARKS = 16
+TURN_LENGTH = 160
 
 
 def console() -> Console:
@@ -33,18 +36,31 @@ def show_result(result: Result) -> None:
     span = f"{len(days)} days, {days[0]} to {days[-1]}" if len(days) > 1 else "".join(days)
     label = ("  SYNTHETIC TAPE, NOT REAL PRICES", "bold yellow") if result.synthetic else ""
     screen.print(Text.assemble((result.name, "bold"), f"  {result.mode}, {span}, {result.fill_model} fills", label))
+    if any(tier.scripted for tier in result.tiers):
+        screen.print(
+            "SCRIPTED TIERS: their turns were written in advance, and no model wrote them.", style="bold yellow"
+        )
+    told = _cascade(result, len(days) > 1)
     remarks: dict[str | None, list[tuple[Notice, bool]]] = defaultdict(list)
+    repeats = Counter((each.book, each.plan, each.reason) for each in (*result.refusals, *result.notices))
     for notice, refused in (*((each, True) for each in result.refusals), *((each, False) for each in result.notices)):
-        remarks[notice.book].append((notice, refused))
+        if count := repeats.pop((notice.book, notice.plan, notice.reason), 0):
+            again = f" (and {count - 1} more like it)" * (count > 1)
+            remarks[notice.book].append((evolve(notice, reason=notice.reason + again), refused))
     for book in result.books:
         screen.print()
         screen.print(_total(book.name, book.pnl, book.r, book.fees))
         if book.trades:
             screen.print(Padding(_trades(book.trades, len(days) > 1), (0, 0, 0, 2), expand=False))
-        _print_lines(screen, _remarks(book, remarks[book.name], len(days) > 1))
+        _print_lines(screen, _remarks(book, remarks[book.name], told[book.name], len(days) > 1))
+        _print_lines(screen, [_tier(each) for each in result.tiers if each.book == book.name])
     screen.print()
     screen.print(_total("Pod", result.pnl, result.r, result.fees))
-    _print_lines(screen, [*(_notice(*each, True)[1] for each in remarks[None]), *map(Text, result.notes)])
+    timed = sorted([*told[None], *(_notice(*each, len(days) > 1) for each in remarks[None])], key=lambda each: each[0])
+    _print_lines(screen, [line for _, line in timed])
+    _print_lines(screen, [*(_tier(each) for each in result.tiers if each.book is None), *map(Text, result.notes)])
+    if result.model_dollars:
+        screen.print(f"Models cost ${result.model_dollars:,.4f}, which is not in the P&L.")
     if not result.complete:
         screen.print(
             "INCOMPLETE: the run was stopped, or something is still open. Its P&L is not final.", style="bold yellow"
@@ -90,7 +106,9 @@ def _trades(trades: list[Trade], dated: bool) -> Table:
     return table
 
 
-def _remarks(book: BookResult, notices: list[tuple[Notice, bool]], dated: bool) -> list[Text]:
+def _remarks(
+    book: BookResult, notices: list[tuple[Notice, bool]], told: list[tuple[str, Text]], dated: bool
+) -> list[Text]:
     """What is open comes first. The rest is in time order."""
     held = [
         Text.assemble(
@@ -105,7 +123,7 @@ def _remarks(book: BookResult, notices: list[tuple[Notice, bool]], dated: bool) 
         (each.ts, Text(inert(f"{_when(each.ts, dated)} {each.plan} did not trade: {each.reason}")))
         for each in book.idle
     ]
-    timed = sorted([*(_notice(*each, dated) for each in notices), *idle], key=lambda each: each[0])
+    timed = sorted([*told, *(_notice(*each, dated) for each in notices), *idle], key=lambda each: each[0])
     return [*held, *(line for _, line in timed)]
 
 
@@ -113,3 +131,34 @@ def _notice(notice: Notice, refused: bool, dated: bool) -> tuple[str, Text]:
     start = f"{_when(notice.ts, dated)} {notice.plan + ' ' if notice.plan else ''}"
     kind = (f"refused [{notice.code}]", "red") if refused else (notice.code, "yellow")
     return notice.ts, Text.assemble(start, kind, inert(f": {notice.reason}. {notice.hint}".rstrip()))
+
+
+def _tier(tier: TierResult) -> Text:
+    counts = [f"{tier.calls} call{'s' * (tier.calls != 1)}"]
+    counts += [f"{count} {word}" for word, count in (("refused", tier.refused), ("failed", tier.failed)) if count]
+    counts += [f"{tier.input_tokens:,} tokens in and {tier.output_tokens:,} out"] * bool(tier.input_tokens)
+    counts += [f"${tier.dollars:,.4f}"] * bool(tier.dollars)
+    return Text(inert(f"{tier.tier} {tier.model}: {', '.join(counts)}"), "dim")
+
+
+def _cascade(result: Result, dated: bool) -> dict[str | None, list[tuple[str, Text]]]:
+    """By Book: each turn that did something, and each escalation that got through."""
+    told: dict[str | None, list[tuple[str, Text]]] = defaultdict(list)
+    for turn in result.turns:
+        lines = [
+            line.strip()
+            for line in turn.text.splitlines()
+            if line.strip() and not line.startswith((" ", "#", "ESCALATE"))
+        ]
+        if turn.outcome == "admitted" and not all(
+            line.startswith(("PASS", "CONFIDENCE", "NEXT", "SHOW")) for line in lines
+        ):
+            words = shorten("; ".join(lines), TURN_LENGTH, placeholder=" ...")
+            heading = (f"{turn.tier} ({', '.join(turn.causes)})", "cyan")
+            told[turn.book].append((turn.ts, Text.assemble(f"{_when(turn.ts, dated)} ", heading, inert(f": {words}"))))
+    for each in result.escalations:
+        if not each.withheld:
+            words = shorten(each.text, TURN_LENGTH, placeholder=" ...")
+            heading = (f"escalation ({each.cause})", "magenta")
+            told[each.book].append((each.ts, Text.assemble(f"{_when(each.ts, dated)} ", heading, inert(f": {words}"))))
+    return told

@@ -41,7 +41,7 @@ def init(folder: Path, as_json: bool) -> None:
 @json_option
 def card(tier: str | None, as_json: bool) -> None:
     """Print the language for a model: all of it, or one tier's part."""
-    from kestrel_runtime import cards
+    from kestrel_runtime.frames import cards
     from kestrel_runtime.spec import Tier
 
     text = cards.card(Tier(tier) if tier else None)

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from zoneinfo import available_timezones
 
@@ -11,12 +12,14 @@ from kestrel.pods.linking import Linker
 from kestrel.pods.table import NUMBER, Table
 from kestrel.pods.text import read_text
 from kestrel.tapes.source import COLUMNS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
+from kestrel.tiers.settings import Model, read_model
+from kestrel_runtime.guidance import BUILT_IN_VIEWS
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse
 from kestrel_runtime.lang.printer import keyword, show
 from kestrel_runtime.refusal import KestrelError, suggest
-from kestrel_runtime.spec import BookSpec, FillSpec, FloorSlack, PodSpec
+from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, FloorSlack, PodSpec, Tier
 from kestrel_runtime.units import DAY, MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
 
 MAX_BOOKS = 10_000
@@ -37,18 +40,20 @@ class PodFile:
     statements: dict[str, list[s.Statement]]
     """Each Book's, as they were read, so that a fault can be shown where it was written."""
     tables: dict[str, Table]
+    models: dict[tuple[str | None, Tier], Model]
 
 
 def load_pod(path: Path) -> PodFile:
     top = _read(path)
     top.only(
         *("name", "mode", "r_usd", "budget", "day_loss", "start", "end", "skip"),
-        *("expiry_cutoff", "broker", "floor_slack", "tape", "fills", "book"),
+        *("expiry_cutoff", "broker", "floor_slack", "tape", "fills", "book", "pm", "spend_cap", "show_date"),
     )
     top.choice("mode", ["sim"])
     top.need("r_usd", "1000")
     r = top.dollars("r_usd", "1000", zero=False) or 0
     linker, statements, tables, books = Linker(), {}, {}, []
+    models = _models(top, None, path.parent, Tier.PM)
     if len(found := top.tables("book")) > MAX_BOOKS:
         raise top.error("book", f"a pod has at most {MAX_BOOKS:,} Books", "Split it.", "too_large")
     for table in found:
@@ -56,7 +61,11 @@ def load_pod(path: Path) -> PodFile:
         if book.name in statements:
             raise table.error("name", f"two Books are called {book.name}", "Rename one of them.")
         statements[book.name], tables[book.name] = _statements(table, path.parent, linker), table
-        books.append(evolve(book, plans=_as_turn(table, statements[book.name])))
+        own = _models(table, book.name, path.parent, Tier.STRATEGIST, Tier.WATCHER)
+        _check_views(table, own.values(), statements[book.name])
+        models |= own
+        tiers = tuple(model.spec for model in own.values())
+        books.append(evolve(book, plans=_as_turn(table, statements[book.name]), tiers=tiers))
     allocated = sum(book.budget for book in books)
     if (budget := _money(top, "budget", r) or allocated) < allocated:
         reason = f"the Books' budgets add up to {dollars(allocated)}, and the Pod's is {dollars(budget)}"
@@ -73,8 +82,16 @@ def load_pod(path: Path) -> PodFile:
         _cutoff(top),
         _slack(top),
     )
+    pm, cap = models.get((None, Tier.PM)), top.dollars("spend_cap", "5.00")
+    _check_views(top, filter(None, [pm]), [])
+    spec = evolve(
+        spec,
+        pm=pm.spec if pm else None,
+        spend_cap=spec.spend_cap if cap is None else cap,
+        show_date=top.flag("show_date"),
+    )
     sources = tuple(_source(table, path.parent) for table in top.tables("tape"))
-    return PodFile(path, spec, sources, _days(top), statements, tables)
+    return PodFile(path, spec, sources, _days(top), statements, tables, models)
 
 
 def _read(path: Path) -> Table:
@@ -92,7 +109,19 @@ def _money(table: Table, key: str, r: Usd) -> Usd | None:
 
 
 def _book(table: Table, r: Usd) -> BookSpec:
-    table.only("name", "budget", "coverage", "plans", "text", "rearm", "day_loss")
+    table.only(
+        "name",
+        "budget",
+        "coverage",
+        "plans",
+        "text",
+        "rearm",
+        "day_loss",
+        "strategist",
+        "watcher",
+        "escalations",
+        "strategist_only",
+    )
     for key, example in (("name", '"momentum"'), ("budget", '"1R"'), ("coverage", '["SPY"]')):
         table.need(key, example)
     symbols = table.items("coverage")
@@ -104,7 +133,34 @@ def _book(table: Table, r: Usd) -> BookSpec:
         tuple(dict.fromkeys(each.strip().upper() for each in symbols)),
         rearm=table.choice("rearm", ["daily", "once"]) or "daily",
         day_loss=_money(table, "day_loss", r),
+        escalations=_discipline(table.table("escalations")),
+        strategist_only=table.flag("strategist_only"),
     )
+
+
+def _discipline(table: Table) -> Discipline:
+    table.only("per_day", "cooldown", "confidence")
+    usual, cooldown, confidence = Discipline(), table.duration("cooldown", '"30m"'), table.dollars("confidence", "0.5")
+    if confidence and confidence > ONE:
+        raise table.wrong("confidence", "0.5")
+    return Discipline(
+        table.whole("per_day", usual.per_day, most=1000),
+        usual.cooldown if cooldown is None else cooldown,
+        usual.confidence if confidence is None else confidence,
+    )
+
+
+def _models(table: Table, book: str | None, folder: Path, *tiers: Tier) -> dict[tuple[str | None, Tier], Model]:
+    return {(book, tier): model for tier in tiers if (model := read_model(table, tier, book, folder))}
+
+
+def _check_views(table: Table, models: Iterable[Model], statements: list[s.Statement]) -> None:
+    for model in models:
+        views = [*BUILT_IN_VIEWS, *(each.name for each in statements if isinstance(each, s.ViewDef))]
+        if model.spec.view not in views:
+            raise table.error(
+                model.spec.tier, f"there is no View called {model.spec.view}", suggest(model.spec.view, views)
+            )
 
 
 def _statements(table: Table, folder: Path, linker: Linker) -> list[s.Statement]:

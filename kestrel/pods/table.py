@@ -70,10 +70,15 @@ class Table:
             raise self.error(key, f"{key} cannot be {value!r}", suggest(value, choices))
         return value and value.lower()
 
-    def whole(self, key: str, default: int) -> int:
+    def whole(self, key: str, default: int, least: int = 0, most: int = 2**32 - 1) -> int:
         value = self.values.get(key, default)
-        if type(value) is not int or not 0 <= value < 2**32:
-            raise self.wrong(key, "7")
+        if type(value) is not int or not least <= value <= most:
+            raise self.wrong(key, f"a whole number from {least} to {most}")
+        return value
+
+    def flag(self, key: str) -> bool:
+        if not isinstance(value := self.values.get(key, False), bool):
+            raise self.wrong(key, "true")
         return value
 
     def dollars(self, key: str, example: str, zero: bool = True) -> Usd | None:

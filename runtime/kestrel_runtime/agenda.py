@@ -31,7 +31,8 @@ class Rank(IntEnum):
     TURN = 3
     POSITION = 4
     PLAN = 5
-    CLOSE = 6
+    WAKE = 6
+    CLOSE = 7
 
 
 Key = tuple[int, int, int]

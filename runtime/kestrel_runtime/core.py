@@ -2,17 +2,21 @@
 
 from enum import Enum, auto
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from kestrel_runtime import events as e
 from kestrel_runtime.agenda import Rank
+from kestrel_runtime.attention.seat import Call, Seat
+from kestrel_runtime.attention.switchboard import Lookout
+from kestrel_runtime.attention.wakes import Attention
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.fills import SimulatedVenue
+from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.plans import days, entries, exits, halts
-from kestrel_runtime.spec import Author, Manifest, PodSpec, Tier
+from kestrel_runtime.spec import Author, Manifest, PodSpec, Tier, Usage
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
 from kestrel_runtime.turns import owner
 from kestrel_runtime.turns.landing import land
@@ -40,17 +44,23 @@ class Reply:
     author: Author
     text: str | None
     failure: str = ""
+    usage: Usage | None = Usage()
 
 
 @frozen
 class _Landing:
-    wake: int
-    book: Book
+    wake: e.Woke
+    book: Book | None
+    seat: Seat | None = None
 
 
 class Core:
     def __init__(self, spec: PodSpec, tape: Manifest) -> None:
         self.desk = Desk(spec, tape)
+        self.calls: dict[int, Call] = {}
+        """What goes with each wake that has not yet landed."""
+        self._journal: Journal | None = None
+        self._attention = Attention(self.desk, self.keep_journal(), self._expect) if spec.seats else None
         self._venue = SimulatedVenue(self.desk)
         self._replies: dict[int, Reply] = {}
         self._next: Batch | None = None
@@ -66,6 +76,11 @@ class Core:
         """The moment of whatever comes next: after `Need.REPLY`, the landing that the core is waiting at."""
         task = self.desk.agenda.peek()
         return task.due if task and task.due is not None else self.desk.now
+
+    def keep_journal(self) -> Journal:
+        """A pod with no models keeps none unless it is asked to."""
+        self._journal = self._journal or Journal(self.desk)
+        return self._journal
 
     def take(self) -> list[e.Record]:
         """The records decided since the last call."""
@@ -93,7 +108,7 @@ class Core:
         for _ in range(STRIDE):
             reach, task = self._reach(), agenda.peek()
             if task and task.due is not None and task.due <= (reach if until is None else min(reach, until)):
-                if isinstance(task.subject, _Landing) and task.subject.wake not in self._replies:
+                if isinstance(task.subject, _Landing) and task.subject.wake.wake not in self._replies:
                     return Need.REPLY
                 agenda.run(self._tend)
             elif until is not None and until <= reach:
@@ -135,8 +150,12 @@ class Core:
                 entries.tend(desk, subject)
             case Envelope():
                 halts.tend(desk, subject)
-            case _Landing(wake, book):
-                self._land(self._replies.pop(wake), book)
+            case Seat() | Lookout() if self._attention:
+                self._attention.tend(subject)
+            case _Landing(seat=seat) if seat and self._attention:
+                self._attention.land(seat, lambda: self._land(subject))
+            case _Landing():
+                self._land(subject)
             case Rank.OPEN:
                 days.open_day(desk)
                 self._wake_books()
@@ -147,15 +166,31 @@ class Core:
         desk, first = self.desk, self._days == 1
         for book in desk.pod.books.values():
             if book.spec.plans and (first or book.spec.rearm == "daily"):
-                wake, live = desk.guidance.woken + 1, tuple(plan.name for plan in book.plans.values())
-                desk.emit(e.Woke(wake, Tier.OWNER, owner.FIRST_OPEN if first else owner.OPEN, desk.now, live), book)
-                desk.agenda.add((Rank.TURN, book.number, wake), _Landing(wake, book))
+                causes, live = (
+                    (owner.FIRST_OPEN if first else owner.OPEN,),
+                    tuple(each.name for each in book.plans.values()),
+                )
+                wake = e.Woke(desk.guidance.woken + 1, Tier.OWNER, causes, desk.now, live)
+                desk.emit(wake, book)
+                desk.agenda.add((Rank.TURN, book.number, wake.wake), _Landing(wake, book))
 
-    def _land(self, reply: Reply, book: Book) -> None:
+    def _expect(self, wake: e.Woke, seat: Seat, call: Call) -> None:
+        self.calls[wake.wake] = call
+        key = (Rank.TURN, seat.book.number if seat.book else 0, wake.wake)
+        self.desk.agenda.add(key, _Landing(wake, seat.book, seat), wake.lands)
+
+    def _land(self, landing: _Landing) -> None:
+        desk, wake, book = self.desk, landing.wake, landing.book
+        reply = self._replies.pop(wake.wake)
+        self.calls.pop(wake.wake, None)
+        author = evolve(reply.author, tier=wake.tier)  # a reply cannot claim another tier's authority
         if reply.text is None:
-            self.desk.emit(e.TurnFailed(reply.wake, reply.failure), book, reply.author)
+            desk.emit(e.TurnFailed(wake.wake, reply.failure, reply.usage), book, author)
         else:
-            land(self.desk, reply.author, book.name, reply.text, reply.wake)
+            land(desk, author, book.name if book else None, reply.text, wake.wake, reply.usage)
+        if landing.seat and wake.reserve:
+            cost = wake.reserve if reply.usage is None else landing.seat.spec.prices.of(reply.usage)
+            desk.emit(e.Billed(wake.wake, cost), book, author)
 
     def _end(self) -> Need:
         if not self._ended:

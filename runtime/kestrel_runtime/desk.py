@@ -15,6 +15,7 @@ from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import RUNTIME, Author, Manifest, PodSpec
+from kestrel_runtime.spending import Spending
 from kestrel_runtime.state.apply import apply, start
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Position
 from kestrel_runtime.units import Ns
@@ -31,10 +32,13 @@ class Desk:
     def __init__(self, spec: PodSpec, tape: Manifest) -> None:
         header, first = e.RunStarted(VERSION, spec, tape), calendar.session_by(tape.days[0].day)
         self.spec, self.pod, self.guidance = spec, start(header), Guidance()
+        self.spending = Spending()
         self.agenda = Agenda(calendar.at(first.day))
         self.market = Market(first, spec.fills.stale_after, spec.fills.spread)
         self.outbox = [e.Record(1, self.now, None, None, RUNTIME, header)]
-        self._seq = 1
+        self.seq = 1
+        self.listeners: list[Callable[[e.Record], None]] = []
+        """Told of each record once it has been applied. They may make things due, and emit nothing."""
 
     @property
     def now(self) -> Ns:
@@ -48,13 +52,14 @@ class Desk:
         book = armed.book if armed else about if isinstance(about, Book) else None
         author = by or (order.author if order else armed.author if armed else RUNTIME)
         revision = book and book.revision
-        self._seq += 1
-        record = e.Record(
-            self._seq, self.now, book.name if book else None, armed.name if armed else plan, author, event
-        )
+        self.seq += 1
+        record = e.Record(self.seq, self.now, book.name if book else None, armed.name if armed else plan, author, event)
         self.outbox.append(record)
         apply(self.pod, record)
         self.guidance.apply(record)
+        self.spending.apply(record)
+        for listener in self.listeners:
+            listener(record)
         for subject in (order, position, armed):
             if subject:
                 self.tend(subject)

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from kestrel_runtime.market.fair import Receipt
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.spec import Author, Limits, Manifest, PodSpec, Tier
+from kestrel_runtime.spec import Author, Limits, Manifest, PodSpec, Tier, Usage
 from kestrel_runtime.units import Ns, Usd
 
 KINDS: dict[str, type["Event"]] = {}
@@ -76,22 +76,65 @@ class RunEnded(Event):
 class Woke(Event):
     wake: int
     tier: Tier
-    reason: str
+    causes: tuple[str, ...]
     lands: Ns
     live: tuple[str, ...]
     """The Book's Plans that are still live."""
+    frame: str | None = None
+    keyframe: bool = False
+    """The transcript starts afresh with this Frame."""
+    attempt: int = 1
+    reserve: Usd = 0
+    """The most that the call can cost."""
 
 
 @frozen
 class TurnLanded(Event):
     wake: int | None
     text: str
+    usage: Usage | None = Usage()
+    """None where nobody knows what the call used."""
 
 
 @frozen
 class TurnFailed(Event):
     wake: int
     reason: str
+    usage: Usage | None = Usage()
+
+
+@frozen
+class Billed(Event):
+    wake: int
+    cost: Usd
+
+
+@frozen
+class WakeDropped(Event):
+    """The model was not called."""
+
+    tier: Tier
+    causes: tuple[str, ...]
+    code: str
+    reason: str
+
+
+@frozen
+class WakeFired(Event):
+    name: str
+
+
+@frozen
+class Shocked(Event):
+    symbol: str
+
+
+@frozen
+class Escalated(Event):
+    cause: str
+    text: str
+    withheld: str | None
+    """Why the Strategist was not called, if it was not."""
 
 
 @frozen

@@ -50,8 +50,8 @@ def replay(header: e.RunStarted, inputs: Iterable[e.Record], batches: Iterable[B
         match record.event:
             case e.TurnLanded(None, text):
                 acts.append(Act(record.ts, record.authored_by, record.book, text))
-            case e.TurnLanded(int(wake), text):
-                replies[wake] = Reply(wake, record.authored_by, text)
-            case e.TurnFailed(wake, reason):
-                replies[wake] = Reply(wake, record.authored_by, None, reason)
+            case e.TurnLanded(int(wake), text, usage):
+                replies[wake] = Reply(wake, record.authored_by, text, usage=usage)
+            case e.TurnFailed(wake, reason, usage):
+                replies[wake] = Reply(wake, record.authored_by, None, reason, usage)
     return drive(Core(header.pod, header.tape), batches, lambda _, woke: replies.get(woke.wake), acts)

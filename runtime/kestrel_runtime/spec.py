@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
-from attrs import frozen
+from attrs import astuple, frozen
 
 from kestrel_runtime import VERSION
 from kestrel_runtime.units import CENT, MILLISECOND, MINUTE, ONE, Micro, Ns, Usd
@@ -53,6 +53,58 @@ class FillSpec:
 
 
 @frozen
+class Usage:
+    """Tokens, by how they are billed."""
+
+    input: int = 0
+    output: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+
+
+@frozen
+class Prices:
+    """For a million tokens."""
+
+    input: Usd = 0
+    output: Usd = 0
+    cache_write: Usd = 0
+    cache_read: Usd = 0
+
+    def of(self, usage: Usage) -> Usd:
+        total = sum(price * tokens for price, tokens in zip(astuple(self), astuple(usage), strict=True))
+        return -(-int(total) // ONE)
+
+
+@frozen
+class TierSpec:
+    """A tier as the core sees it. Where its model is, and how long to wait for it, stay outside the hashed bytes."""
+
+    tier: Tier
+    model: str
+    latency: Ns
+    view: str
+    context: int
+    """The most tokens in a prompt and its reply."""
+    max_tokens: int
+    retries: int = 1
+    every: Ns | None = None
+    prices: Prices = Prices()
+    spend_cap: Usd | None = None
+    """For one day of the tape."""
+
+
+@frozen
+class Discipline:
+    """How often a Book's Watcher may call its Strategist."""
+
+    per_day: int = 3
+    cooldown: Ns = 30 * MINUTE
+    confidence: Micro = ONE // 2
+    """A Watcher that is less sure than this escalates."""
+
+
+@frozen
 class BookSpec:
     name: str
     budget: Usd
@@ -61,6 +113,10 @@ class BookSpec:
     rearm: Literal["daily", "once"] = "daily"
     day_loss: Usd | None = None
     approval: bool = False
+    tiers: tuple[TierSpec, ...] = ()
+    escalations: Discipline = Discipline()
+    strategist_only: bool = False
+    """Every wake goes to the Strategist. This is the baseline that the cascade is measured against."""
 
 
 @frozen
@@ -82,6 +138,16 @@ class PodSpec:
     fills: FillSpec = FillSpec()
     expiry_cutoff: Ns = 15 * MINUTE
     floor_slack: FloorSlack = FloorSlack()
+    pm: TierSpec | None = None
+    spend_cap: Usd = 5 * ONE
+    """On models, for the whole run."""
+    show_date: bool = False
+
+    @property
+    def seats(self) -> dict[tuple[str | None, Tier], TierSpec]:
+        """Every tier that has a model, by its Book. The PM has no Book."""
+        seats: dict[tuple[str | None, Tier], TierSpec] = {(None, Tier.PM): self.pm} if self.pm else {}
+        return seats | {(book.name, each.tier): each for book in self.books for each in book.tiers}
 
     def usd(self, risk: Micro) -> Usd:
         return risk * self.r // ONE

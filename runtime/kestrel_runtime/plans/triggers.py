@@ -29,8 +29,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 PHASE = 30 * MINUTE
 
 
-def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope) -> bool:
-    """Whether now is one of the signal's instants, and the trigger is true at it."""
+def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope, newly: bool = False) -> bool:
+    """Whether now is one of the signal's instants and the trigger is true at it; with `newly`, not at the last."""
     sources = _sources(trigger)
     if t.Source.BOOK in sources:
         desk.agenda.follow((FACTS, scope.book.name))
@@ -38,7 +38,7 @@ def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope) -> bool:
     if t.Source.POSITION in sources:
         round, position = scope.round, scope.position
         key = (key, (round.number, round.filled_at) if round else None, position.id if position else None)
-    return desk.agenda.holds(key, lambda: _watch(trigger, scope, desk.now))
+    return desk.agenda.holds(key, lambda: _watch(trigger, scope, desk.now, newly))
 
 
 def stands(trigger: t.Trigger, scope: Scope, moment: Ns) -> bool:
@@ -60,15 +60,19 @@ def _reader(trigger: t.Trigger, scope: Scope) -> Reader:
     return scope.signal.shared(key, lambda: truth(trigger, scope), scope.book.revision)
 
 
-def _watch(trigger: t.Trigger, scope: Scope, since: Ns) -> Watch:
+def _watch(trigger: t.Trigger, scope: Scope, since: Ns, newly: bool) -> Watch:
     read = _reader(trigger, scope)
+
+    def hits(start: int, end: int) -> Array:
+        true: Array = read(start, end) == TRUE
+        return true & (previous(read)(start, end) != TRUE) if newly else true
 
     def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
         times = scope.signal.rows.ts
         start = int(times.searchsorted(after, "right"))
         end = min(start + stride, len(times))
         through = int(times[end - 1]) if end < len(times) else scope.market.horizon.through
-        return through, times[start:end][read(start, end) == TRUE] if start < end else NO_TIMES
+        return through, times[start:end][hits(start, end)] if start < end else NO_TIMES
 
     return Watch(scope.market.horizon, scan, since)
 

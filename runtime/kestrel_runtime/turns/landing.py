@@ -10,7 +10,7 @@ from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse, resolved
 from kestrel_runtime.lang.printer import show_head
 from kestrel_runtime.risk import authority
-from kestrel_runtime.spec import Author, Tier
+from kestrel_runtime.spec import Author, Tier, Usage
 from kestrel_runtime.turns import arming, guiding, limits, managing
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
 
@@ -40,9 +40,11 @@ HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
 }
 
 
-def land(desk: Desk, author: Author, home: str | None, text: str, wake: int | None = None) -> None:
+def land(
+    desk: Desk, author: Author, home: str | None, text: str, wake: int | None = None, usage: Usage | None = Usage()
+) -> None:
     book, most = desk.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
-    desk.emit(e.TurnLanded(wake, text[: most + 1]), book, author)
+    desk.emit(e.TurnLanded(wake, text[: most + 1], usage), book, author)
     if len(text) > most:
         desk.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book, author)
         return

@@ -11,7 +11,7 @@ FIRST_OPEN, OPEN = "first open", "open"
 
 def standing_turn(book: BookSpec, wake: Woke) -> str:
     """Everything on the first day. After that, each Plan afresh unless it, or one that THEN joins to it, is live."""
-    if wake.reason == FIRST_OPEN:
+    if FIRST_OPEN in wake.causes:
         return book.plans
     plans = parse(book.plans).plans
     return "\n".join(show(plan) for plan in plans if all(each.name not in wake.live for each in family(plan, plans)))

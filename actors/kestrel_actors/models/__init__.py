@@ -1,0 +1,1 @@
+"""What can sit in a tier. Each kind is imported only by a pod that names it."""

@@ -1,0 +1,87 @@
+"""`ollama:`: a local model, held to what its tier may write."""
+
+import httpx
+import ollama
+import trio
+
+from kestrel_actors.models.agent import Answer, Prompt, TurnFailure, Unreachable
+from kestrel_actors.models.patterns import END, turn_pattern
+from kestrel_runtime.spec import Usage
+
+REACH_WITHIN, LOAD_WITHIN = 10, 600
+KEEP_LOADED = "1h"
+ERRORS = (ollama.ResponseError, ConnectionError, httpx.HTTPError, ValueError)
+
+
+class OllamaAgent:
+    def __init__(self, model: str, host: str, context: int, max_tokens: int, threads: int | None) -> None:
+        self._model, self._host, self._version = model, host, ""
+        # The default repeat penalty makes a greedy model pick the less likely of two words that it has just read.
+        self._options = {
+            "num_ctx": context,
+            "num_predict": max_tokens,
+            "temperature": 0,
+            "seed": 0,
+            "repeat_penalty": 1.0,
+        }
+        self._options |= {"num_thread": threads} if threads else {}
+        self._transport = httpx.AsyncHTTPTransport()
+        self._client = ollama.AsyncClient(host, transport=self._transport, trust_env=False)
+        self._http = httpx.AsyncClient(base_url=host, transport=self._transport, timeout=None, trust_env=False)
+
+    async def pulled(self) -> dict[str, str]:
+        """The server's models, and their digests."""
+        try:
+            with trio.fail_after(REACH_WITHIN):
+                return {each.model or "": each.digest or "" for each in (await self._client.list()).models}
+        except (*ERRORS, trio.TooSlowError):
+            hint = "Install it from ollama.com and start it with `ollama serve`, or set OLLAMA_HOST."
+            raise Unreachable(f"no Ollama server answers at {self._host}", hint) from None
+
+    async def check(self) -> None:
+        digests = {name.lower().removesuffix(":latest"): digest for name, digest in (await self.pulled()).items()}
+        if (digest := digests.get(self._model.lower().removesuffix(":latest"))) is None:
+            raise Unreachable(
+                f"the Ollama server has no model called {self._model}", f"Run `ollama pull {self._model}`."
+            )
+        self._version = digest[:12]
+
+    async def open(self) -> None:
+        """Load the model now: hanging up aborts a load, so one made under a turn's deadline might never finish."""
+        await self.check()
+        try:
+            with trio.fail_after(LOAD_WITHIN):
+                await self._client.generate(self._model, options=self._options, keep_alive=KEEP_LOADED)
+        except (*ERRORS, trio.TooSlowError) as error:
+            raise Unreachable(
+                f"Ollama could not load {self._model}: {error}", "Try a smaller model or context."
+            ) from None
+
+    async def decide(self, prompt: Prompt) -> Answer:
+        messages = [{"role": "system", "content": prompt.system}, *prompt.messages]
+        request = {
+            **{"model": self._model, "messages": messages, "stream": False, "think": False, "keep_alive": KEEP_LOADED},
+            # The server would cut a long prompt in silence. Its client cannot turn that off, so this posts directly.
+            **{"truncate": False, "shift": False},
+            "format": {"type": "string", "pattern": turn_pattern(prompt.tier, prompt.vocabulary)},
+            "options": {**self._options, "stop": [END]},
+        }
+        try:
+            response = await self._http.post("/api/chat", json=request)
+            if response.is_error:
+                raise TurnFailure(f"Ollama answered {response.status_code}: {response.text}")
+            reply = ollama.ChatResponse.model_validate_json(response.content)
+        except httpx.HTTPError as error:
+            raise TurnFailure(f"Ollama could not be reached: {type(error).__name__}") from None
+        except ValueError:
+            raise TurnFailure("Ollama's reply is not a chat message") from None
+        usage = Usage(reply.prompt_eval_count or 0, reply.eval_count or 0)
+        if reply.done_reason != "stop":
+            raise TurnFailure(f"the reply was cut off ({reply.done_reason})", usage)
+        if usage.input < (words := sum(len(each["content"].split()) for each in messages)):
+            raise TurnFailure(f"the server read {usage.input} tokens of a prompt of {words} words", usage)
+        # The format is a JSON string, so the text opens with a quote. The stop falls before the closing one.
+        return Answer((reply.message.content or "").lstrip().removeprefix('"'), usage, self._version)
+
+    async def close(self) -> None:
+        await self._http.aclose()

@@ -1,0 +1,62 @@
+"""`kestrel doctor` and `secrets`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from kestrel.cli.output import json_option, say, say_json
+
+
+@click.command()
+@click.argument("pod", type=click.Path(path_type=Path), required=False)
+@json_option
+def doctor(pod: Path | None, as_json: bool) -> None:
+    """Say which server, model or key is missing, and how to get it."""
+    from attrs import asdict
+
+    from kestrel.tiers.doctor import examine
+
+    findings = examine(pod)
+    if as_json:
+        say_json({"ok": all(each.ok for each in findings), "findings": list(map(asdict, findings))})
+    for each in [] if as_json else findings:
+        say(
+            f"{'ok     ' if each.ok else 'missing'}  {each.subject}: {each.detail}",
+            *[f"         {each.hint}"] * bool(each.hint),
+        )
+    if not all(each.ok for each in findings):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["list", "set", "remove"]), default="list")
+@click.argument("name", required=False)
+@json_option
+def secrets(action: str, name: str | None, as_json: bool) -> None:
+    """Keep keys in a file that only you can read.
+
+    `set` asks for the value, or reads it from standard input, so that it stays out of your shell's history.
+    """
+    from kestrel.tiers import secrets as vault
+    from kestrel_runtime.refusal import KestrelError
+
+    if action != "list":
+        if name not in vault.NAMES:  # what was typed may be a key, so it is not repeated
+            raise KestrelError(
+                "unknown_name", "that is not the name of a secret", f"Choose from: {', '.join(vault.NAMES)}."
+            )
+        kept = {key: value for key, value in vault.stored().items() if key != name}
+        if action == "set":
+            value = (
+                click.prompt(name, hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read(4096)
+            ).strip()
+            if len(value) < 8 or not value.isascii() or not value.isprintable() or " " in value:
+                raise KestrelError("bad_value", "that does not look like a key", "Paste the key alone, on one line.")
+            kept[name] = value
+        vault.store(kept)
+    origins = {each: vault.origin(each) for each in vault.NAMES}
+    if as_json:
+        say_json(origins)
+    else:
+        say(*(f"{each}: {f'set in {origin}' if origin else 'not set'}" for each, origin in origins.items()))

@@ -1,0 +1,110 @@
+"""Make each tier's agent, and open them all before anything is written."""
+
+import sys
+from collections.abc import AsyncIterator, Hashable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import reduce
+from importlib import import_module
+
+import trio
+
+from kestrel.tiers import secrets
+from kestrel.tiers.settings import Model
+from kestrel_actors.models.agent import Agent, Unreachable
+from kestrel_actors.models.python import PythonAgent
+from kestrel_actors.models.recorded import RecordedAgent
+from kestrel_actors.models.script import ScriptAgent
+from kestrel_actors.store import Failure
+from kestrel_actors.tier import Seated
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Tier
+
+Place = tuple[str | None, Tier]
+CLOSE_WITHIN = 5
+
+
+def seat_all(models: Mapping[Place, Model]) -> dict[Place, Seated]:
+    """Books that name one server's model alike share a client. Call this before the event loop starts."""
+    agents: dict[Hashable, Agent] = {}
+    queues: dict[Hashable, trio.CapacityLimiter] = {}
+    seats = {}
+    needs_keys = any(model.kind in ("anthropic", "python") for model in models.values())
+    keys = tuple(filter(None, map(secrets.secret, secrets.NAMES))) if needs_keys else ()
+    for place, model in models.items():
+        served = model.kind in ("ollama", "anthropic")
+        settings = (model.spec.context, model.spec.max_tokens, model.effort, model.threads)
+        alike = (model.kind, model.host, model.name, *settings) if served else place
+        if alike not in agents:
+            try:
+                agents[alike] = make_agent(model, place)
+            except Unreachable as error:
+                raise unreachable(place, model.spec.model, error) from None
+        queue = queues.setdefault(
+            (model.kind, model.host if served else model.name), trio.CapacityLimiter(model.parallel)
+        )
+        seats[place] = Seated(model.spec, agents[alike], model.timeout, queue, keys)
+    return seats
+
+
+def make_agent(model: Model, place: Place) -> Agent:
+    spec = model.spec
+    if model.kind == "ollama":
+        from kestrel_actors.models.ollama import OllamaAgent
+
+        return OllamaAgent(model.name, model.host or "", spec.context, spec.max_tokens, model.threads)
+    if model.kind == "anthropic":
+        if not (key := secrets.secret("ANTHROPIC_API_KEY")):
+            raise Unreachable("there is no Anthropic key", "Run `kestrel secrets set ANTHROPIC_API_KEY`, or export it.")
+        from kestrel_actors.models.anthropic import AnthropicAgent
+
+        return AnthropicAgent(model.name, key, model.host, spec.max_tokens, model.effort)
+    if model.kind == "python":
+        return PythonAgent(_imported(model))
+    return ScriptAgent(model.cues) if model.kind == "script" else RecordedAgent(model.records, *place)
+
+
+@asynccontextmanager
+async def opened(seats: Mapping[Place, Seated]) -> AsyncIterator[None]:
+    async def close(agent: Agent) -> None:
+        with trio.move_on_after(CLOSE_WITHIN, shield=True):
+            await agent.close()
+
+    async with AsyncExitStack() as stack:
+        first = {id(seated.agent): (place, seated) for place, seated in reversed(list(seats.items()))}
+        for _, seated in first.values():
+            stack.push_async_callback(close, seated.agent)
+        for place, seated in reversed(first.values()):
+            try:
+                await seated.agent.open()
+            except Unreachable as error:
+                raise unreachable(
+                    place, seated.spec.model, Unreachable(seated.scrubbed(error.reason), error.hint)
+                ) from None
+        yield
+
+
+def unreachable(place: Place, model: str, error: Unreachable) -> Failure:
+    book, tier = place
+    return Failure(
+        "tier_unreachable",
+        f"{f'{book}' if book else 'the Pod'}'s {tier}, {model}, cannot start: {error.reason}",
+        error.hint,
+    )
+
+
+def _imported(model: Model) -> object:
+    module, _, name = model.name.partition(":")
+    if (folder := str(model.folder.resolve())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        target: object = reduce(getattr, name.split("."), import_module(module))
+    except Exception as error:
+        hint = "Write python:MODULE:NAME. The module may stand beside the pod file."
+        raise KestrelError(
+            "bad_agent", f"python:{model.name} cannot be loaded: {type(error).__name__}: {error}", hint
+        ) from None
+    if not callable(getattr(target, "decide", target)):
+        raise KestrelError(
+            "bad_agent", f"python:{model.name} cannot be called", "Name a function, or a class with decide."
+        )
+    return target

@@ -1,0 +1,1 @@
+"""Who is woken, when, and with what. A wake spends attention and money, and never risk."""

@@ -1,0 +1,52 @@
+"""What follows from a turn: a second try, another look, its next look, or an escalation."""
+
+from kestrel_runtime import events as e
+from kestrel_runtime.attention.calling import MAX_LOOKS
+from kestrel_runtime.attention.seat import Seat
+from kestrel_runtime.attention.switchboard import URGENT, Switchboard, plain_cause
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.units import decimal
+
+FAULTS_SHOWN = 5
+
+
+def follow_up(board: Switchboard, seat: Seat, records: list[e.Record]) -> None:
+    """`records` are the turn's landing and all that it caused."""
+    spoken = [reread(each.event.text).statements[0] for each in records if isinstance(each.event, e.Said)]
+    faults = [each for each in records if isinstance(each.event, e.Refused | e.TurnDiscarded)]
+    views = [each.view for each in spoken if isinstance(each, s.Show)]
+    retry, look = bool(faults) and seat.retries < seat.spec.retries, bool(views) and seat.looks < MAX_LOOKS
+    seat.retries, seat.looks = (seat.retries + retry, seat.looks + look) if retry or look else (0, 0)
+    for statement in spoken:
+        if isinstance(statement, s.Next):
+            seat.next_look = board.desk.now + statement.delay.ns
+    if retry:
+        for fault in faults[:FAULTS_SHOWN]:
+            seat.add(board.caused_by("retry", fault, URGENT))
+        whole = isinstance(faults[0].event, e.TurnDiscarded)
+        seat.add(
+            plain_cause("retry", "Try again." if whole else "The rest stands. Mend this, or PASS.", priority=URGENT)
+        )
+    if look:
+        seat.add(plain_cause("show", f"you asked to see {views[0]}", views[0], URGENT + 1))
+    if seat.tier == Tier.WATCHER and seat.book:
+        refusals = [each.event for each in faults if isinstance(each.event, e.Refused) and not retry]
+        if reason := _reason_to_escalate(seat.book, spoken, refusals):
+            board.escalate(seat.book, *reason, records[0].authored_by)
+
+
+def _reason_to_escalate(book: Book, spoken: list[s.Statement], refusals: list[e.Refused]) -> tuple[str, str] | None:
+    """A turn escalates at most once. Overreach counts only when the Watcher has had its second try."""
+    for statement in spoken:
+        if isinstance(statement, s.Escalate):
+            return statement.cause, statement.text
+    for refusal in refusals:
+        if refusal.code in ("not_permitted", "beyond_plan"):
+            return "mandate-edge", f"the Watcher tried `{refusal.subject}`"
+    least = min((each.value for each in spoken if isinstance(each, s.Confidence)), default=None)
+    if least is not None and least < book.spec.escalations.confidence:
+        return "low-certainty", f"the Watcher's confidence is {decimal(least)}"
+    return None

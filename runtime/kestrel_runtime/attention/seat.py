@@ -1,0 +1,80 @@
+"""A tier's one wake slot. Causes that come while it is busy wait there, and go out together."""
+
+from attrs import define, field, frozen
+
+from kestrel_runtime.frames.compose import Seen
+from kestrel_runtime.frames.model import Frame, Row
+from kestrel_runtime.spec import Tier, TierSpec
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.units import Ns
+
+MAX_CAUSES = 12
+
+
+@frozen
+class Cause:
+    name: str
+    row: Row
+    view: str | None = None
+    keyframe: bool = False
+    priority: int = 0
+    not_before: Ns = 0
+
+
+@frozen
+class Vocabulary:
+    """The names that a turn may use now, for a model whose decoding can be constrained."""
+
+    plans: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    addable: tuple[str, ...] = ()
+    sizable: tuple[tuple[str, int], ...] = ()
+    views: tuple[str, ...] = ()
+    books: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()
+    may_escalate: bool = False
+
+
+@frozen
+class Call:
+    """What goes with a wake to its tier, beside the event."""
+
+    frame: Frame
+    vocabulary: Vocabulary
+    day: int
+
+
+@define(eq=False)
+class Seat:
+    book: Book | None
+    spec: TierSpec
+    number: int
+    pending: list[Cause] = field(factory=list)
+    waiting_on: int | None = None
+    retries: int = 0
+    """How many second tries, and then how many SHOWs, have run on from one wake."""
+    looks: int = 0
+    next_look: Ns | None = None
+    opened: bool = False
+    seen: Seen = field(factory=dict)
+    shown_at: Ns = 0
+    tokens: int = 0
+    """An estimate of its transcript, and then a bound on it."""
+    most_tokens: int = 0
+
+    @property
+    def tier(self) -> Tier:
+        return self.spec.tier
+
+    @property
+    def name(self) -> str | None:
+        return self.book.name if self.book else None
+
+    def forget(self) -> None:
+        """Its next Frame is a keyframe."""
+        self.seen, self.retries, self.looks = {}, 0, 0
+
+    def add(self, cause: Cause) -> None:
+        self.pending = [*(each for each in self.pending if each.row != cause.row), cause]
+        if len(self.pending) > MAX_CAUSES:  # the journal keeps what is let go
+            self.pending.remove(min(self.pending, key=lambda each: each.priority))

@@ -1,0 +1,74 @@
+"""The seats, and how a cause reaches one."""
+
+from attrs import define, field
+
+from kestrel_runtime import events as e
+from kestrel_runtime.agenda import Rank
+from kestrel_runtime.attention.escalation import withheld
+from kestrel_runtime.attention.seat import Cause, Seat
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.frames.journal import describe
+from kestrel_runtime.frames.model import Row, observed, said
+from kestrel_runtime.market.contracts import USUAL_ROOTS
+from kestrel_runtime.plans.terms import Scope
+from kestrel_runtime.spec import RUNTIME, Author, Tier
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.units import Ns
+
+URGENT = 10**7
+"""Above any PRIORITY that can be written."""
+
+
+@define(eq=False)
+class Lookout:
+    """Watches for one Book's standing Wakes, its shocks, and what its Brief has flagged."""
+
+    book: Book
+    flagged: list[str] = field(factory=list)
+    shocked_at: Ns | None = None
+    broke_at: Ns | None = None
+
+
+class Switchboard:
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        numbered = enumerate(desk.spec.seats.items())
+        self.seats = {key: Seat(desk.pod.books.get(key[0] or ""), spec, number) for number, (key, spec) in numbered}
+        self.lookouts = {name: Lookout(book) for name, book in desk.pod.books.items() if book.spec.tiers}
+
+    def manager(self, book: Book) -> Seat | None:
+        """Whoever takes the Watcher's wakes."""
+        return self.seats.get((book.name, Tier.STRATEGIST if book.spec.strategist_only else Tier.WATCHER))
+
+    def tell(self, seat: Seat | None, cause: Cause) -> None:
+        if seat:
+            seat.add(cause)
+            self.due(seat)
+
+    def due(self, subject: Seat | Lookout) -> None:
+        key = (Rank.WAKE, 1, subject.number) if isinstance(subject, Seat) else (Rank.WAKE, 0, subject.book.number)
+        self.desk.agenda.add(key, subject)
+
+    def escalate(self, book: Book, cause: str, text: str, by: Author, view: str | None = None) -> None:
+        desk, strategist = self.desk, self.seats.get((book.name, Tier.STRATEGIST))
+        detected = (cause, by) == ("shock", RUNTIME)  # the detector always gets through; a model's word for it does not
+        held_back = None if detected and strategist else withheld(desk, book)
+        desk.emit(e.Escalated(cause, text, held_back), book, by)
+        if held_back is None:
+            words = describe(desk, desk.outbox[-1]) or cause
+            value = said(words, desk.guidance.voice) if by == desk.guidance.voice.author else observed(words, "bus")
+            row = Row(str(desk.seq), words, {"escalation": value})
+            self.tell(strategist, Cause("shock" if detected else "escalation", row, view, priority=URGENT))
+
+    def scope(self, book: Book | None, symbol: str | None = None) -> Scope:
+        book = book or next(iter(self.desk.pod.books.values()))
+        home = symbol or (book.limits.coverage or book.coverage)[0]
+        return Scope(self.desk.market, book, home, USUAL_ROOTS.get(home, home))
+
+    def caused_by(self, name: str, record: e.Record, priority: int = 0) -> Cause:
+        text = describe(self.desk, record) or name
+        return Cause(name, Row(str(record.seq), text, {"event": observed(text, "bus")}), priority=priority)
+
+
+def plain_cause(name: str, text: str, view: str | None = None, priority: int = 0, keyframe: bool = False) -> Cause:
+    return Cause(name, Row(text, text, {"cause": observed(text, "bus")}), view, keyframe, priority)

@@ -1,0 +1,92 @@
+"""The core's side of the tiers: it hears every event, wakes seats, and lands their turns."""
+
+from collections.abc import Callable
+
+from kestrel_runtime import events as e
+from kestrel_runtime.attention import calling
+from kestrel_runtime.attention.follow_up import follow_up
+from kestrel_runtime.attention.informing import inform
+from kestrel_runtime.attention.seat import Call, Seat
+from kestrel_runtime.attention.switchboard import Lookout, Switchboard, plain_cause
+from kestrel_runtime.attention.watching import look_out
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.frames.journal import Journal
+from kestrel_runtime.lang.triggers import Amount, Compare, Series, Term
+from kestrel_runtime.plans import triggers
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.units import MINUTE, Ns
+
+HAS_A_PRICE = Compare(Series(Term("spot")), ">", Amount(0))
+LOOK_EVERY = 5 * MINUTE
+
+
+class Attention:
+    def __init__(self, desk: Desk, journal: Journal, expect: Callable[[e.Woke, Seat, Call], None]) -> None:
+        self._desk, self._journal, self._expect = desk, journal, expect
+        self._board = Switchboard(desk)
+        self._landing: list[e.Record] | None = None
+        desk.listeners.append(self._hear)
+
+    def tend(self, subject: Seat | Lookout) -> None:
+        if not self._desk.in_session():
+            return
+        if isinstance(subject, Seat):
+            self._tend_seat(subject)
+        else:
+            look_out(self._board, subject)
+
+    def land(self, seat: Seat, carry_out: Callable[[], None]) -> None:
+        records: list[e.Record] = []
+        self._landing = records
+        carry_out()
+        self._landing, seat.waiting_on = None, None
+        if isinstance(landed := records[0].event, e.TurnLanded):
+            calling.remember(seat, landed.text)
+            follow_up(self._board, seat, records)
+        else:
+            seat.forget()  # nobody knows what it read
+        self._board.due(seat)
+
+    def _hear(self, record: e.Record) -> None:
+        if self._landing is not None:
+            self._landing.append(record)
+        if not isinstance(record.event, e.DayOpened):
+            inform(self._board, record, self._landing is not None)
+            return
+        for lookout in self._board.lookouts.values():
+            lookout.flagged = []
+            self._board.due(lookout)
+        for seat in self._board.seats.values():
+            seat.forget()
+            seat.pending, seat.opened, seat.next_look = [], seat.tier == Tier.WATCHER, None
+            self._board.due(seat)
+
+    def _tend_seat(self, seat: Seat) -> None:
+        desk = self._desk
+        # The open waits for the first price, since a Frame without one gives nothing to decide on.
+        if not seat.opened and triggers.holds(desk, "open", HAS_A_PRICE, self._board.scope(seat.book)):
+            seat.opened = True
+            seat.add(plain_cause("open", "the open"))
+        if seat.waiting_on is not None or not seat.opened:
+            return
+        every = self._cadence(seat)
+        seat.next_look = every and (seat.next_look or desk.now + every)
+        ready = [cause for cause in seat.pending if desk.agenda.reached(cause.not_before)]
+        if desk.agenda.reached(seat.next_look) and not ready:
+            seat.add(plain_cause("look", "look"))
+        elif not ready:
+            return
+        causes, seat.pending, seat.next_look = seat.pending, [], every and desk.now + every
+        if called := calling.call(desk, self._journal, seat, causes):
+            seat.waiting_on = called[0].wake
+            self._expect(called[0], seat, called[1])
+        else:
+            seat.retries = seat.looks = 0
+        self._board.due(seat)
+
+    def _cadence(self, seat: Seat) -> Ns | None:
+        if seat.book is None:
+            return seat.spec.every
+        if seat is not self._board.manager(seat.book) or not seat.book.plans:
+            return None
+        return self._board.seats.get((seat.name, Tier.WATCHER), seat).spec.every or LOOK_EVERY

@@ -1,0 +1,60 @@
+"""Standing watches: WAKEs, the shock detector, and the Brief's flags."""
+
+from kestrel_runtime import events as e
+from kestrel_runtime.attention.seat import Cause
+from kestrel_runtime.attention.switchboard import URGENT, Lookout, Switchboard, plain_cause
+from kestrel_runtime.desk import LIMITS
+from kestrel_runtime.frames.model import Kind, Row, Value
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.statements import WakeDef
+from kestrel_runtime.lang.triggers import Flag, Term
+from kestrel_runtime.plans import triggers
+from kestrel_runtime.spec import RUNTIME, Author, Tier
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.units import MINUTE
+
+SHOCK = Flag(Term("shock"))
+SHOCKS_APART = 10 * MINUTE
+COOLDOWN, WAKES_A_DAY = MINUTE, 50
+
+
+def look_out(board: Switchboard, lookout: Lookout) -> None:
+    desk, book = board.desk, lookout.book
+    desk.agenda.follow((LIMITS, book.name))
+    if lookout.flagged:
+        text, lookout.flagged = lookout.flagged[0], []
+        board.escalate(book, "flagged", text, RUNTIME)
+    for symbol in book.limits.coverage or ():
+        rested = lookout.shocked_at is None or desk.now >= lookout.shocked_at + SHOCKS_APART
+        if triggers.holds(desk, ("shock", symbol), SHOCK, board.scope(book, symbol), newly=True) and rested:
+            lookout.shocked_at = desk.now
+            _shock(board, book, symbol)
+    scope = board.scope(book)
+    for (tier, name), wake in list(desk.guidance.of(book.name).wakes.items()):
+        if triggers.holds(desk, (tier, name, wake.trigger, scope.symbol), wake.trigger, scope, newly=True):
+            _fire(board, book, tier, wake)
+
+
+def _shock(board: Switchboard, book: Book, symbol: str) -> None:
+    text = f"{symbol} has moved far outside its recent range"
+    board.desk.emit(e.Shocked(symbol), book)
+    row = Row("shock", f"shock: {text}", {"shock": Value(symbol, Kind.DETECTOR, "core")})
+    board.tell(board.manager(book), Cause("shock", row, priority=URGENT))
+    board.escalate(book, "shock", text, RUNTIME)
+
+
+def _fire(board: Switchboard, book: Book, tier: Tier, wake: WakeDef) -> None:
+    desk, settings, deliver = board.desk, wake.every(c.Attention), wake.every(c.Deliver)[0]
+    fired = desk.guidance.of(book.name).fired.get((tier, wake.name), [])
+    most = next((each.per_day for each in settings if each.per_day), WAKES_A_DAY)
+    cooldown = next((each.cooldown.ns for each in settings if each.cooldown), COOLDOWN)
+    if len(fired) >= most or (fired and desk.now < fired[-1] + cooldown):
+        return
+    seat = board.seats.get((book.name, tier))
+    author = Author(tier, seat.spec.model if seat else None)
+    desk.emit(e.WakeFired(wake.name), book, author)
+    if tier == Tier.WATCHER or not (manager := board.manager(book)):
+        board.escalate(book, "flagged", f"WAKE {wake.name} fired", author, deliver.view)
+    else:
+        priority = next((each.priority for each in settings if each.priority is not None), 0)
+        board.tell(manager, plain_cause("wake", f"WAKE {wake.name}", deliver.view, priority, deliver.keyframe))

@@ -1,0 +1,1 @@
+"""What an agent is shown: its card, and a Frame at each wake."""

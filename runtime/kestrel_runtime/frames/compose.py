@@ -1,0 +1,116 @@
+"""Put a Frame together: the Kernel, then a View's panes; only what is new; and within its budget."""
+
+from attrs import define, evolve, field
+
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.frames import kernel, panes
+from kestrel_runtime.frames.journal import Journal
+from kestrel_runtime.frames.model import Frame, Row, Section, observed
+from kestrel_runtime.frames.naming import undated
+from kestrel_runtime.frames.tokens import estimate
+from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.lang.clauses import Pane
+from kestrel_runtime.market import calendar
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.state.model import Book
+
+BUDGET = 1500
+SYMBOLS_WITH_PANES = 4
+ALWAYS = ("WHY", "POSITIONS", "SPOT")
+
+Seen = dict[str, dict[str, str]]
+"""What a transcript holds: by section, the text of each row."""
+
+
+@define
+class Request:
+    book: Book | None
+    view: str
+    tier: Tier | None = None
+    why: list[Row] = field(factory=list)
+    seen: Seen = field(factory=dict)
+    """Empty asks for a keyframe."""
+    most_tokens: int = 1_000_000
+
+
+def compose(desk: Desk, journal: Journal, request: Request) -> tuple[Frame, Seen]:
+    """The Frame, and what the transcript holds once it has been shown."""
+    book, seen, today = request.book, request.seen, desk.market.session.day
+    name = book.name if book else None
+    view = desk.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
+    symbols = (book or desk.pod).limits.coverage or (book or desk.pod).coverage
+    sections = kernel.book_kernel(desk, book) if book else kernel.pod_kernel(desk)
+    sections += [*[Section("WHY", request.why)] * bool(request.why), panes.spot(desk, symbols)]
+    for pane in view.every(Pane):
+        if pane.name == "journal":
+            told = {int(row.key) for row in request.why if row.key.isdigit()}
+            sections.append(journal.section(name, request.tier if seen else None, told))
+        else:
+            sections += (panes.pane(desk, symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
+    sections = list(
+        {each.title: each if desk.spec.show_date else _without_dates(desk, each) for each in sections}.values()
+    )
+    after = seen | {each.title: {row.key: row.text for row in each.rows} for each in sections}
+    after["JOURNAL"] = {**seen.get("JOURNAL", {}), **after.get("JOURNAL", {}), **{row.key: "" for row in request.why}}
+    news = [new for each in sections if (new := _news(each, seen))] if seen else sections
+    day = f"{today:%a %Y-%m-%d}" if desk.spec.show_date else f"{today:%a}, day {desk.guidance.days} of the run,"
+    close = calendar.clock(desk.market.session.close)[:5]
+    when = calendar.clock(desk.now) if seen else f"{day} {calendar.clock(desk.now)}, closes {close},"
+    label = f"NOT LIVE: {'synthetic' if desk.pod.tape.synthetic else 'recorded'} prices"
+    frame = Frame(name, when, desk.seq, label, not seen, news, frozenset(seen))
+    return _fitted(frame, min(view.tokens or BUDGET, request.most_tokens)), after
+
+
+def _without_dates(desk: Desk, section: Section) -> Section:
+    def clean(row: Row) -> Row:
+        if (text := undated(row.text, today)) == row.text:
+            return row
+        words = {name: each for name, each in row.values.items() if isinstance(each.value, str)}
+        return evolve(
+            row,
+            text=text,
+            values=row.values
+            | {name: evolve(each, value=undated(str(each.value), today)) for name, each in words.items()},
+        )
+
+    today = desk.market.session.day
+    return evolve(section, rows=list(map(clean, section.rows)))
+
+
+def _news(section: Section, seen: Seen) -> Section | None:
+    before = seen.get(section.title)
+    if before is None and section.rows:
+        return section
+    if section.title in ALWAYS:
+        return evolve(section, rows=[_shortened(row) if row.key in (before or {}) else row for row in section.rows])
+    if section.is_history:
+        rows = [_shortened(row) for row in section.rows if row.key not in (before or {})]
+    else:
+        rows = [row for row in section.rows if (before or {}).get(row.key) != row.text]
+        # A chain's rows come and go with spot. Anywhere else, one that has gone is news.
+        keys = {row.key for row in section.rows}
+        gone = [text for key, text in (before or {}).items() if key not in keys and not text.startswith(" ")]
+        if gone and not section.title.startswith("CHAIN"):
+            rows += [Row("", f"gone: {text.partition(' at ')[0]}", {"gone": observed(text, "bus")}) for text in gone]
+    return evolve(section, rows=rows) if rows else None
+
+
+def _shortened(row: Row) -> Row:
+    return evolve(row, text=row.short or row.text)
+
+
+def _fitted(frame: Frame, budget: int) -> Frame:
+    excess = estimate(frame.text) - budget
+    if excess <= 0:
+        return frame
+    excess += estimate(evolve(frame, dropped=999, sections=[]).text) - estimate(evolve(frame, sections=[]).text)
+    dropped: set[int] = set()
+    for row in sorted(
+        (row for section in frame.sections for row in section.rows if row.shed), key=lambda row: -row.shed
+    ):
+        if excess > 0:
+            dropped.add(id(row))
+            excess -= estimate(row.text)
+    kept = [(section, [row for row in section.rows if id(row) not in dropped]) for section in frame.sections]
+    sections = [evolve(section, rows=rows) for section, rows in kept if rows or not section.rows]
+    return evolve(frame, sections=sections, dropped=len(dropped))

@@ -1,0 +1,105 @@
+"""What has happened in a Book, a line an event. It is how the Strategist hears from the Watcher."""
+
+from collections import defaultdict, deque
+
+from attrs import evolve
+
+from kestrel_runtime import events as e
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.events import Purpose
+from kestrel_runtime.frames.model import Row, Section, observed, said
+from kestrel_runtime.frames.naming import instrument, money, one_line, price
+from kestrel_runtime.guidance import Voice
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.printer import quoted
+from kestrel_runtime.lang.statements import Note
+from kestrel_runtime.market import calendar
+from kestrel_runtime.spec import Tier
+
+LINES = 20
+FOR_THE_PM = (e.Halted, e.Allocated, e.Paused, e.Escalated, e.PlanInvalidated, e.Clamped, e.Decided)
+
+
+class Journal:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._lines: dict[str | None, deque[tuple[e.Record, str, Voice | None]]] = defaultdict(
+            lambda: deque(maxlen=LINES)
+        )
+        desk.listeners.append(self._hear)
+
+    def section(self, book: str | None, without: Tier | None, told: set[int]) -> Section:
+        """`without` is a tier whose own words are already in its transcript, and `told` are this wake's causes."""
+        lines = [
+            line
+            for line in self._lines[book]
+            if line[0].seq not in told and not (line[2] and line[2].author.tier == without)
+        ]
+        rows = [
+            Row(
+                str(record.seq),
+                f"{calendar.clock(record.ts)[:5]} {text}",
+                {"said": said(text, voice)} if voice else {"event": observed(text, "bus")},
+            )
+            for record, text, voice in lines
+        ]
+        return Section(
+            "JOURNAL", [evolve(row, shed=1 - index / len(rows)) for index, row in enumerate(rows)], is_history=True
+        )
+
+    def _hear(self, record: e.Record) -> None:
+        if isinstance(record.event, e.DayOpened):
+            self._lines.clear()
+        elif text := describe(self._desk, record):
+            spoken = isinstance(record.event, e.Said) or (
+                isinstance(record.event, e.Escalated) and record.authored_by.model
+            )
+            voice = self._desk.guidance.voice if spoken else None
+            self._lines[record.book].append((record, text, voice))
+            if record.book and (isinstance(record.event, FOR_THE_PM) or record.authored_by.tier == Tier.PM):
+                self._lines[None].append((record, f"{record.book}: {text}", voice))
+
+
+def describe(desk: Desk, record: e.Record) -> str | None:
+    tier, plan = record.authored_by.tier, record.plan
+    match record.event:
+        case e.OrderFilled(number, _, qty, net):
+            order = desk.pod.orders[number]
+            name = instrument(order.position.package, desk.market.session.day)
+            return f"{plan} {order.purpose} filled {qty}{f' {name}' * order.is_entry} at {price(abs(net))}"
+        case e.Refused(_, reason, hint, subject):
+            return one_line(f"refused `{one_line(subject, 80)}` from the {tier}: {reason}. {hint}", 400)
+        case e.TurnDiscarded(_, reason, hint):
+            return one_line(f"the {tier}'s turn was discarded whole: {reason}. {hint}", 500)
+        case e.TurnFailed():
+            return f"the {tier} failed to answer"
+        case e.Said(text) if isinstance(note := reread(text).statements[0], Note):
+            return f"{tier}: {quoted(one_line(note.text))}"
+        case e.Escalated(cause, text, withheld):
+            return one_line(f"escalation ({cause}){f' withheld, as {withheld}' if withheld else ''}: {text}")
+        case e.CloseStarted(_, Purpose.CLOSE | Purpose.FLATTEN, reason=reason):
+            return f"{tier}: {one_line(reason, 80)}"
+        case e.PlanDisarmed(_, cause, reason) if cause not in ("invalidated", "ttl", "closed"):
+            return f"{plan} disarmed: {reason}"
+        case e.PlanInvalidated(_, reason) | e.Flagged(reason=reason):
+            return one_line(f"{plan}: {reason}")
+        case e.PlanEnded(arming, reason):
+            ended = desk.pod.plans[arming]
+            return (
+                f"{plan} ended {money(ended.realised, True)}"
+                if ended.filled_at
+                else one_line(f"{plan} ended: {reason}")
+            )
+        case e.Clamped(what, _, given):
+            return f"{plan}'s {what} was cut to {money(given) if what == 'budget' else given}"
+        case e.PlanSized(_, quantity):
+            return f"the {tier} sized {plan} to {quantity}"
+        case e.Halted(result):
+            return f"halted for the day at {money(result, True)}"
+        case e.Allocated(budget):
+            return f"the {tier} allocated {money(budget)}"
+        case e.Decided(proposal, outcome):
+            return f"proposal {proposal} {outcome}"
+        case e.Paused() | e.Resumed():
+            return f"the {tier} {record.event.kind} entries"
+    return None

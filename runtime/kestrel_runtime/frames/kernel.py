@@ -1,0 +1,155 @@
+"""The Kernel: positions, orders, Plans and budget. It leads every Frame, and no View can drop it."""
+
+from collections.abc import Iterator
+
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.frames.model import Row, Section, calculated, number, observed, said
+from kestrel_runtime.frames.naming import instrument, money, one_line, price
+from kestrel_runtime.guidance import Voice
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.printer import quoted, show_clause, show_clock, show_head
+from kestrel_runtime.market import marks
+from kestrel_runtime.risk import envelopes
+from kestrel_runtime.risk.day_loss import least_result
+from kestrel_runtime.state.model import Book, Envelope, Plan, Position
+from kestrel_runtime.units import ONE
+
+BRIEF_LENGTH = 1000
+
+
+def book_kernel(desk: Desk, book: Book) -> list[Section]:
+    positions = [each for plan in book.plans.values() for each in plan.positions.values()]
+    return [
+        Section("POSITIONS", [_position(desk, each) for each in positions if each.held]),
+        Section("ORDERS", [row for each in positions for row in _orders(desk, each)]),
+        Section("PLANS", [row for plan in book.plans.values() for row in _plan(plan)]),
+        Section("BUDGET", _budget(desk, book, envelopes.book_free(book)), inline=True),
+        *([Section("BRIEF", rows)] if (rows := _guidance(desk, book)) else []),
+    ]
+
+
+def pod_kernel(desk: Desk) -> list[Section]:
+    books = [row for book in desk.pod.books.values() for row in _book(desk, book)]
+    return [
+        Section("BUDGET", _budget(desk, desk.pod, envelopes.pod_free(desk.pod)), inline=True),
+        Section("BOOKS", books),
+    ]
+
+
+def _position(desk: Desk, position: Position) -> Row:
+    package, sign = position.package, position.sign
+    fair = marks.mark(desk.market, package, "fair").at(desk.now)
+    pnl = fair * position.held * package.multiplier - position.cost
+    name, state = instrument(package, desk.market.session.day), " closing" * bool(position.closings)
+    entry = f"{'credit' if sign < 0 else 'at'} {price(sign * position.basis)}"
+    values = {
+        **{
+            "plan": observed(position.plan.name, "bus"),
+            "qty": observed(position.held, "bus"),
+            "instrument": observed(name, "bus"),
+        },
+        "entry": observed(number(sign * position.basis), "bus"),
+        **{"fair": calculated(number(sign * fair)), "pnl": calculated(number(pnl))},
+    }
+    text = f"{position.plan.name} {position.held} {name} {entry} fair {price(sign * fair)} {money(pnl, True)}{state}"
+    short = f"{position.plan.name} fair {price(sign * fair)} {money(pnl, True)}{state}"
+    alone = len(position.plan.book.plans) == len(position.plan.positions) == 1
+    return Row(
+        f"{position.id} {position.held} {entry}", text, values, short=short if alone else text.replace(f" {entry}", "")
+    )
+
+
+def _orders(desk: Desk, position: Position) -> Iterator[Row]:
+    for order in position.orders.values():
+        limit, name = abs((order.pending or order.terms).limit), instrument(position.package, desk.market.session.day)
+        facts = {
+            "plan": position.plan.name,
+            "purpose": order.purpose.value,
+            "qty": order.unfilled,
+            "limit": number(limit),
+        }
+        text = f"{position.plan.name} {order.purpose} {order.unfilled}{f' {name}' * order.is_entry} at {price(limit)}"
+        yield Row(str(order.id), text, {key: observed(value, "bus") for key, value in facts.items()})
+
+
+def plan_state(plan: Plan) -> str:
+    if any(each.held for each in plan.positions.values()):
+        return "holding, disarmed" if plan.disarmed else "holding"
+    return "disarmed" if plan.disarmed else "entering" if plan.positions else "dormant" if plan.leaders else "waiting"
+
+
+def _plan(plan: Plan) -> Iterator[Row]:
+    state, voice = plan_state(plan), Voice(plan.author)
+    yield Row(
+        str(plan.id), f"{plan.name} {state}", {"plan": observed(plan.name, "bus"), "state": observed(state, "bus")}
+    )
+    head = show_head(plan.definition).removeprefix(f"PLAN {plan.name} ")
+    lines = [head, *(show_clause(each) for each in plan.definition.clauses)]
+    text = "; ".join(lines)
+    yield Row(f"{plan.id} text", f"  {text}", {"text": said(text, voice)}, shed=0.01 / plan.id)
+
+
+def _budget(desk: Desk, envelope: Envelope, free: int) -> list[Row]:
+    limits, result = envelope.limits, least_result(envelope, desk.market, desk.now)
+    rows = [
+        Row("R", f"R is {money(desk.spec.r)}", {"R": observed(desk.spec.r / ONE, "bus")}),
+        Row("envelope", f"envelope {money(limits.budget)}", {"envelope": observed(number(limits.budget), "bus")}),
+        Row("free", f"free {money(max(0, free))}", {"free": calculated(max(0, free) / ONE)}),
+        Row("today", f"today {money(result, True)}", {"today": calculated(number(result))}),
+    ]
+    words = {
+        "covers": " ".join(limits.coverage or ["nothing"]),
+        "day-loss": limits.day_loss and money(limits.day_loss),
+        "max-qty": limits.max_qty,
+        "max-dte": limits.max_dte,
+        "allow": None if limits.allow is None else " ".join(limits.allow) or "nothing",
+        "hours": limits.hours and "-".join(map(show_clock, limits.hours)),
+        "entries": _stopped(desk, envelope),
+    }
+    return rows + [
+        Row(key, f"{key} {word}", {key: observed(str(word), "bus")}) for key, word in words.items() if word is not None
+    ]
+
+
+def _stopped(desk: Desk, envelope: Envelope) -> str:
+    both = (envelope, desk.pod)
+    return "halted" if any(each.halted for each in both) else "paused" if any(each.paused for each in both) else "open"
+
+
+def _guidance(desk: Desk, book: Book) -> list[Row]:
+    notes, rows = desk.guidance.of(book.name), []
+    for tier, (brief, voice) in notes.briefs.items():
+        text, flags = one_line(brief.text, BRIEF_LENGTH), f" flags {' '.join(brief.flags)}" * bool(brief.flags)
+        rows.append(Row(tier, f"{tier}: {quoted(text)}{flags}", {"brief": said(text, voice)}))
+    for axis, value in notes.regime.items():
+        rows.append(Row(f"regime {axis}", f"regime {axis}: {value}", {"regime": said(value, notes.regime_by[axis])}))
+    for (tier, name), wake in notes.wakes.items():
+        text = f"{tier}'s WAKE {name} {show_clause(wake.every(c.When)[0])}"
+        rows.append(Row(f"wake {tier} {name}", text, {"wake": observed(name, "bus")}, shed=0.02))
+    for proposal, waiting in desk.guidance.proposals.items():
+        if waiting.book == book.name:
+            name = waiting.text.partition("PLAN ")[2].split()[0]
+            rows.append(
+                Row(f"proposal {proposal}", f"{name} awaits the owner's approval", {"proposal": observed(name, "bus")})
+            )
+    return rows
+
+
+def _book(desk: Desk, book: Book) -> Iterator[Row]:
+    used, result, stopped = envelopes.book_used(book), least_result(book, desk.market, desk.now), _stopped(desk, book)
+    plans = ", ".join(f"{plan.name} {plan_state(plan)}" for plan in list(book.plans.values())[:5]) or "no Plans"
+    covers = " ".join(book.limits.coverage or ())
+    values = {
+        **{
+            "book": observed(book.name, "bus"),
+            "allocated": observed(book.budget / ONE, "bus"),
+            "plans": observed(plans, "bus"),
+        },
+        **{"covers": observed(covers, "bus"), "used": calculated(used / ONE), "today": calculated(number(result))},
+    }
+    sums = f"allocated {money(book.budget)} used {money(used)} today {money(result, True)}"
+    text = f"{book.name} {sums} covers {covers}; {plans}"
+    yield Row(book.name, text + f"; {stopped}" * (stopped != "open"), values)
+    for tier, (brief, voice) in desk.guidance.of(book.name).briefs.items():
+        words = one_line(brief.text, 160)
+        yield Row(f"{book.name} {tier}", f"  {tier}: {quoted(words)}", {"brief": said(words, voice)}, shed=0.5)

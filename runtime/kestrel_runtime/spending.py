@@ -1,0 +1,31 @@
+"""What models have cost. A call's worst case is reserved at its wake, and its bill takes that place at the landing."""
+
+from collections import Counter
+
+from attrs import define, field
+
+from kestrel_runtime import events as e
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.units import Usd
+
+
+@define
+class Spending:
+    total: Usd = 0
+    today: Counter[tuple[str | None, Tier]] = field(factory=Counter)
+    reserved: dict[int, Usd] = field(factory=dict)
+
+    @property
+    def committed(self) -> Usd:
+        return self.total + sum(self.reserved.values())
+
+    def apply(self, record: e.Record) -> None:
+        match record.event:
+            case e.Woke(wake, reserve=reserve) if reserve:
+                self.reserved[wake] = reserve
+            case e.Billed(wake, cost):
+                self.reserved.pop(wake, None)
+                self.total += cost
+                self.today[record.book, record.authored_by.tier] += cost
+            case e.DayOpened():
+                self.today.clear()
