@@ -153,6 +153,8 @@ def test_calls_in_flight_count_against_the_cap_together(sim):
         ({"model": "ollama:x", "view": "zoom"}, {}, "Did you mean zoom-1m?"),
         ({"model": "ollama:x", "context": 1000}, {}, "Raise context"),
         ({"model": "ollama:x", "retries": 9}, {}, "from 0 to 2"),
+        ({"model": "ollama:x", "host": "127.0.0.1:abc"}, {}, "host cannot be"),
+        ({"model": "ollama:x", "latency": "0s"}, {}, "latency cannot be"),
         ("anthropic:claude-unheard-of", {}, "no price"),
         ({"model": "anthropic:claude-opus-5-5", "host": "https://example.com"}, {}, "on this machine"),
         ("script:s", {"s": "PASS"}, "does not start with a == line"),
@@ -203,3 +205,35 @@ def test_the_doctor_says_what_is_missing_and_how_to_get_it(cli, sim, monkeypatch
         assert cli("doctor").exit_code == 0
         findings = json.loads(cli("doctor", pod, "--json").stdout)["findings"]
     assert [(each["ok"], each["hint"]) for each in findings] == [(True, ""), (False, "Run `ollama pull qwen3:8b`.")]
+
+
+def test_a_wake_that_only_calls_in_flight_hold_back_waits_for_their_bills(sim):
+    watcher = {"prices": {"input": 0, "output": 1000}, "max_tokens": 400, "every": "6h"}
+    run = sim.scripted(dict.fromkeys("abc", HOLDING), FLAT, watcher=watcher, spend_cap=1)
+    assert (run.wakes("watcher")[:3], run.notices) == (["09:30 fill", "09:30 fill", "09:30:02 fill"], [])
+
+
+class Clumsy:
+    def decide(self, prompt):
+        return kestrel.Answer(b"PASS")
+
+    def close(self):
+        raise RuntimeError
+
+
+def test_a_reply_that_is_not_text_and_a_close_that_throws_do_not_cost_the_run(sim):
+    assert {turn.text for turn in sim(HOLDING, FLAT, book=mine("Clumsy")).result.turns} == {"the reply is not text"}
+
+
+class Leaky(Clumsy):
+    def open(self):
+        raise RuntimeError(servers.KEY)
+
+
+def test_no_key_goes_to_an_ollama_host_or_into_the_doctors_words(cli, sim, monkeypatch):
+    for name in ("ANTHROPIC_API_KEY", "OLLAMA_API_KEY"):
+        monkeypatch.setenv(name, servers.KEY)
+    with servers.serving(servers.like_ollama(None)) as ollama:
+        book = {**mine("Leaky"), "strategist": {"model": "ollama:tiny", "host": ollama.url}}
+        said = cli("doctor", sim.write("", FLAT, book=book)).stdout
+    assert ("[secret]" in said, servers.KEY in said + str(ollama.requests[0].headers)) == (True, False)

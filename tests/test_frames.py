@@ -150,3 +150,27 @@ def test_the_frame_command_calls_no_model_and_names_what_does_not_exist(cli):
     assert "breakout allocated $1000 used $1000" in cli("frame", real, "--pm").stdout
     assert "Did you mean overview?" in cli("frame", real, "--view", "overveiw").stderr
     assert not Path("runs").exists()
+
+
+def test_a_date_in_a_models_own_words_does_not_give_the_day_away(sim):
+    frames = sim.scripted("", RISING, strategist='== open\nBRIEF "since 2020-01-01"\nSHOW chain').frames("strategist")
+    assert '"since 2020-01-01"' in frames[1]
+
+
+def test_what_has_gone_comes_before_what_took_its_place(sim):
+    resting = plan("DO buy 1 510 C @ 0.50")
+    run = sim.scripted(resting, RISING, watcher="", strategist={"script": f"== open\n{resting}", "latency": "6m"})
+    assert "PLANS\ngone: p entering\np entering" in run.frames("watcher")[1]
+
+
+def test_older_bars_keep_their_hour_and_dropped_rows_are_still_news(sim):
+    frames = sim.scripted(HOLDING, RISING, watcher="== 10:05\nSHOW zoom-1m").frames("watcher")
+    assert not re.search(r"^:", next(frame for frame in frames if "you asked" in frame), re.M)
+    tiny = "VIEW tiny budget 100\nlevels\nWAKE w\nWHEN time >= 09:32\nDELIVER tiny KEYFRAME\n"
+    _, cramped, later, *_ = sim.scripted(tiny + HOLDING, RISING, watcher="").frames("watcher")
+    assert [("TP 2x" in frame, "open 500.00" in frame) for frame in (cramped, later)] == [(False, False), (True, True)]
+
+
+def test_a_result_that_cannot_be_valued_is_missing(sim):
+    pod = sim.write(HOLDING, "09:30 SPY 500 | 510C 0.99 1.01", fills={"stale_after": "1m"})
+    assert re.search(r"fair missing\n.*today missing", kestrel.frame(pod, "10:00").text, re.S)

@@ -113,7 +113,7 @@ def test_the_strategist_gets_the_watchers_journal_and_the_book(sim):
 
 
 def test_escalations_have_a_cooldown_and_a_budget_that_lasts_a_day(sim):
-    tape = f"{FLAT}\nday 2025-03-17\n{minutely([500] * 10)}"
+    tape = f"{minutely([500] * 150)}\nday 2025-03-17\n{minutely([500] * 10)}"
     shouting = {"script": '== every\nESCALATE shock "now"', "every": "20m"}
     run = sim.scripted(WAITING.replace("09:58", "12:00"), tape, watcher=shouting, strategist="")
     assert run.escalations[:8] == [
@@ -122,12 +122,17 @@ def test_escalations_have_a_cooldown_and_a_budget_that_lasts_a_day(sim):
     ]
 
 
-def test_plans_that_die_as_they_are_armed_do_not_call_the_strategist_in_a_loop(sim):
+@pytest.mark.parametrize(("latency", "book"), [("20s", {}), ("1ms", {}), ("1ms", {"strategist_only": True})])
+def test_plans_that_die_as_they_are_armed_do_not_call_the_strategist_in_a_loop(sim, latency, book):
     doomed = "== every\n" + plan("WHEN spot > 600", "DO buy 1 510 C @ ask", "INVALIDATE spot > 0")
-    assert sim.scripted("", FLAT, strategist=doomed).wakes("strategist")[:4] == [
-        "09:30 open",
-        *(f"09:{n} invalidation" for n in (31, 36, 41)),
-    ]
+    run = sim.scripted("", FLAT, strategist={"script": doomed, "latency": latency}, book=book)
+    invalidations = [f"09:{minute} invalidation" for minute in (31, 36, 41)]
+    assert run.wakes("strategist") == ["09:30 open", *invalidations, "09:42 escalation"]
+
+
+def test_looks_stop_while_the_tape_does(sim):
+    run = sim.scripted(WAITING.replace("09:58", "15:00"), minutely([500] * 4) + "\n12:00 SPY 500", watcher="")
+    assert run.wakes("watcher") == ["09:35 look", "12:00 look"]
 
 
 class TestASecondTry:

@@ -27,6 +27,7 @@ class Seated:
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def scrubbed(self, text: str) -> str:
+        text = text.encode(errors="replace").decode()  # half a character would break every later request
         for secret in self.secrets:
             text = text.replace(secret, "[secret]")
         return text
@@ -67,6 +68,8 @@ async def _ask(seated: Seated, prompt: Prompt) -> Answer:
         with trio.move_on_after(seated.timeout):
             try:
                 answer = await seated.agent.decide(prompt)
+                if not isinstance(answer.text, str):
+                    raise TurnFailure("the reply is not text", answer.usage)
                 if not answer.text.strip():
                     raise TurnFailure("the reply is empty", answer.usage)
                 return answer

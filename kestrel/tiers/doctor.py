@@ -1,5 +1,6 @@
 """What is missing, and how to get it."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -56,7 +57,8 @@ async def _model(place: Place, model: Model) -> Finding:
         try:
             await getattr(agent, "check", agent.open)()
         finally:
-            await agent.close()
+            with suppress(Exception):
+                await agent.close()
     except (Unreachable, KestrelError) as error:
-        return Finding(model.spec.model, False, error.reason, error.hint)
+        return Finding(model.spec.model, False, secrets.scrubbed(error.reason), error.hint)
     return Finding(model.spec.model, True, "it is ready")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator, Hashable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import reduce
 from importlib import import_module
 
@@ -66,7 +66,7 @@ def make_agent(model: Model, place: Place) -> Agent:
 @asynccontextmanager
 async def opened(seats: Mapping[Place, Seated]) -> AsyncIterator[None]:
     async def close(agent: Agent) -> None:
-        with trio.move_on_after(CLOSE_WITHIN, shield=True):
+        with trio.move_on_after(CLOSE_WITHIN, shield=True), suppress(Exception):  # the run is over, and stands
             await agent.close()
 
     async with AsyncExitStack() as stack:
@@ -101,7 +101,9 @@ def _imported(model: Model) -> object:
     except Exception as error:
         hint = "Write python:MODULE:NAME. The module may stand beside the pod file."
         raise KestrelError(
-            "bad_agent", f"python:{model.name} cannot be loaded: {type(error).__name__}: {error}", hint
+            "bad_agent",
+            f"python:{model.name} cannot be loaded: {type(error).__name__}: {secrets.scrubbed(str(error))}",
+            hint,
         ) from None
     if not callable(getattr(target, "decide", target)):
         raise KestrelError(

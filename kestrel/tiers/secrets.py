@@ -38,3 +38,9 @@ def secret(name: str) -> str | None:
 
 def origin(name: str) -> str | None:
     return "the environment" if os.environ.get(name, "").strip() else str(path()) if name in stored() else None
+
+
+def scrubbed(text: str) -> str:
+    for key in filter(None, map(secret, NAMES)):
+        text = text.replace(key, "[secret]")
+    return text

@@ -1,8 +1,8 @@
 """A tier in a pod file: `"ollama:qwen3:4b"`, or a table with a `model` and its settings."""
 
 import os
+import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from attrs import evolve, field, frozen
 
@@ -90,12 +90,14 @@ def ollama_url(host: str | None = None) -> str:
     written = (host or os.environ.get("OLLAMA_HOST") or "127.0.0.1").strip().rstrip("/")
     if "://" in written:
         return written
-    return f"http://{written}" if urlsplit(f"//{written}").port else f"http://{written}:{OLLAMA_PORT}"
+    return f"http://{written}" if re.search(r":\d+$", written) else f"http://{written}:{OLLAMA_PORT}"
 
 
 def _host(table: Table, kind: str) -> str | None:
     if kind == "ollama":
-        return ollama_url(table.text("host", '"127.0.0.1:11434"', r"(https?://)?[\w.\[\]:-]+/?"))
+        return ollama_url(
+            table.text("host", '"127.0.0.1:11434"', r"(https?://)?([\w.-]+|\[[\da-f:]+\])(:[1-6]?\d{1,4})?/?")
+        )
     # A pod file may come from someone else, and must not be able to send the key to another machine.
     return table.text(
         "host", '"http://127.0.0.1:8080", on this machine', r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?/?"
@@ -131,7 +133,7 @@ def _as_recorded(table: Table, records: list[Record], tier: Tier, book: str | No
 
 
 def _spec(table: Table, usual: TierSpec) -> TierSpec:
-    latency = table.duration("latency", '"2s"', most=10 * MINUTE)
+    latency = table.duration("latency", '"2s"', MILLISECOND, 10 * MINUTE)  # at none, turns could loop in one instant
     cap = table.dollars("spend_cap", "1.00")
     spec = TierSpec(
         usual.tier,

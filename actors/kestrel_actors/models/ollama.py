@@ -26,7 +26,9 @@ class OllamaAgent:
         }
         self._options |= {"num_thread": threads} if threads else {}
         self._transport = httpx.AsyncHTTPTransport()
-        self._client = ollama.AsyncClient(host, transport=self._transport, trust_env=False)
+        # A pod file names the host, and the client would send it OLLAMA_API_KEY unless it has this header already.
+        headers = {"authorization": "none"}
+        self._client = ollama.AsyncClient(host, transport=self._transport, trust_env=False, headers=headers)
         self._http = httpx.AsyncClient(base_url=host, transport=self._transport, timeout=None, trust_env=False)
 
     async def pulled(self) -> dict[str, str]:

@@ -20,9 +20,12 @@ AWAY_TOO_LONG = 30 * MINUTE
 MESSAGE_TOKENS = 16
 """Allowed for the wrapping around each message."""
 MAX_LOOKS = 2
+BILLS = "bills"
+"""The topic for a seat that waits on what other calls turn out to cost."""
 
 
 def call(desk: Desk, journal: Journal, seat: Seat, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
+    """Without a wake, the causes have been dropped, or put back to wait for other calls' bills."""
     spec, system = seat.spec, system_prompt(seat.tier)
     causes = sorted(causes, key=lambda cause: -cause.priority)
     names = tuple(dict.fromkeys(cause.name for cause in causes))
@@ -44,6 +47,11 @@ def call(desk: Desk, journal: Journal, seat: Seat, causes: list[Cause]) -> tuple
     )
     if fault := too_large or _over_cap(desk, seat, reserve):
         desk.emit(e.WakeDropped(seat.tier, names, *fault), seat.book)
+        seat.retries = seat.looks = 0
+        return None
+    if reserve and desk.spending.committed + reserve > desk.spec.spend_cap:
+        seat.pending = causes  # calls in flight seldom cost their worst, so there may yet be room
+        desk.agenda.follow(BILLS)
         return None
     seat.seen, seat.shown_at, seat.tokens, seat.most_tokens = seen, desk.now, tokens + MESSAGE_TOKENS, most
     live = tuple(plan.name for plan in seat.book.plans.values()) if seat.book else ()
@@ -66,7 +74,7 @@ def _worst_cost(seat: Seat, prompt: int) -> Usd:
 
 def _over_cap(desk: Desk, seat: Seat, reserve: Usd) -> tuple[str, str] | None:
     caps = {
-        "the run's": (desk.spec.spend_cap, desk.spending.committed),
+        "the run's": (desk.spec.spend_cap, desk.spending.total),
         f"the {seat.tier}'s daily": (seat.spec.spend_cap, desk.spending.today[seat.name, seat.tier]),
     }
     for whose, (cap, spent) in caps.items():

@@ -9,7 +9,7 @@ from kestrel_runtime.frames.journal import describe
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import MINUTE
 
-BREAKS_APART = 5 * MINUTE
+BREAKS_A_DAY, BREAKS_APART = 3, 5 * MINUTE
 
 
 def inform(board: Switchboard, record: e.Record, in_a_turn: bool) -> None:
@@ -30,10 +30,11 @@ def inform(board: Switchboard, record: e.Record, in_a_turn: bool) -> None:
         case e.Halted():
             name = "halt"
         case e.PlanInvalidated():
-            name = "invalidation"
-            _regime_break(board, lookout, board.caused_by(name, record))
+            name = "invalidation" if manager and manager.tier == Tier.WATCHER else None
+            _invalidated(board, lookout, board.caused_by("invalidation", record, URGENT))
         case e.RegimeSet() if record.authored_by.tier == Tier.OWNER:
-            _regime_break(board, lookout, plain_cause("regime", "the owner has set the regime"))
+            strategist = board.seats.get((record.book, Tier.STRATEGIST))
+            board.tell(strategist, plain_cause("regime", "the owner has set the regime", priority=URGENT))
         case e.Said():
             board.due(lookout)
         case e.PlanArmed() if manager:
@@ -41,13 +42,18 @@ def inform(board: Switchboard, record: e.Record, in_a_turn: bool) -> None:
     if name:
         board.tell(manager, board.caused_by(name, record))
     if classes & desk.guidance.of(record.book).flags:
-        lookout.flagged.append(describe(desk, record) or "")
+        lookout.flagged.append(("flagged", describe(desk, record) or ""))
         board.due(lookout)
 
 
-def _regime_break(board: Switchboard, lookout: Lookout, cause: Cause) -> None:
-    """It is never dropped, only put off, so that Plans which die as they are armed cannot call in a loop."""
-    now, last = board.desk.now, lookout.broke_at
-    lookout.broke_at = now if last is None else last if last >= now else max(now, last + BREAKS_APART)
-    strategist = board.seats.get((lookout.book.name, Tier.STRATEGIST))
-    board.tell(strategist, evolve(cause, not_before=lookout.broke_at, priority=URGENT))
+def _invalidated(board: Switchboard, lookout: Lookout, cause: Cause) -> None:
+    """A Strategist whose Plans die as they are armed must not be called in a loop, so after a few this escalates."""
+    if not (strategist := board.seats.get((lookout.book.name, Tier.STRATEGIST))):
+        return
+    if not any(each.name == cause.name for each in strategist.pending):
+        if len(lookout.breaks) >= BREAKS_A_DAY:
+            lookout.flagged.append(("regime-shift", cause.row.text))
+            board.due(lookout)
+            return
+        lookout.breaks.append(max([board.desk.now, *(each + BREAKS_APART for each in lookout.breaks)]))
+    board.tell(strategist, evolve(cause, not_before=lookout.breaks[-1]))

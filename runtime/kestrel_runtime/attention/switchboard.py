@@ -24,9 +24,11 @@ class Lookout:
     """Watches for one Book's standing Wakes, its shocks, and what its Brief has flagged."""
 
     book: Book
-    flagged: list[str] = field(factory=list)
-    shocked_at: Ns | None = None
-    broke_at: Ns | None = None
+    flagged: list[tuple[str, str]] = field(factory=list)
+    """Each is the cause of an escalation, and its text."""
+    shocked_at: dict[str, Ns] = field(factory=dict)
+    breaks: list[Ns] = field(factory=list)
+    """When today's invalidations have been let through to the Strategist."""
 
 
 class Switchboard:

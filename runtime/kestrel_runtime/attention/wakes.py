@@ -46,6 +46,7 @@ class Attention:
         else:
             seat.forget()  # nobody knows what it read
         self._board.due(seat)
+        self._desk.agenda.announce(calling.BILLS)
 
     def _hear(self, record: e.Record) -> None:
         if self._landing is not None:
@@ -54,7 +55,7 @@ class Attention:
             inform(self._board, record, self._landing is not None)
             return
         for lookout in self._board.lookouts.values():
-            lookout.flagged = []
+            lookout.flagged, lookout.breaks = [], []
             self._board.due(lookout)
         for seat in self._board.seats.values():
             seat.forget()
@@ -72,7 +73,7 @@ class Attention:
         every = self._cadence(seat)
         seat.next_look = every and (seat.next_look or desk.now + every)
         ready = [cause for cause in seat.pending if desk.agenda.reached(cause.not_before)]
-        if desk.agenda.reached(seat.next_look) and not ready:
+        if desk.agenda.reached(seat.next_look) and not ready and self._has_news(seat):
             seat.add(plain_cause("look", "look"))
         elif not ready:
             return
@@ -80,9 +81,14 @@ class Attention:
         if called := calling.call(desk, self._journal, seat, causes):
             seat.waiting_on = called[0].wake
             self._expect(called[0], seat, called[1])
-        else:
-            seat.retries = seat.looks = 0
-        self._board.due(seat)
+        if not seat.pending:
+            self._board.due(seat)
+
+    def _has_news(self, seat: Seat) -> bool:
+        """A look at a tape that has not moved since the last Frame waits until it does."""
+        scope = self._board.scope(seat.book)
+        before, by_now = scope.signal.rows.ts.searchsorted([seat.shown_at, self._desk.now], "right")
+        return bool(by_now > before) or triggers.holds(self._desk, "news", HAS_A_PRICE, scope)
 
     def _cadence(self, seat: Seat) -> Ns | None:
         if seat.book is None:

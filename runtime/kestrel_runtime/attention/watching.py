@@ -22,12 +22,12 @@ def look_out(board: Switchboard, lookout: Lookout) -> None:
     desk, book = board.desk, lookout.book
     desk.agenda.follow((LIMITS, book.name))
     if lookout.flagged:
-        text, lookout.flagged = lookout.flagged[0], []
-        board.escalate(book, "flagged", text, RUNTIME)
+        (cause, text), lookout.flagged = lookout.flagged[0], []
+        board.escalate(book, cause, text, RUNTIME)
     for symbol in book.limits.coverage or ():
-        rested = lookout.shocked_at is None or desk.now >= lookout.shocked_at + SHOCKS_APART
+        rested = desk.now >= lookout.shocked_at.get(symbol, 0) + SHOCKS_APART
         if triggers.holds(desk, ("shock", symbol), SHOCK, board.scope(book, symbol), newly=True) and rested:
-            lookout.shocked_at = desk.now
+            lookout.shocked_at[symbol] = desk.now
             _shock(board, book, symbol)
     scope = board.scope(book)
     for (tier, name), wake in list(desk.guidance.of(book.name).wakes.items()):

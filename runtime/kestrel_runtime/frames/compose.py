@@ -5,7 +5,7 @@ from attrs import define, evolve, field
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.frames import kernel, panes
 from kestrel_runtime.frames.journal import Journal
-from kestrel_runtime.frames.model import Frame, Row, Section, observed
+from kestrel_runtime.frames.model import Frame, Kind, Row, Section, observed
 from kestrel_runtime.frames.naming import undated
 from kestrel_runtime.frames.tokens import estimate
 from kestrel_runtime.frames.views import built_in_views
@@ -51,29 +51,37 @@ def compose(desk: Desk, journal: Journal, request: Request) -> tuple[Frame, Seen
         {each.title: each if desk.spec.show_date else _without_dates(desk, each) for each in sections}.values()
     )
     after = seen | {each.title: {row.key: row.text for row in each.rows} for each in sections}
-    after["JOURNAL"] = {**seen.get("JOURNAL", {}), **after.get("JOURNAL", {}), **{row.key: "" for row in request.why}}
+    for title in (each.title for each in sections if each.is_history):
+        after[title] = seen.get(title, {}) | after[title]
+    after["JOURNAL"] = after.get("JOURNAL", {}) | {row.key: "" for row in request.why}
     news = [new for each in sections if (new := _news(each, seen))] if seen else sections
     day = f"{today:%a %Y-%m-%d}" if desk.spec.show_date else f"{today:%a}, day {desk.guidance.days} of the run,"
     close = calendar.clock(desk.market.session.close)[:5]
     when = calendar.clock(desk.now) if seen else f"{day} {calendar.clock(desk.now)}, closes {close},"
     label = f"NOT LIVE: {'synthetic' if desk.pod.tape.synthetic else 'recorded'} prices"
     frame = Frame(name, when, desk.seq, label, not seen, news, frozenset(seen))
-    return _fitted(frame, min(view.tokens or BUDGET, request.most_tokens)), after
+    fitted = _fitted(frame, min(view.tokens or BUDGET, request.most_tokens))
+    kept = {id(row) for section in fitted.sections for row in section.rows}
+    for section in (each for each in news if not each.is_history):
+        for row in (each for each in section.rows if id(each) not in kept):
+            after[section.title].pop(row.key, None)  # it was dropped, so it is still news
+    return fitted, after
 
 
 def _without_dates(desk: Desk, section: Section) -> Section:
-    def clean(row: Row) -> Row:
-        if (text := undated(row.text, today)) == row.text:
-            return row
-        words = {name: each for name, each in row.values.items() if isinstance(each.value, str)}
-        return evolve(
-            row,
-            text=text,
-            values=row.values
-            | {name: evolve(each, value=undated(str(each.value), today)) for name, each in words.items()},
-        )
-
+    """An author's own words are left alone: turning its dates into days from today would tell it what day it is."""
     today = desk.market.session.day
+
+    def clean(row: Row) -> Row:
+        if any(each.kind == Kind.MODEL for each in row.values.values()) or undated(row.text, today) == row.text:
+            return row
+        words = {
+            name: evolve(each, value=undated(each.value, today))
+            for name, each in row.values.items()
+            if isinstance(each.value, str)
+        }
+        return evolve(row, text=undated(row.text, today), values=row.values | words)
+
     return evolve(section, rows=list(map(clean, section.rows)))
 
 
@@ -84,14 +92,15 @@ def _news(section: Section, seen: Seen) -> Section | None:
     if section.title in ALWAYS:
         return evolve(section, rows=[_shortened(row) if row.key in (before or {}) else row for row in section.rows])
     if section.is_history:
-        rows = [_shortened(row) for row in section.rows if row.key not in (before or {})]
+        latest = max(before or [""])  # a bar from before those already shown keeps its hour
+        rows = [_shortened(row) if row.key > latest else row for row in section.rows if row.key not in (before or {})]
     else:
         rows = [row for row in section.rows if (before or {}).get(row.key) != row.text]
         # A chain's rows come and go with spot. Anywhere else, one that has gone is news.
         keys = {row.key for row in section.rows}
         gone = [text for key, text in (before or {}).items() if key not in keys and not text.startswith(" ")]
         if gone and not section.title.startswith("CHAIN"):
-            rows += [Row("", f"gone: {text.partition(' at ')[0]}", {"gone": observed(text, "bus")}) for text in gone]
+            rows[:0] = [Row("", f"gone: {text.partition(' at ')[0]}", {"gone": observed(text, "bus")}) for text in gone]
     return evolve(section, rows=rows) if rows else None
 
 

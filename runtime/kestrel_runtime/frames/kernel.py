@@ -10,7 +10,6 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.printer import quoted, show_clause, show_clock, show_head
 from kestrel_runtime.market import marks
 from kestrel_runtime.risk import envelopes
-from kestrel_runtime.risk.day_loss import least_result
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
 from kestrel_runtime.units import ONE
 
@@ -24,7 +23,7 @@ def book_kernel(desk: Desk, book: Book) -> list[Section]:
         Section("ORDERS", [row for each in positions for row in _orders(desk, each)]),
         Section("PLANS", [row for plan in book.plans.values() for row in _plan(plan)]),
         Section("BUDGET", _budget(desk, book, envelopes.book_free(book)), inline=True),
-        *([Section("BRIEF", rows)] if (rows := _guidance(desk, book)) else []),
+        Section("BRIEF", _guidance(desk, book)),
     ]
 
 
@@ -41,6 +40,7 @@ def _position(desk: Desk, position: Position) -> Row:
     fair = marks.mark(desk.market, package, "fair").at(desk.now)
     pnl = fair * position.held * package.multiplier - position.cost
     name, state = instrument(package, desk.market.session.day), " closing" * bool(position.closings)
+    mark = f"fair {price(sign * fair)} {money(pnl, True)}" if fair == fair else "fair missing"
     entry = f"{'credit' if sign < 0 else 'at'} {price(sign * position.basis)}"
     values = {
         **{
@@ -51,8 +51,8 @@ def _position(desk: Desk, position: Position) -> Row:
         "entry": observed(number(sign * position.basis), "bus"),
         **{"fair": calculated(number(sign * fair)), "pnl": calculated(number(pnl))},
     }
-    text = f"{position.plan.name} {position.held} {name} {entry} fair {price(sign * fair)} {money(pnl, True)}{state}"
-    short = f"{position.plan.name} fair {price(sign * fair)} {money(pnl, True)}{state}"
+    text = f"{position.plan.name} {position.held} {name} {entry} {mark}{state}"
+    short = f"{position.plan.name} {mark}{state}"
     alone = len(position.plan.book.plans) == len(position.plan.positions) == 1
     return Row(
         f"{position.id} {position.held} {entry}", text, values, short=short if alone else text.replace(f" {entry}", "")
@@ -89,8 +89,17 @@ def _plan(plan: Plan) -> Iterator[Row]:
     yield Row(f"{plan.id} text", f"  {text}", {"text": said(text, voice)}, shed=0.01 / plan.id)
 
 
+def result_today(desk: Desk, envelope: Envelope) -> float:
+    """NaN while anything that is held cannot be valued."""
+    standing = envelope.tally.now
+    held = (
+        size * marks.worth(desk.market, symbol, size > 0).at(desk.now) for symbol, size in standing.holdings.items()
+    )
+    return standing.cash + sum(held)
+
+
 def _budget(desk: Desk, envelope: Envelope, free: int) -> list[Row]:
-    limits, result = envelope.limits, least_result(envelope, desk.market, desk.now)
+    limits, result = envelope.limits, result_today(desk, envelope)
     rows = [
         Row("R", f"R is {money(desk.spec.r)}", {"R": observed(desk.spec.r / ONE, "bus")}),
         Row("envelope", f"envelope {money(limits.budget)}", {"envelope": observed(number(limits.budget), "bus")}),
@@ -136,7 +145,7 @@ def _guidance(desk: Desk, book: Book) -> list[Row]:
 
 
 def _book(desk: Desk, book: Book) -> Iterator[Row]:
-    used, result, stopped = envelopes.book_used(book), least_result(book, desk.market, desk.now), _stopped(desk, book)
+    used, result, stopped = envelopes.book_used(book), result_today(desk, book), _stopped(desk, book)
     plans = ", ".join(f"{plan.name} {plan_state(plan)}" for plan in list(book.plans.values())[:5]) or "no Plans"
     covers = " ".join(book.limits.coverage or ())
     values = {

@@ -7,7 +7,7 @@ from kestrel_runtime.guidance import BUILT_IN_VIEWS
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.printer import show
-from kestrel_runtime.lang.triggers import terms
+from kestrel_runtime.lang.triggers import Source, meaning, terms
 from kestrel_runtime.refusal import suggest
 from kestrel_runtime.risk import statements
 from kestrel_runtime.risk.arming import unreadable
@@ -43,6 +43,8 @@ def wake(turn: Turn, statement: s.WakeDef) -> None:
     book = turn.book(statement)
     _check_view(turn, book, statement.every(c.Deliver)[0].view)
     for term in terms(statement.trigger):
+        if meaning(term).source == Source.POSITION and term.name != "dte":
+            raise Refuse("mismatch", f"{term.name} belongs to a Plan's position, and a WAKE has none", "Write a level.")
         unless(unreadable(term, book.coverage[0], book.pod.tape, book.latest))
     _record(turn, statement, book)
 
