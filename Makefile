@@ -29,10 +29,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
-	@$(BIN)/python -m compileall -q kestrel actors runtime
+	@$(BIN)/python -m compileall -q kestrel tui actors runtime
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	@$(BIN)/python -m compileall -q kestrel actors runtime
+	@$(BIN)/python -m compileall -q kestrel tui actors runtime
 	@touch $@ .venv/installed

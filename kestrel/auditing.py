@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ from kestrel.origin import locate
 from kestrel.pods.pod_file import load_pod
 from kestrel.result import Result
 from kestrel.summary import Summary
+from kestrel.tapes.source import Days, Source
 from kestrel.tapes.tape import Tape, open_tape
 from kestrel_actors.store import Failure, StoredBus, damaged, read_bus
 from kestrel_runtime import VERSION, bus
 from kestrel_runtime.events import Record, RunEnded, RunStarted
 from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.replay import replay as decide_again
 from kestrel_runtime.spec import Manifest
@@ -42,11 +46,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
         raise Failure(
             "other_version", reason, f"Replay it with Kestrel {header.engine}. `kestrel log` reads it in any."
         )
-    try:
-        file = load_pod(Path(pod)) if pod else None
-        sources, days = (file.sources, file.days) if file else locate(stored.notes["origin"], stored.path)
-    except (KeyError, BaseValidationError):
-        raise damaged(stored.path, "it does not say where its tape is") from None
+    sources, days = _tape_of(stored, pod)
     try:
         with open_tape(sources, days) as tape:
             changed, difference = _changed_days(header.tape, tape.manifest), _difference(stored, records, header, tape)
@@ -64,6 +64,27 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     summary = Summary(header)
     summary.add(records)
     return summary.result(str(run), stored.hashes[-1])
+
+
+@contextmanager
+def reopened(run: Path, pod: Path | None) -> Iterator[tuple[RunStarted, list[Record], Iterator[Batch]]]:
+    """A run's header, records and tape, once its replay has been shown to be identical."""
+    replay(run, pod)
+    stored = read_bus(run)
+    records = _records(stored)
+    with open_tape(*_tape_of(stored, pod)) as tape:
+        if isinstance(header := records[0].event, RunStarted):
+            yield header, records, (tape.days[each.day]() for each in header.tape.days)
+
+
+def _tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequence[Source], Days]:
+    if pod:
+        file = load_pod(Path(pod))
+        return file.sources, file.days
+    try:
+        return locate(stored.notes["origin"], stored.path)
+    except (KeyError, BaseValidationError):
+        raise damaged(stored.path, "it does not say where its tape is") from None
 
 
 def _records(stored: StoredBus) -> list[Record]:

@@ -8,6 +8,7 @@ from attrs import field, frozen
 from kestrel.pods.linking import Linker
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.explain import explain
+from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.lang.statements import PlanDef, Statement
 from kestrel_runtime.refusal import KestrelError
 
@@ -46,10 +47,18 @@ def check(files: Sequence[Path], pod: Path | None, book: str | None, at: str | N
     texts = [linker.file(path) for path in files if path.suffix.lower() != ".toml"]
     if len(pods) > 1:
         raise KestrelError("usage", "this names more than one pod", "Check them one at a time.")
-    if pods:
+    return _check(texts, pods[0] if pods else None, book, at)
+
+
+def check_text(text: str, folder: Path, pod: Path | None, book: str | None, at: str | None) -> Checked:
+    return _check([Linker().program(parse(text, "text"), folder)], pod, book, at)
+
+
+def _check(texts: list[list[Statement]], pod: Path | None, book: str | None, at: str | None) -> Checked:
+    if pod:
         from kestrel.previewing import check_in_pod  # a tape takes numpy and polars, which a lone file does not
 
-        return check_in_pod(pods[0], texts, book, at)
+        return check_in_pod(pod, texts, book, at)
     if at or book:
         raise KestrelError("usage", "--at and --book need a pod", "Add --pod pod.toml.")
     return Checked([each for statements in texts for each in _check_alone(statements)])

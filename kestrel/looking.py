@@ -52,7 +52,6 @@ def frame(
         core, moment = Core(spec, tape.manifest), moment_on(tape, at)
         journal = core.keep_journal()
         trio.run(run_pod, core, tape.batches(), None, lambda _: None, seat_all(free), 1, moment)
-    core.desk.agenda.now = moment
     if view not in (views := [*built_in_views(), *core.desk.guidance.of(None if pm else name).views]):
         raise KestrelError("unknown_name", f"there is no View called {view}", suggest(view, views))
     return compose(core.desk, journal, Request(None if pm else core.pod.books[name], view))[0]

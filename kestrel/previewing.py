@@ -35,7 +35,7 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
     plans = []
     for name, statements in pod.statements.items():
         definitions = [each for each in statements if isinstance(each, s.PlanDef)]
-        tickets = _previews(core, moment, name, statements) if core and moment else {}
+        tickets = _previews(core, name, statements) if core else {}
         plans += [
             CheckedPlan(name, plan.name, explain(plan, pod.spec.r), tickets.get(plan.name, [])) for plan in definitions
         ]
@@ -69,17 +69,16 @@ def moment_on(tape: Tape, text: str) -> Ns:
 
 
 def _core_at(pod: PodFile, tape: Tape, moment: Ns) -> Core:
-    idle = evolve(pod.spec, books=tuple(evolve(book, plans="", tiers=()) for book in pod.spec.books), pm=None)
-    core, batches = Core(idle, tape.manifest), tape.batches()
+    core, batches = Core(pod.spec.idle, tape.manifest), tape.batches()
     while (need := core.advance(moment)) != Need.PAUSED:
         if need == Need.TAPE:
             core.feed(next(batches))
     return core
 
 
-def _previews(core: Core, moment: Ns, book: str, statements: list[s.Statement]) -> dict[str, list[TicketPreview]]:
+def _previews(core: Core, book: str, statements: list[s.Statement]) -> dict[str, list[TicketPreview]]:
     core.take()
-    core.act(moment, OWNER, book, "\n".join(map(show, statements)))
+    core.act(OWNER, book, "\n".join(map(show, statements)))
     found: dict[str, list[TicketPreview]] = {}
     for record in core.take():
         if isinstance(event := record.event, e.Refused) and record.plan:

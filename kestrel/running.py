@@ -1,7 +1,7 @@
 """Run a pod."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
@@ -9,14 +9,16 @@ from pathlib import Path
 
 import trio
 
+from kestrel.confinement import permitted
 from kestrel.origin import describe
-from kestrel.pods.pod_file import load_pod
+from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.pods.vetting import vet_pod
 from kestrel.result import Result
 from kestrel.summary import Summary
 from kestrel.tapes.tape import open_tape
 from kestrel.tiers.seating import opened, seat_all
-from kestrel_actors.pod import run_pod
+from kestrel_actors.pod import Seats, Watched, run_pod
+from kestrel_actors.requests import Link
 from kestrel_actors.store import BusWriter
 from kestrel_runtime import VERSION
 from kestrel_runtime.core import Core
@@ -39,11 +41,14 @@ def run(
     progress: Progress | None = None,
     batch_rows: int | None = None,
     mailbox: int = 1,
+    speed: int | None = None,
+    screen: Callable[[Link], Awaitable[None]] | None = None,
 ) -> Result:
     """Run a pod file and write its Bus to `out`, or to the next free name under `runs/`.
 
     `progress` is told the fraction done and the tape's time. `batch_rows` and `mailbox` size the work in flight,
-    and never change the result.
+    and never change the result. `speed` paces the tape and opens the Door, as an `mcp` seat does, and `screen` is
+    a cockpit to run beside it.
     """
     if mailbox < 1 or (batch_rows is not None and batch_rows < 1):
         raise KestrelError("bad_value", "a mailbox and a batch hold at least one", "Leave them at their defaults.")
@@ -72,10 +77,10 @@ def run(
                     started = datetime.now(UTC).isoformat()
                     bus.note("origin", describe(file, bus.path))
                     bus.note("about", {"name": file.spec.name, "mode": file.spec.mode, "started": started})
+                    core = Core(file.spec, tape.manifest)
+                    watched = _watched(core, file, seats, speed, screen)
                     try:
-                        await run_pod(
-                            Core(file.spec, tape.manifest), tape.batches(batch_rows), bus, observe, seats, mailbox
-                        )
+                        await run_pod(core, tape.batches(batch_rows), bus, observe, seats, mailbox, watched=watched)
                     except BaseExceptionGroup as group:
                         raise _cause(group, bus.path) from None
                     result = summary.result(str(bus.path), bus.hash)
@@ -84,6 +89,16 @@ def run(
 
         seats = seat_all(file.models)
         return trio.run(host)
+
+
+def _watched(
+    core: Core, file: PodFile, seats: Seats, speed: int | None, screen: Callable[[Link], Awaitable[None]] | None
+) -> Watched | None:
+    if not (speed or screen or any(model.kind == "mcp" for model in file.models.values())):
+        return None
+    from kestrel.watching import watch  # the Door is slow to import, and most runs have none
+
+    return watch(core, file, seats, speed, screen)
 
 
 def _cause(group: BaseExceptionGroup[BaseException], path: Path) -> BaseException:
@@ -99,7 +114,7 @@ def _create(out: str | os.PathLike[str] | None, name: str) -> BusWriter:
     for number in count(1):
         path = RUNS / f"{name}-{number}{SUFFIX}" if out is None else Path(out)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            permitted(path).parent.mkdir(parents=True, exist_ok=True)
             if not os.path.lexists(path) or out is not None:
                 return BusWriter(path)
         except OSError as error:

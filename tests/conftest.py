@@ -34,6 +34,7 @@ def own_world(tmp_path, monkeypatch, nobody):
     """No test can see the user's keys, or reach a server that it did not start."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL"):
         monkeypatch.setenv(name, nobody)

@@ -176,7 +176,11 @@ class Sim:
 
 def outcome_of(pod, out=None):
     result = kestrel.run(pod, out)
-    return Outcome(result, [bus.decode(line) for line in read_bus(Path(result.run)).lines])
+    return Outcome(result, stored_records(result.run))
+
+
+def stored_records(run):
+    return [bus.decode(line) for line in read_bus(Path(run)).lines]
 
 
 def minutely(spots, quotes="510C 0.99 1.01"):
@@ -207,7 +211,7 @@ def paused_desk(path, text):
         core = Core(file.spec, tape.manifest)
         core.feed(next(tape.batches()))
     core.advance(moment("09:45"))
-    core.act(moment("09:45"), OWNER, "a", text)
+    core.act(OWNER, "a", text)
     core.advance(moment("10:00"))
     return core.desk
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -111,7 +112,7 @@ def test_no_server_and_no_model_stop_the_run_at_the_start(cli, sim):
 
 
 def test_a_real_model_on_a_real_day(sim, spy_days, smollm, tmp_path):
-    """KESTREL_WHOLE_DAY=1 wakes the Watcher at every snapshot. The short form wakes it at three."""
+    """KESTREL_WHOLE_DAY=1 wakes the Watcher all day. The short form wakes it a few times."""
     if not shutil.which("ollama"):
         pytest.skip("ollama is not on the PATH")
     whole_day = bool(os.environ.get("KESTREL_WHOLE_DAY"))
@@ -141,6 +142,6 @@ def test_a_real_model_on_a_real_day(sim, spy_days, smollm, tmp_path):
     turns = run.result.turns
     good = sum(turn.outcome in ("admitted", "refused") for turn in turns) - run.refusals.count("not_permitted")
     print(f"{good} of {len(turns)} turns parsed and stayed within the tier; refusals: {run.refusals}")
-    print(sorted(turn.text.split()[0] for turn in turns))
+    print(Counter(turn.text.split()[0] for turn in turns))
     assert len(turns) >= 3 and good >= 0.98 * len(turns)
     assert kestrel.replay(run.result.run).hash == run.result.hash

@@ -208,6 +208,12 @@ class TestApproval:
         assert (run.times("plan_fired"), run.refusals) == (["10:04"], ["unknown_proposal"])
         assert run.result.fills[0].authored_by["tier"] == tier.partition("@")[0]
 
+    def test_a_proposal_expires_and_a_repeat_of_it_is_the_same_draft(self, sim):
+        turns = [("10:00", "pm@a", plan(BUY)), ("10:01", "pm@a", plan(BUY)), ("10:07", "owner", "APPROVE 1")]
+        run = sim("", TAPE, turns, approval_window="2m")
+        assert (run.times("proposed"), run.times("decided"), run.fills) == (["10:00"], ["10:02"], [])
+        assert run.refusals == ["already_proposed", "unknown_proposal"]
+
     @pytest.mark.parametrize(("answer", "outcome"), [("VETO 1", "vetoed"), ("SHOW default", "lapsed")])
     def test_a_veto_or_silence_means_no(self, sim, answer, outcome):
         run = sim("", TAPE, [("10:01", "pm@a", plan(BUY)), ("10:02", "owner", answer)])

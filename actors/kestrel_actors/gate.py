@@ -1,17 +1,23 @@
 """The Gate: it hosts the core and writes the Bus, and nothing reaches either but through it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 
 import trio
 from attrs import define, field
 
-from kestrel_actors.messages import Gone, ToGate, Wake
+from kestrel_actors.attendant import Attendant
+from kestrel_actors.messages import Asked, Gone, ToGate, Wake
 from kestrel_actors.store import BusWriter
 from kestrel_runtime.core import Core, Need, Reply
 from kestrel_runtime.events import Record, Woke
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.units import Ns
+
+TICK = 0.05
+ATTENDED_STRIDE = 50
+"""Short enough for a cockpit in this process to answer a key between steps."""
 
 Observer = Callable[[list[Record]], None]
 
@@ -24,21 +30,57 @@ class Gate:
     tape: trio.MemoryReceiveChannel[Batch | None]
     slots: dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]]
     observer: Observer
+    attendant: Attendant | None = None
+    recorded: Mapping[int, Reply] | None = None
+    """In a replay, these answer the wakes."""
     _unanswered: dict[int, Wake] = field(factory=dict)
+    _cut_at: float = math.inf
     _gone: dict[str | None, str] = field(factory=dict)
 
     async def run(self, until: Ns | None = None) -> None:
-        while (need := self._step(until)) not in (Need.ENDED, Need.PAUSED):
+        while (need := self._step(until)) != Need.ENDED:
             if need == Need.TAPE:
                 self.core.feed(await self.tape.receive())
             elif need == Need.REPLY:
+                if self.core.due >= self._cut_at:
+                    return  # the recorded run was stopped before this turn landed
                 await self._collect_replies()
+            elif need == Need.NOTHING:
+                await self._listen(0)
+            elif not self.attendant:
+                return
+            elif acted := self.attendant.act():
+                self._publish()
+                if isinstance(acted, Asked):
+                    self.attendant.done(acted)
             else:
-                await trio.lowlevel.checkpoint()
+                await self._listen(TICK)
+
+    async def linger(self) -> None:
+        """After the run, for those who are still looking."""
+        if self.attendant:
+            self.attendant.end()
+            async for message in self.inbox:
+                self._take(message)
 
     def _step(self, until: Ns | None) -> Need:
-        """Decide, write, and only then tell others."""
-        need = self.core.advance(until)
+        if not self.attendant:
+            need = self.core.advance(until)
+        else:
+            # Stopping just short of a turn that is not in yet lets the owner act while its model thinks.
+            now, stop = self.core.desk.now, self.attendant.stop()
+            hold = min(
+                (each.woke.lands - 1 for each in self._unanswered.values() if each.woke.lands > now), default=None
+            )
+            self.attendant.held = hold == now
+            need = self.core.advance(
+                min((each for each in (stop, hold) if each is not None), default=None), ATTENDED_STRIDE
+            )
+        self._publish()
+        return need
+
+    def _publish(self) -> None:
+        """Write what the core has decided, and only then tell others."""
         if records := self.core.take():
             if self.bus:
                 self.bus.append(records)
@@ -46,11 +88,15 @@ class Gate:
         for record in records:
             if isinstance(record.event, Woke):
                 self._wake(Wake(record.book, record.ts, record.event, self.core.calls.get(record.event.wake)))
-        return need
 
     def _wake(self, wake: Wake) -> None:
         number, tier = wake.woke.wake, wake.woke.tier
-        if wake.book in self._gone:
+        if self.recorded is not None:
+            if number in self.recorded:
+                self.core.answer(self.recorded[number])
+            else:
+                self._cut_at = min(self._cut_at, wake.woke.lands)
+        elif wake.book in self._gone:
             self.core.answer(Reply(number, Author(tier), None, self._gone[wake.book]))
         else:
             self._unanswered[number] = wake
@@ -61,10 +107,23 @@ class Gate:
         """Wait for the turns that have come due. Taking them together keeps the Bus's commits large."""
         due = self.core.due
         while any(wake.woke.lands <= due for wake in self._unanswered.values()):
-            message = await self.inbox.receive()
-            if isinstance(message, Gone):
-                self._gone[message.book] = message.reason
-                for number in [number for number, wake in self._unanswered.items() if wake.book == message.book]:
-                    self._wake(self._unanswered.pop(number))
-            elif self._unanswered.pop(message.wake, None):
-                self.core.answer(message)
+            self._take(await self.inbox.receive())
+
+    async def _listen(self, seconds: float) -> None:
+        await trio.lowlevel.checkpoint()
+        try:
+            self._take(self.inbox.receive_nowait())
+        except trio.WouldBlock:
+            with trio.move_on_after(seconds):
+                self._take(await self.inbox.receive())
+
+    def _take(self, message: ToGate) -> None:
+        if isinstance(message, Asked):
+            if self.attendant:
+                self.attendant.attend(message)
+        elif isinstance(message, Gone):
+            self._gone[message.book] = message.reason
+            for number in [number for number, wake in self._unanswered.items() if wake.book == message.book]:
+                self._wake(self._unanswered.pop(number))
+        elif self._unanswered.pop(message.wake, None):
+            self.core.answer(message)

@@ -1,7 +1,9 @@
 """What the Gate and the Books' actors send each other."""
 
+import trio
 from attrs import frozen
 
+from kestrel_actors.requests import Request, Response
 from kestrel_runtime.attention.seat import Call
 from kestrel_runtime.core import Reply
 from kestrel_runtime.events import Woke
@@ -25,4 +27,14 @@ class Gone:
     reason: str
 
 
-ToGate = Reply | Gone
+@frozen
+class Asked:
+    request: Request
+    reply: trio.MemorySendChannel[Response]
+    """It has room for one, so the Gate never waits on it."""
+
+    def answer(self, response: Response) -> None:
+        self.reply.send_nowait(response)
+
+
+ToGate = Reply | Gone | Asked

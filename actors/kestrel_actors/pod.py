@@ -3,20 +3,33 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import trio
+from attrs import frozen
 
+from kestrel_actors.attendant import Attendant
 from kestrel_actors.book import run_book
 from kestrel_actors.feed import run_feed
 from kestrel_actors.gate import Gate, Observer
-from kestrel_actors.messages import Gone, ToGate, Wake
+from kestrel_actors.messages import Asked, Gone, ToGate, Wake
+from kestrel_actors.requests import Link, Request, Response
 from kestrel_actors.store import BusWriter
 from kestrel_actors.tier import Seated, run_tier
-from kestrel_runtime.core import Core
+from kestrel_runtime.core import Core, Reply
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import Ns
 
 Actor = Callable[..., Awaitable[None]]
 Seats = Mapping[tuple[str | None, Tier], Seated]
+
+
+@frozen
+class Watched:
+    """A Pod that someone can look into."""
+
+    attendant: Attendant
+    overseer: Callable[[Link, trio.Event], Awaitable[None]]
+    """Runs beside the Gate, which answers it until it returns. The event is set when the run ends."""
+    recorded: Mapping[int, Reply] | None = None
 
 
 async def run_pod(
@@ -28,6 +41,7 @@ async def run_pod(
     mailbox: int = 1,
     until: Ns | None = None,
     book_actor: Actor = run_book,
+    watched: Watched | None = None,
 ) -> None:
     to_gate, inbox = trio.open_memory_channel[ToGate](mailbox)
     to_tape, tape = trio.open_memory_channel[Batch | None](mailbox)
@@ -46,16 +60,35 @@ async def run_pod(
             reason = f"its actor failed: {type(error).__name__}"
         await to_gate.send(Gone(book, reason))
 
+    async def link(request: Request) -> Response:
+        reply, response = trio.open_memory_channel[Response](1)
+        await to_gate.send(Asked(request, reply))
+        return await response.receive()
+
     async def gate() -> None:
-        await Gate(core, bus, inbox, tape, slots, observer).run(until)
+        if not watched:
+            await Gate(core, bus, inbox, tape, slots, observer).run(until)
+        else:
+            host, ended = (
+                Gate(core, bus, inbox, tape, slots, observer, watched.attendant, watched.recorded),
+                trio.Event(),
+            )
+            async with trio.open_nursery() as answering:
+                async with trio.open_nursery() as overseeing:
+                    overseeing.start_soon(watched.overseer, link, ended, name="overseer")
+                    await host.run()
+                    ended.set()
+                    answering.start_soon(host.linger)
+                answering.cancel_scope.cancel()
         nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(run_feed, batches, to_tape, name="feed")
-        for book in core.pod.spec.books:
+        played = not (watched and watched.recorded is not None)
+        for book in core.pod.spec.books if played else ():
             tiers = {each.tier: seats[book.name, each.tier] for each in book.tiers}
             own = {tier: slot(book.name, tier) for tier in (Tier.OWNER, *tiers)}
             nursery.start_soon(supervise, book.name, book_actor, book, tiers, own, name=f"book {book.name}")
-        if core.pod.spec.pm:
+        if core.pod.spec.pm and played:
             nursery.start_soon(supervise, None, run_tier, seats[None, Tier.PM], slot(None, Tier.PM), name="pm")
         nursery.start_soon(gate, name="gate")

@@ -45,7 +45,7 @@ async def run_tier(
             raise TypeError("a model's wake comes with a Frame")
         today, number = call.day, number + 1 if call.day == today else 1
         messages = [*([] if woke.keyframe else messages), {"role": "user", "content": woke.frame}]
-        place = (woke.causes, calendar.clock(wake.ts), number, today, call.vocabulary)
+        place = (woke.causes, calendar.clock(wake.ts), number, today, call.vocabulary, woke.wake)
         transcript = tuple(map(dict, messages))
         prompt = Prompt(spec.tier.value, wake.book, system_prompt(spec.tier), transcript, call.frame.as_json(), *place)
         try:

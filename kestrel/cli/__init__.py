@@ -4,7 +4,8 @@ import gc
 
 import click
 
-from kestrel.cli.output import Commands
+from kestrel.cli.output import Commands, caller_options
+from kestrel.cli.overseeing import attach, mcp, orient
 from kestrel.cli.reviewing import log, replay, runs
 from kestrel.cli.running import run
 from kestrel.cli.seeing import frame
@@ -13,12 +14,21 @@ from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
 
 
-@click.group(cls=Commands, commands=[frame, init, card, check, fmt, run, runs, log, replay, doctor, secrets])
+@click.group(
+    cls=Commands,
+    commands=[frame, init, card, check, fmt, run, runs, log, replay, attach, mcp, secrets, doctor],
+    invoke_without_command=True,
+)
 @click.version_option(VERSION, prog_name="kestrel")
+@caller_options
 def main() -> None:
     """Write bounded Plans, run them on a tape, and replay every decision.
+
+    With no command, a person gets the cockpit on a practice Pod, and an agent gets the same bearings as text.
 
     Start with: kestrel init && kestrel run pod.toml
     """
     # A run makes many objects that live to its end. Collecting less often spares passes over all of them.
     gc.set_threshold(200_000, 20, 20)
+    if click.get_current_context().invoked_subcommand is None:
+        orient()

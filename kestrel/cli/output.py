@@ -1,19 +1,47 @@
 """How every command speaks: as text or as JSON, and never with a traceback."""
 
 import json
-import re
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, NoReturn
 
 import click
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from kestrel.cli.caller import FORMATS, caller
+from kestrel_runtime.text import inert
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+def _choose(form: str | None) -> Callable[[click.Context, click.Parameter, Any], None]:
+    def note(ctx: click.Context, _: click.Parameter, value: Any) -> None:
+        if value and ctx.meta.get("form") != "json":
+            ctx.meta["form"] = form or value
+
+    return note
 
 
-def inert(text: str) -> str:
-    """One line that cannot move the cursor, recolour the terminal or reverse what is around it."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+def caller_options(command: Callable[..., None]) -> Callable[..., None]:
+    quiet: dict[str, Any] = {"expose_value": False}
+    for option in (
+        click.option(
+            "--agent", is_flag=True, callback=_choose("text"), help="Print plain text, and ask nothing.", **quiet
+        ),
+        click.option(
+            "--format", type=click.Choice(FORMATS), callback=_choose(None), help="Default: by who is calling.", **quiet
+        ),
+        click.option("--json", is_flag=True, callback=_choose("json"), help="Print JSON.", **quiet),
+    ):
+        command = option(command)
+    return command
+
+
+def json_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the Caller's flags, and tell it whether JSON is wanted."""
+
+    @wraps(command)
+    def told(**arguments: object) -> None:
+        command(as_json=caller().wants_json, **arguments)
+
+    return caller_options(told)
 
 
 def say(*lines: str, err: bool = False) -> None:
@@ -29,9 +57,13 @@ class Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        as_json = "--json" in ctx.args
+        typed = " ".join(ctx.args).replace("=", " ")  # a usage error comes before the flags have been read
+        as_json = ctx.meta.get("form") == "json" or "--json" in ctx.args or "--format json" in typed
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except BaseExceptionGroup as group:
+                raise first_cause(group) from None
         except click.UsageError as error:
             if not as_json:
                 raise
@@ -48,6 +80,11 @@ class Commands(click.Group):
             raise
         except Exception as error:
             _report(error, as_json)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """What stopped a nursery, without its wrapping."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _report(error: Exception, as_json: bool) -> NoReturn:

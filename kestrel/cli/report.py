@@ -10,20 +10,20 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from kestrel.cli.output import inert
+from kestrel.cli.caller import caller
 from kestrel.result import BookResult, Notice, Result, TierResult, Trade
 from kestrel_runtime.market.calendar import NEW_YORK
+from kestrel_runtime.text import inert
 
-WIDTH_WHEN_PIPED = 140
+WIDTH_FOR_AGENTS = 140
 MAX_REMARKS = 16
 TURN_LENGTH = 160
 
 
 def console() -> Console:
-    screen = Console(markup=False, highlight=False, emoji=False)
-    if not screen.is_terminal:
-        screen.width = WIDTH_WHEN_PIPED
-    return screen
+    if caller().is_person:
+        return Console(markup=False, highlight=False, emoji=False)
+    return Console(markup=False, highlight=False, emoji=False, color_system=None, width=WIDTH_FOR_AGENTS, height=50)
 
 
 def money(amount: float) -> Text:

@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
-from kestrel.cli.output import inert, json_option, say, say_json
+from kestrel.cli.output import json_option, say, say_json
+from kestrel.cli.overseeing import cockpit
+from kestrel_runtime.text import inert
 
 TIERS = ("owner", "pm", "strategist", "watcher", "runtime")
 
@@ -16,7 +17,9 @@ TIERS = ("owner", "pm", "strategist", "watcher", "runtime")
 @json_option
 def runs(folder: Path, as_json: bool) -> None:
     """List the runs in a folder, oldest first."""
-    found = sorted(map(_about, folder.glob("*.db")), key=lambda each: (each["started"] or "", each["run"]))
+    from kestrel.listing import list_runs
+
+    found = list_runs(folder)
     if as_json:
         say_json(found)
         return
@@ -37,24 +40,6 @@ def runs(folder: Path, as_json: bool) -> None:
         )
         table.add_row(inert(each["run"]), inert(days), pnl, status, inert((each["hash"] or "")[:12]))
     console().print(table)
-
-
-def _about(path: Path) -> dict[str, Any]:
-    from kestrel_actors.store import read_notes
-    from kestrel_runtime.refusal import KestrelError
-
-    about: dict[str, Any] = {
-        "run": str(path),
-        "days": [],
-        **dict.fromkeys(["name", "mode", "started", "hash", "complete", "synthetic", "pnl"]),
-    }
-    try:
-        notes = read_notes(path)
-    except KestrelError:
-        return {**about, "status": "unreadable"}
-    result = notes.get("result", {})
-    status = "unfinished" if not result else "complete" if result["complete"] else "incomplete"
-    return {**about, **notes.get("about", {}), **result, "status": status}
 
 
 @click.command()
@@ -88,9 +73,16 @@ def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[
 @click.command()
 @click.argument("run", type=click.Path(path_type=Path))
 @click.option("--pod", type=click.Path(path_type=Path), help="Take the tape from this pod file, if it has moved.")
+@click.option("--tui", is_flag=True, help="Step through it in the cockpit.")
 @json_option
-def replay(run: Path, pod: Path | None, as_json: bool) -> None:
+def replay(run: Path, pod: Path | None, tui: bool, as_json: bool) -> None:
     """Decide a run again, and compare it byte for byte."""
+    if tui:
+        screen = cockpit()
+        from kestrel.watching import step_through
+
+        step_through(run, pod, screen)
+        return
     from kestrel import auditing
 
     result = auditing.replay(run, pod)

@@ -8,20 +8,33 @@ from pathlib import Path
 
 import click
 
+from kestrel.cli.caller import caller
 from kestrel.cli.output import json_option, say_json
+from kestrel.cli.overseeing import cockpit
+
+COCKPIT_SPEED = 60
 
 
 @click.command()
 @click.argument("pod", type=click.Path(path_type=Path))
 @click.option("--out", type=click.Path(), help="The run file to write. Default: runs/NAME-N.kestrel.db.")
+@click.option("--tui", is_flag=True, help="Watch it in the cockpit.")
+@click.option(
+    "--speed", type=click.IntRange(1, 100_000), help="Seconds of tape a second, with the Door open to `attach`."
+)
+@click.option("--within", type=click.Path(path_type=Path), hidden=True, help="Read nothing outside this folder.")
 @json_option
-def run(pod: Path, out: str | None, as_json: bool) -> None:
+def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path | None, as_json: bool) -> None:
     """Run a pod on its tape."""
-    from kestrel import running
+    screen = cockpit() if tui else None
+    from kestrel import confinement, running
 
+    confinement.FOLDER.set(within.resolve() if within else None)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # stop as cleanly as on Ctrl-C
-    with _progress() as progress:
-        result = running.run(pod, out, progress=progress)
+    with _progress(caller().is_person and not tui) as progress:
+        result = running.run(
+            pod, out, progress=progress, speed=speed or (COCKPIT_SPEED if tui else None), screen=screen
+        )
     if as_json:
         say_json(result.as_json())
     else:
@@ -31,8 +44,8 @@ def run(pod: Path, out: str | None, as_json: bool) -> None:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[float, str], None] | None]:
-    if not sys.stderr.isatty():
+def _progress(wanted: bool) -> Iterator[Callable[[float, str], None] | None]:
+    if not wanted or not sys.stderr.isatty():
         yield None
         return
     from rich.console import Console

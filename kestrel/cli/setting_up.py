@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from kestrel.cli.caller import caller
 from kestrel.cli.output import json_option, say, say_json
 
 
@@ -48,8 +49,12 @@ def secrets(action: str, name: str | None, as_json: bool) -> None:
             )
         kept = {key: value for key, value in vault.stored().items() if key != name}
         if action == "set":
+            if sys.stdin.isatty() and not caller().is_person:
+                raise KestrelError(
+                    "not_interactive", "there is nobody to ask for the key", "Pipe it to standard input."
+                )
             value = (
-                click.prompt(name, hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read(4096)
+                click.prompt(name, hide_input=True, err=True) if caller().is_person else sys.stdin.read(4096)
             ).strip()
             if len(value) < 8 or not value.isascii() or not value.isprintable() or " " in value:
                 raise KestrelError("bad_value", "that does not look like a key", "Paste the key alone, on one line.")

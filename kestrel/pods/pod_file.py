@@ -47,7 +47,18 @@ def load_pod(path: Path) -> PodFile:
     top = _read(path)
     top.only(
         *("name", "mode", "r_usd", "budget", "day_loss", "start", "end", "skip"),
-        *("expiry_cutoff", "broker", "floor_slack", "tape", "fills", "book", "pm", "spend_cap", "show_date"),
+        *(
+            "expiry_cutoff",
+            "broker",
+            "floor_slack",
+            "tape",
+            "fills",
+            "book",
+            "pm",
+            "spend_cap",
+            "show_date",
+            "approval_window",
+        ),
     )
     top.choice("mode", ["sim"])
     top.need("r_usd", "1000")
@@ -89,6 +100,7 @@ def load_pod(path: Path) -> PodFile:
         pm=pm.spec if pm else None,
         spend_cap=spec.spend_cap if cap is None else cap,
         show_date=top.flag("show_date"),
+        approval_window=top.duration("approval_window", '"5m"', MINUTE) or spec.approval_window,
     )
     sources = tuple(_source(table, path.parent) for table in top.tables("tape"))
     return PodFile(path, spec, sources, _days(top), statements, tables, models)
@@ -121,6 +133,7 @@ def _book(table: Table, r: Usd) -> BookSpec:
         "watcher",
         "escalations",
         "strategist_only",
+        "approval",
     )
     for key, example in (("name", '"momentum"'), ("budget", '"1R"'), ("coverage", '["SPY"]')):
         table.need(key, example)
@@ -133,6 +146,7 @@ def _book(table: Table, r: Usd) -> BookSpec:
         tuple(dict.fromkeys(each.strip().upper() for each in symbols)),
         rearm=table.choice("rearm", ["daily", "once"]) or "daily",
         day_loss=_money(table, "day_loss", r),
+        approval=table.flag("approval"),
         escalations=_discipline(table.table("escalations")),
         strategist_only=table.flag("strategist_only"),
     )

@@ -3,6 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kestrel.confinement import permitted
 from kestrel_runtime.refusal import KestrelError, nearest
 
 MAX_BYTES = 16_000_000
@@ -10,7 +11,7 @@ MAX_BYTES = 16_000_000
 
 def read_text(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with permitted(path).open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         guess = nearest(path.name, (each.name for each in path.parent.glob("*")))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from kestrel.confinement import permitted
 from kestrel.tapes.rows import AnyRows, Rows, Symbols, tracks
 from kestrel.tapes.shelf import Shelf
 from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
@@ -123,7 +124,7 @@ def digest(batch: Batch) -> str:
 def _files(source: FileSource) -> list[tuple[Path, str]]:
     """Each file, and what to call it in a message."""
     pattern = str(Path(source.path).expanduser())
-    literal = source.folder / pattern
+    literal = permitted(source.folder / pattern)
     if literal.is_dir():
         raise KestrelError("no_such_tape", f"{source.path} is a folder", f'Name its files: "{source.path}/*.csv".')
     names = [pattern] if literal.exists() else sorted(glob(pattern, root_dir=source.folder, recursive=True))  # noqa: PTH207
@@ -131,7 +132,7 @@ def _files(source: FileSource) -> list[tuple[Path, str]]:
         guess = nearest(literal.name, (each.name for each in literal.parent.glob("*")))
         hint = f"Did you mean {guess}?" if guess else "A tape's path is relative to the pod file."
         raise KestrelError("no_such_tape", f"no file matches {source.path}", hint)
-    return [(source.folder / name, name) for name in names]
+    return [(permitted(source.folder / name), name) for name in names]
 
 
 def _file_rows(path: Path, name: str, source: FileSource, symbols: Symbols) -> Iterator[AnyRows]:

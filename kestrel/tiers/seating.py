@@ -5,15 +5,19 @@ from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import reduce
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 
 import trio
 
+from kestrel.confinement import FOLDER, permitted
 from kestrel.tiers import secrets
 from kestrel.tiers.settings import Model
 from kestrel_actors.models.agent import Agent, Unreachable
 from kestrel_actors.models.python import PythonAgent
 from kestrel_actors.models.recorded import RecordedAgent
 from kestrel_actors.models.script import ScriptAgent
+from kestrel_actors.models.seat import OpenSeat
 from kestrel_actors.store import Failure
 from kestrel_actors.tier import Seated
 from kestrel_runtime.refusal import KestrelError
@@ -58,6 +62,8 @@ def make_agent(model: Model, place: Place) -> Agent:
         from kestrel_actors.models.anthropic import AnthropicAgent
 
         return AnthropicAgent(model.name, key, model.host, spec.max_tokens, model.effort)
+    if model.kind == "mcp":
+        return OpenSeat()
     if model.kind == "python":
         return PythonAgent(_imported(model))
     return ScriptAgent(model.cues) if model.kind == "script" else RecordedAgent(model.records, *place)
@@ -96,6 +102,10 @@ def _imported(model: Model) -> object:
     module, _, name = model.name.partition(":")
     if (folder := str(model.folder.resolve())) not in sys.path:
         sys.path.append(folder)
+    if FOLDER.get():  # finding a module runs none of it
+        found = find_spec(module.partition(".")[0]) if module.partition(".")[0].isidentifier() else None
+        for place in (found.submodule_search_locations or [found.origin or ""]) if found else ():
+            permitted(Path(place if place and Path(place).is_absolute() else "/"))
     try:
         target: object = reduce(getattr, name.split("."), import_module(module))
     except Exception as error:

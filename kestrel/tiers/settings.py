@@ -6,6 +6,7 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
+from kestrel.confinement import permitted
 from kestrel.pods.table import Table
 from kestrel.pods.text import read_text
 from kestrel.tiers.prices import listed
@@ -60,16 +61,16 @@ def read_model(parent: Table, tier: Tier, book: str | None, folder: Path) -> Mod
     )
     table.need("model", '"ollama:qwen3:4b"')
     kind, _, name = (table.text("model", '"ollama:qwen3:4b"', r"[^\n\0]+") or "").partition(":")
-    if kind not in KINDS or not name:
+    if (kind not in KINDS or not name) and (kind, name, tier) != ("mcp", "", Tier.STRATEGIST):
         raise table.error(
             "model",
             f"{table.values['model']} is not a kind of model and a name",
             suggest(f"{kind}:", (f"{each}:" for each in KINDS)),
         )
     table.only(*COMMON, *OWN.get(kind, ()), *(() if tier == Tier.STRATEGIST else ("every",)))
-    records = _records(folder / name) if kind == "recorded" else []
+    records = _records(permitted(folder / name)) if kind == "recorded" else []
     usual = _as_recorded(table, records, tier, book) if records else _usual(table, tier, kind, name)
-    timeout = table.duration("timeout", '"2m"', MILLISECOND) or 2 * MINUTE
+    timeout = table.duration("timeout", '"2m"', MILLISECOND) or (HOUR if kind == "mcp" else 2 * MINUTE)
     return Model(
         kind,
         name,
@@ -105,7 +106,7 @@ def _host(table: Table, kind: str) -> str | None:
 
 
 def _usual(table: Table, tier: Tier, kind: str, name: str) -> TierSpec:
-    spec = evolve(USUAL[tier], model=f"{kind}:{Path(name).name if kind == 'script' else name}")
+    spec = evolve(USUAL[tier], model=f"{kind}:{Path(name).name if kind == 'script' else name}".rstrip(":"))
     if kind == "ollama":  # its replies are short by construction, and its context costs memory
         return evolve(spec, context=8192, max_tokens=200 if tier == Tier.WATCHER else 600)
     if kind == "anthropic" and "prices" not in table.values:

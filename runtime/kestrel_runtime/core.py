@@ -18,8 +18,9 @@ from kestrel_runtime.market.market import Market
 from kestrel_runtime.plans import days, entries, exits, halts
 from kestrel_runtime.spec import Author, Manifest, PodSpec, Tier, Usage
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
-from kestrel_runtime.turns import owner
+from kestrel_runtime.turns import owner, proposals
 from kestrel_runtime.turns.landing import land
+from kestrel_runtime.turns.turn import Turn
 from kestrel_runtime.units import Ns
 
 STRIDE = 2000
@@ -98,20 +99,23 @@ class Core:
         """Hand in a wake's turn. It may come at any time, and is admitted at its landing."""
         self._replies[reply.wake] = reply
 
-    def act(self, moment: Ns, author: Author, book: str | None, text: str) -> None:
-        """Land a turn that no wake asked for, once `advance(moment)` has paused."""
-        self.desk.agenda.now = max(self.desk.now, moment)
-        land(self.desk, author, book, text)
+    def act(self, author: Author, book: str | None, text: str) -> None:
+        """Land a turn that no wake asked for, at the moment where `advance` has paused."""
+        land(Turn(self.desk, author, book), text)
 
-    def advance(self, until: Ns | None = None) -> Need:
+    def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
+        self.desk.emit(e.ChatSent(tier, text), self.pod.books.get(book or ""), author)
+
+    def advance(self, until: Ns | None = None, stride: int = STRIDE) -> Need:
         agenda = self.desk.agenda
-        for _ in range(STRIDE):
+        for _ in range(stride):
             reach, task = self._reach(), agenda.peek()
             if task and task.due is not None and task.due <= (reach if until is None else min(reach, until)):
                 if isinstance(task.subject, _Landing) and task.subject.wake.wake not in self._replies:
                     return Need.REPLY
                 agenda.run(self._tend)
             elif until is not None and until <= reach:
+                agenda.now = max(agenda.now, until)
                 return Need.PAUSED
             elif self._next:
                 self._load(self._next)
@@ -156,6 +160,8 @@ class Core:
                 self._attention.land(seat, lambda: self._land(subject))
             case _Landing():
                 self._land(subject)
+            case proposals.Expiry():
+                proposals.expire(desk, subject)
             case Rank.OPEN:
                 days.open_day(desk)
                 self._wake_books()
@@ -187,7 +193,8 @@ class Core:
         if reply.text is None:
             desk.emit(e.TurnFailed(wake.wake, reply.failure, reply.usage), book, author)
         else:
-            land(desk, author, book.name if book else None, reply.text, wake.wake, reply.usage)
+            answers_chat = landing.seat is not None and landing.seat.chatting
+            land(Turn(desk, author, book.name if book else None, answers_chat), reply.text, wake.wake, reply.usage)
         if landing.seat and wake.reserve:
             cost = wake.reserve if reply.usage is None else landing.seat.spec.prices.of(reply.usage)
             desk.emit(e.Billed(wake.wake, cost), book, author)

@@ -69,7 +69,7 @@ class RunEnded(Event):
     pass
 
 
-# Turns. TurnLanded and TurnFailed are the inputs; every other event is derived.
+# Turns. TurnLanded, TurnFailed and ChatSent are the inputs; every other event is derived.
 
 
 @frozen
@@ -101,6 +101,12 @@ class TurnFailed(Event):
     wake: int
     reason: str
     usage: Usage | None = Usage()
+
+
+@frozen
+class ChatSent(Event):
+    to: Tier
+    text: str
 
 
 @frozen
@@ -180,6 +186,7 @@ class RegimeSet(Event):
 class Proposed(Event):
     proposal: int
     text: str
+    expires: Ns
 
 
 @frozen
@@ -429,6 +436,7 @@ class Settled(Event):
     against: Usd | None
     net: Usd
     """What one unit was worth."""
+    value: Usd
 
 
 @frozen

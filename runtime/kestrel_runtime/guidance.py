@@ -13,9 +13,10 @@ BUILT_IN_VIEWS = ("default", "zoom-1m", "overview", "chain")
 
 @frozen
 class Proposal:
-    book: str
+    book: str | None
     author: Author
     text: str
+    expires: Ns
 
 
 @define
@@ -67,8 +68,8 @@ class Guidance:
             case e.RegimeSet(values):
                 self.of(record.book).regime.update(values)
                 self.of(record.book).regime_by.update((axis, self.voice) for axis, _ in values)
-            case e.Proposed(proposal, text):
-                self.proposals[proposal] = Proposal(record.book or "", record.authored_by, text)
+            case e.Proposed(proposal, text, expires):
+                self.proposals[proposal] = Proposal(record.book, record.authored_by, text, expires)
                 self.proposed = proposal
             case e.Decided(proposal):
                 del self.proposals[proposal]

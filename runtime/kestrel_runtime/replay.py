@@ -8,18 +8,26 @@ from attrs import frozen
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core, Need, Reply
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.spec import Author
+from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.units import Ns
 
 
 @frozen
 class Act:
-    """A turn that no wake asked for."""
+    """An input that no wake asked for: a turn, or chat `to` a tier."""
 
     ts: Ns
     author: Author
     book: str | None
     text: str
+    to: Tier | None = None
+
+
+def perform(core: Core, act: Act) -> None:
+    if act.to:
+        core.chat(act.author, act.book, act.to, act.text)
+    else:
+        core.act(act.author, act.book, act.text)
 
 
 def drive(
@@ -37,16 +45,20 @@ def drive(
         if need == Need.TAPE:
             core.feed(next(tape, None))
         elif need == Need.PAUSED:
-            act = waiting.popleft()
-            core.act(act.ts, act.author, act.book, act.text)
+            perform(core, waiting.popleft())
         elif need == Need.ENDED or (need == Need.REPLY and not answered):
             return
 
 
 def replay(header: e.RunStarted, inputs: Iterable[e.Record], batches: Iterable[Batch]) -> Iterator[e.Record]:
     """Feed a run's recorded inputs to a fresh core. No model is called."""
+    replies, acts = recorded_inputs(inputs)
+    return drive(Core(header.pod, header.tape), batches, lambda _, woke: replies.get(woke.wake), acts)
+
+
+def recorded_inputs(records: Iterable[e.Record]) -> tuple[dict[int, Reply], list[Act]]:
     replies, acts = {}, []
-    for record in inputs:
+    for record in records:
         match record.event:
             case e.TurnLanded(None, text):
                 acts.append(Act(record.ts, record.authored_by, record.book, text))
@@ -54,4 +66,6 @@ def replay(header: e.RunStarted, inputs: Iterable[e.Record], batches: Iterable[B
                 replies[wake] = Reply(wake, record.authored_by, text, usage=usage)
             case e.TurnFailed(wake, reason, usage):
                 replies[wake] = Reply(wake, record.authored_by, None, reason, usage)
-    return drive(Core(header.pod, header.tape), batches, lambda _, woke: replies.get(woke.wake), acts)
+            case e.ChatSent(to, text):
+                acts.append(Act(record.ts, record.authored_by, record.book, text, to))
+    return replies, acts

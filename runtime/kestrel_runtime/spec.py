@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
-from attrs import astuple, frozen
+from attrs import astuple, evolve, frozen
 
 from kestrel_runtime import VERSION
 from kestrel_runtime.units import CENT, MILLISECOND, MINUTE, ONE, Micro, Ns, Usd
@@ -142,6 +142,12 @@ class PodSpec:
     spend_cap: Usd = 5 * ONE
     """On models, for the whole run."""
     show_date: bool = False
+    approval_window: Ns = 5 * MINUTE
+
+    @property
+    def idle(self) -> "PodSpec":
+        """The same Books, with nobody to write for them."""
+        return evolve(self, books=tuple(evolve(book, plans="", tiers=()) for book in self.books), pm=None)
 
     @property
     def seats(self) -> dict[tuple[str | None, Tier], TierSpec]:

@@ -27,6 +27,8 @@ class Prompt:
     day: int
     """Which day of the run, from 1."""
     vocabulary: Vocabulary
+    wake: int
+    """Its number on the Bus."""
 
 
 @frozen

@@ -21,6 +21,7 @@ CAUSES = (
     "shock",
     "escalation",
     "regime",
+    "chat",
     "retry",
     "show",
 )

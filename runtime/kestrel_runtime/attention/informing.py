@@ -6,6 +6,9 @@ from kestrel_runtime import events as e
 from kestrel_runtime.attention.seat import Cause
 from kestrel_runtime.attention.switchboard import URGENT, Lookout, Switchboard, plain_cause
 from kestrel_runtime.frames.journal import describe
+from kestrel_runtime.frames.model import Row, observed
+from kestrel_runtime.frames.naming import one_line
+from kestrel_runtime.lang.printer import quoted
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import MINUTE
 
@@ -16,6 +19,10 @@ def inform(board: Switchboard, record: e.Record, in_a_turn: bool) -> None:
     """A refusal `in_a_turn` goes back to its own author, and is no news to anyone else."""
     if isinstance(record.event, e.Halted):
         board.tell(board.seats.get((None, Tier.PM)), board.caused_by("halt", record))
+    if isinstance(record.event, e.ChatSent):
+        words = f"the owner asks, and NOTE answers: {quoted(one_line(record.event.text, 2000))}"
+        row = Row(str(record.seq), words, {"chat": observed(words, "owner")})
+        board.tell(board.seats.get((record.book, record.event.to)), Cause("chat", row, priority=URGENT))
     if not (lookout := board.lookouts.get(record.book or "")):
         return
     desk, manager = board.desk, board.manager(lookout.book)

@@ -56,6 +56,8 @@ class Seat:
     looks: int = 0
     next_look: Ns | None = None
     opened: bool = False
+    chatting: bool = False
+    """Nothing but chat caused its latest wake."""
     seen: Seen = field(factory=dict)
     shown_at: Ns = 0
     tokens: int = 0
@@ -76,5 +78,6 @@ class Seat:
 
     def add(self, cause: Cause) -> None:
         self.pending = [*(each for each in self.pending if each.row != cause.row), cause]
-        if len(self.pending) > MAX_CAUSES:  # the journal keeps what is let go
-            self.pending.remove(min(self.pending, key=lambda each: each.priority))
+        events = [each for each in self.pending if each.name != "chat"]
+        if len(events) > MAX_CAUSES:  # the journal keeps what is let go
+            self.pending.remove(min(events, key=lambda each: each.priority))

@@ -59,7 +59,8 @@ class Attention:
             self._board.due(lookout)
         for seat in self._board.seats.values():
             seat.forget()
-            seat.pending, seat.opened, seat.next_look = [], seat.tier == Tier.WATCHER, None
+            seat.pending = [each for each in seat.pending if each.name == "chat"]
+            seat.opened, seat.next_look = seat.tier == Tier.WATCHER, None
             self._board.due(seat)
 
     def _tend_seat(self, seat: Seat) -> None:
@@ -78,6 +79,8 @@ class Attention:
         elif not ready:
             return
         causes, seat.pending, seat.next_look = seat.pending, [], every and desk.now + every
+        names = {cause.name for cause in causes} - {"retry", "show"}
+        seat.chatting = names == {"chat"} if names else seat.chatting
         if called := calling.call(desk, self._journal, seat, causes):
             seat.waiting_on = called[0].wake
             self._expect(called[0], seat, called[1])

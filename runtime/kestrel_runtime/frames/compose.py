@@ -10,6 +10,7 @@ from kestrel_runtime.frames.naming import undated
 from kestrel_runtime.frames.tokens import estimate
 from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.lang.clauses import Pane
+from kestrel_runtime.lang.triggers import Duration
 from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.model import Book
@@ -35,7 +36,7 @@ class Request:
 
 def compose(desk: Desk, journal: Journal, request: Request) -> tuple[Frame, Seen]:
     """The Frame, and what the transcript holds once it has been shown."""
-    book, seen, today = request.book, request.seen, desk.market.session.day
+    book, seen = request.book, request.seen
     name = book.name if book else None
     view = desk.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
     symbols = (book or desk.pod).limits.coverage or (book or desk.pod).coverage
@@ -55,17 +56,31 @@ def compose(desk: Desk, journal: Journal, request: Request) -> tuple[Frame, Seen
         after[title] = seen.get(title, {}) | after[title]
     after["JOURNAL"] = after.get("JOURNAL", {}) | {row.key: "" for row in request.why}
     news = [new for each in sections if (new := _news(each, seen))] if seen else sections
-    day = f"{today:%a %Y-%m-%d}" if desk.spec.show_date else f"{today:%a}, day {desk.guidance.days} of the run,"
-    close = calendar.clock(desk.market.session.close)[:5]
-    when = calendar.clock(desk.now) if seen else f"{day} {calendar.clock(desk.now)}, closes {close},"
-    label = f"NOT LIVE: {'synthetic' if desk.pod.tape.synthetic else 'recorded'} prices"
-    frame = Frame(name, when, desk.seq, label, not seen, news, frozenset(seen))
-    fitted = _fitted(frame, min(view.tokens or BUDGET, request.most_tokens))
+    fitted = _fitted(_frame(desk, name, news, seen), min(view.tokens or BUDGET, request.most_tokens))
     kept = {id(row) for section in fitted.sections for row in section.rows}
     for section in (each for each in news if not each.is_history):
         for row in (each for each in section.rows if id(each) not in kept):
             after[section.title].pop(row.key, None)  # it was dropped, so it is still news
     return fitted, after
+
+
+def spectate(desk: Desk, symbol: str, dte: int | None = None) -> Frame:
+    """One symbol and no Book. With `dte`, it is mostly that expiry's chain."""
+    wanted = [Pane("levels"), Pane("velocity")]
+    wanted += (
+        [Pane("tape", Duration(5, "m"), 6), Pane("chain", width=2)]
+        if dte is None
+        else [Pane("chain", dte=dte, width=6)]
+    )
+    return _frame(desk, symbol, [panes.spot(desk, (symbol,)), *(panes.pane(desk, symbol, each) for each in wanted)], {})
+
+
+def _frame(desk: Desk, name: str | None, sections: list[Section], seen: Seen) -> Frame:
+    today, now = desk.market.session, calendar.clock(desk.now)
+    day = f"{today.day:%a %Y-%m-%d}" if desk.spec.show_date else f"{today.day:%a}, day {desk.guidance.days} of the run,"
+    when = now if seen else f"{day} {now}, closes {calendar.clock(today.close)[:5]},"
+    label = f"NOT LIVE: {'synthetic' if desk.pod.tape.synthetic else 'recorded'} prices"
+    return Frame(name, when, desk.seq, label, not seen, sections, frozenset(seen))
 
 
 def _without_dates(desk: Desk, section: Section) -> Section:

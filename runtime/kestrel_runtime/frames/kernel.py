@@ -7,6 +7,7 @@ from kestrel_runtime.frames.model import Row, Section, calculated, number, obser
 from kestrel_runtime.frames.naming import instrument, money, one_line, price
 from kestrel_runtime.guidance import Voice
 from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import quoted, show_clause, show_clock, show_head
 from kestrel_runtime.market import marks
 from kestrel_runtime.risk import envelopes
@@ -113,14 +114,14 @@ def _budget(desk: Desk, envelope: Envelope, free: int) -> list[Row]:
         "max-dte": limits.max_dte,
         "allow": None if limits.allow is None else " ".join(limits.allow) or "nothing",
         "hours": limits.hours and "-".join(map(show_clock, limits.hours)),
-        "entries": _stopped(desk, envelope),
+        "entries": entries_state(desk, envelope),
     }
     return rows + [
         Row(key, f"{key} {word}", {key: observed(str(word), "bus")}) for key, word in words.items() if word is not None
     ]
 
 
-def _stopped(desk: Desk, envelope: Envelope) -> str:
+def entries_state(desk: Desk, envelope: Envelope) -> str:
     both = (envelope, desk.pod)
     return "halted" if any(each.halted for each in both) else "paused" if any(each.paused for each in both) else "open"
 
@@ -137,7 +138,7 @@ def _guidance(desk: Desk, book: Book) -> list[Row]:
         rows.append(Row(f"wake {tier} {name}", text, {"wake": observed(name, "bus")}, shed=0.02))
     for proposal, waiting in desk.guidance.proposals.items():
         if waiting.book == book.name:
-            name = waiting.text.partition("PLAN ")[2].split()[0]
+            name = one_line(show_head(reread(waiting.text).statements[0]), 60)
             rows.append(
                 Row(f"proposal {proposal}", f"{name} awaits the owner's approval", {"proposal": observed(name, "bus")})
             )
@@ -145,7 +146,7 @@ def _guidance(desk: Desk, book: Book) -> list[Row]:
 
 
 def _book(desk: Desk, book: Book) -> Iterator[Row]:
-    used, result, stopped = envelopes.book_used(book), result_today(desk, book), _stopped(desk, book)
+    used, result, stopped = envelopes.book_used(book), result_today(desk, book), entries_state(desk, book)
     plans = ", ".join(f"{plan.name} {plan_state(plan)}" for plan in list(book.plans.values())[:5]) or "no Plans"
     covers = " ".join(book.limits.coverage or ())
     values = {

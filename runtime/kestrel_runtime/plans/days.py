@@ -25,8 +25,6 @@ def close_day(desk: Desk) -> None:
     for position in list(desk.pod.open_positions.values()):
         if position.held:
             expiry.mark(desk, position)
-    for number, proposal in list(desk.guidance.proposals.items()):
-        desk.emit(e.Decided(number, "lapsed"), desk.pod.books[proposal.book])
     gaps = (gap for symbol in desk.pod.coverage for gap in _gaps(desk, symbol))
     desk.emit(e.DayClosed(desk.market.session.day, tuple(gaps)))
 

@@ -25,11 +25,11 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
         how = "lapsed" if not counted else "settled" if cash else "exercised"
         # A leg less than a cent in the money is not exercised, but that never takes a package outside its payoff.
         net = _inside_payoff(position, sum(ratio * each.intrinsic(price) for each, ratio in counted))
-        desk.emit(e.Settled(position.id, how, price, net), position, RUNTIME)
+        desk.emit(_settled(position, how, price, net), position, RUNTIME)
         return True
     value = closing_value(desk, position)
     if not cash and desk.market.session == contract.last_session and _is_worthless(desk, position):
-        desk.emit(e.Settled(position.id, "lapsed", None, _inside_payoff(position, 0)), position, RUNTIME)
+        desk.emit(_settled(position, "lapsed", None, _inside_payoff(position, 0)), position, RUNTIME)
     else:
         reason = f"the tape has no settlement value for {package.underlying} on {contract.expiry}"
         desk.emit(e.Unsettled(position.id, value, committed(position), reason), position, RUNTIME)
@@ -70,6 +70,10 @@ def closing_value(desk: Desk, position: Position) -> Usd:
             return (package.payoff_range[0] or 0) * size if position.value is None else position.value
         net += leg.ratio * price
     return _inside_payoff(position, net) * size
+
+
+def _settled(position: Position, how: str, against: Usd | None, net: Usd) -> e.Settled:
+    return e.Settled(position.id, how, against, net, net * position.held * position.package.multiplier)
 
 
 def _is_worthless(desk: Desk, position: Position) -> bool:

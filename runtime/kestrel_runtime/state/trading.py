@@ -155,8 +155,8 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
         case e.Marked(_, value, fair, best, peak, trough):
             position.value, position.fair, position.best = value, fair, best
             position.round.peak, position.round.trough = peak, trough
-        case e.Settled(_, _, _, net):
-            _release(position, record.ts, position.held, net * position.held * position.package.multiplier)
+        case e.Settled(value=value):
+            _release(position, record.ts, position.held, value)
         case e.Unsettled(_, value, at_risk):
             # Nobody knows how it came out, so its envelope goes on counting the worst.
             _release(position, record.ts, position.held, value, realised=-at_risk)

@@ -1,4 +1,4 @@
-"""PLAN, ARM, APPROVE and VETO."""
+"""PLAN and ARM."""
 
 from collections.abc import Collection
 
@@ -7,16 +7,15 @@ from attrs import evolve
 from kestrel_runtime import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
-from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import show
 from kestrel_runtime.lang.shape import arming_order
 from kestrel_runtime.plans import entries
-from kestrel_runtime.refusal import suggest
 from kestrel_runtime.risk import authority, envelopes, hours, statements
 from kestrel_runtime.risk.arming import Arming, vet
 from kestrel_runtime.risk.written import unknown_plan
 from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.model import Book
+from kestrel_runtime.turns import proposals
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
 
 
@@ -30,7 +29,7 @@ def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
 
 
 def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:
-    desk, plans = turn.desk, [evolve(plan, book=None) for plan in plans]
+    plans = [evolve(plan, book=None) for plan in plans]
     for plan in plans:  # a follower that the turn does not define is the Book's latest of that name
         known = (name for name in plan.followers if name in book.latest and all(name != each.name for each in plans))
         plans += [book.latest[name].definition for name in dict.fromkeys(known)]
@@ -38,32 +37,20 @@ def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str
         plans = arming_order(plans) if len(plans) > 1 else plans
     except LanguageError as error:
         raise Refuse(error.code, error.reason, error.hint) from None
-    if not authority.needs_approval(turn.author.tier, book.spec.approval):
+    waits = turn.answers_chat or authority.needs_approval(turn.author.tier, book.spec.approval)
+    if turn.approved or not waits:
         _arm_all(turn, book, plans, names)
         return
     for plan in plans:
         if fault := vet(Arming(plan, book, names)):
             unless(fault[1])
-    unless(statements.room_to_propose(len(desk.guidance.proposals)))
-    desk.emit(e.Proposed(desk.guidance.proposed + 1, "\n".join(map(show, plans))), book, turn.author, plans[0].name)
+    proposals.propose(turn, book, "\n".join(map(show, plans)), plans[0].name)
 
 
 def arm_again(turn: Turn, statement: s.Arm) -> None:
     book = turn.book(statement)
     unless(unknown_plan(statement.plan, book.latest))
     submit(turn, book, [book.latest[statement.plan].definition], book.latest)
-
-
-def decide(turn: Turn, statement: s.Approve | s.Veto) -> None:
-    desk, waiting = turn.desk, turn.desk.guidance.proposals
-    if not (proposal := waiting.get(statement.proposal)):
-        hint = suggest("", map(str, waiting))
-        raise Refuse("unknown_proposal", f"no proposal {statement.proposal} is waiting", hint)
-    book, approved = desk.pod.books[proposal.book], isinstance(statement, s.Approve)
-    desk.emit(e.Decided(statement.proposal, "approved" if approved else "vetoed"), book, turn.author)
-    if approved:
-        plans = reread(proposal.text).plans
-        _arm_all(Turn(desk, proposal.author, book.name), book, plans, {*book.latest, *(each.name for each in plans)})
 
 
 def _arm_all(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:

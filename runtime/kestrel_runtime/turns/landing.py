@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from kestrel_runtime import events as e
-from kestrel_runtime.desk import Desk
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
-from kestrel_runtime.lang.parse import MAX_TEXT, parse, resolved
-from kestrel_runtime.lang.printer import show_head
+from kestrel_runtime.lang.parse import MAX_TEXT, parse, reread, resolved
+from kestrel_runtime.lang.printer import show, show_head
 from kestrel_runtime.risk import authority
-from kestrel_runtime.spec import Author, Tier, Usage
-from kestrel_runtime.turns import arming, guiding, limits, managing
+from kestrel_runtime.risk.direction import adds_risk
+from kestrel_runtime.spec import Tier, Usage
+from kestrel_runtime.turns import arming, guiding, limits, managing, proposals
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
 
 MAX_MODEL_TURN = 32_000
@@ -24,7 +24,6 @@ HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
     s.WakeDef: guiding.wake,
     s.Regime: guiding.regime,
     s.Arm: arming.arm_again,
-    **dict.fromkeys([s.Approve, s.Veto], arming.decide),
     s.Close: managing.close,
     s.Disarm: managing.disarm,
     s.StandDown: managing.stand_down,
@@ -40,9 +39,8 @@ HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
 }
 
 
-def land(
-    desk: Desk, author: Author, home: str | None, text: str, wake: int | None = None, usage: Usage | None = Usage()
-) -> None:
+def land(turn: Turn, text: str, wake: int | None = None, usage: Usage | None = Usage()) -> None:
+    desk, author, home = turn.desk, turn.author, turn.home
     book, most = desk.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
     desk.emit(e.TurnLanded(wake, text[: most + 1], usage), book, author)
     if len(text) > most:
@@ -55,7 +53,7 @@ def land(
         return
     if not statements and author.tier != Tier.OWNER:
         desk.emit(e.TurnDiscarded("empty", "the turn has no statement", "Write PASS to do nothing."), book, author)
-    _carry_out(Turn(desk, author, home), statements)
+    _carry_out(turn, statements)
 
 
 def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
@@ -65,7 +63,7 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
         try:
             unless(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
             if not isinstance(statement, s.PlanDef):
-                HANDLERS[type(statement)](turn, statement)
+                _handle(turn, statement)
             elif (statement.book, statement.name) not in submitted:
                 book, siblings = turn.book(statement), [each for each in plans if each.book == statement.book]
                 family = arming.family(statement, siblings)
@@ -74,3 +72,20 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
         except Refuse as refuse:
             about = turn.desk.pod.books.get(turn.home or statement.book or "")
             turn.desk.refuse(refuse.refusal, show_head(statement)[:200], about, turn.author)
+
+
+def _handle(turn: Turn, statement: s.Statement) -> None:
+    desk = turn.desk
+    if isinstance(statement, s.Approve | s.Veto):
+        if proposal := proposals.decide(turn, statement):
+            _carry_out(
+                Turn(desk, proposal.author, proposal.book, approved=True), list(reread(proposal.text).statements)
+            )
+    elif turn.answers_chat and not isinstance(statement, s.Arm) and _adds_risk(turn, statement):
+        proposals.propose(turn, turn.addressed(statement), show(statement))
+    else:
+        HANDLERS[type(statement)](turn, statement)
+
+
+def _adds_risk(turn: Turn, statement: s.Statement) -> bool:
+    return adds_risk(statement, turn.author.tier, turn.addressed(statement) or turn.desk.pod, turn.desk.pod)

@@ -7,6 +7,7 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.plans import entries
 from kestrel_runtime.risk import envelopes, mandates, statements
 from kestrel_runtime.risk.arming import unknown_symbol
+from kestrel_runtime.risk.direction import as_limits
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.model import Book, Envelope
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
@@ -14,16 +15,7 @@ from kestrel_runtime.units import Usd, dollars
 
 
 def mandate(turn: Turn, statement: s.Mandate) -> None:
-    usd, budget, loss = turn.desk.spec.usd, statement.budget, statement.day_loss
-    asked = Limits(
-        budget and usd(budget),
-        loss and usd(loss),
-        statement.max_qty,
-        statement.max_dte,
-        statement.allow,
-        statement.hours,
-    )
-    _set(turn, turn.addressed(statement) or turn.desk.pod, asked)
+    _set(turn, turn.addressed(statement) or turn.desk.pod, as_limits(statement, turn.desk.pod))
     for book in turn.books(statement):
         _shed(turn, book)
 

@@ -28,6 +28,9 @@ class Turn:
     author: Author
     home: str | None
     """The Book that it came from. The PM and the owner may have none."""
+    answers_chat: bool = False
+    """Then whatever could add risk is only a proposal."""
+    approved: bool = False
 
     def named(self, name: str) -> Book:
         books = self.desk.pod.books

@@ -1,0 +1,139 @@
+"""The Door: a websocket on loopback, for an attached cockpit and for agents. Each JSON request gets one response."""
+
+import json
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any, get_args
+
+import trio
+import trio_websocket as ws
+from attrs import asdict, field, frozen
+from cattrs import BaseValidationError
+from cattrs.preconf.json import make_converter
+
+from kestrel_actors import requests as r
+from kestrel_actors.models.seat import OpenSeat
+
+LOOPBACK = "127.0.0.1"
+MAX_REQUEST, MAX_RESPONSE, MAX_CLIENTS = 300_000, 64_000_000, 32
+SEND_WITHIN, CONNECT_WITHIN = 5.0, 5.0
+
+_GOODBYE = (b"connection", b"close")
+_REQUESTS = {kind.__name__: kind for kind in get_args(r.Request)}
+_converter = make_converter(forbid_extra_keys=True)
+
+
+@frozen
+class Tokens:
+    owner: str = field(factory=secrets.token_urlsafe, repr=False)
+    agent: str = field(factory=secrets.token_urlsafe, repr=False)
+
+
+class Door:
+    def __init__(self, link: r.Link, seats: Mapping[str, OpenSeat]) -> None:
+        self.tokens, self._link, self._seats, self._clients = Tokens(), link, seats, 0
+        self.is_visited = False
+
+    async def serve(self, task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED) -> None:
+        listeners = await trio.open_tcp_listeners(0, host=LOOPBACK)
+        task_status.started(f"ws://{LOOPBACK}:{listeners[0].socket.getsockname()[1]}")
+        await trio.serve_listeners(self._greet, listeners)
+
+    async def _greet(self, stream: trio.SocketStream) -> None:
+        """Whatever a client does, it ends here with its socket closed and the Pod undisturbed."""
+        self._clients += 1
+        try:
+            async with stream, trio.open_nursery() as nursery:
+                with trio.fail_after(CONNECT_WITHIN):
+                    request = await ws.wrap_server_stream(nursery, stream, max_message_size=MAX_REQUEST)
+                await self._admit(request)
+                nursery.cancel_scope.cancel()
+        except* Exception:
+            pass  # it went, fell behind or is no websocket client
+        finally:
+            self._clients -= 1
+
+    async def _admit(self, request: ws.WebSocketRequest) -> None:
+        headers = dict(request.headers)
+        given = headers.get(b"authorization", b"").removeprefix(b"Bearer ")
+        is_owner, is_agent = (
+            secrets.compare_digest(given, token.encode()) for token in (self.tokens.owner, self.tokens.agent)
+        )
+        if b"origin" in headers:  # browsers always send one, and no page has any business here
+            await request.reject(HTTPStatus.FORBIDDEN, extra_headers=[_GOODBYE])
+        elif not (is_owner or is_agent):
+            await request.reject(HTTPStatus.UNAUTHORIZED, extra_headers=[_GOODBYE])
+        elif self._clients > MAX_CLIENTS:
+            await request.reject(HTTPStatus.SERVICE_UNAVAILABLE, extra_headers=[_GOODBYE])
+        else:
+            await self._converse(await request.accept(), is_owner)
+
+    async def _converse(self, socket: ws.WebSocketConnection, is_owner: bool) -> None:
+        self.is_visited = True
+        while True:
+            reply = await self._reply(await socket.get_message(), is_owner)
+            with trio.fail_after(SEND_WITHIN):
+                await socket.send_message(json.dumps(reply))
+
+    async def _reply(self, message: str | bytes, is_owner: bool) -> Any:
+        try:
+            fields = json.loads(message)
+            if (name := fields.pop("request")) in ("Wakes", "Answer"):
+                return self._seat(name, fields)
+            request = _converter.structure(fields, _REQUESTS[name])
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, BaseValidationError):
+            return {"error": "that is not a request"}
+        if not is_owner and not isinstance(request, r.LOOKS):
+            return {"error": "an agent's token can only look, and answer its own seat's wakes"}
+        return _converter.unstructure(await self._link(request))
+
+    def _seat(self, name: str, fields: dict[str, Any]) -> dict[str, Any]:
+        if name == "Wakes":
+            return {
+                "seats": list(self._seats),
+                "prompts": [asdict(seat.prompt) for seat in self._seats.values() if seat.prompt],
+            }
+        wake, text = fields["wake"], str(fields["text"])
+        if any(seat.answer(wake, text) for seat in self._seats.values()):
+            return {}
+        return {"error": "that wake is not waiting: it has been answered, or has timed out"}
+
+
+@frozen
+class Visitor:
+    """The other side of the Door. It is a `Link`."""
+
+    socket: ws.WebSocketConnection
+    turns: trio.Lock = field(factory=trio.Lock)
+
+    async def __call__(self, request: r.Request) -> r.Response:
+        return _converter.structure(
+            await self.ask(type(request).__name__, **_converter.unstructure(request)), r.Response
+        )
+
+    async def ask(self, request: str, **fields: object) -> Any:
+        try:
+            async with self.turns:
+                await self.socket.send_message(json.dumps({"request": request, **fields}))
+                return json.loads(await self.socket.get_message())
+        except ws.ConnectionClosed:
+            raise ConnectionError("the Pod has closed its Door") from None
+
+
+@asynccontextmanager
+async def visit(url: str, token: str) -> AsyncIterator[Visitor]:
+    headers = [(b"authorization", f"Bearer {token}".encode())]
+    try:
+        opening = ws.open_websocket_url(
+            url,
+            extra_headers=headers,
+            max_message_size=MAX_RESPONSE,
+            connect_timeout=CONNECT_WITHIN,
+            disconnect_timeout=1,
+        )
+        async with opening as socket:
+            yield Visitor(socket)
+    except ws.HandshakeError as error:
+        raise ConnectionError(f"the Door did not open: {type(error).__name__}") from None

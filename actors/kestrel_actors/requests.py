@@ -1,0 +1,69 @@
+"""What someone outside may ask of a running Pod. The cockpit and the Door both go through here."""
+
+from typing import Protocol
+
+from attrs import frozen
+
+from kestrel_runtime.oversight.model import Line, Oversight
+
+
+@frozen
+class Oversee:
+    books: tuple[str, ...] = ()
+    """Those to give in detail."""
+
+
+@frozen
+class Show:
+    book: str
+    symbol: str | None = None
+    dte: int | None = None
+    view: str | None = None
+
+
+@frozen
+class Outcome:
+    wake: int
+
+
+@frozen
+class Weigh:
+    text: str
+
+
+@frozen
+class Do:
+    text: str
+
+
+@frozen
+class Say:
+    book: str | None
+    tier: str
+    text: str
+
+
+@frozen
+class SetPace:
+    paused: bool
+    speed: int | None
+    step: bool = False
+
+
+Request = Oversee | Show | Outcome | Weigh | Do | Say | SetPace
+
+LOOKS = (Oversee, Show, Outcome)
+"""All that an agent may ask."""
+
+
+@frozen
+class Response:
+    oversight: Oversight | None = None
+    text: tuple[str, ...] = ()
+    lines: tuple[Line, ...] | None = None
+    error: str | None = None
+
+
+class Link(Protocol):
+    async def __call__(self, request: Request) -> Response:
+        """Raises ConnectionError once the Pod has gone."""

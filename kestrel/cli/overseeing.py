@@ -1,0 +1,89 @@
+"""`kestrel` alone, `attach` and `mcp`: the ways in for a person and for an agent."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kestrel.cli.caller import caller
+from kestrel.cli.output import json_option, say, say_json
+
+INTENTS = {
+    "see the market": ["kestrel", "frame"],
+    "write a plan": ["init", "card", "check", "fmt"],
+    "test it": ["run"],
+    "review": ["runs", "log", "replay"],
+    "oversee, and connect": ["attach", "mcp", "secrets", "doctor"],
+}
+START = "Start with: kestrel init && kestrel run pod.toml"
+
+
+def orient() -> None:
+    from kestrel import watching
+
+    frame = watching.orientation()
+    commands = [f"  {intent:22}{', '.join(names)}" for intent, names in INTENTS.items()]
+    if caller().is_person:
+        hello = "WELCOME to a practice Pod. Press Esc to watch it, or ? for help."
+        watching.practise(
+            cockpit((hello, "", *frame.text.split("\n"), "", "COMMANDS, from your shell", *commands, f"  {START}"))
+        )
+    elif caller().wants_json:
+        say_json({"frame": frame.as_json(), "commands": INTENTS})
+    else:
+        say(*frame.text.split("\n"), "", "COMMANDS. Each takes --json and --help.", *commands, "", START)
+
+
+def cockpit(welcome: tuple[str, ...] = ()) -> Callable[[Any], Awaitable[None]]:
+    from kestrel_runtime.refusal import KestrelError
+
+    if not caller().is_person:
+        hint = "Leave out --tui. At a real terminal, --format human overrules the environment."
+        raise KestrelError(
+            "not_interactive", f"the cockpit is for a person, and this caller is not: {caller().because}", hint
+        )
+    from kestrel_tui.cockpit import Cockpit
+    from kestrel_tui.state import Sheet
+
+    async def show(link: Any) -> None:
+        try:
+            await Cockpit(link, Sheet("Kestrel", welcome) if welcome else None).run()
+        except Exception as error:  # the terminal has been restored, and the Pod must not notice
+            say(f"The cockpit failed, and the Pod runs on: {error!r}", err=True)
+
+    return show
+
+
+@click.command()
+@click.argument("name", required=False)
+@json_option
+def attach(name: str | None, as_json: bool) -> None:
+    """Open the cockpit on a running Pod. An agent gets one look at it instead."""
+    from attrs import asdict
+
+    from kestrel import watching
+
+    if caller().is_person:
+        watching.attach(name, cockpit())
+        return
+    model = watching.glance(name)
+    if as_json:
+        say_json(asdict(model))
+        return
+    say(f"{model.name} {model.mode} NOT LIVE: {model.not_live} prices, {model.day} {model.time}, {model.pace.state}")
+    for book in model.books:
+        pnl = "unknown" if book.money.pnl is None else f"{book.money.pnl:+.2f}"
+        plans = ", ".join(f"{plan.name} {plan.state}" for plan in book.plans) or "no Plans"
+        say(f"{book.name}: P&L {pnl}, risk {book.money.used:.0f} of {book.money.envelope:.0f}, {plans}")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path, exists=True, file_okay=False), default=".")
+@click.option("--allow-spend", is_flag=True, help="Let an agent run pods that name a paid model.")
+@json_option
+def mcp(folder: Path, allow_spend: bool, as_json: bool) -> None:
+    """Serve a folder to an agent over MCP, on standard input and output."""
+    from kestrel.mcp.server import serve
+
+    serve(folder, allow_spend)

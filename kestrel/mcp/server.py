@@ -1,0 +1,164 @@
+"""The tools."""
+
+import json
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, Literal, ParamSpec
+
+import trio
+from attrs import asdict
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from kestrel import checking, looking
+from kestrel.confinement import FOLDER, permitted
+from kestrel.listing import list_runs
+from kestrel.mcp import seat
+from kestrel.pods.pod_file import load_pod
+from kestrel_actors.store import read_bus
+from kestrel_runtime import VERSION
+from kestrel_runtime.frames.cards import card
+from kestrel_runtime.frames.roles import system_prompt
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Tier
+
+P = ParamSpec("P")
+Json = dict[str, Any]
+
+MOST_EVENTS, MOST_ITEMS, MOST_RUNS, LONGEST_WAIT = 200, 100, 4, 120
+INSTRUCTIONS = (
+    "Kestrel simulates options trading. Nothing here is live and nothing can send an order. Read `card` before you "
+    "write a Plan. Paths are relative to the folder that is served. To play a Book's Strategist, give it "
+    'strategist = "mcp" in a pod file, call run_sim, and then wait_for_wake and answer_wake in turn until the run ends.'
+)
+
+
+class Tools:
+    def __init__(self, folder: Path, allow_spend: bool, nursery: trio.Nursery) -> None:
+        self._folder, self._allow_spend, self._nursery = folder, allow_spend, nursery
+        self._running: dict[Path, trio.Event] = {}
+        self._results: dict[Path, Json] = {}
+
+    async def card(self, tier: Literal["watcher", "strategist", "pm"] | None = None) -> Json:
+        """The Kestrel language: all of it, or what one tier may say."""
+        return {"card": card(Tier(tier) if tier else None)}
+
+    async def check_plan(
+        self, text: str, pod: str | None = None, book: str | None = None, at: str | None = None
+    ) -> Json:
+        """Check Plans and explain them. With a pod and a time such as 10:00, show what each ticket would get then."""
+        check = partial(checking.check_text, text, self._folder, self._path(pod) if pod else None, book, at)
+        return asdict(await trio.to_thread.run_sync(check))
+
+    async def see_frame(self, pod: str, at: str = "10:00", book: str | None = None, view: str = "overview") -> Json:
+        """What a Book's agent would be shown at a moment. Views: default, zoom-1m, overview, chain."""
+        return {"frame": (await trio.to_thread.run_sync(looking.frame, self._path(pod), at, book, view)).text}
+
+    async def run_sim(self, pod: str) -> Json:
+        """Run a pod on its tape, and return the result. A pod with an mcp seat is only started."""
+        path = self._path(pod)
+        models = (await trio.to_thread.run_sync(load_pod, path)).models.values()
+        if not self._allow_spend and any(each.kind == "anthropic" for each in models):
+            raise KestrelError("paid_model", "this pod names a paid model", "The owner can serve with --allow-spend.")
+        if path in self._running or len(self._running) >= MOST_RUNS:
+            raise KestrelError("already_running", "it is running, or too many are", "Call wait_for_wake, or wait.")
+        ended = self._running[path] = trio.Event()
+        self._nursery.start_soon(self._run, path)
+        has_seat = any(each.kind == "mcp" for each in models)
+        while not ended.is_set():
+            if has_seat and seat.address(path):
+                return {"started": pod, "next": "wait_for_wake", "instructions": system_prompt(Tier.STRATEGIST)}
+            await trio.sleep(seat.POLL)
+        return self._result(path)
+
+    async def list_runs(self) -> Json:
+        """The runs in the folder's runs/, oldest first."""
+        found = list_runs(self._path("runs"))[-MOST_ITEMS:]
+        return {"runs": [{**each, "run": os.path.relpath(each["run"], self._folder)} for each in found]}
+
+    async def read_bus(
+        self, run: str, kind: str | None = None, book: str | None = None, after: int = 0, limit: int = 50
+    ) -> Json:
+        """A run's events after a seq, of one kind or Book if given. Money is in millionths of a dollar."""
+        stored = await trio.to_thread.run_sync(lambda: read_bus(self._path(run)).verified())
+        events = (json.loads(line) for line in stored.lines[max(0, after) :])
+        found = [each for each in events if kind in (None, each["kind"]) and book in (None, each["book"])]
+        page = found[: min(max(1, limit), MOST_EVENTS)]
+        return {"events": page, "more_after": page[-1]["seq"] if len(page) < len(found) else None}
+
+    async def wait_for_wake(self, pod: str, book: str | None = None, seconds: float = 30) -> Json:
+        """Wait for a running pod to wake its mcp Strategist. Gives the Frame, or the result once it has ended."""
+        path = self._path(pod)
+        try:
+            return await seat.next_wake(path, book, min(max(seconds, 0.5), LONGEST_WAIT)) or {
+                "wake": None,
+                "next": "wait_for_wake",
+            }
+        except ConnectionError:
+            if path in self._running:
+                await self._running[path].wait()
+        return (
+            {"wake": None, "ended": True, "result": self._result(path)}
+            if path in self._results
+            else {"wake": None, "ended": True}
+        )
+
+    async def answer_wake(self, pod: str, wake: int, turn: str) -> Json:
+        """Answer a wake, once, with a turn in plain Kestrel text. The Gate admits or refuses each statement."""
+        try:
+            return await seat.answer(self._path(pod), wake, turn)
+        except ConnectionError:
+            return {"landed": None, "outcome": ["The run has ended."]}
+
+    def _path(self, name: str) -> Path:
+        return permitted(self._folder / name).resolve()
+
+    async def _run(self, path: Path) -> None:
+        """In a process of its own, so that nothing a pod prints can reach the protocol."""
+        command = [sys.executable, "-P", "-m", "kestrel", "run", str(path), "--json", "--within", str(self._folder)]
+        try:
+            done = await trio.run_process(command, cwd=self._folder, capture_stdout=True, check=False)
+            self._results[path] = json.loads(done.stdout.splitlines()[-1])
+        except (OSError, ValueError, IndexError):
+            self._results[path] = {
+                "error": {"code": "internal", "reason": "the run gave no result", "hint": "Run it from a shell."}
+            }
+        finally:
+            self._running.pop(path).set()
+
+    def _result(self, path: Path) -> Json:
+        if error := (result := self._results[path]).get("error"):
+            raise KestrelError(error["code"], error["reason"], error["hint"])
+        long = {key: len(value) for key, value in result.items() if isinstance(value, list) and len(value) > MOST_ITEMS}
+        return {**result, **{key: result[key][:MOST_ITEMS] for key in long}, **({"cut_from": long} if long else {})}
+
+
+def _served(tool: Callable[P, Awaitable[Json]], folder: Path) -> Callable[P, Awaitable[Json]]:
+    @wraps(tool)
+    async def confined(*arguments: P.args, **keywords: P.kwargs) -> Json:
+        FOLDER.set(folder)
+        try:
+            return {"mode": "sim", **await tool(*arguments, **keywords)}
+        except KestrelError as error:
+            raise ToolError(f"[{error.code}] {error.reason}. {error.hint}") from None
+
+    return confined
+
+
+def serve(folder: Path, allow_spend: bool) -> None:
+    async def host() -> None:
+        async with trio.open_nursery() as nursery:
+            server, tools = (
+                MCPServer("kestrel", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING"),
+                Tools(root, allow_spend, nursery),
+            )
+            for name in (each for each in vars(Tools) if not each.startswith("_")):
+                server.tool()(_served(getattr(tools, name), root))
+            await server.run_stdio_async()
+            nursery.cancel_scope.cancel()
+
+    root = folder.resolve()
+    trio.run(host)

@@ -1,0 +1,138 @@
+"""Pods that someone is looking into: the Door, the cockpit, the practice Pod, and stepping through a past run."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path
+
+import trio
+
+from kestrel import auditing, doors
+from kestrel.pods.pod_file import PodFile, load_pod
+from kestrel.tapes.tape import open_tape
+from kestrel.tiers.seating import Place, seat_all
+from kestrel_actors.attendant import Attendant
+from kestrel_actors.door import Door, visit
+from kestrel_actors.models.seat import OpenSeat
+from kestrel_actors.pod import Watched, run_pod
+from kestrel_actors.requests import Link, Oversee, SetPace
+from kestrel_actors.store import Failure
+from kestrel_actors.tier import Seated
+from kestrel_runtime.core import Core, Need, Reply
+from kestrel_runtime.frames.compose import spectate
+from kestrel_runtime.frames.model import Frame
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.oversight.model import Oversight
+from kestrel_runtime.replay import recorded_inputs
+from kestrel_runtime.units import HOUR
+
+PRACTICE = Path(__file__).parent / "practice" / "pod.toml"
+USUAL_SPEED = 60
+LAST_LOOK = 0.5
+"""Seconds for which the Door stays open after the run, so that whoever is attached sees it end."""
+
+Screen = Callable[[Link], Awaitable[None]]
+
+
+def watch(
+    core: Core, file: PodFile, seats: Mapping[Place, Seated], speed: int | None, screen: Screen | None
+) -> Watched:
+    """Open the Door, and with a `screen` show that too. When the screen closes, the Pod runs on to its end."""
+    open_seats = {book or "": each.agent for (book, _), each in seats.items() if isinstance(each.agent, OpenSeat)}
+
+    async def oversee(link: Link, ended: trio.Event) -> None:
+        door = Door(link, open_seats)
+        async with trio.open_nursery() as nursery:
+            url = await nursery.start(door.serve)
+            with doors.posted(
+                doors.Address(
+                    file.spec.name, str(file.path.resolve()), os.getpid(), url, door.tokens.owner, door.tokens.agent
+                )
+            ):
+                if screen:
+                    await screen(link)
+                    await link(SetPace(False, None))
+                await ended.wait()
+                await trio.sleep(LAST_LOOK if door.is_visited else 0)
+            nursery.cancel_scope.cancel()
+
+    return Watched(Attendant(core, speed), oversee)
+
+
+def orientation() -> Frame:
+    """The market as a spectator sees it. There is no live feed, so it is the practice day's."""
+    file = load_pod(PRACTICE)
+    with open_tape(file.sources, file.days) as tape:
+        core = Core(file.spec.idle, tape.manifest)
+        core.feed(next(tape.batches()))
+    while core.advance(_opening_moment(core)) != Need.PAUSED:
+        pass
+    return spectate(core.desk, core.pod.coverage[0])
+
+
+def practise(screen: Screen) -> None:
+    """A Pod that is already moving. It writes nothing, and ends with its screen."""
+    file = load_pod(PRACTICE)
+    with open_tape(file.sources, file.days) as tape:
+        core = Core(file.spec, tape.manifest)
+        _show(core, tape.batches(), seat_all(file.models), Attendant(core, USUAL_SPEED, _opening_moment(core)), screen)
+
+
+def step_through(run: Path, pod: Path | None, screen: Screen) -> None:
+    with auditing.reopened(run, pod) as (header, records, batches):
+        core, (replies, acts) = Core(header.pod, header.tape), recorded_inputs(records)
+        attendant = Attendant(core, USUAL_SPEED, recorded=acts)
+        attendant.pacer.paused = True
+        _show(core, batches, {}, attendant, screen, replies)
+
+
+def attach(name: str | None, screen: Screen) -> None:
+    async def go(address: doors.Address) -> None:
+        async with visit(address.url, address.owner_token) as link:
+            await screen(link)
+
+    _through_door(go, doors.find(name))
+
+
+def glance(name: str | None) -> Oversight:
+    """With an agent's token."""
+    seen = []
+
+    async def go(address: doors.Address) -> None:
+        async with visit(address.url, address.agent_token) as link:
+            seen.append((await link(Oversee())).oversight)
+
+    _through_door(go, doors.find(name))
+    if seen[0] is None:
+        raise Failure("door_closed", "the Pod could not describe itself", "Try again.")
+    return seen[0]
+
+
+def _through_door(go: Callable[[doors.Address], Awaitable[None]], address: doors.Address) -> None:
+    try:
+        trio.run(go, address)
+    except* ConnectionError:
+        raise Failure("door_closed", f"{address.name} does not answer at its Door", "It may have just ended.") from None
+
+
+def _opening_moment(core: Core) -> int:
+    return calendar.session_by(core.pod.tape.days[0].day).open + HOUR
+
+
+def _show(
+    core: Core,
+    batches: Iterator[Batch],
+    seats: Mapping[Place, Seated],
+    attendant: Attendant,
+    screen: Screen,
+    recorded: Mapping[int, Reply] | None = None,
+) -> None:
+    async def host() -> None:
+        async def oversee(link: Link, _: trio.Event) -> None:
+            await screen(link)
+            whole.cancel()
+
+        with trio.CancelScope() as whole:
+            await run_pod(core, batches, None, lambda _: None, seats, watched=Watched(attendant, oversee, recorded))
+
+    trio.run(host)

@@ -1,0 +1,1 @@
+"""What a person who oversees the Pod sees and types. The cockpit is one rendering of it."""

@@ -1,0 +1,30 @@
+"""Whether a statement can add risk. What cannot is never asked about, and never waits for approval."""
+
+from attrs import evolve
+
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.state.limits import FIELDS, narrowest
+from kestrel_runtime.state.model import Envelope, Pod
+
+# A regime can release a Plan that was waiting for it.
+ALWAYS = (s.PlanDef, s.Arm, s.Add, s.Approve, s.Fund, s.Resume, s.Regime)
+
+
+def as_limits(mandate: s.Mandate, pod: Pod) -> Limits:
+    usd, budget, loss = pod.spec.usd, mandate.budget, mandate.day_loss
+    return Limits(
+        budget and usd(budget), loss and usd(loss), mandate.max_qty, mandate.max_dte, mandate.allow, mandate.hours
+    )
+
+
+def adds_risk(statement: s.Statement, tier: Tier, envelope: Envelope, pod: Pod) -> bool:
+    match statement:
+        case s.Allocate(_, risk):
+            return pod.spec.usd(risk) > envelope.budget
+        case s.Coverage(symbols):
+            return not set(symbols) <= set(envelope.limits.coverage or ())
+        case s.Mandate():
+            asked, own = as_limits(statement, pod), evolve(envelope.mandates.get(tier, Limits()), coverage=None)
+            return any(getattr(asked, name) not in (None, narrowest(name, (asked, own))) for name in FIELDS)
+    return isinstance(statement, ALWAYS)

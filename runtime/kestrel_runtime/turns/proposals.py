@@ -1,0 +1,46 @@
+"""Proposals: text that waits for the owner. Each expires, is approved once, and then meets the Gate again."""
+
+from attrs import frozen
+
+from kestrel_runtime import events as e
+from kestrel_runtime.agenda import Rank
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.guidance import Proposal
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.refusal import suggest
+from kestrel_runtime.risk import statements
+from kestrel_runtime.state.model import Book
+from kestrel_runtime.turns.turn import Refuse, Turn, unless
+
+
+@frozen
+class Expiry:
+    proposal: int
+
+
+def propose(turn: Turn, book: Book | None, text: str, plan: str | None = None) -> None:
+    desk, name = turn.desk, book.name if book else None
+    for number, waiting in desk.guidance.proposals.items():
+        if (waiting.book, waiting.text) == (name, text):
+            raise Refuse("already_proposed", f"this is proposal {number}, which is waiting", "Wait for the owner.")
+    unless(statements.room_to_propose(len(desk.guidance.proposals)))
+    number, expires = desk.guidance.proposed + 1, desk.now + desk.spec.approval_window
+    desk.emit(e.Proposed(number, text, expires), book, turn.author, plan)
+    desk.agenda.add((Rank.CLOSE, 1, number), Expiry(number), expires)
+
+
+def expire(desk: Desk, expiry: Expiry) -> None:
+    if waiting := desk.guidance.proposals.get(expiry.proposal):
+        desk.emit(e.Decided(expiry.proposal, "lapsed"), desk.pod.books.get(waiting.book or ""))
+
+
+def decide(turn: Turn, statement: s.Approve | s.Veto) -> Proposal | None:
+    """Returns the proposal if it is now to be carried out."""
+    desk, waiting = turn.desk, turn.desk.guidance.proposals
+    if not (proposal := waiting.get(statement.proposal)):
+        reason = f"no proposal {statement.proposal} is waiting: it may have expired or been decided"
+        raise Refuse("unknown_proposal", reason, suggest("", map(str, waiting)))
+    approved = isinstance(statement, s.Approve)
+    decided = e.Decided(statement.proposal, "approved" if approved else "vetoed")
+    desk.emit(decided, desk.pod.books.get(proposal.book or ""), turn.author)
+    return proposal if approved else None

@@ -1,0 +1,1 @@
+"""The cockpit: one rendering of the oversight model."""

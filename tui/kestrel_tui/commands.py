@@ -1,0 +1,80 @@
+"""What is typed in the box, carried out."""
+
+from functools import partial
+
+from kestrel_actors import requests as r
+from kestrel_runtime.lang.errors import LanguageError
+from kestrel_runtime.lang.tickets import ANCHORS
+from kestrel_runtime.lang.triggers import TERMS
+from kestrel_runtime.lang.usage import USAGE
+from kestrel_runtime.oversight.model import Oversight
+from kestrel_runtime.oversight.typed import Act, Chat, Look, interpret
+from kestrel_tui.state import Sheet, State
+from kestrel_tui.style import wrapped
+
+
+def vocabulary(model: Oversight) -> list[str]:
+    own = [*_names(model), *(f"{book.name}:" for book in model.books), *model.symbols]
+    return [
+        *filter(str.isupper, USAGE),
+        *TERMS,
+        *ANCHORS,
+        "budget",
+        "ttl",
+        "frac",
+        "@watcher",
+        "@strategist",
+        "@pm",
+        *own,
+    ]
+
+
+async def submit(state: State, link: r.Link, model: Oversight, text: str) -> bool:
+    """Returns False if the text went nowhere, so that it can be mended."""
+    book = model.books[state.focus].name
+    try:
+        meant = interpret(text, model.symbols, _names(model), book)
+    except LanguageError as error:
+        line, caret = error.excerpt
+        tell(
+            state,
+            "refusal",
+            f"{error.reason.partition(': ')[2]}. {error.hint} Nothing was sent; to chat, start with @strategist.",
+        )
+        state.notice = [[("", f"   {line}")], [("refusal", f"   {caret}")], *state.notice]
+        return False
+    match meant:
+        case Look(symbol, dte, view):
+            response = await link(r.Show(book, symbol, dte, view))
+            state.show(Sheet(text.upper(), response.text) if response.text else None)
+        case Chat(tier, words):
+            tier = tier or ("pm" if model.pm else "strategist")
+            response = await link(r.Say(None if tier == "pm" else book, tier, words))
+            if model.pace.state == "paused":
+                tell(state, "dim", "Sent. The answer takes tape time: press space to run on.")
+        case Act(act):
+            response = await link(r.Weigh(act))
+            if response.text:
+                state.show(Sheet("This adds risk. Go ahead? y / n", response.text, partial(_do, state, link, act)))
+            elif not response.error:
+                await _do(state, link, act)
+    if response.error:
+        tell(state, "refusal", response.error)
+    return not response.error
+
+
+async def _do(state: State, link: r.Link, text: str) -> None:
+    response = await link(r.Do(text))
+    refusals = [f"{line.text}. {line.detail}" for line in response.lines or () if line.kind == "refusal"]
+    if trouble := response.error or " ".join(refusals):
+        tell(state, "refusal", trouble)
+    else:
+        tell(state, "gain", f"Done: {text.splitlines()[0]}")
+
+
+def tell(state: State, style: str, text: str) -> None:
+    state.notice = wrapped([("", "   ")], style, text, state.size[0], most=4)
+
+
+def _names(model: Oversight) -> list[str]:
+    return [name for book in model.books for name in (book.name, *(plan.name for plan in book.plans))]

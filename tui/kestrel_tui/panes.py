@@ -1,0 +1,124 @@
+"""A Book's pane, and the roster of all of them, as rows."""
+
+from collections.abc import Sequence
+
+from kestrel_runtime.oversight.model import BookView, Chart, Line, Oversight
+from kestrel_tui import chart as charts
+from kestrel_tui.style import Row, gauge, money, spread, wrapped
+
+SIGNS = {"refusal": "✕ ", "escalation": "↑ ", "proposal": "? ", "fill": "● "}
+STYLES = {"refusal": "refusal", "escalation": "escalation", "proposal": "escalation", "quiet": "dim", "info": "dim"}
+STATES = {"holding": "gain", "entering": "escalation"}
+
+
+def title(book: BookView) -> Row:
+    stopped = [("alarm", f" {book.money.entries.upper()} "), ("", " ")] * (book.money.entries != "open")
+    return [("", " "), money(book.money.pnl), ("", " "), *stopped]
+
+
+def book_pane(book: BookView, chart: Chart, width: int, height: int, scroll: int, unfolded: bool) -> list[Row]:
+    quote = [("bold", f"{chart.symbol} "), ("", f"{chart.spot:.2f} " if chart.spot else "")]
+    quote += [] if chart.change is None else [("gain" if chart.change >= 0 else "loss", f"{chart.change:+.2f}%")]
+    used = f" ${book.money.used:,.0f}/{book.money.envelope:,.0f}"
+    head = spread(
+        quote,
+        [
+            ("dim", "risk " * (width > 50)),
+            *gauge(book.money.used, book.money.envelope, 10 if width > 50 else 4),
+            ("dim", used),
+        ],
+        width,
+    )
+    facts = _facts(book, width, unfolded)
+    drawn = charts.draw(chart, book.marks, width, min(12, height // 3)) if height >= 9 else []
+    room = max(0, height - 1 - len(drawn))
+    most = max(1, room - min(len(book.lines), room // 3))
+    hidden = facts[most - 1 :] if len(facts) > most > 1 else facts[most:]
+    facts = facts[: len(facts) - len(hidden)]
+    facts += [[("dim", f"… {len(hidden)} more: zoom, then PgUp")]] * (bool(hidden) and most > 1)
+    past = story(book.lines, width, room - len(facts), scroll, unfolded, above=hidden if scroll else ())
+    return [head, *drawn, *facts, *past][:height]
+
+
+def _facts(book: BookView, width: int, unfolded: bool) -> list[Row]:
+    rows: list[Row] = []
+    for each in book.positions:
+        fair = "?" if each.fair is None else f"{each.fair:.2f}"
+        style, pnl = money(each.pnl)
+        held: Row = [
+            (style, f"{pnl} "),
+            ("bold", f"{each.qty} {each.instrument}"),
+            ("dim", f" {each.entry:.2f}→{fair}"),
+        ]
+        rows.append(
+            [*(held if each.qty else [("", each.instrument)]), ("dim", "".join(f"  {order}" for order in each.orders))]
+        )
+    for plan in book.plans:
+        state: Row = [(plan.tier, f"{plan.name} "), (STATES.get(plan.state, "dim"), plan.state)]
+        rows.append([*state, ("dim", f" for {plan.trigger}" if plan.state == "waiting" else f"  ${plan.budget:,.0f}")])
+        rows += [
+            row for line in plan.text.splitlines() if unfolded for row in wrapped([("", "  ")], "dim", line, width)
+        ]
+    if book.thesis:
+        rows += wrapped([], book.thesis.tier, book.thesis.text, width, None if unfolded else 2)
+    if book.tiers:
+        named = [
+            (each.tier, f"{'◌' if each.thinking else '•'} {each.tier}{f' {each.model}' * (width > 80)}  ")
+            for each in book.tiers
+        ]
+        rows.append([*named, ("dim", "scripted" * any(each.model.startswith("script:") for each in book.tiers))])
+    return rows
+
+
+def story(
+    lines: tuple[Line, ...],
+    width: int,
+    height: int,
+    scroll: int,
+    unfolded: bool,
+    named: bool = False,
+    above: Sequence[Row] = (),
+) -> list[Row]:
+    """The latest lines that fit, `scroll` rows back from the end."""
+    rows: list[Row] = []
+    for line in reversed(lines if height > 0 else ()):
+        who = f"{line.book} " * (named and bool(line.book)) + (line.tier if width > 60 else line.tier[:5])
+        head: Row = [("dim", f"{line.time[: 8 if width > 60 else 5]} "), (line.tier, f"{who} ")]
+        text = SIGNS.get(line.kind, "") + line.text + f" ×{line.count}" * (line.count > 1)
+        told = wrapped(head, STYLES.get(line.kind, ""), text, width, None if unfolded or line.kind == "chat" else 2)
+        detail = [*[f"by {line.model}"] * bool(line.model), *line.detail.splitlines()] if unfolded else []
+        earlier = rows
+        rows = [*told, *(row for each in detail for row in wrapped([("frame", "    │ ")], "dim", each, width)), *rows]
+        if len(rows) > height + scroll and earlier and not (scroll or unfolded):
+            return earlier  # half a line would read as part of what is above it
+        if len(rows) >= height + scroll:
+            break
+    else:
+        rows = [*above, *rows]
+    end = max(min(height, len(rows)), len(rows) - scroll)
+    return rows[max(0, end - height) : end]
+
+
+def roster(model: Oversight, first: int, focus: int, height: int) -> list[Row]:
+    width = min(24, max(4, *(len(book.name) for book in model.books)))
+    rows: list[Row] = [[("dim", f" {'Book':{width}} {'P&L':>9} {'today':>9}  {'risk in use':23}  Plans")]]
+    for number, book in list(enumerate(model.books))[first : first + height - 1]:
+        sums = [(style, f" {text:>9}") for style, text in map(money, (book.money.pnl, book.money.today))]
+        used = f" ${book.money.used:,.0f}/{book.money.envelope:,.0f}"
+        flags = [("alarm", book.money.entries)] * (book.money.entries != "open") + [
+            ("refusal", f"✕{book.alerts} ")
+        ] * bool(book.alerts)
+        plans = [(STATES.get(plan.state, "dim"), f"{plan.name} {plan.state}  ") for plan in book.plans[:6]]
+        name = ("chosen" if number == focus else "bold", f" {book.name:{width}.{width}}")
+        rows.append(
+            [
+                name,
+                *sums,
+                ("", "  "),
+                *gauge(book.money.used, book.money.envelope, 8),
+                ("dim", f"{used:17}"),
+                *flags,
+                *plans,
+            ]
+        )
+    return rows

@@ -1,0 +1,227 @@
+"""The whole screen, laid out."""
+
+from datetime import date
+from typing import Any
+
+import urwid
+
+from kestrel_runtime.oversight.model import Oversight
+from kestrel_runtime.text import inert
+from kestrel_tui import panes
+from kestrel_tui.state import Sheet, State
+from kestrel_tui.style import Row, gauge, money, span, spread, width_of, wrapped
+
+SMALLEST = (40, 12)
+PACES = {"paused": "‖ paused", "waiting": "◌ waiting for a model", "ended": "■ ended"}
+KEYS = [
+    ("?", "help"),
+    ("←→", "focus"),
+    ("⏎", "zoom"),
+    ("[]", "split"),
+    ("=", "all"),
+    ("␣", "pause"),
+    ("+-", "speed"),
+    ("^D", "quit"),
+    ("*", "detail"),
+    (".", "step"),
+    ("PgUp/Dn", "page"),
+]
+
+
+def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, int]:
+    """The widget, and the row at which its panes start."""
+    (width, height), model = size, state.model
+    if model is None:
+        return urwid.Filler(text([[("dim", "Reaching the Pod…")]]), "top"), 0
+    top = [_status(state, model, width), _totals(model, width)]
+    if width < SMALLEST[0] or height < SMALLEST[1]:
+        brief: list[Row] = [
+            [("badge", f"{model.mode.upper()} NOT LIVE")],
+            [("", f"{model.time} {_age(model)}")],
+            [money(model.money.pnl)],
+            [("dim", "window too small")],
+        ]
+        return urwid.Filler(text(brief[:height]), "top"), 0
+    typing = min(box.rows((width,)), height // 2)
+    talk = [
+        *panes.story(model.conversation, width, min(4, height // 10), 0, False, named=True),
+        *_proposals(model),
+        *state.notice,
+    ]
+    talk = talk[-max(1, (height - typing) // 3) :]
+    state.size = width, max(3, height - len(top) - len(talk) - typing - 1)
+    state.lines = height
+    body = _sheet(state, state.sheet) if state.sheet else _books(state, model)
+    parts: list[Any] = [
+        (len(top), _box(top)),
+        ("weight", 1, body),
+        *[(len(talk), _box(talk))] * bool(talk),
+        (typing, urwid.Filler(box, "bottom")),
+        (1, _box([_footer(state, width)])),
+    ]
+    return urwid.Pile(parts, focus_item=len(parts) - 2), len(top)
+
+
+def text(rows: list[Row]) -> urwid.Text:
+    markup: list[Any] = [
+        part for row in rows for part in (*((style, inert(words)) for style, words in row if words), "\n")
+    ]
+    return urwid.Text(markup[:-1] or "", wrap="clip")
+
+
+def _box(rows: list[Row]) -> Any:
+    return urwid.Filler(text(rows), "top")
+
+
+def _age(model: Oversight) -> str:
+    return "no data yet" if model.data_age is None else f"data {span(model.data_age)} old"
+
+
+def _status(state: State, model: Oversight, width: int) -> Row:
+    pace = PACES.get(model.pace.state) or ("▶ flat out" if model.pace.speed is None else f"▶ {model.pace.speed}×")
+    mode = "REPLAY" if model.pace.replaying else model.mode.upper()
+    link = (
+        [("alarm", f" DISCONNECTED {span(state.lost_for)} ")]
+        if state.lost_for is not None
+        else [("bar bold", f" {pace} ")]
+    )
+    left: Row = [
+        ("badge", f" {mode} · NOT LIVE{f' · {model.not_live}' * (width >= 76)} "),
+        ("bar bold", f" {model.time} "),
+        ("bar", f" {_age(model)} "),
+        *link,
+    ]
+    return spread(
+        left,
+        [("bar", f"{date.fromisoformat(model.day):%a %d %b %Y}  " * (width >= 110)), ("bar bold", f"{model.name} ")],
+        width,
+        "bar",
+    )
+
+
+def _totals(model: Oversight, width: int) -> Row:
+    pod = model.money
+    left: Row = [
+        ("bold", " Pod "),
+        money(pod.pnl),
+        ("dim", "" if pod.pnl is None else f" {pod.pnl / model.r:+.2f}R"),
+        ("dim", "  risk "),
+    ]
+    left += [*gauge(pod.used, pod.envelope, 10), ("dim", f" ${pod.used:,.0f}/{pod.envelope:,.0f} ")]
+    left += [("alarm", f" {pod.entries.upper()} ")] * (pod.entries != "open")
+    left += [("dim", f" models ${model.model_dollars:.2f}")] * bool(model.model_dollars)
+    left += [("pm", f" {'◌' if model.pm.thinking else '•'} pm")] if model.pm else []
+    alerts = sum(book.alerts for book in model.books)
+    return spread(
+        left,
+        [
+            ("refusal", f"{alerts} alert{'s' * (alerts > 1)}  " * bool(alerts)),
+            ("dim", f"{len(model.books)} Book{'s' * (len(model.books) > 1)} "),
+        ],
+        width,
+    )
+
+
+def _proposals(model: Oversight) -> list[Row]:
+    if not model.proposals:
+        return []
+    first, more = model.proposals[0], f" ({len(model.proposals) - 1} more)" * (len(model.proposals) > 1)
+    asking = f" APPROVE {first.number} or VETO {first.number} by {first.expires}{more} "
+    return [
+        [("badge", asking), (first.tier, f" {first.book or 'pod'} {first.tier}: "), ("", first.text.splitlines()[0])]
+    ]
+
+
+def _footer(state: State, width: int) -> Row:
+    keys = KEYS
+    if state.sheet:
+        keys = (
+            [("y", "go ahead"), ("n", "cancel"), ("PgUp/Dn", "scroll")]
+            if state.sheet.confirm
+            else [("Esc", "close"), ("PgUp/Dn", "scroll"), ("?", "help")]
+        )
+    page = state.page
+    where: Row = [("dim", f"{page.start + 1}-{page.stop}/{len(state.books)} ")] * (len(page) < len(state.books))
+    row: Row = []
+    for key, does in keys:
+        if width_of(row) + len(key) + len(does) + 3 + width_of(where) < width:
+            row += [("key", f" {key}"), ("dim", f" {does} ")]
+    return spread(row, where, width)
+
+
+def _framed(heading: Row, rows: list[Row], width: int, height: int, style: str) -> Any:
+    top = text([[(style, "╭─"), *heading, (style, "─" * max(0, width - 3 - width_of(heading)) + "╮")]])
+    side = urwid.AttrMap(urwid.SolidFill("│"), style)
+    middle = urwid.Columns([(1, side), _box(rows[: max(0, height - 2)]), (1, side)])
+    return urwid.Pile([("pack", top), middle, ("pack", text([[(style, f"╰{'─' * (width - 2)}╯")]]))])
+
+
+def _sheet(state: State, sheet: Sheet) -> Any:
+    width, height = state.size
+    rows = [
+        row
+        for line in sheet.lines
+        for row in wrapped([("", " " * (1 + len(line) - len(line.lstrip())))], _emphasis(line), line, width - 3)
+    ]
+    start = min(state.scroll, max(0, len(rows) - height + 2))
+    more = " (PgDn for more)" * (start + height - 2 < len(rows))
+    style = "escalation" if sheet.confirm else "focus"
+    return _framed([(style, f" {sheet.title}{more} ")], rows[start:], width, height, style)
+
+
+def _emphasis(line: str) -> str:
+    return (
+        "escalation" if line.startswith("Worst case") else "bold" if line[:3].isupper() and line[:3].isalpha() else ""
+    )
+
+
+def _books(state: State, model: Oversight) -> Any:
+    (width, height), (columns, rows), page = state.size, state.grid, state.page
+    if state.roster:
+        return _box(panes.roster(model, page.start, state.focus, height))
+    charts = {chart.symbol: chart for chart in model.charts}
+
+    def pane(number: int, wide: int, high: int) -> Any:
+        book, focused = model.books[number], number == state.focus
+        inside = panes.book_pane(book, charts[book.symbol], wide - 2, high - 2, state.scroll * focused, state.unfolded)
+        return _framed(
+            [("chosen" if focused else "bold", f" {book.name} "), *panes.title(book)],
+            inside,
+            wide,
+            high,
+            "focus" if focused else "frame",
+        )
+
+    bands = [page[start : start + columns] for start in range(0, len(page), columns)]
+    heights = _shares(height, len(bands) if len(page) == len(model.books) else rows)
+    return urwid.Pile(
+        [
+            (
+                high,
+                urwid.Columns(
+                    [
+                        (wide, pane(number, wide, high))
+                        for number, wide in zip(band, _shares(width, len(band)), strict=True)
+                    ]
+                ),
+            )
+            for band, high in zip(bands, heights, strict=False)
+        ]
+        + [urwid.SolidFill(" ")]
+    )
+
+
+def _shares(total: int, count: int) -> list[int]:
+    return [total * (each + 1) // count - total * each // count for each in range(count)]
+
+
+def book_at(state: State, x: int, y: int) -> int | None:
+    """The Book under a point of the space for panes."""
+    (width, height), (columns, rows), page = state.size, state.grid, state.page
+    if state.sheet or not 0 <= y < height:
+        return None
+    if state.roster:
+        return page[y - 1] if 0 < y <= len(page) else None
+    bands = [page[start : start + columns] for start in range(0, len(page), columns)]
+    band = y * (len(bands) if len(page) == len(state.books) else rows) // height
+    return bands[band][x * len(bands[band]) // width] if band < len(bands) else None

@@ -1,0 +1,76 @@
+"""Colours, and the small pieces that every pane is made of. A row is a list of (style, text)."""
+
+import textwrap
+from typing import Any
+
+from kestrel_runtime.text import inert
+
+Row = list[tuple[str, str]]
+
+# name, 16 colours (ink, paper), monochrome, 256 colours (ink, paper)
+PALETTE: list[Any] = [
+    ("", "default", "default"),
+    ("dim", "dark gray", "default", "", "#888", "default"),
+    ("bold", "default,bold", "default", "bold"),
+    ("bar", "white", "dark gray", "standout", "#eee", "#335"),
+    ("bar bold", "white,bold", "dark gray", "standout,bold", "#fff,bold", "#335"),
+    ("badge", "black", "brown", "standout,bold", "#000", "#fb4"),
+    ("alarm", "white,bold", "dark red", "standout,bold", "#fff,bold", "#b22"),
+    ("key", "dark cyan,bold", "default", "bold", "#5bd,bold", "default"),
+    ("frame", "dark gray", "default", "", "#556", "default"),
+    ("focus", "dark cyan,bold", "default", "bold", "#5bd,bold", "default"),
+    ("chosen", "black", "dark cyan", "standout", "#000", "#5bd"),
+    ("gain", "dark green", "default", "", "#4c6", "default"),
+    ("loss", "light red", "default", "", "#f66", "default"),
+    ("chart", "dark cyan", "default", "", "#5ad", "default"),
+    ("strategist", "light magenta", "default", "", "#b8f", "default"),
+    ("watcher", "dark cyan", "default", "", "#4cc", "default"),
+    ("pm", "light blue", "default", "", "#79f", "default"),
+    ("owner", "default", "default"),
+    ("runtime", "dark gray", "default", "", "#888", "default"),
+    ("refusal", "light red,bold", "default", "bold", "#f66,bold", "default"),
+    ("escalation", "brown,bold", "default", "bold", "#fa3,bold", "default"),
+]
+
+
+def money(amount: float | None) -> tuple[str, str]:
+    if amount is None:
+        return "dim", "unknown"
+    whole = round(amount)
+    return (
+        "gain" if whole > 0 else "loss" if whole < 0 else "",
+        f"{'-' if whole < 0 else '+' * (whole > 0)}${abs(whole):,}",
+    )
+
+
+def gauge(used: float, whole: float, width: int) -> Row:
+    filled = min(width, max(used > 0, round(width * used / whole))) if whole else 0
+    return [("escalation" if used > whole else "chart", "━" * filled), ("frame", "╌" * (width - filled))]
+
+
+def span(seconds: float) -> str:
+    return f"{seconds:.0f}s" if seconds < 120 else f"{seconds / 60:.0f}m"
+
+
+def width_of(row: Row) -> int:
+    return sum(len(text) for _, text in row)
+
+
+def spread(left: Row, right: Row, width: int, style: str = "") -> Row:
+    """Left and right on one line. Where they do not both fit, the right gives way."""
+    gap = width - width_of(left) - width_of(right)
+    return [*left, (style, " " * gap), *right] if gap > 0 else [*left, (style, " " * max(0, width - width_of(left)))]
+
+
+def wrapped(head: Row, style: str, text: str, width: int, most: int | None = None) -> list[Row]:
+    """Text after a head, with its further lines indented a little."""
+    indent = min(width_of(head), 6)
+    lines = textwrap.wrap(
+        inert(text),
+        max(width, width_of(head) + 8),
+        initial_indent=" " * width_of(head),
+        subsequent_indent=" " * indent,
+        max_lines=most,
+        placeholder=" …",
+    )
+    return [[*head, (style, (lines or [""])[0].lstrip())], *([(style, line)] for line in lines[1:])]
