@@ -35,6 +35,7 @@ def own_world(tmp_path, monkeypatch, nobody):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL"):
         monkeypatch.setenv(name, nobody)
@@ -51,11 +52,16 @@ def cli():
 
 
 @pytest.fixture
-def spy_days():
-    folder = Path(os.environ.get("KESTREL_DATA", "")) / "spy_0dte_chain"
+def real_data():
+    folder = Path(os.environ.get("KESTREL_DATA", ""))
     if not folder.is_absolute() or not folder.is_dir():
-        pytest.skip("set KESTREL_DATA to the absolute path of a folder that holds spy_0dte_chain/")
+        pytest.skip("set KESTREL_DATA to the absolute path of the real market data, which docs/tapes.md lists")
     return folder
+
+
+@pytest.fixture
+def spy_days(real_data):
+    return real_data / "spy_0dte_chain"
 
 
 @pytest.fixture(scope="session")

@@ -57,6 +57,14 @@ SAVED_AS = {
     "any order": "\n".join([HEADER, *reversed(ROWS)]),
     "rows twice": "\n".join([HEADER, *ROWS, *ROWS]),
     "offsets": CLEAN.replace("T14", " 10").replace("Z", ".000-04:00"),
+    **{
+        f"dates like {day}": CLEAN.replace("2025-03-14T", f"{day} ")
+        for day in ("3/14/2025", "14.03.2025", "03-14-25", "2025/03/14", "20250314", "14-Mar-2025", "Fri Mar 14 2025")
+    },
+    "a twelve-hour clock": CLEAN.replace("T14", " 2").replace("Z", " pm UTC"),
+    "a named zone": CLEAN.replace("T14", " 10").replace("Z", " EDT"),
+    "the date in a column of its own": CLEAN.replace("ts,", "Date,Time,").replace("T14", ",14"),
+    "Polygon's symbols": CLEAN.replace("SPY25", "O:SPY25"),
     "no seconds": CLEAN.replace(":00Z", "Z"),
     **{f"unix time{suffix}": unix(suffix) for suffix in ("", ".0", "000", "000000", "000000000")},
 }
@@ -96,7 +104,12 @@ def test_gzip_parquet_a_zone_and_named_columns_give_the_same_run(run_on, tmp_pat
         (CLEAN.replace("symbol", "what"), "missing_column", 'symbol = "SPY"'),
         (CLEAN.replace("bid_size", "time"), "ambiguous_column", "ts, time"),
         (CLEAN.replace("Z", ""), "no_timezone", "timezone ="),
-        (CLEAN.replace("2025-03-14T14:01:00Z", "3/14/2025 10:01"), "bad_tape", "line 4: ts is '3/14/2025 10:01'"),
+        (CLEAN.replace("2025-03-14T14:01:00Z", "3/32/2025 10:01"), "bad_tape", "line 4: ts is '3/32/2025 10:01'"),
+        (CLEAN.replace("2025-03-14T14", "03/04/2025 14"), "ambiguous_date", 'dates = "month-first"'),
+        (CLEAN.replace("2025-03-14T14", "03-04-05 14"), "ambiguous_date", "03-04-05"),
+        (CLEAN.replace("T14:01:00Z", ""), "bad_tape", "line 4: ts is '2025-03-14'"),
+        (CLEAN.replace("T14:01:00Z", " 14:01 PM UTC"), "bad_tape", "line 4"),
+        ("ts,symbol,bid,ask\n2025-03-14T14:00:00Z,SPY,1,2", "missing_column", "size = 10"),
         (CLEAN.replace("2025-03-14T14:01:00Z", ""), "bad_tape", "line 4: ts is empty"),
         (CLEAN.replace("2.10", "2.1O"), "bad_tape", "line 5: bid is '2.1O'"),
         (CLEAN.replace("250314C", "251314C"), "bad_tape", "line 3: symbol"),

@@ -10,13 +10,14 @@ from kestrel.cli.reviewing import log, replay, runs
 from kestrel.cli.running import run
 from kestrel.cli.seeing import frame
 from kestrel.cli.setting_up import doctor, secrets
+from kestrel.cli.tapes import tape
 from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
 
 
 @click.group(
     cls=Commands,
-    commands=[frame, init, card, check, fmt, run, runs, log, replay, attach, mcp, secrets, doctor],
+    commands=[frame, tape, init, card, check, fmt, run, runs, log, replay, attach, mcp, secrets, doctor],
     invoke_without_command=True,
 )
 @click.version_option(VERSION, prog_name="kestrel")

@@ -10,7 +10,7 @@ from kestrel.cli.caller import caller
 from kestrel.cli.output import json_option, say, say_json
 
 INTENTS = {
-    "see the market": ["kestrel", "frame"],
+    "see the market": ["kestrel", "frame", "tape"],
     "write a plan": ["init", "card", "check", "fmt"],
     "test it": ["run"],
     "review": ["runs", "log", "replay"],

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from kestrel.pods.linking import Linker
 from kestrel.pods.table import NUMBER, Table
 from kestrel.pods.text import read_text
-from kestrel.tapes.source import COLUMNS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
+from kestrel.tapes.source import COLUMNS, DATE_ORDERS, STAMPS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
 from kestrel.tiers.settings import Model, read_model
 from kestrel_runtime.guidance import BUILT_IN_VIEWS
 from kestrel_runtime.lang import statements as s
@@ -234,6 +234,11 @@ def _days(top: Table) -> Days:
     return Days(start, end, frozenset(top.day("skip", each) for each in top.items("skip")))
 
 
+def read_source(block: str) -> Source:
+    """One `[[tape]]` on its own, with its path relative to the working folder."""
+    return _source(Table(tomllib.loads(block)["tape"][0], "[[tape]]", block.split("\n")), Path())
+
+
 def _source(table: Table, folder: Path) -> Source:
     symbol = table.text("symbol", '"SPY"', TICKER)
     if "synthetic" in table.values:
@@ -241,7 +246,7 @@ def _source(table: Table, folder: Path) -> Source:
         return SyntheticSource(
             table.choice("synthetic", SYNTHETIC_DAYS), table.whole("seed", 0), (symbol or "SPY").upper()
         )
-    table.only("path", "synthetic", "symbol", "timezone", "columns", "bar", "stamp", "settle")
+    table.only("path", "synthetic", "symbol", "timezone", "columns", "bar", "stamp", "dates", "size", "settle")
     table.need("path", '"data/SPY.csv", or synthetic = "trend"')
     zone, columns, settle = table.text("timezone", '"America/New_York"'), table.table("columns"), table.table("settle")
     if zone is not None and zone not in (zones := available_timezones()):
@@ -255,7 +260,9 @@ def _source(table: Table, folder: Path) -> Source:
         symbol and symbol.upper(),
         zone,
         {key: columns.text(key, '"a column\'s name"', ".+") or "" for key in columns.values},
-        table.duration("bar", '"1m"', MILLISECOND, DAY),
-        table.choice("stamp", ["start", "end"]),
+        DAY if table.values.get("bar") == "1d" else table.duration("bar", '"1m" or "1d"', MILLISECOND, DAY),
+        table.choice("stamp", STAMPS),
         {settle.day(key, key): settle.dollars(key, "3700.65", zero=False) or 0 for key in settle.values},
+        table.choice("dates", DATE_ORDERS),
+        table.whole("size", 1, least=1) if "size" in table.values else None,
     )

@@ -7,6 +7,7 @@ import polars as pl
 from attrs import frozen
 from numpy.typing import NDArray
 
+from kestrel.tapes.times import Clock
 from kestrel_runtime.market.batch import ABSENT, INVALID, Ints
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.units import ONE, SECOND
@@ -14,7 +15,6 @@ from kestrel_runtime.units import ONE, SECOND
 BLANKS = ["", "na", "n/a", "null", "none", "-"]
 DEAREST = 10_000_000
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100, in seconds
-ZONE = r"(Z|[+-]\d\d(:?\d\d)?)$"
 
 
 @frozen
@@ -23,7 +23,7 @@ class Cells:
     frame: pl.DataFrame
     lines: Ints
     unit: str
-    """`line` for text, and `row` for Parquet."""
+    """`line` for text, and `row` for anything else."""
     decimal_comma: bool = False
 
     def __contains__(self, name: str) -> bool:
@@ -61,19 +61,26 @@ class Cells:
         self.reject(blank & needed, name, " beside a price", "Is the file cut short? Write 0 where no size was shown.")
         return np.where((values > 0) & (values < 1e12), values, 0).astype(np.int64)
 
-    def stamps(self, name: str, zone: str | None) -> Ints:
+    def stamps(self, name: str, clock: Clock) -> Ints:
         runs = self.frame[name].rle()  # a chain repeats each stamp many times
         cells, repeats = runs.struct.field("value"), runs.struct.field("len").to_numpy()
-        if cells.dtype == pl.Datetime:
-            zoned = getattr(cells.dtype, "time_zone", None)
-            moments = (cells if zoned else self._in_zone(cells, zone)).dt.epoch("ns")
-        else:
-            moments = self._from_text(cells.cast(pl.String).str.strip_chars(), zone)
-        stamps = moments.fill_null(0).to_numpy()
+        stamps = clock.moments(cells).fill_null(0).to_numpy()
         wrong = np.repeat((stamps < EARLIEST * SECOND) | (stamps > LATEST * SECOND), repeats)
         hint = "Write times as 2025-03-14T13:30:00Z, as 2025-03-14 09:30:00 with a timezone, or as Unix time."
         self.reject(wrong, name, ", which is not a date with a time", hint)
         return np.repeat(stamps, repeats)
+
+    def days(self, name: str, clock: Clock) -> Ints:
+        """As ordinals."""
+        distinct = self.frame[name].cast(pl.String).str.strip_chars().unique()
+        days = dict(zip(distinct, clock.days(distinct), strict=True))
+
+        def ordinal(text: str) -> int:
+            if not (day := days.get(text)) or not 1990 <= day.year < 2100:
+                raise ValueError(text)
+            return int(day.toordinal())
+
+        return self.coded(name, ordinal, ", which is not a date", "Write it as 2026-07-30.")
 
     def coded(self, name: str, read: Callable[[str], int], problem: str, hint: str) -> Ints:
         """`read` each distinct text once. It raises ValueError for one that is wrong."""
@@ -87,28 +94,3 @@ class Cells:
             except ValueError:
                 self.reject(codes == code, name, problem, hint)
         return np.take(values, codes)
-
-    def _from_text(self, text: pl.Series, zone: str | None) -> pl.Series:
-        if text.str.contains(r"^\d+(\.\d+)?$").all():
-            # Unix time since 2001 has its own number of digits in each unit. Any other number is no such time.
-            parts = text.str.split_exact(".", 1).struct
-            whole, part = parts.field("field_0"), parts.field("field_1").fill_null("")
-            digits = (whole + part).str.pad_end(19, "0").str.head(19).cast(pl.Int64, strict=False)
-            return digits.set(~whole.str.len_bytes().is_in([10, 13, 16, 19]).fill_null(False), None)
-        text = text.str.to_uppercase().str.replace(r" ?UTC$", "Z").str.replace(r"^(\S{10})[ T](\d):", "${1}T0${2}:")
-        text = text.str.replace(r"^(\S{10})[ T](\d\d:\d\d)($|[^:])", "${1}T${2}:00${3}").str.replace(
-            r"^(\S{10}) ", "${1}T"
-        )
-        text = text.str.replace_all(" ", "", literal=True)
-        zoned = text.str.contains(r"T.*" + ZONE).fill_null(False)
-        exact = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="ns", strict=False).dt.epoch("ns")
-        if zoned.all():
-            return exact
-        local = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="ns", strict=False)
-        return exact if local.is_null().all() else exact.zip_with(zoned, self._in_zone(local, zone).dt.epoch("ns"))
-
-    def _in_zone(self, local: pl.Series, zone: str | None) -> pl.Series:
-        if not zone:
-            hint = 'Add timezone = "America/New_York", or whichever it is, to its [[tape]].'
-            raise KestrelError("no_timezone", f"the times in {self.file} do not say their zone", hint)
-        return local.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")

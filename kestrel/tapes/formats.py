@@ -1,105 +1,140 @@
-"""From a file's cells to quotes and trades: the plain tape, chain snapshots, and bars."""
+"""From a file's cells to quotes, trades and bars."""
 
 import re
 from collections.abc import Iterator
 from datetime import date
 
 import numpy as np
+import polars as pl
+from attrs import evolve
 
+from kestrel.tapes.bars import Bars
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.layout import Layout
-from kestrel.tapes.rows import AnyRows, Ids, Rows, Symbols, single_trades
-from kestrel.tapes.source import FileSource
+from kestrel.tapes.rows import AnyRows, Ids, Reading, Rows, single_trades
+from kestrel.tapes.times import Clock
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
-from kestrel_runtime.market.contracts import USUAL_ROOTS, Option, option, product
+from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, Option, option, underlying
 from kestrel_runtime.units import ONE
 
 _SYMBOL = re.compile(r"[A-Z0-9^$]([A-Z0-9._/:=-]{0,30}[A-Z0-9])?")
 RIGHTS = ("C", "P", "CALL", "PUT")
 
 
-def rows_of(cells: Cells, layout: Layout, source: FileSource, symbols: Symbols) -> Iterator[AnyRows]:
-    ts, ids = cells.stamps("ts", layout.timezone), _ids(cells, source, symbols)
-    if "strike" in cells:
-        yield from _chain_snapshots(cells, ts, ids, symbols)
-    elif "close" in cells:
-        yield _bars(cells, ts, ids, source)
-    else:
-        yield from _plain(cells, ts, ids, symbols)
+class Reader:
+    def __init__(self, layout: Layout, reading: Reading) -> None:
+        self._layout, self._settings, self._symbols = layout, layout.settings, reading.symbols
+        self._clock = Clock(layout.file, self._settings.timezone, self._settings.dates)
+        self._bars = Bars(self._settings, self._clock)
+
+    def rows(self, cells: Cells) -> Iterator[AnyRows]:
+        for rows in self._read(_with_dates(cells)):
+            ts = rows.columns.ts
+            is_newest_first = len(ts) and ts[0] > ts[-1] and (np.diff(ts) <= 0).all()
+            yield rows.take(slice(None, None, -1)) if is_newest_first else rows
+
+    def notes(self) -> tuple[str, ...]:
+        columns = self._layout.columns
+        sizeless = f"it shows no sizes, so each quote is good for {self._settings.size}"
+        return (sizeless,) * ("bid" in columns and "bid_size" not in columns) + self._bars.notes()
+
+    def _read(self, cells: Cells) -> Iterator[AnyRows]:
+        ids = self._contracts(cells) if "strike" in cells else self._ids(cells)
+        if "close" in cells:
+            yield self._bars.rows(cells, ids)
+            return
+        ts = cells.stamps("ts", self._clock)
+        if "bar_start" in cells:
+            yield from self._converted(cells, ts, ids)
+            return
+        quotes = self._quotes(cells, ts, ids) if "bid" in cells else None
+        if "last" in cells or "volume" in cells:
+            last = np.maximum(cells.prices("last"), ABSENT) if "last" in cells else np.zeros_like(ts)
+            volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(ts)
+            traded = (last > ABSENT) | (volume > 0)
+            yield Rows(ids, single_trades(ts, last, volume)).take(traded)
+            # A trade with no bid or ask beside it says nothing about the quote.
+            quotes = quotes and quotes.take(~(traded & cells.numbers("bid")[1] & cells.numbers("ask")[1]))
+        if quotes:
+            yield quotes
+        if "spot" in cells:
+            yield self._spots(cells, cells.stamps("spot_ts", self._clock) if "spot_ts" in cells else ts, ids)
+
+    def _ids(self, cells: Cells) -> Ids:
+        def number(text: str) -> int:
+            return self._symbols.number(_symbol(text))
+
+        if "symbol" not in cells:
+            return np.full(len(cells.lines), number(self._settings.symbol or ""), np.int32)
+        hint = "Write a ticker such as SPY, or an OCC symbol such as SPY250314C00500000."
+        return cells.coded("symbol", number, ", which is not a symbol", hint).astype(np.int32)
+
+    def _contracts(self, cells: Cells) -> Ids:
+        """For options that go by expiry, type and strike."""
+        ids, names = self._ids(cells), list(self._symbols.numbers)
+        if all(option(names[each]) for each in np.unique(ids)):
+            return ids
+        right = cells.coded("type", lambda text: RIGHTS.index(text.upper()) % 2, ", and not C or P", "Write C or P.")
+        strike = cells.prices("strike")
+        cells.reject((strike < 1000) | (strike >= 100_000 * ONE), "strike", "", "A strike is in dollars, as in 502.5.")
+
+        def root(name: str) -> str:
+            if contract := option(name):
+                return contract.root
+            return name if "symbol" in cells and self._layout.names_roots else USUAL_ROOTS.get(name, name)
+
+        terms = np.stack([ids, cells.days("expiry", self._clock), right, strike])
+        contracts, which = np.unique(terms, axis=1, return_inverse=True)
+        options = (
+            Option(root(names[each]), date.fromordinal(day), RIGHTS[kind], price)
+            for each, day, kind, price in contracts.T.tolist()
+        )
+        return np.array([self._symbols.number(each.symbol) for each in options], np.int32)[which.ravel()]
+
+    def _quotes(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Quotes]:
+        is_option = np.array([option(symbol) is not None for symbol in self._symbols.numbers])[ids]
+        bid, ask = cells.prices("bid"), cells.prices("ask")
+        bid_size, ask_size = (
+            cells.sizes(name, price > ABSENT) if name in cells else (price > ABSENT) * (self._settings.size or 0)
+            for name, price in (("bid_size", bid), ("ask_size", ask))
+        )
+        for price, size in ((bid, bid_size), (ask, ask_size)):
+            price[is_option & (size == 0) & (price > ABSENT)] = ABSENT  # nobody is offering it
+        return Rows(ids, Quotes(ts, bid, ask, bid_size, ask_size))
+
+    def _spots(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Trades]:
+        """The underlying's price, which stands beside each contract's quote."""
+        owners = [self._symbols.number(underlying(each)) for each in list(self._symbols.numbers)]
+        spot, owner = cells.prices("spot"), np.array(owners, np.int32)[ids]
+        repeated = np.append((np.diff(ts) == 0) & (np.diff(owner) == 0) & (np.diff(spot) == 0), False)
+        return Rows(owner, single_trades(ts, spot, np.zeros_like(ts))).take((spot > ABSENT) & ~repeated)
+
+    def _converted(self, cells: Cells, ts: Ints, ids: Ids) -> Iterator[AnyRows]:
+        """What `kestrel tape --to` wrote. A row is a trade or bar if it has a start, and otherwise a quote."""
+        is_quote = cells.frame["bar_start"].is_null()
+        filled = evolve(cells, frame=cells.frame.with_columns(pl.coalesce("bar_start", "ts")))
+        opening, high, low, last, average = map(cells.prices, ("open", "high", "low", "last", "average"))
+        trades = Trades(
+            ts, filled.stamps("bar_start", self._clock), opening, high, low, last, cells.sizes("volume"), average
+        )
+        yield Rows(ids, trades).take(~is_quote.to_numpy())
+        yield self._quotes(cells, ts, ids).take(is_quote.to_numpy())
 
 
-def _ids(cells: Cells, source: FileSource, symbols: Symbols) -> Ids:
-    def number(text: str) -> int:
-        contract = option(text.upper())
-        if not contract and not _SYMBOL.fullmatch(text.upper()):
-            raise ValueError(text)
-        return symbols.number(contract.symbol if contract else text.upper())
-
-    if "symbol" not in cells:
-        return np.full(len(cells.lines), number(source.symbol or ""), np.int32)
-    hint = "Write a ticker such as SPY, or an OCC symbol such as SPY250314C00500000."
-    return cells.coded("symbol", number, ", which is not a symbol", hint).astype(np.int32)
+def _symbol(text: str) -> str:
+    name = re.sub(r"^[OI]:", "", text.upper())  # Polygon's marks for an option and an index
+    if contract := option(name):
+        return contract.symbol
+    if not _SYMBOL.fullmatch(name):
+        raise ValueError(text)
+    return name[1:] if name[0] in "^$" and name[1:] in INDEXES else name
 
 
-def _quotes(cells: Cells, ts: Ints, ids: Ids, symbols: Symbols) -> Rows[Quotes]:
-    is_option = np.array([option(symbol) is not None for symbol in symbols.numbers])[ids]
-    bid, ask = cells.prices("bid"), cells.prices("ask")
-    bid_size, ask_size = cells.sizes("bid_size", bid > ABSENT), cells.sizes("ask_size", ask > ABSENT)
-    for price, size in ((bid, bid_size), (ask, ask_size)):
-        price[is_option & (size == 0) & (price > ABSENT)] = ABSENT  # nobody is offering it
-    return Rows(ids, Quotes(ts, bid, ask, bid_size, ask_size))
-
-
-def _plain(cells: Cells, ts: Ints, ids: Ids, symbols: Symbols) -> Iterator[AnyRows]:
-    quotes = _quotes(cells, ts, ids, symbols) if "bid" in cells else None
-    if "last" in cells or "volume" in cells:
-        last = np.maximum(cells.prices("last"), ABSENT) if "last" in cells else np.zeros_like(ts)
-        volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(ts)
-        traded = (last > ABSENT) | (volume > 0)
-        yield Rows(ids, single_trades(ts, last, volume)).take(traded)
-        # A trade with no bid or ask beside it says nothing about the quote.
-        quotes = quotes and quotes.take(~(traded & cells.numbers("bid")[1] & cells.numbers("ask")[1]))
-    if quotes:
-        yield quotes
-
-
-def _chain_snapshots(cells: Cells, ts: Ints, ids: Ids, symbols: Symbols) -> Iterator[AnyRows]:
-    """Each row is one contract's quote, with the underlying's spot beside it."""
-    dates = ", which is not a date", "Write it as 2026-07-30."
-    expiry = cells.coded("expiry", lambda text: date.fromisoformat(re.split("[ T]", text)[0]).toordinal(), *dates)
-    right = cells.coded("type", lambda text: RIGHTS.index(text.upper()) % 2, ", and not C or P", "Write C or P.")
-    strike = cells.prices("strike")
-    cells.reject((strike < 1000) | (strike >= 100_000 * ONE), "strike", "", "A strike is in dollars, as in 502.5.")
-    names = list(symbols.numbers)
-    roots = {
-        each: contract.root if (contract := option(names[each])) else names[each] for each in np.unique(ids).tolist()
-    }
-    roots = {each: USUAL_ROOTS.get(root, root) if root == names[each] else root for each, root in roots.items()}
-    contracts, which = np.unique(np.stack([ids, expiry, right, strike]), axis=1, return_inverse=True)
-    options = (
-        Option(roots[each], date.fromordinal(day), RIGHTS[kind], price)
-        for each, day, kind, price in contracts.T.tolist()
-    )
-    yield _quotes(
-        cells, ts, np.array([symbols.number(each.symbol) for each in options], np.int32)[which.ravel()], symbols
-    )
-    underlyings = np.zeros(len(names), np.int32)
-    underlyings[list(roots)] = [symbols.number(product(root).underlying) for root in roots.values()]
-    spot, owner = cells.prices("spot"), underlyings[ids]
-    repeated = np.append((np.diff(ts) == 0) & (np.diff(owner) == 0) & (np.diff(spot) == 0), False)
-    yield Rows(owner, single_trades(ts, spot, np.zeros_like(ts))).take((spot > ABSENT) & ~repeated)
-
-
-def _bars(cells: Cells, ts: Ints, ids: Ids, source: FileSource) -> Rows[Trades]:
-    length = source.bar or 0
-    end = ts + length if source.stamp == "start" else ts
-    opening, high, low, close = (cells.prices(name) for name in ("open", "high", "low", "close"))
-    volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(ts)
-    whole = np.minimum.reduce([opening, high, low, close]) > ABSENT
-    outside = (np.maximum(opening, close) > high) | (np.minimum(opening, close) < low)
-    cells.reject(
-        whole & outside, "close", ", and the bar's high and low do not contain it and its open", "Check the columns."
-    )
-    return Rows(ids, Trades(end, end - length, opening, high, low, close, volume, (high + low + close + 1) // 3)).take(
-        whole
-    )
+def _with_dates(cells: Cells) -> Cells:
+    """Where the time of day has a column of its own, put the date before it."""
+    if "date" not in cells:
+        return cells
+    day, ts = (pl.col(name).cast(pl.String).str.strip_chars() for name in ("date", "ts"))
+    if not cells.frame.select(ts.str.contains(r"^\d\d?:").any()).item():
+        return cells
+    return evolve(cells, frame=cells.frame.with_columns(ts=day + " " + ts))

@@ -2,9 +2,10 @@
 
 import re
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from kestrel.tapes.source import COLUMNS, FileSource
+from kestrel.tapes.vendors import Vendor
 from kestrel_runtime.refusal import KestrelError, nearest, suggest
 
 QUOTE = ("bid", "ask", "bid_size", "ask_size")
@@ -14,34 +15,60 @@ CONTRACT = ("expiry", "type", "strike")
 
 @frozen
 class Layout:
+    file: str
     columns: dict[str, str]
     """Kestrel's name for each column that it reads, and the file's."""
-    timezone: str | None
+    settings: FileSource
+    """The `[[tape]]`, with what the vendor is known to do filled in."""
+    names_roots: bool = False
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
-def layout(file: str, header: list[str], source: FileSource) -> Layout:
+def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> Layout:
+    if vendor.name == "Kestrel":
+        return Layout(file, {name: name for name in header}, source)
+    source = evolve(
+        source,
+        columns={ours: theirs for ours, theirs in vendor.columns.items() if theirs in header} | source.columns,
+        timezone=source.timezone or vendor.timezone,
+        stamp=source.stamp or vendor.stamp,
+        bar=source.bar or vendor.bar,
+        size=source.size or vendor.size,
+    )
     found = _find_columns(file, header, source)
-    if "strike" in found and ("spot" in found or "symbol" not in found):
-        needed, optional = ["ts", *QUOTE, *CONTRACT, "spot"], ["symbol"]
-    elif "close" in found and "bid" not in found and "ask" not in found:
-        needed, optional = ["ts", *BAR], ["symbol", "volume"]
-        if not source.bar or not source.stamp:
-            hint = 'Add bar = "1m", and stamp = "start" or stamp = "end", to its [[tape]].'
-            raise KestrelError("bar_stamp", f"{file} holds bars, which are only known once they end", hint)
-    elif "last" in found and not any(name in found for name in QUOTE):
-        needed, optional = ["ts", "last"], ["symbol", "volume"]
-    else:
-        needed, optional = ["ts", *QUOTE], ["symbol", "last", "volume"]
+    if "ts" not in found and "date" in found:
+        found["ts"] = found.pop("date")
+    if "bid" in found:  # beside a quote, a bare price and size may be an order's or an old trade's
+        found = {
+            ours: each for ours, each in found.items() if plain(each) not in ("price", "size") or ours in source.columns
+        }
+    found |= {"bar": "bar"} if vendor.name == "Databento bars" else {}
+    needed, optional = _wanted(set(found), source)
     for name in [*needed, *([] if source.symbol else ["symbol"])]:
         if name not in found:
             raise _missing(file, name, [each for each in header if each not in found.values()])
-    # The zero-dte-lab snapshots say their zone in the name of their other time column.
-    zone = source.timezone or ("America/New_York" if "fetched_at_et" in map(plain, header) else None)
-    return Layout({name: found[name] for name in (*needed, *optional) if name in found}, zone)
+    return Layout(
+        file,
+        {name: found[name] for name in (*needed, *optional, "symbol", "date") if name in found},
+        source,
+        vendor.names_roots,
+    )
+
+
+def _wanted(found: set[str], source: FileSource) -> tuple[list[str], list[str]]:
+    """The columns that a file of this shape needs, and those that it may have."""
+    is_chain = "strike" in found and bool({"expiry", "type", "spot"} & found or "symbol" not in found)
+    row = ["ts", *(CONTRACT if is_chain else ())]
+    if "close" in found and not {"bid", "ask"} & found:
+        return [*row, *BAR], ["volume", "bar"]
+    if "last" in found and not set(QUOTE) & found:
+        return [*row, "last"], ["volume"]
+    quote = QUOTE[:2] if source.size and not set(QUOTE[2:]) & found else QUOTE
+    # A chain's last and volume are the day's so far, and not a trade.
+    return [*row, *quote], ["spot", "spot_ts"] if is_chain or "spot" in found else ["last", "volume"]
 
 
 def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str, str]:
@@ -65,6 +92,8 @@ def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str,
 def _missing(file: str, name: str, unused: list[str]) -> KestrelError:
     if guess := nearest(name, unused):
         hint = f'If it is {guess}, add columns = {{ {name} = "{guess}" }} to its [[tape]].'
+    elif name == "bid_size":
+        hint = "If it shows no sizes, add size = 10, or as many as you trust each quote for, to its [[tape]]."
     elif name == "symbol":
         hint = 'Add symbol = "SPY", or whatever it holds, to its [[tape]].'
     else:

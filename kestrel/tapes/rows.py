@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Generic
 
 import numpy as np
-from attrs import frozen
+from attrs import define, field, frozen
 from numpy.typing import NDArray
 
 from kestrel_runtime.market import calendar
@@ -23,6 +23,15 @@ class Symbols:
 
     def number(self, symbol: str) -> int:
         return self.numbers.setdefault(symbol, len(self.numbers))
+
+
+@define
+class Reading:
+    """What is learned of one file as it is read."""
+
+    symbols: Symbols = field(factory=Symbols)
+    format: str = ""
+    notes: tuple[str, ...] = ()
 
 
 @frozen
@@ -82,10 +91,14 @@ def tracks(pieces: list[Rows[Columns]], names: list[str]) -> dict[str, Columns]:
 
 
 def _pool_trades(trades: Trades, stands: NDArray[np.bool_]) -> None:
-    """Trades that share a stamp all count toward its volume. A bar that comes twice counts once."""
+    """Trades that share a stamp all count toward its volume, high and low. A bar that comes twice counts once."""
     groups, priced = np.flatnonzero(np.append(True, stands[:-1])), trades.average > ABSENT
     volume = np.where((trades.start == trades.ts) | stands, trades.volume, 0)
     weight = np.add.reduceat(volume * priced, groups)
     turnover = np.add.reduceat(volume * trades.average.astype(np.float64), groups)
     trades.average[stands] = np.where(weight > 0, np.rint(turnover / np.maximum(weight, 1)), trades.average[stands])
+    alone = trades.start == trades.ts
+    highest = np.maximum.reduceat(np.where(alone | stands, trades.high, ABSENT), groups)
+    lowest = np.minimum.reduceat(np.where((alone | stands) & priced, trades.low, highest.max()), groups)
+    trades.high[stands], trades.low[stands] = highest, np.minimum(lowest, highest)
     trades.volume[stands] = np.add.reduceat(volume, groups)

@@ -8,21 +8,24 @@ from attrs import field, frozen
 from kestrel_runtime.units import Ns, Usd
 
 SYNTHETIC_DAYS = ("trend", "range", "fakeout", "shock", "gap")
+STAMPS, DATE_ORDERS = ("start", "end"), ("month-first", "day-first")
 
 # What Kestrel calls a column, and what files call it.
 COLUMNS = {
-    "ts": ("ts", "timestamp", "datetime", "date_time", "time", "quote_ts", "quote_time"),
+    "ts": ("ts", "timestamp", "datetime", "date_time", "time", "quote_ts", "quote_time", "quote_datetime"),
+    "date": ("date", "day", "quote_date"),
     "symbol": ("symbol", "ticker"),
     "bid": ("bid", "bid_price"),
     "ask": ("ask", "ask_price"),
     "bid_size": ("bid_size", "bidsize"),
     "ask_size": ("ask_size", "asksize"),
-    "last": ("last",),
-    "volume": ("volume",),
+    "last": ("last", "price"),
+    "volume": ("volume", "size"),
     "spot": ("spot", "underlying_price"),
-    "expiry": ("expiry", "expiration"),
+    "spot_ts": ("spot_ts", "underlying_timestamp"),
+    "expiry": ("expiry", "expiration", "expiration_date"),
     "type": ("type", "right", "option_type"),
-    "strike": ("strike",),
+    "strike": ("strike", "strike_price"),
     "open": ("open",),
     "high": ("high",),
     "low": ("low",),
@@ -41,6 +44,9 @@ class FileSource:
     stamp: str | None = None
     """Whether a bar's stamp is its `start` or its `end`."""
     settle: dict[date, Usd] = field(factory=dict)
+    dates: str | None = None
+    size: int | None = None
+    """The size of every quote, in a file that shows none."""
 
 
 @frozen

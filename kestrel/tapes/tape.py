@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
-from glob import glob
 from hashlib import sha256
-from pathlib import Path
 
-from attrs import frozen
+import numpy as np
+from attrs import evolve, frozen
 
-from kestrel.confinement import permitted
-from kestrel.tapes.rows import AnyRows, Rows, Symbols, tracks
+from kestrel.tapes import cache
+from kestrel.tapes.finding import find_files
+from kestrel.tapes.rows import AnyRows, Reading, Rows, Symbols, tracks
 from kestrel.tapes.shelf import Shelf
-from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
+from kestrel.tapes.source import Days, Source, SyntheticSource
 from kestrel.tapes.synthetic import synthetic_rows
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
 from kestrel_runtime.market.contracts import option, underlying
-from kestrel_runtime.refusal import KestrelError, nearest
+from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, Settlement, TapeDay
 
 
@@ -26,6 +26,7 @@ from kestrel_runtime.spec import Manifest, Settlement, TapeDay
 class Tape:
     manifest: Manifest
     days: dict[date, Callable[[], Batch]]
+    readings: dict[str, Reading]
 
     def batches(self, rows: int | None = None) -> Iterator[Batch]:
         for load in self.days.values():
@@ -35,14 +36,15 @@ class Tape:
 @contextmanager
 def open_tape(sources: Sequence[Source], days: Days) -> Iterator[Tape]:
     with closing(Shelf()) as shelf:
-        yield _Reading(days, shelf).read(sources)
+        yield _Intake(days, shelf).read(sources)
 
 
-class _Reading:
+class _Intake:
     def __init__(self, days: Days, shelf: Shelf) -> None:
         self._days, self._shelf, self._symbols = days, shelf, Symbols()
         self._pieces: dict[date, list[Callable[[], AnyRows]]] = defaultdict(list)
         self._seen: set[date] = set()
+        self._readings: dict[str, Reading] = {}
 
     def read(self, sources: Sequence[Source]) -> Tape:
         settlements = [each for source in sources for each in self._take_in(source)]
@@ -67,16 +69,17 @@ class _Reading:
             synthetic=any(isinstance(source, SyntheticSource) for source in sources),
             closed_days=tuple(day for day in sorted(self._seen) if day in self._days and not calendar.session(day)),
         )
-        return Tape(manifest, loaders)
+        return Tape(manifest, loaders, self._readings)
 
     def _take_in(self, source: Source) -> list[Settlement]:
         if isinstance(source, SyntheticSource):
             self._shelve(synthetic_rows(source, self._days, self._symbols))
             return []
         ids = set[int]()
-        for path, name in _files(source):
-            if not (found := self._shelve(_file_rows(path, name, source, self._symbols))):
-                raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and at least one row.")
+        for path, name in find_files(source, self._days):
+            reading = self._readings[name] = Reading()
+            if not (found := self._shelve(self._renumber(cache.rows(path, name, source, reading), reading.symbols))):
+                raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
             ids |= found
         if not source.settle:
             return []
@@ -86,6 +89,11 @@ class _Reading:
             reason = f"settle does not say which of {', '.join(sorted(settled))} it is for"
             raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")
         return [Settlement(min(settled), day, value) for day, value in sorted(source.settle.items())]
+
+    def _renumber(self, stretches: Iterator[AnyRows], own: Symbols) -> Iterator[AnyRows]:
+        """From a file's own numbers for its symbols to the tape's."""
+        for rows in stretches:
+            yield evolve(rows, ids=np.array(list(map(self._symbols.number, own.numbers)), np.int32)[rows.ids])
 
     def _shelve(self, stretches: Iterator[AnyRows]) -> set[int]:
         """Returns the numbers of the symbols that had rows."""
@@ -119,26 +127,3 @@ def digest(batch: Batch) -> str:
             for column in track:
                 pin.update(column.astype("<i8", copy=False).data)
     return pin.hexdigest()
-
-
-def _files(source: FileSource) -> list[tuple[Path, str]]:
-    """Each file, and what to call it in a message."""
-    pattern = str(Path(source.path).expanduser())
-    literal = permitted(source.folder / pattern)
-    if literal.is_dir():
-        raise KestrelError("no_such_tape", f"{source.path} is a folder", f'Name its files: "{source.path}/*.csv".')
-    names = [pattern] if literal.exists() else sorted(glob(pattern, root_dir=source.folder, recursive=True))  # noqa: PTH207
-    if not names:
-        guess = nearest(literal.name, (each.name for each in literal.parent.glob("*")))
-        hint = f"Did you mean {guess}?" if guess else "A tape's path is relative to the pod file."
-        raise KestrelError("no_such_tape", f"no file matches {source.path}", hint)
-    return [(permitted(source.folder / name), name) for name in names]
-
-
-def _file_rows(path: Path, name: str, source: FileSource, symbols: Symbols) -> Iterator[AnyRows]:
-    # polars is slow to import, and a synthetic tape has no need of it.
-    from kestrel.tapes.files import read_cells
-    from kestrel.tapes.formats import rows_of
-
-    for cells, layout in read_cells(path, name, source):
-        yield from rows_of(cells, layout, source, symbols)

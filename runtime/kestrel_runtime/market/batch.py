@@ -55,8 +55,12 @@ class Batch:
         return Batch(self.day, through, _between(self.quotes, after, through), _between(self.trades, after, through))
 
     @property
+    def tracks(self) -> list[tuple[str, Quotes | Trades]]:
+        return [*self.quotes.items(), *self.trades.items()]
+
+    @property
     def rows(self) -> int:
-        return sum(len(track.ts) for tracks in (self.quotes, self.trades) for track in tracks.values())
+        return sum(len(track.ts) for _, track in self.tracks)
 
     def split(self, rows: int) -> Iterator["Batch"]:
         """Batches of about that many rows. An instant is never divided."""

@@ -1,0 +1,83 @@
+"""Bars. One is only known once it ends, so its length and what its stamp means must be settled first."""
+
+from datetime import date
+
+import numpy as np
+
+from kestrel.tapes.cells import Cells
+from kestrel.tapes.rows import Ids, Rows
+from kestrel.tapes.source import FileSource
+from kestrel.tapes.times import Clock, are_dates
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import ABSENT, Ints, Trades
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.units import DAY, HOUR, Ns, span
+
+LONG_WEEKEND = 4 * DAY + HOUR
+EPOCH = date(1970, 1, 1).toordinal()
+
+
+class Bars:
+    def __init__(self, settings: FileSource, clock: Clock) -> None:
+        self._length, self._stamp, self._clock = settings.bar, settings.stamp, clock
+        self._priceless, self._is_measured = 0, False
+
+    def rows(self, cells: Cells, ids: Ids) -> Rows[Trades]:
+        start, end = self._spans(cells, ids)
+        opening, high, low, close = (cells.prices(name) for name in ("open", "high", "low", "close"))
+        volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(end)
+        whole = np.minimum.reduce([opening, high, low, close]) > ABSENT
+        outside = (np.maximum(opening, close) > high) | (np.minimum(opening, close) < low)
+        problem = ", and the bar's high and low do not contain it and its open"
+        cells.reject(whole & outside, "close", problem, "Check the columns.")
+        self._priceless += int((~whole).sum())
+        return Rows(ids, Trades(end, start, opening, high, low, close, volume, (high + low + close + 1) // 3)).take(
+            whole
+        )
+
+    def notes(self) -> tuple[str, ...]:
+        length = "a day" if self._length == DAY else span(self._length or 0)
+        spaced = (f"by their spacing, its bars are {length} long",) * self._is_measured
+        return spaced + (f"{self._priceless:,} bars that lack a price are left out",) * bool(self._priceless)
+
+    def _spans(self, cells: Cells, ids: Ids) -> tuple[Ints, Ints]:
+        if "bar" in cells:
+            self._length = cells.frame["bar"][0]
+        if not self._length:
+            dated = are_dates(cells.frame["ts"])
+            ts = (cells.days("ts", self._clock) - EPOCH) * DAY if dated else cells.stamps("ts", self._clock)
+            self._length, self._is_measured = _spacing(cells.file, ts, ids), True
+        if self._length == DAY:
+            return _sessions(cells.days("ts", self._clock))
+        if not self._stamp:
+            hint = (
+                'Add stamp = "start" or stamp = "end" to its [[tape]]. A first bar at 09:30 means start, and 09:31 end.'
+            )
+            raise KestrelError("bar_stamp", f"{cells.file} holds bars, which are only known once they end", hint)
+        end = cells.stamps("ts", self._clock) + (self._length if self._stamp == "start" else 0)
+        return end - self._length, end
+
+
+def _spacing(file: str, ts: Ints, ids: Ids) -> Ns:
+    """The length of a bar, where the shortest gap between two is also the usual one."""
+    order = np.lexsort((ts, ids))
+    gaps = np.diff(ts[order])[np.diff(ids[order]) == 0]
+    lengths, counts = np.unique(gaps[gaps > 0], return_counts=True)
+    if len(lengths) and DAY - HOUR <= lengths[0] <= LONG_WEEKEND:
+        return DAY
+    if len(lengths) and lengths[0] < DAY and counts[0] > 1 and counts[0] == counts.max():
+        return int(lengths[0])
+    hint = 'If they are a day or less, add bar = "1m" or whatever it is, and stamp = "start" or "end", to its [[tape]].'
+    raise KestrelError("bar_stamp", f"the stamps in {file} do not show how long its bars are", hint)
+
+
+def _sessions(ordinals: Ints) -> tuple[Ints, Ints]:
+    """The open and the close of each day. One on which the exchange was shut is reported later, with all such rows."""
+
+    def hours(day: date) -> tuple[Ns, Ns]:
+        session = calendar.session(day)
+        return (session.open, session.close) if session else (calendar.at(day), calendar.end_of(day))
+
+    days, which = np.unique(ordinals, return_inverse=True)
+    spans = np.array([hours(date.fromordinal(each)) for each in days.tolist()], np.int64)[which]
+    return spans[:, 0], spans[:, 1]

@@ -1,0 +1,66 @@
+"""CSV, with any usual separator and perhaps a title above its header."""
+
+import gzip
+import re
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from kestrel.tapes.containers.table import Table
+from kestrel.tapes.layout import plain
+from kestrel.tapes.source import COLUMNS, FileSource
+from kestrel.tapes.vendors import NEW_YORK, Vendor
+from kestrel_runtime.refusal import KestrelError
+
+HEADER_WITHIN = 10
+SEPARATORS = ",;\t|"
+
+
+def read(path: Path, name: str, source: FileSource) -> Table:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        top = list(islice(iter(lambda: file.readline(65536), ""), HEADER_WITHIN))
+    if not "".join(top).strip():
+        raise KestrelError("empty_tape", f"{name} is empty", "A tape needs a header and at least one row.")
+    skipped, separator = _find_header(top, source)
+    ending = "\r" if top[skipped].endswith("\r") else "\n"
+    cells = pl.scan_csv(path, separator=separator, eol_char=ending, skip_lines=skipped, infer_schema=False, glob=False)
+    if {"Calls", "Puts", "Bid_duplicated_0"} <= set(cells.collect_schema()):
+        return _cboe_chain(cells, "".join(top[:skipped]), name)
+    if yahoo := re.match(r"Ticker(?:,([^,\s]+))+\s+Date(time)?,", "".join(top[skipped + 1 :])):
+        return _yfinance(cells, yahoo[1], skipped)
+    return Table(cells, skipped + 2, decimal_comma=separator == ";")
+
+
+def _find_header(top: list[str], source: FileSource) -> tuple[int, str]:
+    """The line and the separator that give the most column names."""
+    known = {*(alias for aliases in COLUMNS.values() for alias in aliases), *map(plain, source.columns.values())}
+
+    def names(choice: tuple[int, str]) -> int:
+        return sum(plain(each.strip().strip('"')) in known for each in top[choice[0]].split(choice[1]))
+
+    return max(((number, each) for number in range(len(top)) for each in SEPARATORS), key=names)
+
+
+def _yfinance(cells: pl.LazyFrame, ticker: str, skipped: int) -> Table:
+    """Its header takes three lines, and the second names the symbol."""
+    rows = cells.slice(2).rename({cells.collect_schema().names()[0]: "ts"}).with_columns(symbol=pl.lit(ticker))
+    return Table(rows, skipped + 4, vendor=Vendor("yfinance", stamp="start"))
+
+
+def _cboe_chain(cells: pl.LazyFrame, title: str, name: str) -> Table:
+    """A row holds a call and a put. The time and the spot are in the title."""
+    spot, when = re.search(r"Last: *([\d.]+)", title), re.search(r"Date: (.+ [AP]M) (\w+)", title)
+    if not spot or not when or when[2] not in ("EST", "EDT"):
+        reason = f"{name} is a Cboe chain without a price and a New York time above its header"
+        raise KestrelError(
+            "bad_tape", reason, "Download it again on a computer set to New York time, and keep the title."
+        )
+    halves = [
+        cells.select(symbol=right, bid=f"Bid{again}", ask=f"Ask{again}")
+        for right, again in (("Calls", ""), ("Puts", "_duplicated_0"))
+    ]
+    ts = datetime.strptime(when[1], "%B %d, %Y at %I:%M %p")  # noqa: DTZ007
+    rows = pl.concat(halves).drop_nulls("symbol").with_columns(ts=pl.lit(ts), spot=pl.lit(spot[1]))
+    return Table(rows, vendor=Vendor("Cboe chain", timezone=NEW_YORK, size=1))

@@ -1,0 +1,62 @@
+"""JSON. A row is an object of the innermost list, with all that surrounds it. A column is a dotted path."""
+
+import gzip
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kestrel.tapes.containers.table import Table, check_size
+from kestrel.tapes.source import FileSource
+from kestrel_runtime.refusal import KestrelError
+
+MAX_BYTES, MAX_COLUMNS = 250_000_000, 200
+
+
+def read(path: Path, name: str, source: FileSource) -> Table:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    check_size(name, len(content), MAX_BYTES)
+    document = json.loads(content, parse_float=str, parse_int=str, parse_constant=str)
+    rows = list(_rows(document, "", {}))
+    if not rows:
+        raise KestrelError("empty_tape", f"{name} has no rows", "A JSON tape needs a list of objects.")
+    columns = dict.fromkeys((key for row in rows for key in row), pl.String)
+    _check_width(columns)
+    notes = ("it is one page of a longer reply",) * ("next_url" in columns) + (
+        "its prices are adjusted for later splits",
+    ) * (rows[0].get("adjusted") == "True")
+    return Table(pl.LazyFrame(rows, columns), notes=notes)
+
+
+def _rows(node: Any, prefix: str, around: dict[str, str]) -> Iterator[dict[str, str]]:
+    if isinstance(node, list):
+        for each in node:
+            yield from _rows(each, prefix, around)
+        return
+    if not isinstance(node, dict):
+        raise ValueError("a row is not an object")
+    fields = dict(_flat(node, prefix))
+    row = around | {key: str(value) for key, value in fields.items() if isinstance(value, str | bool)}
+    lists = {key: value for key, value in fields.items() if _holds_rows(key, value)}
+    _check_width(row)
+    if not lists:
+        yield row
+    for key, value in lists.items():
+        yield from _rows(value, f"{key}.", row)
+
+
+def _flat(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
+
+
+def _holds_rows(key: str, value: Any) -> bool:
+    return isinstance(value, list) and (isinstance(value[0], dict) if value else key.endswith(("data", "results")))
+
+
+def _check_width(columns: dict[str, Any]) -> None:
+    if len(columns) > MAX_COLUMNS:
+        raise ValueError(f"it has over {MAX_COLUMNS} different fields")

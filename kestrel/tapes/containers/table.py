@@ -1,0 +1,26 @@
+"""A file's cells, before anything is made of them."""
+
+import polars as pl
+from attrs import frozen
+
+from kestrel.tapes.vendors import Vendor
+from kestrel_runtime.refusal import KestrelError
+
+MAX_UNPACKED = 2_000_000_000
+"""Bytes, for the files that must be read whole."""
+
+
+@frozen
+class Table:
+    cells: pl.LazyFrame
+    first_line: int | None = None
+    """Of the first row, in a text file."""
+    decimal_comma: bool = False
+    vendor: Vendor | None = None
+    """Where the packing itself tells."""
+    notes: tuple[str, ...] = ()
+
+
+def check_size(name: str, size: int, limit: int = MAX_UNPACKED) -> None:
+    if size > limit:
+        raise KestrelError("too_large", f"{name} holds over {limit:,} bytes", "Split it, by day or by symbol.")

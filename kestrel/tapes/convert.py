@@ -1,0 +1,38 @@
+"""Write a tape as one Parquet file that needs no settings, and reads back as the very same rows."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from kestrel.tapes.tape import Tape
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.units import ONE
+
+_PRICES = ("bid", "ask", "open", "high", "low", "last", "average")
+_SCHEMA = {"symbol": pl.String} | dict.fromkeys(("ts", "start", *_PRICES, "bid_size", "ask_size", "volume"), pl.Int64)
+
+
+def to_parquet(tape: Tape, target: Path) -> None:
+    if target.suffix.lower() != ".parquet" or target.exists():
+        problem = "is already there" if target.exists() else "does not end in .parquet"
+        raise KestrelError("bad_value", f"{target} {problem}", "Name a new file, such as day.parquet.")
+    try:
+        with TemporaryDirectory(dir=target.parent) as folder:
+            for batch in tape.batches():
+                _table(batch).write_parquet(Path(folder, f"{batch.day}.day"))
+            draft = Path(folder, "whole")
+            pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False).sink_parquet(draft)
+            draft.replace(target)
+    except OSError as error:
+        raise KestrelError(
+            "unwritable", f"{target} could not be written: {error.strerror}", "Check the path."
+        ) from None
+
+
+def _table(batch: Batch) -> pl.DataFrame:
+    tracks = (pl.DataFrame(track._asdict()).with_columns(symbol=pl.lit(symbol)) for symbol, track in batch.tracks)
+    rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *tracks], how="diagonal").sort("ts", maintain_order=True)
+    times = pl.col("ts", "start").cast(pl.Datetime("ns", "UTC"))
+    return rows.with_columns(times, pl.col(_PRICES) / ONE).rename({"start": "bar_start"})

@@ -1,0 +1,95 @@
+"""What a tape holds, and what is wrong with it."""
+
+from collections import Counter
+from datetime import date
+
+import numpy as np
+from attrs import define, field
+
+from kestrel.tapes.tape import Tape
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import ABSENT, INVALID, Batch, Ints, Quotes
+from kestrel_runtime.market.contracts import option, underlying
+from kestrel_runtime.market.market import STALE_AFTER
+from kestrel_runtime.units import Ns
+
+MAX_GAPS = 20
+
+
+@define
+class Gap:
+    start: Ns
+    end: Ns
+
+
+@define
+class Holding:
+    """All that there is of one underlying and its options."""
+
+    symbol: str
+    days: list[date] = field(factory=list)
+    prices: int = 0
+    """Rows of the underlying itself."""
+    contracts: set[str] = field(factory=set)
+    intervals: Counter[Ns] = field(factory=Counter)
+    gaps: list[Gap] = field(factory=list)
+    """The longest."""
+    gap_count: int = 0
+    counts: Counter[str] = field(factory=Counter)
+
+    @property
+    def expiries(self) -> list[date]:
+        return sorted({contract.expiry for each in self.contracts if (contract := option(each))})
+
+    @property
+    def interval(self) -> Ns | None:
+        return self.intervals.most_common(1)[0][0] if self.intervals else None
+
+
+def survey(tape: Tape) -> list[Holding]:
+    found: dict[str, Holding] = {}
+    for batch in tape.batches():
+        stamps: dict[str, list[Ints]] = {}
+        for symbol, track in batch.tracks:
+            holding = found.setdefault(owner := underlying(symbol), Holding(owner))
+            holding.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
+            holding.prices += len(track.ts) * (symbol == owner)
+            holding.contracts |= {symbol} - {owner}
+            stamps.setdefault(owner, []).append(track.ts)
+        patience = {
+            owner: _time(found[owner], batch, np.unique(np.concatenate(each))) for owner, each in stamps.items()
+        }
+        for symbol, quotes in batch.quotes.items():
+            found[underlying(symbol)].counts.update(_faults(quotes, batch.day, patience[underlying(symbol)]))
+    return [found[each] for each in sorted(found)]
+
+
+def _time(holding: Holding, batch: Batch, stamps: Ints) -> Ns:
+    """Note a day's interval and gaps. Returns how long a quote stays fresh on it."""
+    today = calendar.session_by(batch.day)
+    regular = stamps[(stamps >= today.open) & (stamps <= today.close)]
+    steps = np.diff(regular if len(regular) > 1 else stamps)
+    usual = int(np.median(steps)) if len(steps) else 0
+    patience = max(STALE_AFTER, 2 * usual)
+    holding.days.append(batch.day)
+    holding.intervals.update([usual] * bool(usual))
+    bars = batch.trades.get(holding.symbol)
+    if bars is None or bars.start[0] != today.open or bars.ts[0] != today.close:  # a daily bar leaves no gap
+        edges = [today.open, *regular.tolist(), today.close]
+        gaps = [Gap(edges[each], edges[each + 1]) for each in np.flatnonzero(np.diff(edges) > patience)]
+        holding.gap_count += len(gaps)
+        holding.gaps = sorted(holding.gaps + gaps, key=lambda gap: gap.start - gap.end)[:MAX_GAPS]
+    return patience
+
+
+def _faults(quotes: Quotes, day: date, patience: Ns) -> dict[str, int]:
+    close = calendar.session_by(day).close
+    waits = np.minimum(np.append(quotes.ts[1:], close), close) - np.maximum(quotes.ts, calendar.session_by(day).open)
+    found = {
+        "crossed": (quotes.bid > quotes.ask) & (quotes.ask > ABSENT),
+        "no_bid": quotes.bid == ABSENT,
+        "no_ask": quotes.ask == ABSENT,
+        "invalid": (quotes.bid == INVALID) | (quotes.ask == INVALID),
+        "stale": waits > patience,
+    }
+    return {name: int(each.sum()) for name, each in found.items()}

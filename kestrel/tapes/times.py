@@ -1,0 +1,113 @@
+"""Dates and times, however they are spelled. Day or month first is settled by the data or a setting, never guessed."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+
+import polars as pl
+
+from kestrel_runtime.refusal import KestrelError
+
+_ZONED, _LOCAL = "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"
+_PARTS = (
+    r"^(?<day>.+?)(?:(?:T|,? +)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
+    r" *(?<half>[AP]M)? *(?<zone>Z|UTC|GMT|E[SD]T|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+_OFFSETS = {"UTC": "Z", "GMT": "Z", "EST": "-05", "EDT": "-04"}
+_NUMBERED = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)")
+_SPELLINGS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%d%b%Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
+
+
+class Clock:
+    """Reads one file's dates and times."""
+
+    def __init__(self, file: str, zone: str | None, dates: str | None) -> None:
+        self._file, self._zone, self._dates = file, zone, dates
+
+    def moments(self, cells: pl.Series) -> pl.Series:
+        """Nanoseconds since 1970, or null for a cell that is no date with a time."""
+        if cells.dtype == pl.Datetime:
+            return cells.dt.epoch("ns") if getattr(cells.dtype, "time_zone", None) else self._in_zone(cells)
+        text = cells.cast(pl.String).str.strip_chars()
+        if (unix := _unix(text)) is not None:
+            return unix
+        for form in (_ZONED, _LOCAL):  # most files are tidy, and respelling is slow
+            if not _parse(text.head(1), form).has_nulls() and not (tidy := _parse(text, form)).has_nulls():
+                return self.moments(tidy)
+        text = self._respell(text)
+        exact, local = _parse(text, _ZONED).dt.epoch("ns"), _parse(text, _LOCAL)
+        return exact if local.is_null().all() else exact.fill_null(self._in_zone(local))
+
+    def days(self, cells: pl.Series) -> pl.Series:
+        """The date in each cell, or null. A time after it is ignored."""
+        text = cells.cast(pl.String).str.strip_chars()
+        if (unix := _unix(text)) is not None and not unix.has_nulls():
+            return unix.cast(pl.Datetime("ns")).dt.date()  # midnight, open and close in New York share UTC's date
+        text = _split(text)["day"]
+        distinct = text.drop_nulls().unique().to_list()
+        self._settle_order(distinct)
+        return text.replace_strict(distinct, list(map(self._day, distinct)), default=None, return_dtype=pl.Date)
+
+    def _respell(self, text: pl.Series) -> pl.Series:
+        hour, half = pl.col("hour").cast(pl.Int32, strict=False), pl.col("half")
+        hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + (half == "PM") * 12)
+        second = pl.col("second").fill_null("00").str.replace(",", ".")
+        zone = pl.col("zone").replace(_OFFSETS).fill_null("")
+        spelled = pl.format("{}T{}:{}:{}{}", "day", hour.cast(pl.String).str.zfill(2), "minute", second, zone)
+        return _split(text).with_columns(day=self.days(text)).select(spelled).to_series()
+
+    def _settle_order(self, texts: list[str]) -> None:
+        numbered = [parts for each in sorted(texts) if (parts := _NUMBERED.fullmatch(each))]
+        if self._dates or not numbered:
+            return
+        day_first, month_first = (any(int(each[place]) > 12 for each in numbered) for place in (1, 2))
+        if day_first != month_first:
+            self._dates = "day-first" if day_first else "month-first"
+        elif doubtful := [each[0] for each in numbered if int(each[1]) != int(each[2])]:
+            reason = f"{self._file} has dates such as {doubtful[0]}, which may have the day or the month first"
+            raise KestrelError("ambiguous_date", reason, 'Add dates = "month-first" or "day-first" to its [[tape]].')
+
+    def _day(self, text: str) -> date | None:
+        spellings: tuple[str, ...] = _SPELLINGS
+        if parts := _NUMBERED.fullmatch(text):
+            spellings = (f"{'%d %m' if self._dates == 'day-first' else '%m %d'} {'%Y' if len(parts[3]) > 2 else '%y'}",)
+        elif text.isdigit() and len(text) != 8:
+            return None
+        for spelling in spellings:
+            with suppress(ValueError):
+                return datetime.strptime(re.sub(r"[-/., ]+", " ", text), spelling).date()  # noqa: DTZ007
+        return None
+
+    def _in_zone(self, local: pl.Series) -> pl.Series:
+        if not self._zone:
+            hint = 'Add timezone = "America/New_York", or whichever it is, to its [[tape]].'
+            raise KestrelError("no_timezone", f"the times in {self._file} do not say their zone", hint)
+        return local.dt.replace_time_zone(self._zone, ambiguous="null", non_existent="null").dt.epoch("ns")
+
+
+def are_dates(cells: pl.Series) -> bool:
+    """Whether the cells have no time of day, or only midnight."""
+    text = cells.cast(pl.String).str.strip_chars()
+    if (unix := _unix(text)) is not None and not unix.has_nulls():
+        return False
+    return text.str.contains(r"^[^:]*$|[T ]0?0:00(:00(\.0+)?)?([^:.]|$)").all()
+
+
+def _unix(text: pl.Series) -> pl.Series | None:
+    """Unix time since 2001 has its own number of digits in each unit. Any other number is no such time."""
+    if not all(each.str.contains(r"^\d+(\.\d+)?$").all() for each in (text.head(1), text)):
+        return None
+    parts = text.str.split_exact(".", 1).struct
+    whole, part = parts.field("field_0"), parts.field("field_1").fill_null("")
+    digits = (whole + part).str.pad_end(19, "0").str.head(19).cast(pl.Int64, strict=False)
+    return digits.set(~whole.str.len_bytes().is_in([10, 13, 16, 19]).fill_null(False), None)
+
+
+def _split(text: pl.Series) -> pl.DataFrame:
+    return text.str.to_uppercase().str.extract_groups(_PARTS).struct.unnest()
+
+
+def _parse(text: pl.Series, form: str) -> pl.Series:
+    """polars would take 03-04-05 for the year 3, and then overflow."""
+    whole_year = text.set(~text.str.contains(r"^(19|20|21)\d\d-").fill_null(False), None)
+    return whole_year.str.to_datetime(form, time_unit="ns", strict=False)

@@ -1,0 +1,114 @@
+"""What each vendor's files leave unsaid. A `[[tape]]`'s own settings come before these."""
+
+from collections.abc import Callable, Collection
+
+import polars as pl
+from attrs import field, frozen
+
+from kestrel_runtime.units import DAY, HOUR, MINUTE, SECOND, Ns
+
+NEW_YORK = "America/New_York"
+_DBN_BARS = {"32": SECOND, "33": MINUTE, "34": HOUR, "35": DAY}
+
+
+@frozen
+class Vendor:
+    name: str
+    marks: str = ""
+    """Columns that, together, only these files have."""
+    columns: dict[str, str] = field(factory=dict)
+    """Kestrel's name and the vendor's, where it is not a usual one."""
+    timezone: str | None = None
+    stamp: str | None = None
+    bar: Ns | None = None
+    size: int | None = None
+    """For quotes that show no size: the least that was surely there."""
+    names_roots: bool = False
+    """Whether SPX beside a strike means the monthly options, and not any options on the index."""
+    tidy: Callable[[pl.LazyFrame], pl.LazyFrame] = lambda table: table
+
+
+def _named(prefix: str, **columns: str) -> dict[str, str]:
+    return {ours: f"{prefix}{theirs}" for ours, theirs in columns.items()}
+
+
+def _in_dollars(*names: str) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
+    """Databento writes billionths of a dollar unless asked for decimals, and the largest integer for no price."""
+
+    def dollars(cell: pl.Expr) -> pl.Expr:
+        whole = cell.cast(pl.String).cast(pl.Int64, strict=False)
+        scaled = pl.when(whole < 2**63 - 1).then(whole / 1e9).cast(pl.String)
+        return pl.when(whole.is_null()).then(cell.cast(pl.String)).otherwise(scaled)
+
+    return lambda table: table.with_columns(dollars(pl.col(name)).alias(name) for name in names)
+
+
+def _across_exchanges(table: pl.LazyFrame) -> pl.LazyFrame:
+    """One bar from each exchange's. Nothing says which traded first or last, so the busiest opens and closes it."""
+    prices = pl.col("open", "high", "low", "close").cast(pl.Float64)
+    table = _in_dollars("open", "high", "low", "close")(table).with_columns(prices, pl.col("volume").cast(pl.Int64))
+    busiest = pl.col("open", "close").get(pl.col("volume").arg_max())
+    length = pl.col("rtype").cast(pl.String).replace_strict(_DBN_BARS, default=None).alias("bar")
+    bars = table.unique(maintain_order=True).group_by("ts_event", "symbol", length, maintain_order=True)
+    return bars.agg(busiest, pl.max("high"), pl.min("low"), pl.sum("volume"))
+
+
+_QUOTE = {name: name for name in ("bid", "ask", "bid_size", "ask_size")}
+
+VENDORS = (
+    Vendor("Kestrel", "bar_start"),
+    Vendor("zero-dte-lab snapshots", "fetched_at_et", timezone=NEW_YORK),
+    Vendor("ThetaData quotes", "timestamp bid_exchange bid_condition", timezone=NEW_YORK, names_roots=True),
+    Vendor("ThetaData greeks", "timestamp iv_error underlying_timestamp", timezone=NEW_YORK, names_roots=True, size=1),
+    Vendor("ThetaData bars", "timestamp close count vwap", timezone=NEW_YORK, names_roots=True, stamp="start"),
+    Vendor(
+        "ThetaData quotes",
+        "response.contract.strike response.data.bid_condition",
+        _named("response.contract.", symbol="symbol", expiry="expiration", type="right", strike="strike")
+        | _named("response.data.", ts="timestamp", **_QUOTE),
+        NEW_YORK,
+        names_roots=True,
+    ),
+    Vendor(
+        "Polygon quotes",
+        "results.sip_timestamp results.bid_price",
+        _named(
+            "results.", ts="sip_timestamp", bid="bid_price", ask="ask_price", bid_size="bid_size", ask_size="ask_size"
+        ),
+    ),
+    Vendor(
+        "Polygon option snapshots",
+        "results.details.ticker results.last_quote.last_updated",
+        _named("results.last_quote.", ts="last_updated", **_QUOTE)
+        | _named("results.", symbol="details.ticker")
+        | _named("results.underlying_asset.", spot="price", spot_ts="last_updated"),
+    ),
+    Vendor(
+        "Polygon bars",
+        "ticker results.t results.c",
+        _named("results.", ts="t", open="o", high="h", low="l", close="c", volume="v"),
+        stamp="start",
+    ),
+    Vendor(
+        "Cboe chain",
+        "data.options.option data.current_price",
+        _named("data.options.", symbol="option", **_QUOTE) | {"spot": "data.current_price"},
+    ),
+    Vendor(
+        "Databento quotes",
+        "ts_recv rtype bid_px_00",
+        _named("", ts="ts_recv", bid="bid_px_00", ask="ask_px_00", bid_size="bid_sz_00", ask_size="ask_sz_00"),
+        tidy=_in_dollars("bid_px_00", "ask_px_00"),
+    ),
+    Vendor(
+        "Databento trades",
+        "ts_recv rtype action depth price",
+        _named("", ts="ts_recv", last="price", volume="size"),
+        tidy=lambda table: _in_dollars("price")(table.filter(pl.col("action") == "T")),
+    ),
+    Vendor("Databento bars", "ts_event rtype open", {"ts": "ts_event"}, stamp="start", tidy=_across_exchanges),
+)
+
+
+def recognise(header: Collection[str]) -> Vendor:
+    return next((each for each in VENDORS if set(each.marks.split()) <= set(header)), Vendor("plain"))

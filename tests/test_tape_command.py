@@ -1,0 +1,139 @@
+"""`kestrel tape`, and the cache of parsed files."""
+
+import json
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from kestrel.tapes import cache, files
+from kestrel.tapes.source import Days, FileSource
+from kestrel.tapes.tape import open_tape
+
+FAULTY = """ts,symbol,bid,ask,bid_size,ask_size,last,volume
+2025-03-14 09:30,SPY,500,500.02,1,1,500.01,7
+2025-03-14 09:31,SPY,500.05,500.02,1,1,,
+2025-03-14 09:32,SPY,NaN,500.02,1,1,,9
+2025-03-14 09:32,SPY250321P00495500,,0.05,0,3,,
+2025-03-14 09:33,SPY,500,500.02,1,1,,
+2025-03-14 15:59,SPY,500,500.02,1,1,,
+2025-03-15 10:00,SPY,500,500.02,1,1,,
+"""
+BARS = "".join(f"2025-03-14 09:{minute}:00-04:00,2,3,1,1.5,10\n" for minute in (30, 35, 40, 50))
+YFINANCE = "Price,Close,High,Low,Open,Volume\nTicker,SPY,SPY,SPY,SPY,SPY\nDatetime,,,,,\n" + BARS
+ZONE = ("--timezone", "America/New_York")
+
+
+def pinned(path, **settings):
+    with open_tape([FileSource(Path(), path, **settings)], Days()) as tape:
+        return tape.manifest.days
+
+
+def test_it_says_what_a_file_holds(cli):
+    Path("day.csv").write_text(FAULTY)
+    found = json.loads(cli("tape", "day.csv", *ZONE, "--json").stdout)
+    assert found["symbols"] == [
+        {
+            **{"symbol": "SPY", "days": ["2025-03-14"], "underlying_rows": 7, "contracts": 1, "interval_s": 60},
+            **{"expiries": ["2025-03-21"], "quotes": 6, "trades": 2, "crossed": 1, "stale": 2, "invalid": 1},
+            **{"no_bid": 1, "no_ask": 0, "gaps": 1},
+            "longest_gaps": [["2025-03-14T09:33:00-04:00", "2025-03-14T15:59:00-04:00"]],
+        }
+    ]
+    assert "2025-03-15" in found["notes"][0]
+    assert tomllib.loads(found["block"]) == {"tape": [{"path": "day.csv", "timezone": "America/New_York"}]}
+    assert "1 crossed, 2 stale" in cli("tape", "day.csv", *ZONE).stdout
+
+
+def test_a_hint_names_the_option_that_decides(cli):
+    Path("day.csv").write_text(FAULTY.replace("ask_size", "ask_sz"))
+    assert '--column ask_size="ask_sz"' in cli("tape", "day.csv").stderr
+    assert '--timezone "America/New_York"' in cli("tape", "day.csv", "--column", "ask_size=ask_sz").stderr
+
+
+@pytest.mark.parametrize("content", [FAULTY, YFINANCE])
+def test_a_converted_file_is_the_same_tape_and_nothing_is_overwritten(cli, content):
+    Path("day.csv").write_text(content)
+    assert 'path = "day.parquet"' in cli("tape", "day.csv", *ZONE, "--to", "day.parquet").stdout
+    assert pinned("day.parquet") == pinned("day.csv", timezone="America/New_York")
+    assert "already there" in cli("tape", "day.csv", *ZONE, "--to", "day.parquet").stderr
+
+
+def test_yfinances_three_line_header_needs_no_settings():
+    Path("yahoo.csv").write_text(YFINANCE)
+    Path("plain.csv").write_text("ts,close,high,low,open,volume\n" + BARS)
+    assert pinned("yahoo.csv") == pinned("plain.csv", symbol="SPY", stamp="start", bar=300 * 10**9)
+
+
+def test_in_a_newest_first_file_the_first_of_a_stamps_rows_stands():
+    header, *rows = FAULTY.replace("09:31", "09:30").splitlines()
+    Path("old.csv").write_text("\n".join([header, *rows]))
+    Path("new.csv").write_text("\n".join([header, *reversed(rows)]))
+    assert pinned("new.csv", timezone="UTC") == pinned("old.csv", timezone="UTC")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.json", b'{"results": [{"t": 1', "could not be read"),
+        ("a.json", b"[" * 100_000, "could not be read"),
+        ("a.json", b'{"results": []}', "has no rows"),
+        ("a.zip", b"PK not one", "could not be read"),
+        ("a.dbn", b"DBN", "could not be read"),
+        ("a.dbn.zst", b"not compressed", "could not be read"),
+        ("a.csv.gz", b"\x1f\x8b\x08\x00", "could not be read"),
+        ("a.csv", b"date,symbol,open,high,low,close\n2025-03-03,SPY,1,1,1,1\n2025-03-10,SPY,1,1,1,1", "a day or less"),
+        ("a.csv", YFINANCE.replace("Volume", "Close").replace("SPY\n", "QQQ\n").encode(), "more than one column"),
+    ],
+)
+def test_a_broken_file_gets_a_clear_error(cli, name, content, words):
+    Path(name).write_bytes(content)
+    result = cli("tape", name)
+    assert (result.exit_code, words in result.stderr) == (2, True)
+
+
+def test_a_zip_that_is_not_leans_is_refused(cli):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("day.csv", FAULTY)
+    assert "Unpack" in cli("tape", "a.zip").stderr
+
+
+class TestTheCache:
+    @pytest.fixture
+    def parsed(self, monkeypatch):
+        """The names of the files that had to be parsed."""
+        names, read = [], files.read_rows
+        monkeypatch.setattr(files, "read_rows", lambda path, *rest: names.append(path.name) or read(path, *rest))
+        Path("a.csv").write_text(FAULTY)
+        return names
+
+    def test_it_goes_by_content_and_settings(self, parsed):
+        first = pinned("a.csv", timezone="UTC")
+        Path("copy.csv").write_text(FAULTY)
+        assert pinned("a.csv", timezone="UTC") == pinned("copy.csv", timezone="UTC") == first
+        assert parsed == ["a.csv"]
+        assert pinned("a.csv", timezone="America/Chicago") != first
+        Path("a.csv").write_text(FAULTY.replace("500.02", "500.03"))
+        assert pinned("a.csv", timezone="UTC") != first
+
+    def test_damage_anywhere_in_an_entry_changes_nothing(self, parsed):
+        first = pinned("a.csv", timezone="UTC")
+        (entry,) = cache.folder().iterdir()
+        whole = entry.read_bytes()
+        for at in range(0, len(whole), 53):
+            for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]):
+                entry.write_bytes(damaged)
+                assert pinned("a.csv", timezone="UTC") == first
+
+    def test_the_least_recently_used_go_when_it_is_full(self, parsed, monkeypatch):
+        pinned("a.csv", timezone="UTC")
+        monkeypatch.setattr(cache, "MAX_BYTES", int(2.5 * next(cache.folder().iterdir()).stat().st_size))
+        for zone in ("Etc/GMT+1", "UTC", "Etc/GMT+2", "UTC", "Etc/GMT+2"):
+            pinned("a.csv", timezone=zone)
+        assert (len(parsed), len(list(cache.folder().iterdir()))) == (3, 2)
+
+    def test_one_that_cannot_be_written_stops_nothing(self, parsed, monkeypatch):
+        first = pinned("a.csv", timezone="UTC")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(Path("a.csv").resolve()))
+        assert pinned("a.csv", timezone="UTC") == first
