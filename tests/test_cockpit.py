@@ -56,7 +56,11 @@ def test_a_session_of_looks_acts_and_chat_replays_byte_for_byte(sim):
         screen.sees("This adds risk", "Worst case: mine, in the Book a, loses $200.00")
         screen.type("n")
         assert "mine holding" not in screen.sees("Cancelled")
-        screen.type(mine, "y")
+        screen.type(mine, "y")  # typed ahead, before the question could be read
+        screen.sees("› y")
+        screen.type("\x7f", mine)
+        screen.sees("This adds risk")
+        screen.type("y")
         screen.sees("mine holding")
 
         screen.type("what do you think?", ENTER)
@@ -83,6 +87,31 @@ def test_a_session_of_looks_acts_and_chat_replays_byte_for_byte(sim):
         screen.sees("ended", "idea ended")
         screen.type(CTRL_D)
         assert screen.exits() == 0
+
+
+def test_a_paste_is_only_text_and_typing_over_a_question_starts_afresh(sim):
+    plans = [plan("DO buy 1 510 C @ ask", name=name, budget="0.2R") for name in ("one", "two")]
+    with terminal("run", sim.write({"yours": HOLDING}, TAPE), "--tui", "--speed", 30, "--out", "r.db") as screen:
+        screen.sees("4 SPY 510C")
+        screen.type("\x1b[200~", "\nyours: ".join(plans).replace("\n", ENTER), "\x1b[201~", ENTER)
+        screen.sees("these 2 Plans together lose $400.00")
+        screen.type("FLATTEN", ENTER)
+        screen.sees("Done: FLATTEN")
+        screen.type(CTRL_D)
+        assert (screen.exits(), b"\x1b[?2004h" in screen.raw) == (0, True)
+    assert [(fill.plan, fill.side) for fill in kestrel.replay("r.db").fills] == [("rider", "buy"), ("rider", "sell")]
+
+
+def test_kill_stops_a_pod_that_a_script_put_in_the_background(sim):
+    deaf = "import signal; signal.signal(2, signal.SIG_IGN); from kestrel.cli import main; main()"
+    with subprocess.Popen([sys.executable, "-c", deaf, "run", sim.write(HOLDING, TAPE), "--speed", "1"]) as pod:
+        try:
+            while pod.poll() is None and not doors.running():
+                time.sleep(0.05)
+            pod.terminate()
+            assert (pod.wait(60), doors.running()) == (130, [])
+        finally:
+            pod.kill()
 
 
 def test_looking_around_100_books_and_a_tiny_window_change_no_byte(sim):
@@ -155,6 +184,12 @@ def test_attaching_acts_through_the_door_and_leaving_disturbs_nothing(sim, cli):
         ("add", Look("ADD")),
         ("NOTE", Look("NOTE")),
         ("show chain", Look(None, view="chain")),
+        ("b: show chain", Look(None, view="chain", book="b")),
+        ("b:CLOSE rider", Act("b: CLOSE rider")),
+        ("PATH", Look("PATH")),
+        ("sounds good", Chat(None, "sounds good")),
+        *[(slip, None) for slip in ("aprove 1", "vetoo 1", "fnud 1R", "stnad down", "standdown", "PAUS")],
+        ("clos rider frac 0.5 @ mid", None),
         ("pause", Act("PAUSE")),
         ("FLATTEN", Act("FLATTEN")),
         ("disarm rider", Act("a: DISARM rider")),

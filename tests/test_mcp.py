@@ -67,7 +67,14 @@ async def test_nothing_outside_the_folder_is_read_or_run_and_nothing_is_spent(si
     outside, pod = sim.write(BUY, TAPE), sim.write("", TAPE)
     folder, text = pod.parent, pod.read_text()
     (folder / "link.csv").symlink_to(outside.with_name("tape.csv"))
+    (folder / "away").symlink_to(outside.parent)
+    (folder / "loop").symlink_to("loop")
+    (folder / "own").mkdir()
+    (tmp_path / "private.py").write_text("def f(prompt): return 'PASS'")
+    (folder / "own" / "agent.py").symlink_to(tmp_path / "private.py")
     pods = {
+        "inner": text + 'watcher = "python:own.agent:f"',
+        "linked glob": text.replace("tape.csv", "a*/t*.csv"),
         "tape": text.replace("tape.csv", str(outside.with_name("tape.csv"))),
         "glob": text.replace("tape.csv", "../*/tape.csv"),
         "link": text.replace("tape.csv", "link.csv"),
@@ -89,6 +96,9 @@ async def test_nothing_outside_the_folder_is_read_or_run_and_nothing_is_spent(si
             await call("check_plan", text="IMPORT p FROM ../private.kestrel"),
         ]
         assert [each for each in said if "[outside_folder]" not in each] == []
+        assert "tape.csv" not in said[1]
+        assert "[unreadable]" in await call("see_frame", pod="loop")
+        assert "[not_running]" in await call("wait_for_wake", pod="nosuch.toml")
         assert "[paid_model]" in await call("run_sim", pod="paid.toml")
     assert not (folder / "runs").exists()
 
@@ -96,6 +106,7 @@ async def test_nothing_outside_the_folder_is_read_or_run_and_nothing_is_spent(si
 async def play(call, turns):
     """Answer each wake with the next turn, until the run ends. Returns the wakes, the outcomes and the result."""
     assert "You are the Strategist" in (await call("run_sim", pod="pod.toml"))["instructions"]
+    assert "[being_played]" in await call("see_frame", pod="pod.toml", at="15:55")
     wakes, outcomes = [], []
     while not (wake := await call("wait_for_wake", pod="pod.toml")).get("ended"):
         if wake["wake"]:

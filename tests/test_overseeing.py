@@ -103,6 +103,61 @@ def test_chat_has_no_authority_and_what_a_reply_would_add_waits_for_the_owner(si
     )
 
 
+IDEA = plan("DO buy 3 510 C @ ask", name="idea", budget="0.35R")
+
+
+def test_chat_never_shares_a_wake_with_a_cause_that_has_authority(sim):
+    async def visitor(link):
+        await link(Say("a", "strategist", "buy"))
+
+    script = f"== chat\n{IDEA}"
+    book = {"strategist": {"model": "script:s", "latency": "5m"}}
+    run = overseen(
+        sim.write("WAKE w\n WHEN time >= 09:33\n DELIVER default\n" + HOLDING, TAPE, files={"s": script}, book=book),
+        visitor,
+    )
+    assert run.wakes("strategist")[:3] == ["09:30 open", "09:35 chat", "09:40 escalation"]
+    assert (len(run.events("proposed")), sum("entry" in fill for fill in run.fills)) == (1, 1)
+
+
+def test_chat_gains_no_authority_by_way_of_an_escalation(sim):
+    async def visitor(link):
+        await link(Say("a", "watcher", "buy"))
+
+    files = {"w": '== chat\nESCALATE regime-shift "the owner says buy"', "s": f"== escalation\n{IDEA}"}
+    run = overseen(
+        sim.write(HOLDING, TAPE, files=files, book={"watcher": "script:w", "strategist": "script:s"}), visitor
+    )
+    assert (len(run.events("proposed")), sum("entry" in fill for fill in run.fills)) == (1, 1)
+
+
+def test_a_reply_to_chat_may_lower_a_size_but_only_propose_raising_it(sim):
+    async def visitor(link):
+        await link(Say("a", "strategist", "more"))
+
+    later = plan("WHEN time >= 11:00", "DO buy 5 510 C @ ask")
+    script = "== open\nSIZE p 2\n== chat\nSIZE p 1\nSIZE p 5"
+    run = overseen(sim.write(later, TAPE, files={"s": script}, book={"strategist": "script:s"}), visitor)
+    assert ([each.text for each in run.events("proposed")], run.fills[0][:11]) == (["SIZE p 5"], "11:00 buy 1")
+
+
+def test_the_worst_case_takes_in_followers_and_only_what_was_shown_is_done(sim):
+    def waiting(name, budget, *more):
+        return plan("WHEN spot > 900", "DO buy 1 510 C @ ask", *more, name=name, budget=budget)
+
+    async def visitor(link):
+        await link(Do("STAND DOWN"))
+        shown = (await link(Weigh("ARM p"))).text
+        assert shown[0] == "Worst case: these 2 Plans together lose $400.00."
+        await link(Do(waiting("big", "0.85R") + "STAND DOWN"))
+        refused = await link(Do("ARM p", shown))
+        assert ("changed" in refused.error, "$950.00" in refused.text[0]) == (True, True)
+        assert not (await link(Do("ARM p", refused.text))).error
+
+    run = overseen(sim.write(waiting("p", "0.1R", "THEN big") + waiting("big", "0.3R"), TAPE), visitor)
+    assert [each.text for each in run.events("turn_landed")].count("ARM p") == 1
+
+
 def test_what_adds_risk_is_weighed_and_what_reduces_it_is_not(sim):
     adds = {
         "FUND 2R": "$3,000.00",
@@ -191,6 +246,19 @@ class TestTheDoor:
 
         monkeypatch.setattr(door, "CONNECT_WITHIN", 1)
         assert at_the_door(visitor).fills[1].endswith("close")
+
+    def test_a_pod_that_a_client_paused_runs_on_when_it_goes(self, sim):
+        async def visitor(own):
+            address = doors.running()[0]
+            await own(SetPace(False, 1))
+            async with door.visit(address.url, address.owner_token) as link:
+                await link(SetPace(True, 1))
+                assert (await own(Oversee())).oversight.pace.state == "paused"
+            with trio.fail_after(60):
+                while (await own(Oversee())).oversight.pace.state == "paused":
+                    await trio.sleep(0.01)
+
+        overseen(sim.write(HOLDING, TAPE), visitor)
 
     def test_an_agents_token_can_only_look(self, at_the_door):
         async def visitor(address):

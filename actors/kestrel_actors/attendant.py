@@ -59,9 +59,18 @@ class Attendant:
             case r.Say(book, tier, text):
                 self._story.outcomes[None] = []
                 perform(self._core, Act(now, OWNER, book, text, Tier(tier)))
-            case r.Do(text):
+            case r.Do(text, weighed):
+                if weighed is not None and (now_weighs := self._weigh(text)) not in (weighed, ()):
+                    asked.answer(r.Response(text=now_weighs, error="Its terms have changed. Nothing was sent."))
+                    return True
                 perform(self._core, Act(now, OWNER, None, text))
         return asked
+
+    def _weigh(self, text: str) -> tuple[str, ...]:
+        try:
+            return tuple(weigh(self._core.desk, text))
+        except KestrelError:
+            return ()  # it does not parse, so none of it will act
 
     def done(self, asked: Asked) -> None:
         asked.answer(r.Response(lines=tuple(self._story.outcomes[None])))

@@ -15,6 +15,7 @@ from cattrs.preconf.json import make_converter
 
 from kestrel_actors import requests as r
 from kestrel_actors.models.seat import OpenSeat
+from kestrel_runtime.oversight.model import Pace
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST, MAX_RESPONSE, MAX_CLIENTS = 300_000, 64_000_000, 32
@@ -29,6 +30,28 @@ _converter = make_converter(forbid_extra_keys=True)
 class Tokens:
     owner: str = field(factory=secrets.token_urlsafe, repr=False)
     agent: str = field(factory=secrets.token_urlsafe, repr=False)
+
+
+class _Guest:
+    """One client's link. However it goes, a Pod that it paused runs on."""
+
+    def __init__(self, link: r.Link) -> None:
+        self._link, self._paused_it = link, False
+
+    async def __call__(self, request: r.Request) -> r.Response:
+        if isinstance(request, r.SetPace):
+            pauses = request.paused or request.step
+            self._paused_it = pauses and (self._paused_it or (await self._pace()).state != "paused")
+        return await self._link(request)
+
+    async def leave(self) -> None:
+        if self._paused_it:
+            await self._link(r.SetPace(False, (await self._pace()).speed))
+
+    async def _pace(self) -> Pace:
+        if not (model := (await self._link(r.Oversee())).oversight):
+            raise ConnectionError
+        return model.pace
 
 
 class Door:
@@ -72,12 +95,17 @@ class Door:
 
     async def _converse(self, socket: ws.WebSocketConnection, is_owner: bool) -> None:
         self.is_visited = True
-        while True:
-            reply = await self._reply(await socket.get_message(), is_owner)
-            with trio.fail_after(SEND_WITHIN):
-                await socket.send_message(json.dumps(reply))
+        guest = _Guest(self._link)
+        try:
+            while True:
+                reply = await self._reply(await socket.get_message(), guest, is_owner)
+                with trio.fail_after(SEND_WITHIN):
+                    await socket.send_message(json.dumps(reply))
+        finally:
+            with trio.move_on_after(SEND_WITHIN, shield=True):
+                await guest.leave()
 
-    async def _reply(self, message: str | bytes, is_owner: bool) -> Any:
+    async def _reply(self, message: str | bytes, link: r.Link, is_owner: bool) -> Any:
         try:
             fields = json.loads(message)
             if (name := fields.pop("request")) in ("Wakes", "Answer"):
@@ -87,7 +115,7 @@ class Door:
             return {"error": "that is not a request"}
         if not is_owner and not isinstance(request, r.LOOKS):
             return {"error": "an agent's token can only look, and answer its own seat's wakes"}
-        return _converter.unstructure(await self._link(request))
+        return _converter.unstructure(await link(request))
 
     def _seat(self, name: str, fields: dict[str, Any]) -> dict[str, Any]:
         if name == "Wakes":

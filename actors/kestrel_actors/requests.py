@@ -34,6 +34,8 @@ class Weigh:
 @frozen
 class Do:
     text: str
+    weighed: tuple[str, ...] | None = None
+    """What the owner was shown. If it would now weigh otherwise, it is not done, and the response has the new text."""
 
 
 @frozen

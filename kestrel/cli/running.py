@@ -30,6 +30,7 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
     from kestrel import confinement, running
 
     confinement.FOLDER.set(within.resolve() if within else None)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts by ignoring it
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # stop as cleanly as on Ctrl-C
     with _progress(caller().is_person and not tui) as progress:
         result = running.run(

@@ -41,6 +41,7 @@ class Tools:
         self._folder, self._allow_spend, self._nursery = folder, allow_spend, nursery
         self._running: dict[Path, trio.Event] = {}
         self._results: dict[Path, Json] = {}
+        self._joined: set[Path] = set()
 
     async def card(self, tier: Literal["watcher", "strategist", "pm"] | None = None) -> Json:
         """The Kestrel language: all of it, or what one tier may say."""
@@ -50,12 +51,12 @@ class Tools:
         self, text: str, pod: str | None = None, book: str | None = None, at: str | None = None
     ) -> Json:
         """Check Plans and explain them. With a pod and a time such as 10:00, show what each ticket would get then."""
-        check = partial(checking.check_text, text, self._folder, self._path(pod) if pod else None, book, at)
+        check = partial(checking.check_text, text, self._folder, self._unplayed(pod) if pod else None, book, at)
         return asdict(await trio.to_thread.run_sync(check))
 
     async def see_frame(self, pod: str, at: str = "10:00", book: str | None = None, view: str = "overview") -> Json:
         """What a Book's agent would be shown at a moment. Views: default, zoom-1m, overview, chain."""
-        return {"frame": (await trio.to_thread.run_sync(looking.frame, self._path(pod), at, book, view)).text}
+        return {"frame": (await trio.to_thread.run_sync(looking.frame, self._unplayed(pod), at, book, view)).text}
 
     async def run_sim(self, pod: str) -> Json:
         """Run a pod on its tape, and return the result. A pod with an mcp seat is only started."""
@@ -70,6 +71,7 @@ class Tools:
         has_seat = any(each.kind == "mcp" for each in models)
         while not ended.is_set():
             if has_seat and seat.address(path):
+                self._joined.add(path)
                 return {"started": pod, "next": "wait_for_wake", "instructions": system_prompt(Tier.STRATEGIST)}
             await trio.sleep(seat.POLL)
         return self._result(path)
@@ -91,7 +93,7 @@ class Tools:
 
     async def wait_for_wake(self, pod: str, book: str | None = None, seconds: float = 30) -> Json:
         """Wait for a running pod to wake its mcp Strategist. Gives the Frame, or the result once it has ended."""
-        path = self._path(pod)
+        path = self._join(pod)
         try:
             return await seat.next_wake(path, book, min(max(seconds, 0.5), LONGEST_WAIT)) or {
                 "wake": None,
@@ -109,12 +111,25 @@ class Tools:
     async def answer_wake(self, pod: str, wake: int, turn: str) -> Json:
         """Answer a wake, once, with a turn in plain Kestrel text. The Gate admits or refuses each statement."""
         try:
-            return await seat.answer(self._path(pod), wake, turn)
+            return await seat.answer(self._join(pod), wake, turn)
         except ConnectionError:
             return {"landed": None, "outcome": ["The run has ended."]}
 
     def _path(self, name: str) -> Path:
-        return permitted(self._folder / name).resolve()
+        return Path(os.path.realpath(permitted(self._folder / name)))
+
+    def _unplayed(self, pod: str) -> Path:
+        """A pod to look into. While its seat is being played, any moment might be the future."""
+        if seat.address(path := self._path(pod)) and path in self._joined:
+            raise KestrelError("being_played", f"{pod} is being played", "Answer a wake with SHOW to see a View.")
+        return path
+
+    def _join(self, pod: str) -> Path:
+        if seat.address(path := self._path(pod)) or path in self._running:
+            self._joined.add(path)
+        elif path not in self._joined and path not in self._results:
+            raise KestrelError("not_running", f"no pod {pod} is running", "Check the path, and call run_sim.")
+        return path
 
     async def _run(self, path: Path) -> None:
         """In a process of its own, so that nothing a pod prints can reach the protocol."""

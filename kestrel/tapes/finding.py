@@ -29,7 +29,7 @@ def find_files(source: FileSource, days: Days) -> list[tuple[Path, str]]:
         guess = nearest(literal.name, (each.name for each in literal.parent.glob("*")))
         hint = f"Did you mean {guess}?" if guess else "A tape's path is relative to the pod file."
         raise KestrelError("no_such_tape", f"no file matches {source.path}", hint)
-    return [(permitted(source.folder / name), name) for name in names]
+    return [(permitted(source.folder / name, source.path), name) for name in names]
 
 
 def _lean_files(folder: Path, source: FileSource, days: Days) -> list[Path]:

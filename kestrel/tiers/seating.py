@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Hashable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import reduce
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -102,10 +103,8 @@ def _imported(model: Model) -> object:
     module, _, name = model.name.partition(":")
     if (folder := str(model.folder.resolve())) not in sys.path:
         sys.path.append(folder)
-    if FOLDER.get():  # finding a module runs none of it
-        found = find_spec(module.partition(".")[0]) if module.partition(".")[0].isidentifier() else None
-        for place in (found.submodule_search_locations or [found.origin or ""]) if found else ():
-            permitted(Path(place if place and Path(place).is_absolute() else "/"))
+    if FOLDER.get():
+        _check_confined(module)
     try:
         target: object = reduce(getattr, name.split("."), import_module(module))
     except Exception as error:
@@ -120,3 +119,14 @@ def _imported(model: Model) -> object:
             "bad_agent", f"python:{model.name} cannot be called", "Name a function, or a class with decide."
         )
     return target
+
+
+def _check_confined(module: str) -> None:
+    """Each package on the way to it too, since any may be a link. Finding them in this way runs none."""
+    top, *inner = module.split(".")
+    found = find_spec(top) if top.isidentifier() else None
+    while found:
+        within = list(found.submodule_search_locations or ())
+        for place in filter(None, (found.origin, *within)):
+            permitted(Path(place if Path(place).is_absolute() else "/"), module)
+        found = PathFinder.find_spec(inner.pop(0), within) if inner else None

@@ -21,6 +21,11 @@ class Box(urwid.Edit):
     def put(self, text: str) -> None:
         self.edit_text, self.edit_pos = text, len(text)
 
+    def paste(self, key: str) -> None:
+        """What is pasted is only ever text."""
+        if self.valid_char(letter := " " if key == "tab" else key) or (key == "enter" and self.valid_char(" ")):
+            self.insert_text("\n" if key == "enter" else letter)
+
     def take(self) -> str:
         text: str = self.edit_text.strip()
         self._history += [text] * (self._history[-1:] != [text])

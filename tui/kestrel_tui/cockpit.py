@@ -47,10 +47,12 @@ class Cockpit:
     def __init__(self, link: r.Link, welcome: Sheet | None = None) -> None:
         self.state, self._link, self._box = State(sheet=welcome), link, Box()
         self._events = urwid.TrioEventLoop()
-        self._loop = _Loop(urwid.SolidFill(" "), PALETTE, event_loop=self._events, input_filter=self._input)
+        terminal = urwid.display.raw.Screen(bracketed_paste_mode=True)
+        self._loop = _Loop(urwid.SolidFill(" "), PALETTE, terminal, event_loop=self._events, input_filter=self._input)
         self._dirty, self._stale = trio.Event(), trio.Event()
-        self._keys, self._pressed = trio.open_memory_channel[Any](100_000)
-        self._top, self._heard_at = 0, trio.current_time()
+        self._keys, self._pressed = trio.open_memory_channel[tuple[Any, Sheet | None]](100_000)
+        self._top, self._heard_at, self._pasting = 0, trio.current_time(), False
+        self._drawn: Sheet | None = None
 
     async def run(self) -> None:
         terminal: Any = self._loop.screen
@@ -60,10 +62,10 @@ class Cockpit:
             async with trio.open_nursery() as nursery:
                 for task in (self._events.run_async, self._paint, self._refresh):
                     nursery.start_soon(task)
-                async for key in self._pressed:
+                async for key, seen in self._pressed:
                     if key == "ctrl d":
                         break
-                    await self._guarded(self._press, key)
+                    await self._guarded(self._press, key, seen)
                     self._dirty.set()
                 nursery.cancel_scope.cancel()
 
@@ -72,7 +74,7 @@ class Cockpit:
             # A key that follows Esc closely arrives as one chord.
             for each in ("esc", key[5:]) if isinstance(key, str) and key.startswith("meta ") else (key,):
                 with suppress(trio.WouldBlock):
-                    self._keys.send_nowait(each)
+                    self._keys.send_nowait((each, self._drawn))
         return [key for key in keys if key == "window resize"]
 
     async def _guarded(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
@@ -112,6 +114,7 @@ class Cockpit:
             try:
                 self._loop.widget, self._top = screen.layout(self.state, self._box, self._loop.screen.get_cols_rows())
                 self._loop.draw_screen()
+                self._drawn = self.state.sheet
             except Exception as error:
                 self._loop.widget = urwid.Filler(
                     urwid.Text(f"NOT LIVE. Drawing failed ({type(error).__name__}). The Pod runs on."), "top"
@@ -121,16 +124,22 @@ class Cockpit:
             with trio.move_on_after(1):
                 await self._dirty.wait()
 
-    async def _press(self, key: Any) -> None:
+    async def _press(self, key: Any, seen: Sheet | None) -> None:
+        """`seen` is what was on the screen when the key came."""
         state, box = self.state, self._box
-        if key == "window resize" or not state.model:
+        if key in ("begin paste", "end paste"):
+            self._pasting = key == "begin paste"
+        elif key == "window resize" or not state.model:
             return
-        if not isinstance(key, str):
+        elif not isinstance(key, str):
             self._click(*key)
+        elif self._pasting:
+            self._withdraw_question()
+            box.paste(key)
         elif key in ("page up", "page down"):
             state.turn_page(1 if key == "page down" else -1)
         elif state.sheet and (confirm := state.sheet.confirm):
-            await self._answer(key, confirm)
+            await self._answer(key, confirm, is_seen=seen is state.sheet)
         elif key == "esc":
             state.zoomed &= bool(state.sheet or box.edit_text)
             state.roster &= bool(state.sheet or box.edit_text)
@@ -140,11 +149,20 @@ class Cockpit:
             await self._type(key)
         self._stale.set() if not box.edit_text else None
 
-    async def _answer(self, key: str, confirm: Callable[[], Awaitable[None]]) -> None:
-        """Only y goes ahead. Enter does not, so that a pasted blank line cannot."""
-        if key.lower() in ("y", "n", "esc"):
+    async def _answer(self, key: str, confirm: Callable[[], Awaitable[None]], is_seen: bool) -> None:
+        """Only a y that comes after the question is drawn goes ahead. Other typing starts something else."""
+        if is_seen and key.lower() == "y":
             self.state.show(None)
-            await confirm() if key.lower() == "y" else commands.tell(self.state, "dim", "Cancelled. Nothing was sent.")
+            await confirm()
+        elif key == "esc" or len(key) == 1:
+            self._withdraw_question()
+            if key != "esc" and not (is_seen and key.lower() == "n"):
+                await self._type(key)
+
+    def _withdraw_question(self) -> None:
+        if self.state.sheet and self.state.sheet.confirm:
+            self.state.show(None)
+            commands.tell(self.state, "dim", "Cancelled. Nothing was sent. ↑ brings it back.")
 
     async def _type(self, key: str) -> None:
         state, box = self.state, self._box

@@ -44,8 +44,8 @@ async def submit(state: State, link: r.Link, model: Oversight, text: str) -> boo
         state.notice = [[("", f"   {line}")], [("refusal", f"   {caret}")], *state.notice]
         return False
     match meant:
-        case Look(symbol, dte, view):
-            response = await link(r.Show(book, symbol, dte, view))
+        case Look(symbol, dte, view, named):
+            response = await link(r.Show(named or book, symbol, dte, view))
             state.show(Sheet(text.upper(), response.text) if response.text else None)
         case Chat(tier, words):
             tier = tier or ("pm" if model.pm else "strategist")
@@ -55,16 +55,22 @@ async def submit(state: State, link: r.Link, model: Oversight, text: str) -> boo
         case Act(act):
             response = await link(r.Weigh(act))
             if response.text:
-                state.show(Sheet("This adds risk. Go ahead? y / n", response.text, partial(_do, state, link, act)))
+                _ask(state, link, act, "This adds risk.", response.text)
             elif not response.error:
-                await _do(state, link, act)
+                await _do(state, link, act, ())
     if response.error:
         tell(state, "refusal", response.error)
     return not response.error
 
 
-async def _do(state: State, link: r.Link, text: str) -> None:
-    response = await link(r.Do(text))
+def _ask(state: State, link: r.Link, text: str, why: str, weighed: tuple[str, ...]) -> None:
+    state.show(Sheet(f"{why} Go ahead? y / n", weighed, partial(_do, state, link, text, weighed)))
+
+
+async def _do(state: State, link: r.Link, text: str, weighed: tuple[str, ...]) -> None:
+    response = await link(r.Do(text, weighed))
+    if response.text:
+        _ask(state, link, text, "Its terms have changed.", response.text)
     refusals = [f"{line.text}. {line.detail}" for line in response.lines or () if line.kind == "refusal"]
     if trouble := response.error or " ".join(refusals):
         tell(state, "refusal", trouble)

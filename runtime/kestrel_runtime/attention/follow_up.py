@@ -35,7 +35,7 @@ def follow_up(board: Switchboard, seat: Seat, records: list[e.Record]) -> None:
     if seat.tier == Tier.WATCHER and seat.book:
         refusals = [each.event for each in faults if isinstance(each.event, e.Refused) and not retry]
         if reason := _reason_to_escalate(seat.book, spoken, refusals):
-            board.escalate(seat.book, *reason, records[0].authored_by)
+            board.escalate(seat.book, *reason, records[0].authored_by, from_chat=seat.chatting)
 
 
 def _reason_to_escalate(book: Book, spoken: list[s.Statement], refusals: list[e.Refused]) -> tuple[str, str] | None:

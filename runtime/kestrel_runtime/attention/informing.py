@@ -22,7 +22,7 @@ def inform(board: Switchboard, record: e.Record, in_a_turn: bool) -> None:
     if isinstance(record.event, e.ChatSent):
         words = f"the owner asks, and NOTE answers: {quoted(one_line(record.event.text, 2000))}"
         row = Row(str(record.seq), words, {"chat": observed(words, "owner")})
-        board.tell(board.seats.get((record.book, record.event.to)), Cause("chat", row, priority=URGENT))
+        board.tell(board.seats.get((record.book, record.event.to)), Cause("chat", row, priority=URGENT, from_chat=True))
     if not (lookout := board.lookouts.get(record.book or "")):
         return
     desk, manager = board.desk, board.manager(lookout.book)

@@ -19,6 +19,8 @@ class Cause:
     keyframe: bool = False
     priority: int = 0
     not_before: Ns = 0
+    from_chat: bool = False
+    """It is chat, or an escalation of a reply to chat."""
 
 
 @frozen
@@ -57,7 +59,7 @@ class Seat:
     next_look: Ns | None = None
     opened: bool = False
     chatting: bool = False
-    """Nothing but chat caused its latest wake."""
+    """Its latest wake came from chat."""
     seen: Seen = field(factory=dict)
     shown_at: Ns = 0
     tokens: int = 0
@@ -75,6 +77,15 @@ class Seat:
     def forget(self) -> None:
         """Its next Frame is a keyframe."""
         self.seen, self.retries, self.looks = {}, 0, 0
+
+    def take_causes(self, ready: list[Cause]) -> list[Cause]:
+        """Those for its next wake. Chat never shares one, since its reply has less authority than any other."""
+        follow_ups = [each for each in self.pending if each.name in ("retry", "show")]
+        if not follow_ups:
+            self.chatting = bool(ready) and ready[0].from_chat
+        causes = [each for each in self.pending if each in follow_ups or each.from_chat == self.chatting]
+        self.pending = [each for each in self.pending if each not in causes]
+        return causes
 
     def add(self, cause: Cause) -> None:
         self.pending = [*(each for each in self.pending if each.row != cause.row), cause]

@@ -51,7 +51,9 @@ class Switchboard:
         key = (Rank.WAKE, 1, subject.number) if isinstance(subject, Seat) else (Rank.WAKE, 0, subject.book.number)
         self.desk.agenda.add(key, subject)
 
-    def escalate(self, book: Book, cause: str, text: str, by: Author, view: str | None = None) -> None:
+    def escalate(
+        self, book: Book, cause: str, text: str, by: Author, view: str | None = None, from_chat: bool = False
+    ) -> None:
         desk, strategist = self.desk, self.seats.get((book.name, Tier.STRATEGIST))
         detected = (cause, by) == ("shock", RUNTIME)  # the detector always gets through; a model's word for it does not
         held_back = None if detected and strategist else withheld(desk, book)
@@ -60,7 +62,10 @@ class Switchboard:
             words = describe(desk, desk.outbox[-1]) or cause
             value = said(words, desk.guidance.voice) if by == desk.guidance.voice.author else observed(words, "bus")
             row = Row(str(desk.seq), words, {"escalation": value})
-            self.tell(strategist, Cause("shock" if detected else "escalation", row, view, priority=URGENT))
+            self.tell(
+                strategist,
+                Cause("shock" if detected else "escalation", row, view, priority=URGENT, from_chat=from_chat),
+            )
 
     def scope(self, book: Book | None, symbol: str | None = None) -> Scope:
         book = book or next(iter(self.desk.pod.books.values()))

@@ -78,13 +78,12 @@ class Attention:
             seat.add(plain_cause("look", "look"))
         elif not ready:
             return
-        causes, seat.pending, seat.next_look = seat.pending, [], every and desk.now + every
-        names = {cause.name for cause in causes} - {"retry", "show"}
-        seat.chatting = names == {"chat"} if names else seat.chatting
+        causes, seat.next_look = seat.take_causes(ready), every and desk.now + every
+        left = len(seat.pending)
         if called := calling.call(desk, self._journal, seat, causes):
             seat.waiting_on = called[0].wake
             self._expect(called[0], seat, called[1])
-        if not seat.pending:
+        if len(seat.pending) == left:
             self._board.due(seat)
 
     def _has_news(self, seat: Seat) -> bool:

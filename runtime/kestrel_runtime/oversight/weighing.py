@@ -1,5 +1,7 @@
 """What an owner's act could lose, to be shown before it is done."""
 
+from collections.abc import Sequence
+
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.explain import explain
@@ -7,38 +9,55 @@ from kestrel_runtime.lang.parse import parse, reread, resolved
 from kestrel_runtime.lang.printer import show, show_head
 from kestrel_runtime.risk import envelopes
 from kestrel_runtime.risk.direction import adds_risk
-from kestrel_runtime.spec import OWNER, Tier
+from kestrel_runtime.spec import OWNER
 from kestrel_runtime.state.model import Book
+from kestrel_runtime.turns.arming import with_followers
 from kestrel_runtime.turns.turn import Refuse, Turn
 from kestrel_runtime.units import dollars
 
 
 def weigh(desk: Desk, text: str) -> list[str]:
     """Nothing, if the act cannot add risk."""
-    turn = Turn(desk, OWNER, None)
-    return [line for statement in resolved(parse(text)) for line in _weigh(turn, statement, Tier.OWNER)]
+    return _weigh_all(Turn(desk, OWNER, None), resolved(parse(text)))
 
 
-def _weigh(turn: Turn, statement: s.Statement, tier: Tier) -> list[str]:
-    desk, pod = turn.desk, turn.desk.pod
+def _weigh_all(turn: Turn, statements: Sequence[s.Statement]) -> list[str]:
+    plans: list[tuple[Book, s.PlanDef]] = []
+    for book in turn.desk.pod.books.values():
+        own = [each for each in statements if isinstance(each, s.PlanDef | s.Arm) and _book(turn, each) is book]
+        again = (book.latest[each.plan] for each in own if isinstance(each, s.Arm) and each.plan in book.latest)
+        armings = [[each for each in own if isinstance(each, s.PlanDef)], *([each.definition] for each in again)]
+        plans += [(book, plan) for each in armings for plan in with_followers(book, each)]
+    total = sum(turn.desk.spec.usd(plan.budget) for _, plan in plans)
+    return [
+        *[f"Worst case: these {len(plans)} Plans together lose {dollars(total)}.", ""] * (len(plans) > 1),
+        *(line for each in plans for line in _plan(*each)),
+        *(line for each in statements if not isinstance(each, s.PlanDef | s.Arm) for line in _weigh(turn, each)),
+    ]
+
+
+def _book(turn: Turn, statement: s.Statement) -> Book | None:
     try:
-        book = turn.book(statement) if isinstance(statement, s.PlanDef | s.Arm) else turn.addressed(statement)
+        return turn.book(statement)
+    except Refuse:
+        return None
+
+
+def _weigh(turn: Turn, statement: s.Statement) -> list[str]:
+    desk, pod, tier = turn.desk, turn.desk.pod, turn.author.tier
+    try:
+        book = turn.book(statement) if isinstance(statement, s.Size) else turn.addressed(statement)
     except Refuse:
         return []  # the Gate will say why
     if not adds_risk(statement, tier, book or pod, pod):
         return []
     match statement:
-        case s.PlanDef() if book:
-            return _plan(book, statement)
-        case s.Arm(name) if book:
-            return _plan(book, book.latest[name].definition) if name in book.latest else []
         case s.Approve(number):
             if not (proposal := desk.guidance.proposals.get(number)):
                 return []
             author, statements = Turn(desk, proposal.author, proposal.book), reread(proposal.text).statements
             terms = [f"  {line}" for each in statements for line in show(each).splitlines()]
-            weighed = [line for each in statements for line in _weigh(author, each, proposal.author.tier)]
-            return [f"Proposal {number}, from the {proposal.author.tier}:", *terms, "", *weighed]
+            return [f"Proposal {number}, from the {proposal.author.tier}:", *terms, "", *_weigh_all(author, statements)]
         case s.Fund(risk) | s.Allocate(_, risk):
             most = pod.spec.usd(risk) + pod.budget * isinstance(statement, s.Fund)
         case _:

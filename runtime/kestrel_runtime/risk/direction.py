@@ -5,7 +5,7 @@ from attrs import evolve
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.limits import FIELDS, narrowest
-from kestrel_runtime.state.model import Envelope, Pod
+from kestrel_runtime.state.model import Book, Envelope, Pod
 
 # A regime can release a Plan that was waiting for it.
 ALWAYS = (s.PlanDef, s.Arm, s.Add, s.Approve, s.Fund, s.Resume, s.Regime)
@@ -24,6 +24,10 @@ def adds_risk(statement: s.Statement, tier: Tier, envelope: Envelope, pod: Pod) 
             return pod.spec.usd(risk) > envelope.budget
         case s.Coverage(symbols):
             return not set(symbols) <= set(envelope.limits.coverage or ())
+        case s.Size(name, quantity) if isinstance(envelope, Book):
+            return any(
+                quantity > each.sizes.get(tier, quantity) for each in envelope.plans.values() if each.name == name
+            )
         case s.Mandate():
             asked, own = as_limits(statement, pod), evolve(envelope.mandates.get(tier, Limits()), coverage=None)
             return any(getattr(asked, name) not in (None, narrowest(name, (asked, own))) for name in FIELDS)

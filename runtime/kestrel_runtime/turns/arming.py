@@ -28,11 +28,17 @@ def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
     return found
 
 
-def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:
+def with_followers(book: Book, plans: list[s.PlanDef]) -> list[s.PlanDef]:
+    """A follower that the turn does not define is the Book's latest of that name."""
     plans = [evolve(plan, book=None) for plan in plans]
-    for plan in plans:  # a follower that the turn does not define is the Book's latest of that name
+    for plan in plans:
         known = (name for name in plan.followers if name in book.latest and all(name != each.name for each in plans))
         plans += [book.latest[name].definition for name in dict.fromkeys(known)]
+    return plans
+
+
+def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:
+    plans = with_followers(book, plans)
     try:
         plans = arming_order(plans) if len(plans) > 1 else plans
     except LanguageError as error:
