@@ -1,13 +1,15 @@
 """Reading tapes as people save them."""
 
 import gzip
+import shutil
 from datetime import UTC, datetime
 
 import polars as pl
 import pytest
 
 import kestrel
-from kestrel.tapes import files, shelf
+from kestrel.tapes import cache, shelf
+from kestrel.tapes.containers import delimited
 from tests.harness import plan
 
 CLEAN = """ts,symbol,bid,ask,bid_size,ask_size
@@ -47,6 +49,7 @@ SAVED_AS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "bare carriage returns": CLEAN.replace("\n", "\r"),
     "a strike column": "\n".join(f"{line},{500 if n else 'strike'}" for n, line in enumerate(CLEAN.splitlines())),
+    "notes of two lines": CLEAN.replace("\n", ',"a\nb"\n').replace('"a\nb"', "note", 1),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", ", "),
     "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
@@ -74,6 +77,16 @@ SAVED_AS = {
 def test_how_a_file_was_saved_changes_nothing(run_on, how):
     clean = run_on(CLEAN)
     assert (run_on(SAVED_AS[how]).hash, clean.pnl) == (clean.hash, 100)
+
+
+def test_where_a_files_blocks_end_changes_nothing(run_on, monkeypatch):
+    clean = run_on(CLEAN).hash
+    for size, how in enumerate(("blank lines", "notes of two lines", "bare carriage returns", "a title") * 5, 90):
+        monkeypatch.setattr(delimited, "BLOCK", size)
+        shutil.rmtree(cache.folder())
+        assert run_on(SAVED_AS[how]).hash == clean
+        with pytest.raises(kestrel.KestrelError, match="line 11: bid"):
+            run_on(CLEAN.replace("\n", "\n\n").replace("2.10", "x").replace("\n", "\n\n\n", 1))
 
 
 def test_gzip_parquet_a_zone_and_named_columns_give_the_same_run(run_on, tmp_path):
@@ -151,7 +164,8 @@ def test_trades_that_share_a_stamp_all_count_toward_vwap(sim):
 def test_a_long_tape_that_is_read_in_stretches_and_shelved_gives_the_same_run(sim, monkeypatch):
     days = "\n".join(f"day 2025-03-{day} \n 10:00 SPY 500 | 500C 0.95 1.00 \n 11:00 500C 2 2.1" for day in (12, 14, 13))
     whole = sim(PLAN, days).result
-    monkeypatch.setattr(files, "STRETCH", 2)
+    monkeypatch.setattr(delimited, "BLOCK", 100)
+    shutil.rmtree(cache.folder())
     monkeypatch.setattr(shelf, "IN_MEMORY", 3)
     assert (sim(PLAN, days).result.hash, whole.pnl) == (whole.hash, 300)
 

@@ -1,5 +1,6 @@
 """The `kestrel` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
 import gc
 
 import click
@@ -31,5 +32,6 @@ def main() -> None:
     """
     # A run makes many objects that live to its end. Collecting less often spares passes over all of them.
     gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     if click.get_current_context().invoked_subcommand is None:
         orient()

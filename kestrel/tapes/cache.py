@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import cache
 from hashlib import file_digest, sha256
 from pathlib import Path
+from time import time_ns
 from uuid import uuid4
 from zipfile import BadZipFile, ZipFile
 
@@ -70,10 +71,15 @@ def _open_if_sound(entry: Path) -> ZipFile | None:
     with suppress(OSError, BadZipFile, EOFError, ValueError, RuntimeError), ExitStack() as stack:
         kept = stack.enter_context(ZipFile(entry))
         if kept.testzip() is None and kept.namelist() == _members(json.loads(kept.comment)):
-            entry.touch()  # the least recently used go first
+            _use(entry)
             stack.pop_all()
             return kept
     return None
+
+
+def _use(entry: Path) -> None:
+    """The least recently used go first. A file system's own clock is too coarse to order them."""
+    os.utime(entry, ns=(time_ns(), time_ns()))
 
 
 def _members(count: int) -> list[str]:
@@ -121,6 +127,7 @@ class _Draft:
                 archive.writestr("reading", json.dumps([reading.symbols.numbers, reading.format, reading.notes]))
                 archive.close()
                 self._path.replace(entry)
+                _use(entry)
                 _trim()
 
     def close(self) -> None:

@@ -2,11 +2,14 @@
 
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
+from attrs import evolve
 
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.containers import dbn, delimited, lean, nested
@@ -33,12 +36,13 @@ def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> It
     try:
         table = CONTAINERS.get(suffix, delimited.read)(path, name, source)
         vendor = table.vendor or recognise(table.cells.collect_schema())
-        cells = vendor.tidy(table.cells)
-        found = layout(name, cells.collect_schema().names(), source, vendor)
+        if vendor.tidy:  # after which rows no longer go line for line
+            table = evolve(table, cells=vendor.tidy(pl.concat([table.cells, *table.more])), more=(), first_line=None)
+        found = layout(name, table.cells.collect_schema().names(), source, vendor)
         reading.format = vendor.name
         reading.notes += table.notes
         reader = Reader(found, reading)
-        for stretch in _stretches(name, table, cells, found):
+        for stretch in _stretches(name, table, found):
             yield from reader.rows(stretch)
         reading.notes += reader.notes()
     except KestrelError:
@@ -49,12 +53,16 @@ def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> It
         raise KestrelError("bad_tape", reason, "Is it cut short?" if suffix in CONTAINERS else hint) from None
 
 
-def _stretches(name: str, table: Table, cells: pl.LazyFrame, found: Layout) -> Iterator[Cells]:
-    header, line, is_text = cells.collect_schema().names(), table.first_line or 1, bool(table.first_line)
+def _stretches(name: str, table: Table, found: Layout) -> Iterator[Cells]:
+    header, line, is_text = table.cells.collect_schema().names(), table.first_line or 1, bool(table.first_line)
     wanted = [pl.nth(header.index(each)).alias(ours) for ours, each in found.columns.items()]
-    # Text is read whole: polars only notices a line with too many fields when it is asked for all of them.
-    for frame in (cells if is_text else cells.select(wanted)).collect_batches(chunk_size=STRETCH):
-        frame = frame.select(wanted) if is_text else frame
+    # Every column of text is read: polars only notices a line with too many fields when it is asked for them all.
+    frames = (
+        (each.select(wanted) for each in _one_ahead(chain([table.cells], table.more)))
+        if is_text
+        else table.cells.select(wanted).collect_batches(chunk_size=STRETCH)
+    )
+    for frame in frames:
         if any(each.is_nested() or each == pl.Binary for each in frame.dtypes):
             raise KestrelError("bad_tape", f"{name} has lists or bytes in its columns", "Give each cell one value.")
         lines, line = np.arange(line, line + len(frame)), line + len(frame)
@@ -63,6 +71,19 @@ def _stretches(name: str, table: Table, cells: pl.LazyFrame, found: Layout) -> I
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
         if len(frame):
             yield Cells(name, frame, lines, "line" if is_text else "row", table.decimal_comma)
+
+
+def _one_ahead(blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
+    """Split the next block on another core while this one is worked on."""
+
+    def fetch() -> pl.DataFrame | None:
+        return next((each.collect() for each in blocks), None)
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(fetch)
+        while (frame := coming.result()) is not None:
+            coming = thread.submit(fetch)
+            yield frame
 
 
 def _is_spaces(frame: pl.DataFrame) -> pl.Expr:

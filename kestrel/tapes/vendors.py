@@ -25,7 +25,7 @@ class Vendor:
     """For quotes that show no size: the least that was surely there."""
     names_roots: bool = False
     """Whether SPX beside a strike means the monthly options, and not any options on the index."""
-    tidy: Callable[[pl.LazyFrame], pl.LazyFrame] = lambda table: table
+    tidy: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
 
 
 def _named(prefix: str, **columns: str) -> dict[str, str]:

@@ -2,9 +2,12 @@
 
 import gzip
 import re
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 import polars as pl
 
@@ -14,23 +17,45 @@ from kestrel.tapes.source import COLUMNS, FileSource
 from kestrel.tapes.vendors import NEW_YORK, Vendor
 from kestrel_runtime.refusal import KestrelError
 
+BLOCK = 4_000_000
 HEADER_WITHIN = 10
 SEPARATORS = ",;\t|"
 
 
 def read(path: Path, name: str, source: FileSource) -> Table:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+    with _opener(path)(path, "rt", encoding="utf-8-sig", newline="") as file:
         top = list(islice(iter(lambda: file.readline(65536), ""), HEADER_WITHIN))
     if not "".join(top).strip():
         raise KestrelError("empty_tape", f"{name} is empty", "A tape needs a header and at least one row.")
     skipped, separator = _find_header(top, source)
     ending = "\r" if top[skipped].endswith("\r") else "\n"
-    cells = pl.scan_csv(path, separator=separator, eol_char=ending, skip_lines=skipped, infer_schema=False, glob=False)
+    scan = partial(pl.scan_csv, separator=separator, eol_char=ending, infer_schema=False)
+    header = top[skipped].encode()
+    cells, more = scan(header), (scan(header + each) for each in _blocks(path, skipped + 1, ending.encode()))
     if {"Calls", "Puts", "Bid_duplicated_0"} <= set(cells.collect_schema()):
-        return _cboe_chain(cells, "".join(top[:skipped]), name)
+        return _cboe_chain(pl.concat([cells, *more]), "".join(top[:skipped]), name)
     if yahoo := re.match(r"Ticker(?:,([^,\s]+))+\s+Date(time)?,", "".join(top[skipped + 1 :])):
-        return _yfinance(cells, yahoo[1], skipped)
-    return Table(cells, skipped + 2, decimal_comma=separator == ";")
+        return _yfinance(pl.concat([cells, *more]), yahoo[1], skipped)
+    return Table(cells, skipped + 2, decimal_comma=separator == ";", more=more)
+
+
+def _opener(path: Path) -> Callable[..., IO[Any]]:
+    return gzip.open if path.suffix.lower() == ".gz" else open
+
+
+def _blocks(path: Path, skipped: int, ending: bytes) -> Iterator[bytes]:
+    """Whole rows, a few megabytes at a time, so that memory does not grow with the file."""
+    with _opener(path)(path, "rb") as file:
+        block = b"".join(file.read(BLOCK).split(ending, skipped)[skipped:])
+        while fresh := file.read(BLOCK):
+            end = block.rfind(ending) + 1
+            if end and (b'"' not in block or block.count(b'"', 0, end) % 2 == 0):  # not inside a quoted cell
+                yield block[:end]
+                block = block[end:]
+            elif len(block) > 8 * BLOCK:
+                raise ValueError("a line or a quoted cell never ends")
+            block += fresh
+        yield block
 
 
 def _find_header(top: list[str], source: FileSource) -> tuple[int, str]:

@@ -1,5 +1,7 @@
 """A file's cells, before anything is made of them."""
 
+from collections.abc import Iterable
+
 import polars as pl
 from attrs import frozen
 
@@ -19,6 +21,8 @@ class Table:
     vendor: Vendor | None = None
     """Where the packing itself tells."""
     notes: tuple[str, ...] = ()
+    more: Iterable[pl.LazyFrame] = ()
+    """The rest of its cells, for a file that is read a block at a time."""
 
 
 def check_size(name: str, size: int, limit: int = MAX_UNPACKED) -> None:
