@@ -79,6 +79,20 @@ def test_how_a_file_was_saved_changes_nothing(run_on, how):
     assert (run_on(SAVED_AS[how]).hash, clean.pnl) == (clean.hash, 100)
 
 
+def test_thousands_are_read_where_they_cannot_be_a_decimal_mark(run_on):
+    def dear(bid, ask, size, separator=","):
+        return f"{CLEAN}2025-03-14T14:01:00Z,X,B,A,S,S\n".replace(",", separator).replace(
+            separator.join("XBASS"), separator.join(["X", bid, ask, size, size])
+        )
+
+    saved = [
+        dear("5600.5", "5601.5", "1200"),
+        dear('"5,600.50"', '"$5,601.5"', '"1,200"'),
+        dear("5.600,5", "5\xa0601,5", "1 200", ";"),
+    ]
+    assert len({run_on(each).hash for each in saved}) == 1
+
+
 def test_where_a_files_blocks_end_changes_nothing(run_on, monkeypatch):
     clean = run_on(CLEAN).hash
     for size, how in enumerate(("blank lines", "notes of two lines", "bare carriage returns", "a title") * 5, 90):
@@ -131,6 +145,8 @@ def test_gzip_parquet_a_zone_and_named_columns_give_the_same_run(run_on, tmp_pat
         (CLEAN.replace("\n", ",note\n").replace("2.10", "2,10"), "bad_tape", "as many fields"),
         (CLEAN.replace(",", ";").replace(";10;", ";1.200;"), "bad_tape", "thousands"),
         (unix("").replace("1741960800", "20250314100000"), "bad_tape", "line 2: ts is '20250314100000'"),
+        (CLEAN.replace("2.10", '"2,100"'), "bad_tape", "line 5: bid is '2,100'"),
+        ("day,symbol,open,high,low,close\n2025-03-13,X,1,1,1,1\n2025-03-14,X,,1,1,1", "bad_tape", "3: open is empty"),
         (CLEAN.replace("SPY,", "SPY.,"), "bad_tape", "not a symbol"),
         (CLEAN.encode("utf-16"), "bad_tape", "UTF-8"),
         (CLEAN.replace("-14T", "-15T"), "empty_tape", "no trading day"),

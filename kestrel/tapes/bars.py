@@ -27,6 +27,11 @@ class Bars:
         opening, high, low, close = (cells.prices(name) for name in ("open", "high", "low", "close"))
         volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(end)
         whole = np.minimum.reduce([opening, high, low, close]) > ABSENT
+        partial = ~whole & (np.maximum.reduce([opening, high, low, close]) > ABSENT)
+        for name, prices in (("open", opening), ("high", high), ("low", low), ("close", close)):
+            cells.reject(
+                partial & (prices <= ABSENT), name, " in a bar that has other prices", "Mend or delete the row."
+            )
         outside = (np.maximum(opening, close) > high) | (np.minimum(opening, close) < low)
         problem = ", and the bar's high and low do not contain it and its open"
         cells.reject(whole & outside, "close", problem, "Check the columns.")
@@ -38,7 +43,7 @@ class Bars:
     def notes(self) -> tuple[str, ...]:
         length = "a day" if self._length == DAY else span(self._length or 0)
         spaced = (f"by their spacing, its bars are {length} long",) * self._is_measured
-        return spaced + (f"{self._priceless:,} bars that lack a price are left out",) * bool(self._priceless)
+        return spaced + (f"{self._priceless:,} bars with no prices are left out",) * bool(self._priceless)
 
     def _spans(self, cells: Cells, ids: Ids) -> tuple[Ints, Ints]:
         if "bar" in cells:

@@ -37,24 +37,32 @@ class Cells:
             reason = f"{self.file}, {self.unit} {self.lines[row]}: {name} {found}{problem}"
             raise KestrelError("bad_tape", reason, hint)
 
-    def numbers(self, name: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def numbers(self, name: str, whole: bool = False) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The values, with zero for a blank, and which were blank."""
         cells = self.frame[name]
         cells = cells if cells.dtype.is_integer() or cells.dtype == pl.Float64 else cells.cast(pl.String)
         values = cells.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
             text = cells.str.strip_chars().str.strip_prefix("$")
-            values = (text.str.replace(",", ".") if self.decimal_comma else text).cast(pl.Float64, strict=False)
+            values = self._ungrouped(text, whole).cast(pl.Float64, strict=False)
             wrong = values.is_null() & ~text.str.to_lowercase().is_in(BLANKS).fill_null(True)
             self.reject(wrong.to_numpy(), name, ", which is not a number", "Write numbers plainly, as in 1234.50.")
         return values.fill_null(0).to_numpy(), values.is_null().to_numpy()
+
+    def _ungrouped(self, text: pl.Series, whole: bool) -> pl.Series:
+        """Thousands go where they cannot be a decimal mark: a lone 1,200 may be a price of 1.2, but is no such size."""
+        mark, point = (".", ",") if self.decimal_comma else (",", ".")
+        ending = rf"([{point}]\d*){'?' * (whole and not self.decimal_comma)}"
+        grouped = text.str.contains(rf"^\d{{1,3}}(([{mark}]\d{{3}})+{ending}|(\s\d{{3}})+([{point}]\d*)?)$")
+        plain = text.str.replace_all(rf"[\s{mark}]", "").zip_with(grouped.fill_null(False), text)
+        return plain.str.replace(point, ".", literal=True)
 
     def prices(self, name: str) -> Ints:
         values, _ = self.numbers(name)
         return np.rint(np.where((values >= ABSENT) & (values < DEAREST), values * ONE, INVALID)).astype(np.int64)
 
     def sizes(self, name: str, needed: NDArray[np.bool_] | bool = False) -> Ints:
-        values, blank = self.numbers(name)
+        values, blank = self.numbers(name, whole=True)
         if self.decimal_comma:
             grouped = self.frame[name].str.contains(r"\.\d{3}\s*$").fill_null(False).to_numpy()
             self.reject(grouped, name, ", which may or may not be thousands", "Write sizes with digits only.")
