@@ -1,0 +1,119 @@
+"""The figures in docs/speed.md: python -m tests.speed"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from kestrel.pods.pod_file import load_pod
+from kestrel.tapes.tape import open_tape
+from kestrel_runtime import events as e
+from kestrel_runtime.core import Core, Need
+from kestrel_runtime.market import calendar
+from tests.harness import owner_replies, plan, toml_of
+
+ROUNDS, SECONDS, STRIKES = 3, 23_400, np.arange(490, 511)
+KESTREL = Path(sys.executable).with_name("kestrel")
+# Spawned from a small process, since a child's peak memory starts from its parent's.
+MEASURE = """import os, sys, time
+start, child = time.perf_counter(), os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
+_, status, usage = os.wait4(child, 0)
+sys.exit("it failed") if status else print(time.perf_counter() - start, usage.ru_maxrss / 1024, file=sys.stderr)"""
+
+
+def write_day(day):
+    """A random walk, and 42 made-up option quotes on it, every second: a million rows."""
+    ts = calendar.session(day).open + np.arange(SECONDS) * 10**9
+    spot = 500 + np.cumsum(np.random.default_rng(day.day).normal(0, 0.03, SECONDS))
+    width = 3 * np.sqrt(np.linspace(1, 0.001, SECONDS))
+    prices = {"SPY": spot}
+    for strike in STRIKES:
+        for right, money in (("C", spot - strike), ("P", strike - spot)):
+            prices[f"SPY{day:%y%m%d}{right}00{strike}000"] = width * np.logaddexp(0, money / width)
+    rows = pl.concat(
+        pl.DataFrame({"ts": ts, "symbol": symbol, "bid": np.maximum(mid - 0.01, 0), "ask": mid + 0.02})
+        for symbol, mid in prices.items()
+    )
+    rows = rows.with_columns(pl.col("ts").cast(pl.Datetime("ns", "UTC")), bid_size=500, ask_size=500)
+    rows = rows.with_columns(last=pl.when(symbol="SPY").then("bid"), volume=pl.when(symbol="SPY").then(100))
+    rows.sort("ts").write_csv(f"{day}.csv", float_precision=2, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+
+
+def fixed(n):
+    exits = "TP 2x", "EXIT spot < 499.50 held 120s @ bid"
+    return plan(f"WHEN spot > {500.25 + n % 1000 / 1000:.3f}", "DO buy 1 atm C @ ask", *exits)
+
+
+def moving(n):
+    level = (f"spot > VWAP + {0.2 + n / 1000:.3f}", f"spot > HOD - {n / 1000:.3f}", f"velocity(5m) > p{80 + n % 19}")
+    return plan(f"WHEN time >= 10:00 AND {level[n % 3]}", "DO buy 1 atm C @ mid peg", "TP 2x", "STOP -40%")
+
+
+def pod(text, books, path="2025-03-03.csv"):
+    book = [{"name": f"b{n}", "budget": "1R", "coverage": ["SPY"], "text": text(n)} for n in range(books)]
+    tables = "".join(f"\n[[book]]\n{toml_of(each)}" for each in book)
+    Path("pod.toml").write_text(f'r_usd = 1000\n[[tape]]\npath = "{path}"\n{tables}')
+    return "pod.toml"
+
+
+def lap(name, *arguments, cached=False):
+    laps = []
+    for _ in range(ROUNDS + cached):
+        for folder in ("runs",) if cached else ("runs", "cache"):
+            shutil.rmtree(folder, ignore_errors=True)
+        command = [sys.executable, "-c", MEASURE, KESTREL, *arguments]
+        said = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr
+        laps.append([float(each) for each in said.split()[-2:]])
+    seconds, megabytes = map(statistics.median, zip(*laps[cached:], strict=True))
+    print(f"| {name} | {seconds:.2f} s | {megabytes:.0f} MB |", flush=True)
+
+
+def quote_to_order():
+    """The core alone, handed one instant at a time."""
+    file, laps = load_pod(Path(pod(lambda n: fixed(10 * n), 100))), []
+    with open_tape(file.sources, file.days) as tape:
+        (day,) = tape.batches()
+        core, stamps = Core(file.spec, tape.manifest), day.quotes["SPY"].ts.tolist()
+    reply = owner_replies(file.spec)
+    for after, through in zip([0, *stamps], stamps, strict=False):
+        batch, start = day.between(after, through), time.perf_counter()
+        core.feed(batch)
+        while (need := core.advance()) != Need.TAPE:
+            if need == Need.REPLY:
+                for woke in (each for each in core.take() if isinstance(each.event, e.Woke)):
+                    core.answer(reply(woke.book, woke.event))
+        taken = time.perf_counter() - start
+        laps.append((taken * 1000, any(isinstance(each.event, e.OrderSent) for each in core.take())))
+    for name, found in (("all", [ms for ms, _ in laps]), ("that sent an order", [ms for ms, sent in laps if sent])):
+        median, tail = np.percentile(found, [50, 99])
+        print(f"{len(found):,} instants, {name}: median {median:.2f} ms, 99th percentile {tail:.2f} ms")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
+        for count in range(10):
+            write_day(calendar.sessions_later(date(2025, 3, 3), count).day)
+        quote_to_order()
+        Path("p.kestrel").write_text(fixed(0))
+        lap("`kestrel --help`", "--help")
+        lap("`kestrel check`", "check", "p.kestrel")
+        for books in (1, 100, 1000):
+            lap(f"One day, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json")
+        for books in (1, 1000):
+            lap(f"One day, cached, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json", cached=True)
+        lap("One day, 1,000 Books on moving levels", "run", pod(moving, 1000), "--json")
+        lap("Ten days, 1 Book", "run", pod(fixed, 1, "*.csv"), "--json")
+
+
+if __name__ == "__main__":
+    main()
