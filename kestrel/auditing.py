@@ -74,7 +74,7 @@ def reopened(run: Path, pod: Path | None) -> Iterator[tuple[RunStarted, list[Rec
     records = _records(stored)
     with open_tape(*_tape_of(stored, pod)) as tape:
         if isinstance(header := records[0].event, RunStarted):
-            yield header, records, (tape.days[each.day]() for each in header.tape.days)
+            yield header, records, tape.batches(only=header.tape.days)
 
 
 def _tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequence[Source], Days]:
@@ -112,7 +112,7 @@ def _changed_days(pinned: Manifest, found: Manifest) -> str:
 
 
 def _difference(stored: StoredBus, records: list[Record], header: RunStarted, tape: Tape) -> str | None:
-    batches = (tape.days[each.day]() for each in header.tape.days if each.day in tape.days)
+    batches = tape.batches(only=[each for each in header.tape.days if each.day in tape.days])
     finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
     try:
         for line, again in zip_longest(stored.lines, decide_again(header, records, batches)):

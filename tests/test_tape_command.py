@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kestrel.tapes import cache, files
+from kestrel.tapes.containers import delimited
 from kestrel.tapes.source import Days, FileSource
 from kestrel.tapes.tape import open_tape
 
@@ -66,7 +67,9 @@ def test_yfinances_three_line_header_needs_no_settings():
     assert pinned("yahoo.csv") == pinned("plain.csv", symbol="SPY", stamp="start", bar=300 * 10**9)
 
 
-def test_in_a_newest_first_file_the_first_of_a_stamps_rows_stands():
+@pytest.mark.parametrize("block", [*range(180, 380, 20), 4_000_000])
+def test_in_a_newest_first_file_the_first_of_a_stamps_rows_stands(monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
     header, *rows = FAULTY.replace("09:31", "09:30").splitlines()
     Path("old.csv").write_text("\n".join([header, *rows]))
     Path("new.csv").write_text("\n".join([header, *reversed(rows)]))

@@ -1,5 +1,6 @@
 """Reading tapes as people save them."""
 
+import gc
 import gzip
 import shutil
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ import pytest
 import kestrel
 from kestrel.tapes import cache, shelf
 from kestrel.tapes.containers import delimited
+from kestrel_runtime.market.market import Market
 from tests.harness import plan
 
 CLEAN = """ts,symbol,bid,ask,bid_size,ask_size
@@ -184,6 +186,18 @@ def test_a_long_tape_that_is_read_in_stretches_and_shelved_gives_the_same_run(si
     shutil.rmtree(cache.folder())
     monkeypatch.setattr(shelf, "IN_MEMORY", 3)
     assert (sim(PLAN, days).result.hash, whole.pnl) == (whole.hash, 300)
+
+
+def test_past_days_are_let_go(sim, monkeypatch):
+    days = "\n".join(f"day 2025-03-{day} \n 10:00 SPY 500" for day in (10, 11, 12, 13, 14, 17, 18, 19, 20, 21))
+    monkeypatch.setattr("kestrel.tapes.tape.COLLECT_AFTER", 0)
+    gc.collect()
+    gc.disable()
+    try:
+        kestrel.run(sim.write("", days))
+        assert sum(type(each) is Market for each in gc.get_objects()) <= 5
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

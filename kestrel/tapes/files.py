@@ -62,7 +62,7 @@ def _stretches(name: str, table: Table, found: Layout) -> Iterator[Cells]:
         if is_text
         else table.cells.select(wanted).collect_batches(chunk_size=STRETCH)
     )
-    for frame in frames:
+    for frame in _whole_instants(frames):
         if any(each.is_nested() or each == pl.Binary for each in frame.dtypes):
             raise KestrelError("bad_tape", f"{name} has lists or bytes in its columns", "Give each cell one value.")
         lines, line = np.arange(line, line + len(frame)), line + len(frame)
@@ -71,6 +71,21 @@ def _stretches(name: str, table: Table, found: Layout) -> Iterator[Cells]:
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
         if len(frame):
             yield Cells(name, frame, lines, "line" if is_text else "row", table.decimal_comma)
+
+
+def _whole_instants(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Keep the rows of one stamp together, since which of them stands depends on which way the file runs."""
+    held = None
+    for frame in filter(len, frames):
+        if held is not None:
+            same = frame["ts"].eq_missing(held["ts"].tail(1))
+            shared = len(frame) if same.all() else same.arg_min() or 0
+            held, frame = pl.concat([held, frame.head(shared)]), frame.slice(shared)
+            if not len(frame) and len(held) < STRETCH:
+                continue
+            yield held
+        held = frame if len(frame) else None
+    yield from [] if held is None else [held]
 
 
 def _one_ahead(blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:

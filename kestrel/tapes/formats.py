@@ -26,12 +26,15 @@ class Reader:
         self._layout, self._settings, self._symbols = layout, layout.settings, reading.symbols
         self._clock = Clock(layout.file, self._settings.timezone, self._settings.dates)
         self._bars = Bars(self._settings, self._clock)
+        self._first = 0
 
     def rows(self, cells: Cells) -> Iterator[AnyRows]:
         for rows in self._read(_with_dates(cells)):
             ts = rows.columns.ts
-            is_newest_first = len(ts) and ts[0] > ts[-1] and (np.diff(ts) <= 0).all()
-            yield rows.take(slice(None, None, -1)) if is_newest_first else rows
+            if len(ts):
+                first = self._first = self._first or int(ts[0])
+                is_newest_first = first > ts[-1] and (np.diff(ts) <= 0).all()
+                yield rows.take(slice(None, None, -1)) if is_newest_first else rows
 
     def notes(self) -> tuple[str, ...]:
         columns = self._layout.columns

@@ -1,5 +1,6 @@
 """A pod's tapes as one: checked and pinned before the run, then streamed a day at a time."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -21,6 +22,8 @@ from kestrel_runtime.market.contracts import option, underlying
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, Settlement, TapeDay
 
+COLLECT_AFTER = 500_000
+
 
 @frozen
 class Tape:
@@ -28,8 +31,14 @@ class Tape:
     days: dict[date, Callable[[], Batch]]
     readings: dict[str, Reading]
 
-    def batches(self, rows: int | None = None) -> Iterator[Batch]:
-        for load in self.days.values():
+    def batches(self, rows: int | None = None, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
+        streamed = 0
+        for day in self.manifest.days if only is None else only:
+            if streamed > COLLECT_AFTER:
+                gc.collect()  # a past day is a few objects in a cycle: too few to prompt this, however large they are
+                streamed = 0
+            streamed += day.rows
+            load = self.days[day.day]
             yield from load().split(rows) if rows else [load()]
 
 
