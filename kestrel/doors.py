@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile
 
 from attrs import asdict, field, frozen
 
+from kestrel.homes import home
 from kestrel_runtime.refusal import KestrelError, suggest
 
 
@@ -23,7 +24,7 @@ class Address:
 
 
 def folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "kestrel" / "doors"
+    return home("STATE") / "doors"
 
 
 @contextmanager

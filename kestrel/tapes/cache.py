@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from attrs import evolve
 
+from kestrel.homes import home
 from kestrel.tapes.rows import AnyRows, Reading, Rows
 from kestrel.tapes.source import FileSource
 from kestrel_runtime import VERSION
@@ -24,7 +25,7 @@ MAX_BYTES = 2_000_000_000
 
 
 def folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kestrel" / "tapes"
+    return home("CACHE") / "tapes"
 
 
 def rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:

@@ -45,8 +45,6 @@ def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> It
         for stretch in _stretches(name, table, found):
             yield from reader.rows(stretch)
         reading.notes += reader.notes()
-    except KestrelError:
-        raise
     except (pl.exceptions.PolarsError, OSError, EOFError, ValueError, RecursionError, BadZipFile, zlib.error) as error:
         reason = f"{name} could not be read: {str(error).partition(chr(10))[0][:200]}"
         hint = "A CSV must be UTF-8, with as many fields on each line as in its header."

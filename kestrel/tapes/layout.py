@@ -5,7 +5,7 @@ import re
 from attrs import evolve, frozen
 
 from kestrel.tapes.source import COLUMNS, FileSource
-from kestrel.tapes.vendors import Vendor
+from kestrel.tapes.vendors import CONVERTED, Vendor
 from kestrel_runtime.refusal import KestrelError, nearest, suggest
 
 QUOTE = ("bid", "ask", "bid_size", "ask_size")
@@ -28,7 +28,7 @@ def plain(name: str) -> str:
 
 
 def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> Layout:
-    if vendor.name == "Kestrel":
+    if vendor is CONVERTED:
         return Layout(file, {name: name for name in header}, source)
     source = evolve(
         source,
@@ -45,7 +45,7 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
         found = {
             ours: each for ours, each in found.items() if plain(each) not in ("price", "size") or ours in source.columns
         }
-    found |= {"bar": "bar"} if vendor.name == "Databento bars" else {}
+    found |= {ours: theirs for ours, theirs in vendor.columns.items() if ours not in COLUMNS}
     needed, optional = _wanted(set(found), source)
     for name in [*needed, *([] if source.symbol else ["symbol"])]:
         if name not in found:

@@ -55,8 +55,9 @@ def _across_exchanges(table: pl.LazyFrame) -> pl.LazyFrame:
 
 _QUOTE = {name: name for name in ("bid", "ask", "bid_size", "ask_size")}
 
+CONVERTED = Vendor("Kestrel", "bar_start")
 VENDORS = (
-    Vendor("Kestrel", "bar_start"),
+    CONVERTED,
     Vendor("zero-dte-lab snapshots", "fetched_at_et", timezone=NEW_YORK),
     Vendor("ThetaData quotes", "timestamp bid_exchange bid_condition", timezone=NEW_YORK, names_roots=True),
     Vendor("ThetaData greeks", "timestamp iv_error underlying_timestamp", timezone=NEW_YORK, names_roots=True, size=1),
@@ -106,7 +107,9 @@ VENDORS = (
         _named("", ts="ts_recv", last="price", volume="size"),
         tidy=lambda table: _in_dollars("price")(table.filter(pl.col("action") == "T")),
     ),
-    Vendor("Databento bars", "ts_event rtype open", {"ts": "ts_event"}, stamp="start", tidy=_across_exchanges),
+    Vendor(
+        "Databento bars", "ts_event rtype open", {"ts": "ts_event", "bar": "bar"}, stamp="start", tidy=_across_exchanges
+    ),
 )
 
 

@@ -5,13 +5,14 @@ import os
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from kestrel.homes import home
 from kestrel_runtime.refusal import KestrelError
 
 NAMES = ("ANTHROPIC_API_KEY",)
 
 
 def path() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "kestrel" / "secrets.json"
+    return home("CONFIG") / "secrets.json"
 
 
 def stored() -> dict[str, str]:

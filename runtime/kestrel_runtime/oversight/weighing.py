@@ -23,8 +23,9 @@ def weigh(desk: Desk, text: str) -> list[str]:
 
 def _weigh_all(turn: Turn, statements: Sequence[s.Statement]) -> list[str]:
     plans: list[tuple[Book, s.PlanDef]] = []
+    homed = [(_book(turn, each), each) for each in statements if isinstance(each, s.PlanDef | s.Arm)]
     for book in turn.desk.pod.books.values():
-        own = [each for each in statements if isinstance(each, s.PlanDef | s.Arm) and _book(turn, each) is book]
+        own = [each for home, each in homed if home is book]
         again = (book.latest[each.plan] for each in own if isinstance(each, s.Arm) and each.plan in book.latest)
         armings = [[each for each in own if isinstance(each, s.PlanDef)], *([each.definition] for each in again)]
         plans += [(book, plan) for each in armings for plan in with_followers(book, each)]
