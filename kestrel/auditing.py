@@ -50,6 +50,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     try:
         with open_tape(sources, days) as tape:
             changed, difference = _changed_days(header.tape, tape.manifest), _difference(stored, records, header, tape)
+            notes = tape.notes()
     except KestrelError as error:
         stored.verified()
         hint = "If the tape has moved, name a pod file that reads it with --pod."
@@ -61,7 +62,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
         raise Failure("tape_differs", reason, "Restore the tape, or run the pod again.")
     if difference:
         raise Failure("replay_differs", difference, "The run file has been altered, or was not written by this engine.")
-    summary = Summary(header)
+    summary = Summary(header, notes)
     summary.add(records)
     return summary.result(str(run), stored.hashes[-1])
 

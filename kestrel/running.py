@@ -60,7 +60,7 @@ def run(
     with open_tape(file.sources, file.days) as tape:
         vet_pod(file, tape.manifest)
         summary, places = (
-            Summary(RunStarted(VERSION, file.spec, tape.manifest)),
+            Summary(RunStarted(VERSION, file.spec, tape.manifest), tape.notes()),
             {day: n for n, day in enumerate(tape.days)},
         )
 

@@ -50,7 +50,7 @@ class _Held:
 
 
 class Summary:
-    def __init__(self, header: e.RunStarted) -> None:
+    def __init__(self, header: e.RunStarted, notes: Iterable[str] = ()) -> None:
         self._spec, self._tape = header.pod, header.tape
         self._orders: dict[int, e.OrderSent] = {}
         self._held: dict[int, _Held] = {}
@@ -60,6 +60,7 @@ class Summary:
         self._refusals: list[r.Notice] = []
         self._notices: list[r.Notice] = []
         self._notes = [f"{day}: the exchange was shut, so its rows were left out" for day in self._tape.closed_days]
+        self._notes += notes
         self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans and not book.tiers]
         self._days: list[str] = []
         self._turns = TurnSummary(self._spec)

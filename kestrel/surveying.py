@@ -38,8 +38,7 @@ def _describe(block: str, to: Path | None) -> dict[str, Any]:
             from kestrel.tapes.convert import to_parquet
 
             to_parquet(tape, to)
-        several = len(tape.readings) > 1
-        notes = [f"{name}: " * several + note for name, each in tape.readings.items() for note in each.notes]
+        notes = tape.notes(named=len(tape.readings) > 1)
         if shut := tape.manifest.closed_days:
             notes.append(f"rows are left out on days when the exchange was shut: {', '.join(map(str, shut))}")
         return {

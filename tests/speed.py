@@ -18,6 +18,7 @@ from kestrel.tapes.tape import open_tape
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core, Need
 from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch, Quotes
 from tests.harness import owner_replies, plan, toml_of
 
 ROUNDS, SECONDS, STRIKES = 3, 23_400, np.arange(490, 511)
@@ -47,9 +48,9 @@ def write_day(day):
     rows.sort("ts").write_csv(f"{day}.csv", float_precision=2, datetime_format="%Y-%m-%dT%H:%M:%SZ")
 
 
-def fixed(n):
+def fixed(n, level=None):
     exits = "TP 2x", "EXIT spot < 499.50 held 120s @ bid"
-    return plan(f"WHEN spot > {500.25 + n % 1000 / 1000:.3f}", "DO buy 1 atm C @ ask", *exits)
+    return plan(f"WHEN spot > {level or 500.25 + n % 1000 / 1000:.3f}", "DO buy 1 atm C @ ask", *exits)
 
 
 def moving(n):
@@ -76,25 +77,36 @@ def lap(name, *arguments, cached=False):
     print(f"| {name} | {seconds:.2f} s | {megabytes:.0f} MB |", flush=True)
 
 
+def one_at_a_time(day, seconds):
+    """Each quote at a moment of its own, a microsecond after the one before."""
+    tracks = sorted(day.quotes.items(), key=lambda each: -len(each[0]))  # the share's comes last
+    for row in seconds:
+        for late, (symbol, quotes) in enumerate(tracks):
+            one = Quotes(quotes.ts[row : row + 1] + 1000 * late, *(column[row : row + 1] for column in quotes[1:]))
+            yield Batch(day.day, int(one.ts[0]), {symbol: one}, {})
+
+
 def quote_to_order():
-    """The core alone, handed one instant at a time."""
-    file, laps = load_pod(Path(pod(lambda n: fixed(10 * n), 100))), []
+    """The core alone: the time until it has dealt with a quote, and until it has admitted the order that one fires."""
+    file = load_pod(Path(pod(lambda n: fixed(0, 500.25 + n / 20), 100)))
     with open_tape(file.sources, file.days) as tape:
         (day,) = tape.batches()
-        core, stamps = Core(file.spec, tape.manifest), day.quotes["SPY"].ts.tolist()
-    reply = owner_replies(file.spec)
-    for after, through in zip([0, *stamps], stamps, strict=False):
-        batch, start = day.between(after, through), time.perf_counter()
+        core = Core(file.spec, tape.manifest)
+    reply, sent, quotes, orders = owner_replies(file.spec), [], [], []
+    core.desk.listeners.append(lambda each: isinstance(each.event, e.OrderSent) and sent.append(time.perf_counter()))
+    for batch in one_at_a_time(day, range(SECONDS)):
+        start = time.perf_counter()
         core.feed(batch)
         while (need := core.advance()) != Need.TAPE:
             if need == Need.REPLY:
                 for woke in (each for each in core.take() if isinstance(each.event, e.Woke)):
                     core.answer(reply(woke.book, woke.event))
-        taken = time.perf_counter() - start
-        laps.append((taken * 1000, any(isinstance(each.event, e.OrderSent) for each in core.take())))
-    for name, found in (("all", [ms for ms, _ in laps]), ("that sent an order", [ms for ms, sent in laps if sent])):
-        median, tail = np.percentile(found, [50, 99])
-        print(f"{len(found):,} instants, {name}: median {median:.2f} ms, 99th percentile {tail:.2f} ms")
+        quotes.append(time.perf_counter() - start)
+        orders += [each - start for each in sent[:1]]
+        sent.clear()
+    for name, found in (("quotes dealt with", quotes), ("quotes to an admitted order", orders)):
+        median, tail = 1000 * np.percentile(found, [50, 99])
+        print(f"{len(found):,} {name}: median {median:.2f} ms, 99th percentile {tail:.2f} ms")
 
 
 def main():

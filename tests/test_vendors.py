@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import pytest
 
+import kestrel
 from kestrel.tapes.source import Days, FileSource
 from kestrel.tapes.tape import open_tape
 from tests.harness import NEW_YORK, plan
@@ -161,3 +162,16 @@ def test_spxw_settles_on_the_index_value_after_the_close(sim, real_data):
 def test_the_survey_counts_what_is_in_the_file(cli, real_data, path, options, expected):
     (found,) = json.loads(cli("tape", real_data / path, *options, "--json").stdout)["symbols"]
     assert {key: found[key] for key in expected} == expected
+
+
+def test_a_run_and_its_replay_say_what_the_reader_left_out(sim, real_data):
+    ticks = lean_rows(real_data / "lean/equity/usa/tick/spy/20131007_trade.zip")
+    result = lean_run(sim, real_data, "SPY", "2013-10-07", "")
+    (note,) = (each for each in result.notes if "suspicious" in each)
+    assert f"20131007_trade.zip: {sum(each[5] != '0' for each in ticks):,} ticks" in note
+    assert kestrel.replay(result.run).notes == result.notes
+
+
+def test_databentos_definitions_are_named_for_what_they_are(cli, real_data):
+    said = cli("tape", real_data / "databento/OPRA.PILLAR/test_data.definition.dbn.zst")
+    assert (said.exit_code, "Databento definitions, and no prices" in said.stderr) == (2, True)

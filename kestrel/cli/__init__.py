@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import click
 
@@ -33,5 +34,6 @@ def main() -> None:
     # A run makes many objects that live to its end. Collecting less often spares passes over all of them.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing multiplies matrices, and its idle threads spin
     if click.get_current_context().invoked_subcommand is None:
         orient()

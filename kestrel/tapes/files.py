@@ -33,11 +33,14 @@ CONTAINERS = {".parquet": _parquet, ".pq": _parquet, ".json": nested.read, ".zip
 
 def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
+    table = None
     try:
         table = CONTAINERS.get(suffix, delimited.read)(path, name, source)
         vendor = table.vendor or recognise(table.cells.collect_schema())
         if vendor.tidy:  # after which rows no longer go line for line
             table = evolve(table, cells=vendor.tidy(pl.concat([table.cells, *table.more])), more=(), first_line=None)
+        if vendor.lacks:
+            raise KestrelError("bad_tape", f"{name} holds {vendor.name}, and no {vendor.lacks}", "Leave it out.")
         found = layout(name, table.cells.collect_schema().names(), source, vendor)
         reading.format = vendor.name
         reading.notes += table.notes
@@ -46,6 +49,9 @@ def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> It
             yield from reader.rows(stretch)
         reading.notes += reader.notes()
     except (pl.exceptions.PolarsError, OSError, EOFError, ValueError, RecursionError, BadZipFile, zlib.error) as error:
+        if table and "more fields" in str(error) and (line := table.too_long()):
+            hint = 'Put quotes around a cell that holds the separator, as in "1,200".'
+            raise KestrelError("bad_tape", f"{name}, line {line}: it has more fields than the header", hint) from None
         reason = f"{name} could not be read: {str(error).partition(chr(10))[0][:200]}"
         hint = "A CSV must be UTF-8, with as many fields on each line as in its header."
         raise KestrelError("bad_tape", reason, "Is it cut short?" if suffix in CONTAINERS else hint) from None

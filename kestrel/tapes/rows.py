@@ -1,6 +1,7 @@
 """Rows of many symbols in flat columns, and how a day of them becomes a batch."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import Generic
@@ -78,8 +79,9 @@ def tracks(pieces: list[Rows[Columns]], names: list[str]) -> dict[str, Columns]:
     order = np.argsort(ids.astype(np.uint16) if len(names) <= 65536 else ids, kind="stable")  # 16 bits sort fastest
     if ((np.diff(ts[order]) < 0) & (np.diff(ids[order]) == 0)).any():
         order = np.lexsort((ts, ids))
-    columns = (np.concatenate(parts)[order] for parts in zip(*(piece.columns for piece in pieces), strict=True))
-    rows: Rows[Columns] = Rows(ids[order], kind(*columns))
+    with ThreadPoolExecutor(2) as threads:  # numpy copies without the interpreter's lock
+        apart = zip(*(piece.columns for piece in pieces), strict=True)
+        rows: Rows[Columns] = Rows(ids[order], kind(*threads.map(lambda parts: np.concatenate(parts)[order], apart)))
     stands = np.append((np.diff(rows.ids) != 0) | (np.diff(rows.columns.ts) != 0), True)
     if not stands.all():
         if isinstance(rows.columns, Trades):

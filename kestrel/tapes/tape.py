@@ -31,6 +31,10 @@ class Tape:
     days: dict[date, Callable[[], Batch]]
     readings: dict[str, Reading]
 
+    def notes(self, named: bool = True) -> list[str]:
+        """What was assumed or left out in reading each file."""
+        return [f"{name}: " * named + note for name, each in self.readings.items() for note in each.notes]
+
     def batches(self, rows: int | None = None, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
         streamed = 0
         for day in self.manifest.days if only is None else only:

@@ -26,6 +26,8 @@ class Vendor:
     names_roots: bool = False
     """Whether SPX beside a strike means the monthly options, and not any options on the index."""
     tidy: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
+    lacks: str | None = None
+    """For files that come with a vendor's tapes, and are not one."""
 
 
 def _named(prefix: str, **columns: str) -> dict[str, str]:
@@ -95,6 +97,7 @@ VENDORS = (
         "data.options.option data.current_price",
         _named("data.options.", symbol="option", **_QUOTE) | {"spot": "data.current_price"},
     ),
+    Vendor("Databento definitions", "rtype raw_symbol instrument_class", lacks="prices"),
     Vendor(
         "Databento quotes",
         "ts_recv rtype bid_px_00",

@@ -2,12 +2,16 @@
 
 Each Plan, position and order is a task. When the core tends one, it asks "has this moment been reached?" and "does this
 hold now?". The agenda answers, remembers the questions, and brings the task back at the first moment when an answer
-will be yes. So a task that waits costs nothing but a vector scan.
+will be yes. So a task that waits costs one vector scan of the tape in hand, and after that nothing until new tape
+reaches its level.
 """
 
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from heapq import heappop, heappush
+from itertools import count
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from attrs import define, field
@@ -38,14 +42,33 @@ class Rank(IntEnum):
 Key = tuple[int, int, int]
 
 
+class Tripwire(NamedTuple):
+    """A watch cannot hold on new tape unless a gauge of that tape reaches a level."""
+
+    name: Hashable
+    """Watches that give one name share one reading."""
+    gauge: Callable[[Ns], float]
+    """The highest value from a moment on, or minus infinity where there is none."""
+    level: float = 0
+
+
+def highest(values: Array) -> float:
+    return float(np.fmax.reduce(values, initial=-inf))
+
+
 class Watch:
     """The moments at which something holds, found a stretch at a time."""
 
-    __slots__ = ("_hits", "_horizon", "_scan", "_scanned", "_stride", "held_at")
+    __slots__ = ("_hits", "_horizon", "_scan", "_scanned", "_stride", "held_at", "is_parked", "tripwire")
 
-    def __init__(self, horizon: Horizon, scan: Scan, start: Ns) -> None:
+    def __init__(self, horizon: Horizon, scan: Scan, start: Ns, tripwire: Callable[[], Tripwire]) -> None:
         self._horizon, self._scan, self._scanned, self._stride = horizon, scan, start - 1, FIRST_STRIDE
         self._hits, self.held_at = NO_TIMES, -1
+        self.tripwire, self.is_parked = tripwire, False
+
+    def trip(self, since: Ns) -> None:
+        """Until this moment its tripwire stood, so there is nothing to find before it."""
+        self._scanned, self.is_parked = max(self._scanned, since - 1), False
 
     def first(self, since: Ns) -> Ns | None:
         while not len(self._hits) or self._hits[-1] < since:
@@ -59,6 +82,23 @@ class Watch:
 def watch_curves(horizon: Horizon, curves: Sequence[Curve], test: Callable[..., Array], start: Ns, now: Ns) -> Watch:
     """Where `test(times, *values)` holds, from `start` on. It sees each moment once and in order, `now` among them."""
 
+    def moved(since: Ns) -> float:
+        return -inf if all(curve.is_still(since - 1) for curve in curves) else inf
+
+    return Watch(horizon, _scan(horizon, curves, test, start, now), start, lambda: Tripwire(tuple(curves), moved))
+
+
+def watch_fall(horizon: Horizon, curve: Curve, level: float, now: Ns) -> Watch:
+    """Where a curve is at or under a level."""
+
+    def depth(since: Ns) -> float:
+        return -inf if curve.is_still(since - 1) else highest(-curve.between(since - 1, horizon.through)[1])
+
+    scan = _scan(horizon, [curve], lambda _, values: values <= level, now, now)
+    return Watch(horizon, scan, now, lambda: Tripwire(curve, depth, -level))
+
+
+def _scan(horizon: Horizon, curves: Sequence[Curve], test: Callable[..., Array], start: Ns, now: Ns) -> Scan:
     def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
         times = curves[0].points[0]
         last = times.searchsorted(after, "right") + stride
@@ -67,7 +107,7 @@ def watch_curves(horizon: Horizon, curves: Sequence[Curve], test: Callable[..., 
         grid, columns = align(curves, after, through, np.array(also) if also else NO_TIMES)
         return through, grid[test(grid, *columns)] if len(grid) else grid
 
-    return Watch(horizon, scan, start)
+    return scan
 
 
 @define(eq=False)
@@ -80,12 +120,21 @@ class Task:
     asked: dict[Hashable, Watch] = field(factory=dict)
 
 
+@define
+class _Wire:
+    """The watches that wait on one gauge, in a heap by level."""
+
+    gauge: Callable[[Ns], float]
+    parked: list[tuple[float, int, Task, Watch]] = field(factory=list)
+
+
 class Agenda:
     def __init__(self, now: Ns) -> None:
         self.now = now
         self._heap: list[tuple[Ns, Key]] = []
         self._tasks: dict[Key, Task] = {}
-        self._starved: dict[Task, list[Watch]] = {}
+        self._wires: dict[Hashable, _Wire] = {}
+        self._parkings = count()
         self._followers: dict[Hashable, dict[Key, object]] = {}
         self._current = Task((0, 0, 0), None)
 
@@ -108,25 +157,33 @@ class Agenda:
         task = self._current = self._tasks[key]
         task.due = task.timer = None
         task.asked = {}
-        self._starved.pop(task, None)
         tend(task.subject)
         if task.due is not None:
             return  # it changed something, so it is due again before it may rest
         task.watches = task.asked
         if task.timer is not None:
             self._schedule(task, task.timer)
-        self._look_ahead(task, list(task.watches.values()), self.now + 1)
+        for watch in task.watches.values():
+            self._look_ahead(task, watch, self.now + 1)
         if task.due is None and not task.watches:
             del self._tasks[key]
 
     def more_tape(self, since: Ns) -> None:
-        starved, self._starved = self._starved, {}
-        for task, watches in starved.items():
-            self._look_ahead(task, watches, since)
+        tripped = []
+        for name, wire in list(self._wires.items()):
+            reached = wire.gauge(since)
+            while wire.parked and wire.parked[0][0] <= reached:
+                tripped.append(heappop(wire.parked))
+            if not wire.parked:
+                del self._wires[name]
+        for _, _, task, watch in tripped:
+            watch.trip(since)
+            if watch in task.watches.values():
+                self._look_ahead(task, watch, since)
 
     def new_day(self) -> None:
         """Yesterday's watches read yesterday's tape."""
-        self._starved = {}
+        self._wires = {}
         for task in self._tasks.values():
             task.watches = {}
         self._tasks = {key: task for key, task in self._tasks.items() if task.due is not None}
@@ -162,9 +219,10 @@ class Agenda:
             task.due = due
             heappush(self._heap, (due, task.key))
 
-    def _look_ahead(self, task: Task, watches: list[Watch], since: Ns) -> None:
-        for watch in watches:
-            if (moment := watch.first(since)) is None:
-                self._starved.setdefault(task, []).append(watch)
-            else:
-                self._schedule(task, moment)
+    def _look_ahead(self, task: Task, watch: Watch, since: Ns) -> None:
+        if (moment := watch.first(since)) is not None:
+            self._schedule(task, moment)
+        elif not watch.is_parked:
+            watch.is_parked, (name, gauge, level) = True, watch.tripwire()
+            wire = self._wires.get(name) or self._wires.setdefault(name, _Wire(gauge))
+            heappush(wire.parked, (level, next(self._parkings), task, watch))

@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -15,14 +16,15 @@ GENESIS = "0" * 64
 _converter = Converter(forbid_extra_keys=True)
 _converter.register_unstructure_hook(date, date.isoformat)
 _converter.register_structure_hook(date, lambda text, _: date.fromisoformat(text))
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_author = lru_cache(maxsize=256)(_converter.get_unstructure_hook(Author))
 
 
 def encode(record: Record) -> str:
     fields: dict[str, Any] = _converter.unstructure(record.event)
-    author = _converter.unstructure(record.authored_by)
     fields.update(seq=record.seq, ts=record.ts, kind=record.event.kind, book=record.book, plan=record.plan)
-    return _canonical({**fields, "authored_by": author})
+    fields["authored_by"] = _author(record.authored_by)
+    return _canonical(fields)
 
 
 def decode(line: str) -> Record:

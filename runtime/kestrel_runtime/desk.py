@@ -6,7 +6,7 @@ import numpy as np
 
 from kestrel_runtime import VERSION
 from kestrel_runtime import events as e
-from kestrel_runtime.agenda import Agenda, Rank, watch_curves
+from kestrel_runtime.agenda import Agenda, Rank, watch_curves, watch_fall
 from kestrel_runtime.guidance import Guidance
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import stops_trading
@@ -18,6 +18,7 @@ from kestrel_runtime.spec import RUNTIME, Author, Manifest, PodSpec
 from kestrel_runtime.spending import Spending
 from kestrel_runtime.state.apply import apply, start
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Position
+from kestrel_runtime.state.trading import TRADING
 from kestrel_runtime.units import Ns
 
 Subject = Envelope | Plan | Position | Order | None
@@ -25,6 +26,7 @@ Subject = Envelope | Plan | Position | Order | None
 FACTS, LIMITS = "facts", "limits"
 """The topics that a task can follow for a Book."""
 
+_NEW_RESULTS = (e.OrderFilled, e.Settled, e.Unsettled)
 _NEW_LIMITS = (e.Allocated, e.CoverageAssigned, e.LimitsSet, e.Paused, e.Resumed, e.Halted, e.Funded, e.RegimeSet)
 
 
@@ -56,8 +58,9 @@ class Desk:
         record = e.Record(self.seq, self.now, book.name if book else None, armed.name if armed else plan, author, event)
         self.outbox.append(record)
         apply(self.pod, record)
-        self.guidance.apply(record)
-        self.spending.apply(record)
+        if not isinstance(event, TRADING):
+            self.guidance.apply(record)
+            self.spending.apply(record)
         for listener in self.listeners:
             listener(record)
         for subject in (order, position, armed):
@@ -65,7 +68,7 @@ class Desk:
                 self.tend(subject)
         if book and (book.revision != revision or isinstance(event, e.OrderReported)):
             self.agenda.announce((FACTS, book.name))
-        if book and isinstance(event, e.OrderFilled | e.Settled | e.Unsettled):
+        if book and isinstance(event, _NEW_RESULTS):
             self._watch_losses([book])
         elif isinstance(event, _NEW_LIMITS):
             books = [book] if book else list(self.pod.books.values())
@@ -104,6 +107,10 @@ class Desk:
         """Whether `test(times, *values)` is true now. The task comes back when it next is."""
         now = self.now
         return self.agenda.holds(key, lambda: watch_curves(self.market.horizon, curves, test, start or now, now))
+
+    def falls(self, curve: Curve, level: float) -> bool:
+        """Whether a curve is at or under a level now. The task comes back when it next is."""
+        return self.agenda.holds((curve, level), lambda: watch_fall(self.market.horizon, curve, level, self.now))
 
     def follow_changes(self, key: Hashable, formula: Formula) -> int | None:
         """A formula's value now. The task comes back when it is next known and different."""

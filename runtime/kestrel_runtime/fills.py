@@ -55,8 +55,7 @@ class SimulatedVenue:
         cost = marks.cost(desk.market, package)
         if met_at == desk.now and (net := cost.at(desk.now)) <= limit and self._take(order, int(net)):
             return
-        reaches = np.less if self._rules.model == "strict-cross" else np.less_equal
-        if desk.holds(("rests", limit), [cost], lambda _, net: reaches(net, limit)):
+        if desk.falls(cost, limit - (self._rules.model == "strict-cross")):
             self._take(order, limit)
 
     def _first_meeting(self, order: Order, live_at: Ns) -> Ns | None:

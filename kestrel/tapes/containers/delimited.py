@@ -1,8 +1,10 @@
 """CSV, with any usual separator and perhaps a title above its header."""
 
+import csv
 import gzip
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -36,7 +38,16 @@ def read(path: Path, name: str, source: FileSource) -> Table:
         return _cboe_chain(pl.concat([cells, *more]), "".join(top[:skipped]), name)
     if yahoo := re.match(r"Ticker(?:,([^,\s]+))+\s+Date(time)?,", "".join(top[skipped + 1 :])):
         return _yfinance(pl.concat([cells, *more]), yahoo[1], skipped)
-    return Table(cells, skipped + 2, decimal_comma=separator == ";", more=more)
+    too_long = partial(_too_long, path, skipped, separator)
+    return Table(cells, skipped + 2, decimal_comma=separator == ";", more=more, too_long=too_long)
+
+
+def _too_long(path: Path, skipped: int, separator: str) -> int | None:
+    with _opener(path)(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as file, suppress(csv.Error):
+        rows = csv.reader(islice(file, skipped, None), delimiter=separator)
+        width = len(next(rows))
+        return next((skipped + rows.line_num for row in rows if len(row) > width), None)
+    return None
 
 
 def _opener(path: Path) -> Callable[..., IO[Any]]:

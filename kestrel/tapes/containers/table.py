@@ -1,6 +1,6 @@
 """A file's cells, before anything is made of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 from attrs import frozen
@@ -23,6 +23,8 @@ class Table:
     notes: tuple[str, ...] = ()
     more: Iterable[pl.LazyFrame] = ()
     """The rest of its cells, for a file that is read a block at a time."""
+    too_long: Callable[[], int | None] = lambda: None
+    """Finds the first line that has more fields than the header."""
 
 
 def check_size(name: str, size: int, limit: int = MAX_UNPACKED) -> None:

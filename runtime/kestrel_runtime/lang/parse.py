@@ -30,12 +30,16 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> s.Program:
     if len(text) > MAX_TEXT:
         reason = f"the text has {len(text):,} characters"
         raise LanguageError("too_large", reason, f"The limit is {MAX_TEXT:,}.", Place(file))
-    return reread(text, file, first_line)
+    return _parse(text, file, first_line)
+
+
+def reread(text: str) -> s.Program:
+    """Read a turn's text of any length. What was admitted may have grown as it was printed for the Bus."""
+    return _parse(text, "turn", 1)
 
 
 @lru_cache(maxsize=16)
-def reread(text: str, file: str = "<text>", first_line: int = 1) -> s.Program:
-    """Read text of any length. What was admitted may have grown as it was printed for the Bus."""
+def _parse(text: str, file: str, first_line: int) -> s.Program:
     using: c.Using | None = None
     groups: list[tuple[s.Statement, list[c.Clause]]] = []
     comments: list[str] = []

@@ -1,6 +1,7 @@
 """Tree to text. Parsing what this prints gives the same tree, comments included."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
@@ -104,6 +105,7 @@ def _limits(mandate: s.Mandate) -> Iterable[object]:
     )
 
 
+@lru_cache(maxsize=1024)  # Books mostly share their clauses
 def show_clause(clause: c.Clause) -> str:
     word = keyword(type(clause))
     match clause:

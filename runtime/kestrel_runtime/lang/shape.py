@@ -35,6 +35,8 @@ def check_fits(clause: c.Clause, head: s.Statement | None, siblings: list[c.Clau
             "misplaced", reason, f"Put it directly under the {homes} and its other lines.", clause.place
         )
     # A file's USING may be written into its Plans later, so a USING is not counted.
+    if len(siblings) < MAX_CLAUSES:
+        return
     if sum(not isinstance(each, c.Using) for each in (*siblings, clause)) > MAX_CLAUSES or len(siblings) > MAX_CLAUSES:
         raise LanguageError("too_large", f"a definition has at most {MAX_CLAUSES} lines", "Split it.", clause.place)
 

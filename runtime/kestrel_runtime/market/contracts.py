@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from attrs import frozen
 
@@ -42,6 +42,7 @@ INDEXES = frozenset(each.underlying for each in PRODUCTS.values() if each.cash_s
 _OCC = re.compile(r"([A-Z][A-Z0-9.]{0,5}?) *(\d\d)(\d\d)(\d\d)([CP])(\d{8})")
 
 
+@lru_cache(maxsize=4096)
 def product(root: str) -> Product:
     return PRODUCTS.get(root) or Product(root)
 
@@ -61,7 +62,7 @@ class Option:
     def product(self) -> Product:
         return product(self.root)
 
-    @property
+    @cached_property
     def last_session(self) -> Session:
         return sessions_later(self.expiry, -1) if self.product.morning_settled else session_by(self.expiry)
 
@@ -95,6 +96,7 @@ def multiplier(symbol: str) -> int:
     return 100 if option(symbol) else 1
 
 
+@lru_cache(maxsize=4096)
 def stops_trading(symbol: str, today: Session) -> Ns:
     contract = option(symbol)
     if not contract or not contract.product.trades_late:

@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 Array = NDArray[Any]
 
 NO_TIMES: Ints = np.empty(0, np.int64)
+NO_POINTS: tuple[Ints, Floats] = NO_TIMES, np.empty(0)
 
 
 @define
@@ -49,10 +50,10 @@ class Growing:
 class Curve:
     """`grow(after, through)` gives the moments in that span at which the value is set, and the values."""
 
-    __slots__ = ("_grow", "_horizon", "_through", "_times", "_values")
+    __slots__ = ("_grow", "_horizon", "_last", "_through", "_times", "_values")
 
     def __init__(self, horizon: Horizon, grow: Callable[[Ns, Ns], tuple[Ints, Floats]]) -> None:
-        self._horizon, self._grow, self._through = horizon, grow, -1
+        self._horizon, self._grow, self._through, self._last = horizon, grow, -1, -1
         self._times, self._values = Growing(NO_TIMES), Growing(np.empty(0))
 
     @property
@@ -60,9 +61,15 @@ class Curve:
         if self._through < self._horizon.through:
             times, values = self._grow(self._through, self._horizon.through)
             self._through = self._horizon.through
-            self._times.extend(times)
-            self._values.extend(values)
+            if len(times):
+                self._times.extend(times)
+                self._values.extend(values)
+                self._last = int(times[-1])
         return self._times.array, self._values.array
+
+    def is_still(self, after: Ns) -> bool:
+        """Whether the tape in hand sets no value after that moment."""
+        return not len(self.points[0]) or self._last <= after
 
     def at(self, moment: Ns) -> float:
         times, values = self.points
@@ -107,8 +114,8 @@ def merged(grids: Sequence[Ints]) -> Ints:
     grids = [grid for grid in grids if len(grid)]
     if all(len(grid) == len(grids[0]) and (grid == grids[0]).all() for grid in grids[1:]):
         return grids[0] if grids else NO_TIMES
-    moments = np.sort(np.concatenate(grids), kind="stable")
-    return moments[np.diff(moments, prepend=-1) > 0]
+    moments = np.sort(np.concatenate([[-1], *grids]), kind="stable")
+    return moments[1:][moments[1:] > moments[:-1]]
 
 
 def align(curves: Sequence[Curve], after: Ns, through: Ns, also: Ints = NO_TIMES) -> tuple[Ints, list[Floats]]:
@@ -122,11 +129,19 @@ def align(curves: Sequence[Curve], after: Ns, through: Ns, also: Ints = NO_TIMES
     return grid, columns
 
 
+def _alone(curve: Curve, after: Ns) -> tuple[Ints, list[Floats]]:
+    times, values = curve.points
+    start = times.searchsorted(after, "right")
+    return times[start:], [values[start:]]
+
+
 def derive(horizon: Horizon, formula: Callable[..., Array], *curves: Curve) -> Curve:
     """The curve `formula(times, *values)`."""
 
     def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
-        grid, columns = align(curves, after, through)
-        return grid, formula(grid, *columns) if len(grid) else np.empty(0)
+        if all(curve.is_still(after) for curve in curves):
+            return NO_POINTS
+        grid, columns = align(curves, after, through) if len(curves) > 1 else _alone(curves[0], after)
+        return grid, formula(grid, *columns)
 
     return Curve(horizon, grow)

@@ -10,9 +10,9 @@ from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import option, underlying
-from kestrel_runtime.market.curve import Array, Curve, Floats, Horizon, derive, merged
+from kestrel_runtime.market.curve import NO_POINTS, Array, Curve, Floats, Horizon, derive, merged
 from kestrel_runtime.market.signal import Instants, Signal
-from kestrel_runtime.market.ticker import Ticker
+from kestrel_runtime.market.ticker import Patience, Ticker
 from kestrel_runtime.units import MINUTE, Ns, Usd
 
 STALE_AFTER = 2 * MINUTE
@@ -46,7 +46,8 @@ class Market:
 
     def ticker(self, symbol: str) -> Ticker:
         if symbol not in self._tickers:
-            self._tickers[symbol] = Ticker(symbol, self.horizon, partial(self.patience, underlying(symbol)))
+            patience = Patience(self._stale_after or STALE_AFTER, partial(self.patience, underlying(symbol)))
+            self._tickers[symbol] = Ticker(symbol, self.horizon, patience)
         return self._tickers[symbol]
 
     def curve(self, key: Hashable, formula: Callable[..., Array], inputs: Callable[[], list[Curve]]) -> Curve:
@@ -96,10 +97,12 @@ class _Cadence:
 
     def __init__(self, ticker: Ticker, session: Session, usual: float) -> None:
         self._ticker, self._session, self._usual = ticker, session, usual
-        self._count = 0
+        self._count = self._rows = 0
 
     def __call__(self, after: Ns, through: Ns) -> tuple[Ints, Floats]:
-        times = self._stamps(after)
+        if (rows := len(self._ticker.quotes.ts) + len(self._ticker.trades.ts)) == self._rows:
+            return NO_POINTS
+        times, self._rows = self._stamps(after), rows
         first, trades = self._count, self._ticker.trades
         if not first and len(times) and len(bar := trades.start[trades.ts == times[0]]):
             self._usual = float(times[0] - bar[0]) or self._usual

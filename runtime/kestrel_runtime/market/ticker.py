@@ -1,21 +1,27 @@
 """One symbol's day: its rows, and which quote stands and is sane at any moment."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from attrs import frozen
 
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
-from kestrel_runtime.market.curve import NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
+from kestrel_runtime.market.curve import NO_POINTS, NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.units import CENT, Ns, Usd, premium, span
 
 WIDE = 50 * CENT
 
-Patience = Callable[[Ints], Ints]
-"""How long a row stamped at each of these moments stays fresh."""
+
+@frozen
+class Patience:
+    """How long a row stays fresh."""
+
+    least: Ns
+    at: Callable[[Ints], Ints]
+    """For a row stamped at each of these moments."""
 
 
 @frozen
@@ -82,7 +88,7 @@ class Ticker:
             if found:
                 sides = "/".join("invalid" if side < 0 else premium(side) for side in (quote.bid, quote.ask))
                 return Refusal("bad_quote", f"{self.symbol}'s quote of {sides} is {fault}", "Wait for a sane quote.")
-        limit = int(self._patience(np.array([quote.ts]))[0])
+        limit = int(self._patience.at(np.array([quote.ts]))[0])
         reason = f"{self.symbol}'s quote is {span(moment - quote.ts)} old, and the limit is {span(limit)}"
         return Refusal("stale_quote", reason, "Check the tape for a hole, or raise fills.stale_after.")
 
@@ -90,14 +96,11 @@ class Ticker:
     def standing(self) -> Curve:
         """The row number of the sane quote."""
 
-        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
-            if not len((quotes := self.quotes).ts):
-                return NO_TIMES, np.empty(0)
-            times, rows = self._fresh(quotes.ts, after, through)
-            faulty = np.logical_or.reduce([*_faults(quotes.bid[rows], quotes.ask[rows]).values()])
-            return times, np.where((rows < 0) | faulty, np.nan, rows)
+        def sane(rows: Ints) -> Floats:
+            faulty = reduce(np.logical_or, _faults(self.quotes.bid[rows], self.quotes.ask[rows]).values(), rows < 0)
+            return np.where(faulty, np.nan, rows)
 
-        return Curve(self._horizon, grow)
+        return self._while_fresh(lambda: self.quotes.ts, sane)
 
     @cached_property
     def bid(self) -> Curve:
@@ -110,11 +113,9 @@ class Ticker:
 
     @cached_property
     def last(self) -> Curve:
-        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
-            times, rows = self._fresh(self.trades.ts, after, through)
-            return times, _present(np.where(rows < 0, ABSENT, self.trades.last[rows]))
-
-        return Curve(self._horizon, grow)
+        return self._while_fresh(
+            lambda: self.trades.ts, lambda rows: _present(np.where(rows < 0, ABSENT, self.trades.last[rows]))
+        )
 
     @cached_property
     def spot(self) -> Curve:
@@ -134,24 +135,37 @@ class Ticker:
 
         return derive(self._horizon, formula, self.bid, self.ask, self.last)
 
-    def _fresh(self, stamps: Ints, after: Ns, through: Ns) -> tuple[Ints, Ints]:
-        """When a row arrives or goes stale in this span, and the fresh row then, or -1."""
-        start, end = int(stamps.searchsorted(after, "right")), len(stamps)
-        if not end:
-            return NO_TIMES, NO_TIMES
-        recent = stamps[max(0, start - 1) :]
-        stale = recent + self._patience(recent) + 1
-        lapses = stale[(stale < np.append(recent[1:], through + 1)) & (stale > after)]
-        if not len(lapses):
-            return stamps[start:], np.arange(start, end)
-        times = merged([stamps[start:], lapses])
-        rows = stamps.searchsorted(times, "right") - 1
-        return times, np.where(stamps[rows] == times, rows, -1)
+    def _while_fresh(self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats]) -> Curve:
+        """Set whenever a row arrives or goes stale, to the value of the fresh row's number, or of -1."""
+        seen, lapse = 0, -1  # how many rows it has read, and when the last of them goes stale
+
+        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
+            nonlocal seen, lapse
+            stamps, start = all_stamps(), seen
+            if start == len(stamps) and not after < lapse <= through:
+                return NO_POINTS
+            times = stamps[start:]
+            before, following = np.concatenate([[lapse], times]), np.concatenate([times, [through + 1]])
+            may_lapse = following - before > self._patience.least
+            may_lapse[0] = may_lapse[-1] = True
+            stale = before[may_lapse]
+            stale[1:] += self._patience.at(stale[1:]) + 1
+            lapses = stale[(stale < following[may_lapse]) & (stale > after)]
+            seen, lapse = len(stamps), int(stale[-1])
+            if not len(lapses):
+                return times, value(np.arange(start, seen))
+            times = merged([times, lapses])
+            rows = stamps.searchsorted(times, "right") - 1
+            return times, value(np.where(stamps[rows] == times, rows, -1))
+
+        return Curve(self._horizon, grow)
 
 
 def pick(column: Array, rows: Floats) -> Floats:
     """A column's values at row numbers that may be unknown."""
     known = rows == rows
+    if known.all():
+        return column[rows.astype(np.intp)].astype(np.float64)
     if not known.any():
         return np.full(len(rows), np.nan)
     return np.where(known, column[np.where(known, rows, 0).astype(np.intp)], np.nan)

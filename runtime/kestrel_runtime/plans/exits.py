@@ -75,7 +75,7 @@ def _close_at_cutoff(desk: Desk, position: Position, trading: bool) -> None:
         return
     if position.left_behind:
         sale, most = marks.cost(desk.market, position.package.reverse), most_to_pay(position)
-        if not (trading and desk.holds("bid", [sale], lambda _, net: net <= most)):
+        if not (trading and desk.falls(sale, most)):
             return
     close(desk, position, Purpose.CUTOFF, "the expiry cut-off", RUNTIME)
 
@@ -110,12 +110,19 @@ def _read_stops(desk: Desk, position: Position) -> None:
     for index, stop in enumerate(stops):
         if not _is_enabled(desk, position, index, stop):
             continue
-        test, start = _stop_test(desk, position, stop, since), since if stop.trail or stop.held else None
-        if desk.holds(("stop", index, basis), [reading, fair] if stop.trail else [reading], test, start):
+        if stop.trail or stop.held:
+            curves = [reading, fair] if stop.trail else [reading]
+            is_past = desk.holds(("stop", index, basis), curves, _stop_test(desk, position, stop, since), since)
+        else:
+            is_past = desk.falls(reading, float(moved(basis, stop.percent)))
+        if is_past:
             close(desk, position, Purpose.STOP, show_clause(stop), clause=index)
             return
     blind = "blind" in position.flags
-    if desk.holds(("blind", blind), [reading], lambda _, value: np.isnan(value) != blind):
+    as_flagged = desk.market.curve(
+        ("blind", package, blind), lambda _, now: (np.isnan(now) == blind) * 1.0, lambda: [reading]
+    )
+    if desk.falls(as_flagged, 0):
         if blind:
             desk.emit(e.Unflagged(position.id, "blind"), position, RUNTIME)
         else:

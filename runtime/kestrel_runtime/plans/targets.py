@@ -36,7 +36,7 @@ def _order(desk: Desk, position: Position, tier: int, qty: int, value: Usd, orde
     if len(position.package.legs) > 1:
         # A wing with no bid would trap the rest, so once the rest alone reaches the target, the order leaves it out.
         cost = marks.closing_cost(desk.market, position.package)
-        desk.holds(("reaches", value), [cost], lambda _, net: net <= -value)
+        desk.falls(cost, -value)
         package = legs_to_close(desk, position) if cost.at(desk.now) <= -value else package
     limit = int(package.on_tick(-value))
     if not order or order.terms.limit != limit or qty > order.unfilled:

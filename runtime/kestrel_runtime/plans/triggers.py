@@ -3,11 +3,12 @@
 import operator
 from collections.abc import Callable, Hashable
 from functools import lru_cache, reduce
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from kestrel_runtime.agenda import Watch
+from kestrel_runtime.agenda import Tripwire, Watch, highest
 from kestrel_runtime.desk import FACTS, Desk
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.market import calendar
@@ -74,7 +75,34 @@ def _watch(trigger: t.Trigger, scope: Scope, since: Ns, newly: bool) -> Watch:
         through = int(times[end - 1]) if end < len(times) else scope.market.horizon.through
         return through, times[start:end][hits(start, end)] if start < end else NO_TIMES
 
-    return Watch(scope.market.horizon, scan, since)
+    return Watch(scope.market.horizon, scan, since, lambda: _tripwire(trigger, scope))
+
+
+def _tripwire(trigger: t.Trigger, scope: Scope) -> Tripwire:
+    """A fixed level that must be reached for the trigger to be true; without one, any new instant."""
+    if not (compare := _needed(trigger)):
+        instants = scope.market.interval(scope.symbol)
+        return Tripwire(scope.symbol, lambda since: -inf if instants.is_still(since - 1) else inf)
+    (read, level), sign = sides(compare, scope), 1 if compare.op in (">", ">=", "crosses above") else -1
+
+    def gauge(since: Ns) -> float:
+        times = scope.signal.rows.ts
+        if not len(times) or times[-1] < since:
+            return -inf
+        return highest(sign * read(int(times.searchsorted(since)), len(times)))
+
+    return Tripwire((scope.symbol, compare.left, sign), gauge, sign * float(level(0, 1)[0]))
+
+
+def _needed(trigger: t.Trigger) -> t.Compare | None:
+    match trigger:
+        case t.Compare(t.Series(term), _, t.Amount()) if t.meaning(term).source == t.Source.SIGNAL:
+            return trigger
+        case t.Held(inner):
+            return _needed(inner)
+        case t.And(parts):
+            return next(filter(None, map(_needed, parts)), None)
+    return None
 
 
 def truth(trigger: t.Trigger, scope: Scope) -> Reader:

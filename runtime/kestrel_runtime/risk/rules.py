@@ -18,4 +18,7 @@ def ask(rule: Callable[[Request], Verdict], request: Request) -> Verdict | Refus
 
 
 def first_refusal(rules: Iterable[Callable[[Request], Refusal | None]], request: Request) -> Refusal | None:
-    return next(filter(None, (ask(rule, request) for rule in rules)), None)
+    for rule in rules:
+        if refusal := ask(rule, request):
+            return refusal
+    return None
