@@ -164,11 +164,10 @@ def test_the_survey_counts_what_is_in_the_file(cli, real_data, path, options, ex
     assert {key: found[key] for key in expected} == expected
 
 
-def test_a_run_and_its_replay_say_what_the_reader_left_out(sim, real_data):
-    ticks = lean_rows(real_data / "lean/equity/usa/tick/spy/20131007_trade.zip")
-    result = lean_run(sim, real_data, "SPY", "2013-10-07", "")
-    (note,) = (each for each in result.notes if "suspicious" in each)
-    assert f"20131007_trade.zip: {sum(each[5] != '0' for each in ticks):,} ticks" in note
+def test_a_run_and_its_replay_say_what_the_reader_left_out(sim):
+    bars = "ts,open,high,low,close\n2025-03-14 09:30,1,1,1,1\n2025-03-14 09:31,,,,\n2025-03-14 09:32,1,1,1,1"
+    result = sim("", bars, source={"symbol": "SPY", "stamp": "start", "bar": "1m"}).result
+    assert any(each.startswith("tape.csv: 1 ") and "left out" in each for each in result.notes)
     assert kestrel.replay(result.run).notes == result.notes
 
 

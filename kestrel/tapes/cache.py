@@ -3,8 +3,10 @@
 import json
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import cache
+from glob import glob
 from hashlib import file_digest, sha256
 from pathlib import Path
 from time import time_ns
@@ -29,24 +31,29 @@ def folder() -> Path:
 
 
 def rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:
+    """An entry's name starts with its file's size, so a file of a new size is read while it is being hashed."""
     try:
         stood = _standing(path)
-        entry = folder() / _key(path, source)
+        path.open("rb").close()
     except OSError as error:
         raise KestrelError("bad_tape", f"{name} could not be read: {error.strerror}", "Check the path.") from None
-    if kept := _open_if_sound(entry):
-        with kept:
-            yield from _load(kept, reading)
-        return
-    # polars is slow to import, and a cached or synthetic tape has no need of it.
-    from kestrel.tapes.files import read_rows
+    with closing(_Draft()) as draft, ThreadPoolExecutor(1) as thread:
+        entry = thread.submit(lambda: folder() / f"{stood[0]}-{_key(path, source)}")
+        if glob(f"{stood[0]}-*", root_dir=folder()) and (kept := _open_if_sound(entry.result())):  # noqa: PTH207
+            with kept:
+                yield from _load(kept, reading)
+            return
+        # polars is slow to import, and a cached or synthetic tape has no need of it.
+        from kestrel.tapes.files import read_rows
 
-    with closing(_Draft()) as draft:
+        written = thread.submit(draft.start)
         for stretch in read_rows(path, name, source, reading):
-            draft.add(stretch)
+            written.result()
+            written = thread.submit(draft.add, stretch)
             yield stretch
+        written.result()
         if _standing(path) == stood:  # a recording may have grown since it was hashed
-            draft.keep(entry, reading)
+            draft.keep(entry.result(), reading)
 
 
 def _standing(path: Path) -> tuple[int, int]:
@@ -103,6 +110,8 @@ class _Draft:
     def __init__(self) -> None:
         self._stack, self._bytes = ExitStack(), 0
         self._archive: ZipFile | None = None
+
+    def start(self) -> None:
         with suppress(OSError):
             folder().mkdir(parents=True, exist_ok=True, mode=0o700)
             self._path = folder() / f"{uuid4()}.draft"
