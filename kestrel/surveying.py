@@ -43,7 +43,7 @@ def _describe(block: str, to: Path | None) -> dict[str, Any]:
             notes.append(f"rows are left out on days when the exchange was shut: {', '.join(map(str, shut))}")
         return {
             "files": len(tape.readings),
-            "formats": sorted({each.format for each in tape.readings.values()}),
+            "formats": sorted({each.format for each in tape.readings.values()} - {""}),
             "symbols": list(map(_holding, survey(tape))),
             "notes": notes,
             "block": _block({"path": str(to)}) if to else block,
@@ -55,6 +55,7 @@ def _holding(holding: Holding) -> dict[str, Any]:
         "symbol": holding.symbol,
         "days": list(map(str, holding.days)),
         "underlying_rows": holding.prices,
+        "days_without_spot": [str(day) for day in holding.days if day not in holding.priced_days],
         "contracts": len(holding.contracts),
         "expiries": list(map(str, holding.expiries)),
         "interval_s": holding.interval and holding.interval / SECOND,

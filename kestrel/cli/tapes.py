@@ -17,7 +17,9 @@ SHOWN = 5
 @click.option("--timezone", metavar="ZONE", help="For times with no zone, such as America/New_York.")
 @click.option("--stamp", type=click.Choice(["start", "end"]), help="Which end of a bar its time means.")
 @click.option("--bar", metavar="LENGTH", help="Such as 5m, where the spacing of the bars does not show it.")
-@click.option("--dates", type=click.Choice(["month-first", "day-first"]), help="For dates such as 03/04/2025.")
+@click.option(
+    "--dates", type=click.Choice(["month-first", "day-first", "year-first"]), help="For dates such as 03/04/2025."
+)
 @click.option("--size", type=click.IntRange(1), help="The size of every quote, in a file that shows none.")
 @click.option("--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Such as ts=quote_time.")
 @click.option("--to", type=click.Path(path_type=Path), metavar="FILE", help="Also convert it to this Parquet file.")
@@ -54,6 +56,8 @@ def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "expiries", _some(found["expiries"])
     if not found["underlying_rows"]:
         yield "spot", f"missing: a pod also needs a tape of {found['symbol']} itself"
+    elif found["days_without_spot"]:
+        yield "spot", f"missing on {_some(found['days_without_spot'])}"
     if found["quotes"]:
         faults = ("crossed", "stale", "no_bid", "no_ask", "invalid")
         yield "quotes", ", ".join(f"{found[each]:,} {each.replace('_', ' ')}" for each in faults)

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path
 from zoneinfo import available_timezones
 
@@ -41,6 +42,9 @@ class PodFile:
     """Each Book's, as they were read, so that a fault can be shown where it was written."""
     tables: dict[str, Table]
     models: dict[tuple[str | None, Tier], Model]
+    grades: tuple[s.GradeDef, ...]
+    trained_until: dict[str, date]
+    """By model, as the pod names it."""
 
 
 def load_pod(path: Path) -> PodFile:
@@ -58,12 +62,15 @@ def load_pod(path: Path) -> PodFile:
             "spend_cap",
             "show_date",
             "approval_window",
+            "trained_until",
         ),
     )
     top.choice("mode", ["sim"])
     top.need("r_usd", "1000")
     r = top.dollars("r_usd", "1000", zero=False) or 0
-    linker, statements, tables, books = Linker(), {}, {}, []
+    linker, tables, books = Linker(), {}, []
+    statements: dict[str, list[s.Statement]] = {}
+    grades: dict[s.GradeDef, None] = {}
     models = _models(top, None, path.parent, Tier.PM)
     if len(found := top.tables("book")) > MAX_BOOKS:
         raise top.error("book", f"a pod has at most {MAX_BOOKS:,} Books", "Split it.", "too_large")
@@ -71,7 +78,9 @@ def load_pod(path: Path) -> PodFile:
         book = _book(table, r)
         if book.name in statements:
             raise table.error("name", f"two Books are called {book.name}", "Rename one of them.")
-        statements[book.name], tables[book.name] = _statements(table, path.parent, linker), table
+        written = _statements(table, path.parent, linker)
+        statements[book.name], tables[book.name] = [each for each in written if isinstance(each, STANDING)], table
+        grades |= {each: None for each in written if isinstance(each, s.GradeDef)}
         own = _models(table, book.name, path.parent, Tier.STRATEGIST, Tier.WATCHER)
         _check_views(table, own.values(), statements[book.name])
         models |= own
@@ -103,7 +112,9 @@ def load_pod(path: Path) -> PodFile:
         approval_window=top.duration("approval_window", '"5m"', MINUTE) or spec.approval_window,
     )
     sources = tuple(_source(table, path.parent) for table in top.tables("tape"))
-    return PodFile(path, spec, sources, _days(top), statements, tables, models)
+    cutoffs = top.table("trained_until")
+    trained = {model: cutoffs.day(model, value) for model, value in cutoffs.values.items()}
+    return PodFile(path, spec, sources, _days(top), statements, tables, models, tuple(grades), trained)
 
 
 def _read(path: Path) -> Table:
@@ -192,7 +203,7 @@ def _statements(table: Table, folder: Path, linker: Linker) -> list[s.Statement]
             what = "a Book's prefix" if statement.book else keyword(type(statement))
             hint = f"They may hold {', '.join(map(keyword, STANDING))}."
             raise LanguageError("misplaced", f"{what} has no place in a Book's Plans", hint, statement.place)
-    return [statement for statement in found if isinstance(statement, STANDING)]
+    return found
 
 
 def _as_turn(table: Table, statements: list[s.Statement]) -> str:
@@ -253,6 +264,9 @@ def _source(table: Table, folder: Path) -> Source:
         raise table.error(
             "timezone", f"there is no time zone called {zone}", suggest(zone, ["America/New_York", "UTC", *zones])
         )
+    if zone in ("EST", "MST"):
+        hint = 'Write "America/New_York" or "America/Denver". For a fixed offset, write "Etc/GMT+5" or "Etc/GMT+7".'
+        raise table.error("timezone", f"{zone} has no summer time, so summer's stamps would be an hour out", hint)
     columns.only(*COLUMNS)
     return FileSource(
         folder,

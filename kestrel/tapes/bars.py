@@ -3,6 +3,7 @@
 from datetime import date
 
 import numpy as np
+import polars as pl
 
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.rows import Ids, Rows
@@ -22,8 +23,7 @@ class Bars:
         self._length, self._stamp, self._clock = settings.bar, settings.stamp, clock
         self._priceless, self._is_measured = 0, False
 
-    def rows(self, cells: Cells, ids: Ids) -> Rows[Trades]:
-        start, end = self._spans(cells, ids)
+    def rows(self, cells: Cells, ids: Ids, start: Ints, end: Ints) -> Rows[Trades]:
         opening, high, low, close = (cells.prices(name) for name in ("open", "high", "low", "close"))
         volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(end)
         whole = np.minimum.reduce([opening, high, low, close]) > ABSENT
@@ -45,7 +45,7 @@ class Bars:
         spaced = (f"by their spacing, its bars are {length} long",) * self._is_measured
         return spaced + (f"{self._priceless:,} bars with no prices are left out",) * bool(self._priceless)
 
-    def _spans(self, cells: Cells, ids: Ids) -> tuple[Ints, Ints]:
+    def spans(self, cells: Cells, ids: Ids) -> tuple[Ints, Ints]:
         if "bar" in cells:
             self._length = cells.frame["bar"][0]
         if not self._length:
@@ -53,7 +53,7 @@ class Bars:
             ts = (cells.days("ts", self._clock) - EPOCH) * DAY if dated else cells.stamps("ts", self._clock)
             self._length, self._is_measured = _spacing(cells.file, ts, ids), True
         if self._length == DAY:
-            return _sessions(cells.days("ts", self._clock))
+            return _sessions(self._days(cells, ids))
         if not self._stamp:
             hint = (
                 'Add stamp = "start" or stamp = "end" to its [[tape]]. A first bar at 09:30 means start, and 09:31 end.'
@@ -62,15 +62,33 @@ class Bars:
         end = cells.stamps("ts", self._clock) + (self._length if self._stamp == "start" else 0)
         return end - self._length, end
 
+    def _days(self, cells: Cells, ids: Ids) -> Ints:
+        days, text = cells.days("ts", self._clock), cells.frame["ts"].cast(pl.String)
+        evening = text.str.contains(r"(20:00(:00(\.0+)?)? ?(-04|EDT)|19:00(:00(\.0+)?)? ?(-05|EST))").fill_null(False)
+        problem = ", which is midnight in UTC, so the bar may be of that day or the next"
+        cells.reject(evening.to_numpy(), "ts", problem, "Give daily bars their dates alone.")
+        rows = pl.DataFrame({"id": ids, "day": days, "text": text})
+        several = rows.select(pl.col("text").n_unique().over("id", "day") > 1).to_series().to_numpy()
+        cells.reject(
+            several, "ts", ", one of several daily bars on its day", 'Say how long they are, as in bar = "1m".'
+        )
+        return days
+
 
 def _spacing(file: str, ts: Ints, ids: Ids) -> Ns:
     """The length of a bar, where the shortest gap between two is also the usual one."""
     order = np.lexsort((ts, ids))
-    gaps = np.diff(ts[order])[np.diff(ids[order]) == 0]
-    lengths, counts = np.unique(gaps[gaps > 0], return_counts=True)
-    if len(lengths) and DAY - HOUR <= lengths[0] <= LONG_WEEKEND:
+    gaps = pl.DataFrame({"id": ids[order], "ts": ts[order]}).select("id", gap=pl.col("ts").diff().over("id"))
+    gaps, gap = gaps.filter(pl.col("gap") > 0), pl.col("gap")
+    lengths, counts = np.unique(gaps["gap"], return_counts=True)
+    usual = DAY + HOUR if len(gaps) > 3 else LONG_WEEKEND
+    if len(lengths) and DAY - HOUR <= lengths[0] <= np.median(gaps["gap"]) <= usual:
         return DAY
     if len(lengths) and lengths[0] < DAY and counts[0] > 1 and counts[0] == counts.max():
+        steady = gaps.group_by("id").agg(gap.min(), is_steady=((gap == gap.min()).mean() > 0.8) & (gap.len() > 3))
+        if not steady.filter("is_steady", gap > lengths[0]).is_empty():
+            reason = f"{file} has bars of one length for some symbols, and of another for others"
+            raise KestrelError("bar_stamp", reason, 'Split it by symbol, or add bar = "1m" if they are all alike.')
         return int(lengths[0])
     hint = 'If they are a day or less, add bar = "1m" or whatever it is, and stamp = "start" or "end", to its [[tape]].'
     raise KestrelError("bar_stamp", f"the stamps in {file} do not show how long its bars are", hint)

@@ -13,6 +13,7 @@ from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.units import ONE, SECOND
 
 BLANKS = ["", "na", "n/a", "null", "none", "-"]
+DOUBTFUL = r"^[1-9]\d{0,2}[.,]\d{3}$"
 DEAREST = 10_000_000
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100, in seconds
 
@@ -41,6 +42,8 @@ class Cells:
         """The values, with zero for a blank, and which were blank."""
         cells = self.frame[name]
         cells = cells if cells.dtype.is_integer() or cells.dtype == pl.Float64 else cells.cast(pl.String)
+        if self.decimal_comma and cells.dtype == pl.String:
+            cells = self._settled(name)
         values = cells.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
             text = cells.str.strip_chars().str.strip_prefix("$")
@@ -48,6 +51,22 @@ class Cells:
             wrong = values.is_null() & ~text.str.to_lowercase().is_in(BLANKS).fill_null(True)
             self.reject(wrong.to_numpy(), name, ", which is not a number", "Write numbers plainly, as in 1234.50.")
         return values.fill_null(0).to_numpy(), values.is_null().to_numpy()
+
+    def _settled(self, name: str) -> pl.Series:
+        """Between semicolons, 5.600 and 1,200 go by the decimal mark that the other numbers show."""
+        text = self.frame[name].str.strip_chars().str.strip_prefix("$")
+        doubtful = text.str.contains(DOUBTFUL).fill_null(False)
+        grouped = text.str.contains(r"^\d{1,3}((\.\d{3}){2,}|(,\d{3}){2,})$").fill_null(False)
+        if doubtful.any():
+            every = pl.concat(self.frame.select(pl.col(pl.String).str.strip_chars()).get_columns())
+            shown = every.filter(~every.str.contains(DOUBTFUL)).str.extract(
+                r"^\$?\d+(?:[.,\s]\d{3})*?([.,])(\d\d?|\d{4,})$"
+            )
+            marks = shown.drop_nulls().unique().to_list()
+            unsure = doubtful.to_numpy() & (len(marks) != 1)
+            self.reject(unsure, name, ", which may or may not be thousands", "Save it without thousands separators.")
+            grouped |= doubtful & ~text.str.contains(marks[0], literal=True).fill_null(False)
+        return text.str.replace_all("[.,]", "").zip_with(grouped, text)
 
     def _ungrouped(self, text: pl.Series, whole: bool) -> pl.Series:
         """Thousands go where they cannot be a decimal mark: a lone 1,200 may be a price of 1.2, but is no such size."""
@@ -64,7 +83,8 @@ class Cells:
     def sizes(self, name: str, needed: NDArray[np.bool_] | bool = False) -> Ints:
         values, blank = self.numbers(name, whole=True)
         if self.decimal_comma:
-            grouped = self.frame[name].str.contains(r"\.\d{3}\s*$").fill_null(False).to_numpy()
+            grouped = self.frame[name].str.strip_chars().str.contains(DOUBTFUL).fill_null(False).to_numpy()
+            grouped = grouped & (values < 1000)
             self.reject(grouped, name, ", which may or may not be thousands", "Write sizes with digits only.")
         self.reject(blank & needed, name, " beside a price", "Is the file cut short? Write 0 where no size was shown.")
         return np.where((values > 0) & (values < 1e12), values, 0).astype(np.int64)

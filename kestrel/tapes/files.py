@@ -37,6 +37,10 @@ def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> It
     try:
         table = CONTAINERS.get(suffix, delimited.read)(path, name, source)
         vendor = table.vendor or recognise(table.cells.collect_schema())
+        if vendor.marks and not set(vendor.marks.split()) <= set(table.cells.collect_schema()):
+            table = evolve(
+                table, cells=table.cells.rename(str.lower), more=(each.rename(str.lower) for each in table.more)
+            )
         if vendor.tidy:  # after which rows no longer go line for line
             table = evolve(table, cells=vendor.tidy(pl.concat([table.cells, *table.more])), more=(), first_line=None)
         if vendor.lacks:
@@ -106,8 +110,7 @@ def _one_ahead(blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _is_spaces(frame: pl.DataFrame) -> pl.Expr:
-    """A line of nothing but spaces reads as one cell of them."""
-    first, *rest = frame.columns
-    if frame[first].dtype != pl.String or not frame[rest[-1]].has_nulls():
+    """Only a row with no time can be nothing but spaces."""
+    if set(frame.dtypes) != {pl.String} or not (frame["ts"].has_nulls() or (frame["ts"] < "!").any()):
         return pl.lit(False)
-    return (pl.col(first).str.strip_chars() == "").fill_null(True) & pl.all_horizontal(pl.col(rest).is_null())
+    return pl.all_horizontal((pl.all().str.strip_chars() == "").fill_null(True))

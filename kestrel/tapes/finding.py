@@ -38,13 +38,12 @@ def _lean_files(folder: Path, source: FileSource, days: Days) -> list[Path]:
         path: parts
         for path in sorted(folder.rglob("*.zip"))
         if (parts := _LEAN.search((folder.resolve() / path.relative_to(folder)).as_posix()))
-        and parts.group("resolution", "kind") != ("tick", "quote")
     }
     if not found:
         raise KestrelError("no_such_tape", f"{source.path} is a folder", f'Name its files: "{source.path}/*.csv".')
     chosen = {
         parts.group("market", "root", "day", "kind"): path.relative_to(folder)
-        for path, parts in sorted(found.items(), key=lambda each: _COARSEST_FIRST.index(each[1]["resolution"]))
+        for path, parts in sorted(found.items(), key=lambda each: _preference(each[1]))
         if source.symbol in (None, parts["root"].upper(), product(parts["root"].upper()).underlying)
         and date.fromisoformat(parts["day"]) in days
     }
@@ -52,3 +51,8 @@ def _lean_files(folder: Path, source: FileSource, days: Days) -> list[Path]:
         reason = f"the LEAN folder {source.path} has nothing for {source.symbol or 'any symbol'} on the days to run"
         raise KestrelError("empty_tape", reason, "Check its symbol, and the pod's start and end.")
     return sorted(chosen.values())
+
+
+def _preference(parts: re.Match[str]) -> int:
+    """Quote ticks cannot be read. They are chosen only where nothing else has the quotes, and then they are refused."""
+    return -1 if parts.group("resolution", "kind") == ("tick", "quote") else _COARSEST_FIRST.index(parts["resolution"])

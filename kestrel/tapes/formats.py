@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 from attrs import evolve
+from numpy.typing import NDArray
 
 from kestrel.tapes.bars import Bars
 from kestrel.tapes.cells import Cells
@@ -26,33 +27,46 @@ class Reader:
         self._layout, self._settings, self._symbols = layout, layout.settings, reading.symbols
         self._clock = Clock(layout.file, self._settings.timezone, self._settings.dates)
         self._bars = Bars(self._settings, self._clock)
-        self._first = 0
+        self._first = self._invalid = 0
 
     def rows(self, cells: Cells) -> Iterator[AnyRows]:
         for rows in self._read(_with_dates(cells)):
             ts = rows.columns.ts
             if len(ts):
                 first = self._first = self._first or int(ts[0])
-                is_newest_first = first > ts[-1] and (np.diff(ts) <= 0).all()
+                is_newest_first = first > ts[-1] and _runs_backward(rows)
                 yield rows.take(slice(None, None, -1)) if is_newest_first else rows
 
     def notes(self) -> tuple[str, ...]:
         columns = self._layout.columns
         sizeless = f"it shows no sizes, so each quote is good for {self._settings.size}"
-        return (sizeless,) * ("bid" in columns and "bid_size" not in columns) + self._bars.notes()
+        invalid = (f"{self._invalid:,} last prices that are negative or not a number are left out",) * bool(
+            self._invalid
+        )
+        return (sizeless,) * ("bid" in columns and "bid_size" not in columns) + invalid + self._bars.notes()
 
     def _read(self, cells: Cells) -> Iterator[AnyRows]:
         ids = self._contracts(cells) if "strike" in cells else self._ids(cells)
+        if "type" in cells and "strike" not in cells:
+            is_option = cells.frame["type"].cast(pl.String).str.strip_chars().str.to_uppercase().is_in(RIGHTS)
+            unnamed = is_option.fill_null(False).to_numpy() & ~self._are_options(ids)
+            hint = 'Name its strikes with columns = { strike = "..." }.'
+            cells.reject(unnamed, "type", ", and no column gives its strike", hint)
         if "close" in cells:
-            yield self._bars.rows(cells, ids)
+            start, end = self._bars.spans(cells, ids)
+            yield self._bars.rows(cells, ids, start, end)
+            if "bid" in cells:
+                yield self._quotes(cells, end, ids)
             return
-        ts = cells.stamps("ts", self._clock)
+        ts = cells.stamps("ts", self._clock) + self._layout.delay
         if "bar_start" in cells:
             yield from self._converted(cells, ts, ids)
             return
         quotes = self._quotes(cells, ts, ids) if "bid" in cells else None
         if "last" in cells or "volume" in cells:
-            last = np.maximum(cells.prices("last"), ABSENT) if "last" in cells else np.zeros_like(ts)
+            last = cells.prices("last") if "last" in cells else np.zeros_like(ts)
+            self._invalid += int((last < ABSENT).sum())
+            last = np.maximum(last, ABSENT)
             volume = cells.sizes("volume") if "volume" in cells else np.zeros_like(ts)
             traded = (last > ABSENT) | (volume > 0)
             yield Rows(ids, single_trades(ts, last, volume)).take(traded)
@@ -94,8 +108,11 @@ class Reader:
         )
         return np.array([self._symbols.number(each.symbol) for each in options], np.int32)[which.ravel()]
 
+    def _are_options(self, ids: Ids) -> NDArray[np.bool_]:
+        return np.array([option(symbol) is not None for symbol in self._symbols.numbers])[ids]
+
     def _quotes(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Quotes]:
-        is_option = np.array([option(symbol) is not None for symbol in self._symbols.numbers])[ids]
+        is_option = self._are_options(ids)
         bid, ask = cells.prices("bid"), cells.prices("ask")
         bid_size, ask_size = (
             cells.sizes(name, price > ABSENT) if name in cells else (price > ABSENT) * (self._settings.size or 0)
@@ -122,6 +139,12 @@ class Reader:
         )
         yield Rows(ids, trades).take(~is_quote.to_numpy())
         yield self._quotes(cells, ts, ids).take(is_quote.to_numpy())
+
+
+def _runs_backward(rows: AnyRows) -> bool:
+    """As a whole, or for one symbol after another."""
+    rises, turns = np.diff(rows.columns.ts) > 0, np.diff(rows.ids) != 0
+    return not rises.any() or (not (rises & ~turns).any() and turns.sum() < len(rows.present) < len(rows.ids))
 
 
 def _symbol(text: str) -> str:

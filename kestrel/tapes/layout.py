@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 from kestrel.tapes.source import COLUMNS, FileSource
 from kestrel.tapes.vendors import CONVERTED, Vendor
 from kestrel_runtime.refusal import KestrelError, nearest, suggest
+from kestrel_runtime.units import Ns
 
 QUOTE = ("bid", "ask", "bid_size", "ask_size")
 BAR = ("open", "high", "low", "close")
@@ -21,6 +22,8 @@ class Layout:
     settings: FileSource
     """The `[[tape]]`, with what the vendor is known to do filled in."""
     names_roots: bool = False
+    delay: Ns = 0
+    """For quotes or prices that close a bar and are stamped at its start."""
 
 
 def plain(name: str) -> str:
@@ -30,6 +33,7 @@ def plain(name: str) -> str:
 def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> Layout:
     if vendor is CONVERTED:
         return Layout(file, {name: name for name in header}, source)
+    stamped_early = source.stamp == "start" and not vendor.stamp
     source = evolve(
         source,
         columns={ours: theirs for ours, theirs in vendor.columns.items() if theirs in header} | source.columns,
@@ -50,11 +54,15 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
     for name in [*needed, *([] if source.symbol else ["symbol"])]:
         if name not in found:
             raise _missing(file, name, [each for each in header if each not in found.values()])
+    if (stamped_early := stamped_early and "close" not in needed) and not source.bar:
+        reason = f"{file} has no open, high, low and close to show how long after its stamp a row is known"
+        raise KestrelError("bar_stamp", reason, 'Add bar = "1m", or whatever it is, to its [[tape]].')
     return Layout(
         file,
         {name: found[name] for name in (*needed, *optional, "symbol", "date") if name in found},
         source,
         vendor.names_roots,
+        (source.bar or 0) * stamped_early,
     )
 
 
@@ -62,13 +70,16 @@ def _wanted(found: set[str], source: FileSource) -> tuple[list[str], list[str]]:
     """The columns that a file of this shape needs, and those that it may have."""
     is_chain = "strike" in found and bool({"expiry", "type", "spot"} & found or "symbol" not in found)
     row = ["ts", *(CONTRACT if is_chain else ())]
-    if "close" in found and not {"bid", "ask"} & found:
-        return [*row, *BAR], ["volume", "bar"]
-    if "last" in found and not set(QUOTE) & found:
-        return [*row, "last"], ["volume"]
     quote = QUOTE[:2] if source.size and not set(QUOTE[2:]) & found else QUOTE
+    is_quoted = bool({"bid", "ask"} & found)
+    # Without a strike, these only show that rows are of options.
+    hints = ["expiry", "type"] * ({"expiry", "type"} <= found and not is_chain)
+    if set(BAR) <= found or ("close" in found and not is_quoted):
+        return [*row, *BAR, *quote * is_quoted, *hints], ["volume", "bar"]
+    if "last" in found and not set(QUOTE) & found:
+        return [*row, "last", *hints], ["volume"]
     # A chain's last and volume are the day's so far, and not a trade.
-    return [*row, *quote], ["spot", "spot_ts"] if is_chain or "spot" in found else ["last", "volume"]
+    return [*row, *quote, *hints], ["spot", "spot_ts"] if is_chain or "spot" in found else ["last", "volume"]
 
 
 def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str, str]:

@@ -8,13 +8,13 @@ from attrs import field, frozen
 from kestrel_runtime.units import Ns, Usd
 
 SYNTHETIC_DAYS = ("trend", "range", "fakeout", "shock", "gap")
-STAMPS, DATE_ORDERS = ("start", "end"), ("month-first", "day-first")
+STAMPS, DATE_ORDERS = ("start", "end"), ("month-first", "day-first", "year-first")
 
 # What Kestrel calls a column, and what files call it.
 COLUMNS = {
     "ts": ("ts", "timestamp", "datetime", "date_time", "time", "quote_ts", "quote_time", "quote_datetime"),
     "date": ("date", "day", "quote_date"),
-    "symbol": ("symbol", "ticker"),
+    "symbol": ("symbol", "ticker", "sym"),
     "bid": ("bid", "bid_price"),
     "ask": ("ask", "ask_price"),
     "bid_size": ("bid_size", "bidsize"),

@@ -30,6 +30,7 @@ class Holding:
     days: list[date] = field(factory=list)
     prices: int = 0
     """Rows of the underlying itself."""
+    priced_days: set[date] = field(factory=set)
     contracts: set[str] = field(factory=set)
     intervals: Counter[Ns] = field(factory=Counter)
     gaps: list[Gap] = field(factory=list)
@@ -54,6 +55,7 @@ def survey(tape: Tape) -> list[Holding]:
             holding = found.setdefault(owner := underlying(symbol), Holding(owner))
             holding.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
             holding.prices += len(track.ts) * (symbol == owner)
+            holding.priced_days.update([batch.day] * (symbol == owner))
             holding.contracts |= {symbol} - {owner}
             stamps.setdefault(owner, []).append(track.ts)
         patience = {

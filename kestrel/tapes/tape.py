@@ -1,11 +1,13 @@
 """A pod's tapes as one: checked and pinned before the run, then streamed a day at a time."""
 
+import filecmp
 import gc
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
 from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 from attrs import evolve, frozen
@@ -23,6 +25,11 @@ from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, Settlement, TapeDay
 
 COLLECT_AFTER = 500_000
+TWINS_WITHIN = 8
+SHARING: dict[type, str] = {
+    Quotes: "quotes are left out, since a later row has the same symbol and stamp",
+    Trades: "trades or bars are merged with a later one that has the same symbol and stamp",
+}
 
 
 @frozen
@@ -30,10 +37,11 @@ class Tape:
     manifest: Manifest
     days: dict[date, Callable[[], Batch]]
     readings: dict[str, Reading]
+    merged: list[str]
 
     def notes(self, named: bool = True) -> list[str]:
         """What was assumed or left out in reading each file."""
-        return [f"{name}: " * named + note for name, each in self.readings.items() for note in each.notes]
+        return [f"{name}: " * named + note for name, each in self.readings.items() for note in each.notes] + self.merged
 
     def batches(self, rows: int | None = None, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
         streamed = 0
@@ -58,6 +66,7 @@ class _Intake:
         self._pieces: dict[date, list[Callable[[], AnyRows]]] = defaultdict(list)
         self._seen: set[date] = set()
         self._readings: dict[str, Reading] = {}
+        self._surplus: Counter[type] = Counter()
 
     def read(self, sources: Sequence[Source]) -> Tape:
         settlements = [each for source in sources for each in self._take_in(source)]
@@ -67,6 +76,8 @@ class _Intake:
         symbols, quoted, with_volume = set[str](), set[str](), set[str]()
         for day in sorted(self._pieces):
             batch = _batch(day, [fetch() for fetch in self._pieces.pop(day)], names)
+            for _, track in batch.tracks:
+                self._surplus[type(track)] -= len(track.ts)
             pinned.append(TapeDay(day, batch.rows, digest(batch)))
             symbols.update(batch.quotes, batch.trades)
             quoted.update(batch.quotes)
@@ -82,15 +93,19 @@ class _Intake:
             synthetic=any(isinstance(source, SyntheticSource) for source in sources),
             closed_days=tuple(day for day in sorted(self._seen) if day in self._days and not calendar.session(day)),
         )
-        return Tape(manifest, loaders, self._readings)
+        merged = [f"{count:,} {SHARING[kind]}" for kind, count in self._surplus.items() if count]
+        return Tape(manifest, loaders, self._readings, merged)
 
     def _take_in(self, source: Source) -> list[Settlement]:
         if isinstance(source, SyntheticSource):
             self._shelve(synthetic_rows(source, self._days, self._symbols))
             return []
-        ids = set[int]()
+        ids, by_size = set[int](), defaultdict[int, list[Path]](list)
         for path, name in find_files(source, self._days):
             reading = self._readings[name] = Reading()
+            if twin := _twin(path, by_size):
+                reading.notes = (f"it is a copy of {twin.name}, and is left out",)
+                continue
             if not (found := self._shelve(self._renumber(cache.rows(path, name, source, reading), reading.symbols))):
                 raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
             ids |= found
@@ -117,12 +132,21 @@ class _Intake:
                 self._seen.add(day)
                 if day in self._days and calendar.session(day):
                     self._pieces[day].append(self._shelf.put(piece, len(piece.ids)))
+                    self._surplus[type(piece.columns)] += len(piece.ids)
         return ids
 
     def _nothing_to_run(self) -> KestrelError:
         hint = "Check the pod's start, end and skip, and the tape's timezone."
         span = f"the tape runs from {min(self._seen)} to {max(self._seen)}, and " if self._seen else ""
         return KestrelError("empty_tape", f"{span}no trading day is left to run", hint)
+
+
+def _twin(path: Path, by_size: dict[int, list[Path]]) -> Path | None:
+    """A file that was downloaded twice would count each trade twice."""
+    earlier = by_size[path.stat().st_size] if path.is_file() else []
+    twin = next((each for each in earlier[-TWINS_WITHIN:] if filecmp.cmp(each, path, shallow=False)), None)
+    earlier.append(path)
+    return twin
 
 
 def _batch(day: date, pieces: list[AnyRows], names: list[str]) -> Batch:

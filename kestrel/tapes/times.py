@@ -61,6 +61,9 @@ class Clock:
         if self._dates or not numbered:
             return
         day_first, month_first = (any(int(each[place]) > 12 for each in numbered) for place in (1, 2))
+        if day_first and all(len(each[3]) == 2 and int(each[3]) <= 31 and "." not in each[0] for each in numbered):
+            reason = f"{self._file} has dates such as {numbered[0][0]}, which may have the day or the year first"
+            raise KestrelError("ambiguous_date", reason, 'Add dates = "day-first" or "year-first" to its [[tape]].')
         if day_first != month_first:
             self._dates = "day-first" if day_first else "month-first"
         elif doubtful := [each[0] for each in numbered if int(each[1]) != int(each[2])]:
@@ -69,7 +72,9 @@ class Clock:
 
     def _day(self, text: str) -> date | None:
         spellings: tuple[str, ...] = _SPELLINGS
-        if parts := _NUMBERED.fullmatch(text):
+        if (parts := _NUMBERED.fullmatch(text)) and self._dates == "year-first":
+            spellings = ("%y %m %d",)
+        elif parts:
             spellings = (f"{'%d %m' if self._dates == 'day-first' else '%m %d'} {'%Y' if len(parts[3]) > 2 else '%y'}",)
         elif text.isdigit() and len(text) != 8:
             return None

@@ -40,7 +40,8 @@ def _in_dollars(*names: str) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
     def dollars(cell: pl.Expr) -> pl.Expr:
         whole = cell.cast(pl.String).cast(pl.Int64, strict=False)
         scaled = pl.when(whole < 2**63 - 1).then(whole / 1e9).cast(pl.String)
-        return pl.when(whole.is_null()).then(cell.cast(pl.String)).otherwise(scaled)
+        # A spreadsheet saves 500.00 as 500, and nothing trades at a hundredth of a cent.
+        return pl.when(whole.is_null() | (whole < 100_000)).then(cell.cast(pl.String)).otherwise(scaled)
 
     return lambda table: table.with_columns(dollars(pl.col(name)).alias(name) for name in names)
 
@@ -57,7 +58,7 @@ def _across_exchanges(table: pl.LazyFrame) -> pl.LazyFrame:
 
 _QUOTE = {name: name for name in ("bid", "ask", "bid_size", "ask_size")}
 
-CONVERTED = Vendor("Kestrel", "bar_start")
+CONVERTED = Vendor("Kestrel", "ts symbol bar_start average last bid ask")
 VENDORS = (
     CONVERTED,
     Vendor("zero-dte-lab snapshots", "fetched_at_et", timezone=NEW_YORK),
@@ -117,4 +118,4 @@ VENDORS = (
 
 
 def recognise(header: Collection[str]) -> Vendor:
-    return next((each for each in VENDORS if set(each.marks.split()) <= set(header)), Vendor("plain"))
+    return next((each for each in VENDORS if set(each.marks.split()) <= set(map(str.lower, header))), Vendor("plain"))

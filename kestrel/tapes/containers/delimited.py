@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+from attrs import evolve
 
 from kestrel.tapes.containers.table import Table
 from kestrel.tapes.layout import plain
@@ -20,24 +21,32 @@ from kestrel.tapes.vendors import NEW_YORK, Vendor
 from kestrel_runtime.refusal import KestrelError
 
 BLOCK = 4_000_000
-HEADER_WITHIN = 10
+HEADER_WITHIN, BLANKS_ABOVE = 10, 200
 SEPARATORS = ",;\t|"
 
 
 def read(path: Path, name: str, source: FileSource) -> Table:
     with _opener(path)(path, "rt", encoding="utf-8-sig", newline="") as file:
-        top = list(islice(iter(lambda: file.readline(65536), ""), HEADER_WITHIN))
+        top = list(islice(iter(lambda: file.readline(65536), ""), BLANKS_ABOVE))
+    written = [number for number, line in enumerate(top) if line.strip(f"{SEPARATORS} \r\n")]
+    top = top[: written[:HEADER_WITHIN][-1] + 1] if written else []
     if not "".join(top).strip():
         raise KestrelError("empty_tape", f"{name} is empty", "A tape needs a header and at least one row.")
     skipped, separator = _find_header(top, source)
     ending = "\r" if top[skipped].endswith("\r") else "\n"
     scan = partial(pl.scan_csv, separator=separator, eol_char=ending, infer_schema=False)
     header = top[skipped].encode()
-    cells, more = scan(header), (scan(header + each) for each in _blocks(path, skipped + 1, ending.encode()))
-    if {"Calls", "Puts", "Bid_duplicated_0"} <= set(cells.collect_schema()):
-        return _cboe_chain(pl.concat([cells, *more]), "".join(top[:skipped]), name)
-    if yahoo := re.match(r"Ticker(?:,([^,\s]+))+\s+Date(time)?,", "".join(top[skipped + 1 :])):
-        return _yfinance(pl.concat([cells, *more]), yahoo[1], skipped)
+    cells, more = (
+        scan(header),
+        (scan(header + each) for each in _blocks(path, skipped + 1, ending.encode(), separator, top[skipped])),
+    )
+    if {"calls", "puts", "bid_duplicated_0"} <= set(map(str.lower, cells.collect_schema())):
+        table = _cboe_chain(pl.concat([cells, *more]).rename(str.lower), "".join(top[:skipped]), name)
+        return evolve(table, decimal_comma=separator == ";")
+    if yahoo := re.match(
+        r"(?i)Ticker(?:,([^,\s]+))+\s+Date(time)?,", "".join(top[skipped + 1 :]).replace(separator, ",")
+    ):
+        return evolve(_yfinance(pl.concat([cells, *more]), yahoo[1], skipped), decimal_comma=separator == ";")
     too_long = partial(_too_long, path, skipped, separator)
     return Table(cells, skipped + 2, decimal_comma=separator == ";", more=more, too_long=too_long)
 
@@ -54,7 +63,7 @@ def _opener(path: Path) -> Callable[..., IO[Any]]:
     return gzip.open if path.suffix.lower() == ".gz" else open
 
 
-def _blocks(path: Path, skipped: int, ending: bytes) -> Iterator[bytes]:
+def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str) -> Iterator[bytes]:
     """Whole rows, a few megabytes at a time, so that memory does not grow with the file."""
     with _opener(path)(path, "rb") as file:
         block = b"".join(file.read(BLOCK).split(ending, skipped)[skipped:])
@@ -66,6 +75,13 @@ def _blocks(path: Path, skipped: int, ending: bytes) -> Iterator[bytes]:
             elif len(block) > 8 * BLOCK:
                 raise ValueError("a line or a quoted cell never ends")
             block += fresh
+        unended = block.rpartition(ending)[2]
+        if (
+            unended.strip(f"{separator} ".encode())
+            and b'"' not in unended
+            and unended.count(separator.encode()) < header.count(separator)
+        ):
+            raise EOFError("it is cut short, in the middle of its last line")
         yield block
 
 
@@ -87,16 +103,21 @@ def _yfinance(cells: pl.LazyFrame, ticker: str, skipped: int) -> Table:
 
 def _cboe_chain(cells: pl.LazyFrame, title: str, name: str) -> Table:
     """A row holds a call and a put. The time and the spot are in the title."""
-    spot, when = re.search(r"Last: *([\d.]+)", title), re.search(r"Date: (.+ [AP]M) (\w+)", title)
+    spot, when = (
+        re.search(r"LAST: *((\d{1,3}(,\d{3})+|\d+)(\.\d+)?)", title.upper()),
+        re.search(r"DATE: (.+ [AP]M) (\w+)", title.upper()),
+    )
     if not spot or not when or when[2] not in ("EST", "EDT"):
         reason = f"{name} is a Cboe chain without a price and a New York time above its header"
         raise KestrelError(
             "bad_tape", reason, "Download it again on a computer set to New York time, and keep the title."
         )
     halves = [
-        cells.select(symbol=right, bid=f"Bid{again}", ask=f"Ask{again}")
-        for right, again in (("Calls", ""), ("Puts", "_duplicated_0"))
+        cells.select(symbol=right, bid=f"bid{again}", ask=f"ask{again}")
+        for right, again in (("calls", ""), ("puts", "_duplicated_0"))
     ]
     ts = datetime.strptime(when[1], "%B %d, %Y at %I:%M %p")  # noqa: DTZ007
-    rows = pl.concat(halves).drop_nulls("symbol").with_columns(ts=pl.lit(ts), spot=pl.lit(spot[1]))
+    rows = (
+        pl.concat(halves).drop_nulls("symbol").with_columns(ts=pl.lit(ts), spot=pl.lit(float(spot[1].replace(",", ""))))
+    )
     return Table(rows, vendor=Vendor("Cboe chain", timezone=NEW_YORK, size=1))

@@ -35,7 +35,7 @@ def read(path: Path, name: str, source: FileSource) -> Table:
         check_size(name, sum(each.file_size for each in archive.infolist()))
         members = {each: parts for each in archive.namelist() if (parts := _MEMBER.fullmatch(each.lower()))}
         if len(members) < len(archive.namelist()) or len({each.group("day", "kind") for each in members.values()}) != 1:
-            hint = "Kestrel reads LEAN's minute and second bars and its trade ticks. Unpack any other zip first."
+            hint = "Of LEAN's files, name only minute and second bars and trade ticks. Unpack any other zip first."
             raise KestrelError("bad_tape", f"{name} is not one day of LEAN's trades or quotes", hint)
         text = b"\n".join(_labelled(archive.read(each), _symbol(parts)) for each, parts in members.items())
     first = next(iter(members.values()))
