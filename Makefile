@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SEEDS ?= 1000
 
-.PHONY: run test lint hostile mutants
+.PHONY: run test lint hostile mutants calibration
 
 run: .venv/installed
 	$(BIN)/kestrel run scenarios/cascade/pod.toml
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 
 hostile: .venv/installed-dev
 	$(BIN)/python -m tests.hostile $(SEEDS)
+
+calibration: .venv/installed-dev
+	$(BIN)/python -m tests.calibration 200
 
 mutants: .venv/installed-dev
 	$(BIN)/python -m tests.mutants

@@ -7,6 +7,8 @@ from kestrel_runtime import VERSION as __version__
 
 if TYPE_CHECKING:
     from kestrel.auditing import replay
+    from kestrel.grading.grade import grade
+    from kestrel.grading.result import Grade
     from kestrel.looking import frame
     from kestrel.result import Result
     from kestrel.running import run
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Frame",
+    "Grade",
     "KestrelError",
     "LanguageError",
     "Program",
@@ -31,6 +34,7 @@ __all__ = [
     "__version__",
     "format",
     "frame",
+    "grade",
     "parse",
     "replay",
     "run",
@@ -40,6 +44,8 @@ __all__ = [
 _HOMES = {
     "run": "kestrel.running:run",
     "replay": "kestrel.auditing:replay",
+    "grade": "kestrel.grading.grade:grade",
+    "Grade": "kestrel.grading.result:Grade",
     "frame": "kestrel.looking:frame",
     "Frame": "kestrel_runtime.frames.model:Frame",
     "Prompt": "kestrel_actors.models.agent:Prompt",

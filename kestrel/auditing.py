@@ -34,10 +34,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     The tape is looked for where the run found it. `pod` names a pod file to take it from instead.
     """
     stored = read_bus(Path(run))
-    records = _records(stored)
-    header = records[0].event
-    if not isinstance(header, RunStarted):
-        raise damaged(stored.path, "its first event is not run_started")
+    header, records = records_of(stored)
     if header.engine != VERSION:
         stored.verified()
         reason = (
@@ -46,7 +43,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
         raise Failure(
             "other_version", reason, f"Replay it with Kestrel {header.engine}. `kestrel log` reads it in any."
         )
-    sources, days = _tape_of(stored, pod)
+    sources, days = tape_of(stored, pod)
     try:
         with open_tape(sources, days) as tape:
             changed, difference = _changed_days(header.tape, tape.manifest), _difference(stored, records, header, tape)
@@ -72,13 +69,12 @@ def reopened(run: Path, pod: Path | None) -> Iterator[tuple[RunStarted, list[Rec
     """A run's header, records and tape, once its replay has been shown to be identical."""
     replay(run, pod)
     stored = read_bus(run)
-    records = _records(stored)
-    with open_tape(*_tape_of(stored, pod)) as tape:
-        if isinstance(header := records[0].event, RunStarted):
-            yield header, records, tape.batches(only=header.tape.days)
+    header, records = records_of(stored)
+    with open_tape(*tape_of(stored, pod)) as tape:
+        yield header, records, tape.batches(only=header.tape.days)
 
 
-def _tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequence[Source], Days]:
+def tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequence[Source], Days]:
     if pod:
         file = load_pod(Path(pod))
         return file.sources, file.days
@@ -88,7 +84,7 @@ def _tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Seq
         raise damaged(stored.path, "it does not say where its tape is") from None
 
 
-def _records(stored: StoredBus) -> list[Record]:
+def records_of(stored: StoredBus) -> tuple[RunStarted, list[Record]]:
     if not stored.lines and stored.verified():
         raise KestrelError("empty_run", f"{stored.path} was stopped before its first event", "Run the pod again.")
     records = []
@@ -97,7 +93,9 @@ def _records(stored: StoredBus) -> list[Record]:
             records.append(bus.decode(line))
         except (ValueError, KeyError, TypeError, AttributeError, BaseValidationError):
             raise damaged(stored.path, stored.damage or f"event {seq} cannot be read") from None
-    return records
+    if not isinstance(header := records[0].event, RunStarted):
+        raise damaged(stored.path, "its first event is not run_started")
+    return header, records
 
 
 def _changed_days(pinned: Manifest, found: Manifest) -> str:

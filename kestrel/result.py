@@ -1,8 +1,11 @@
 """What a run came to, in dollars. Its fields are those of `kestrel run --json`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, frozen
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @frozen
@@ -156,3 +159,17 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def fills_csv(self) -> str:
+        """Safe to open in a spreadsheet: text that looks like a formula gets an apostrophe."""
+        from kestrel.reports.fills import as_csv
+
+        return as_csv(self.fills)
+
+    def fills_frame(self) -> "pl.DataFrame":
+        import polars as pl
+
+        from kestrel.reports.fills import COLUMNS, rows
+
+        frame = pl.DataFrame(rows(self.fills), COLUMNS, orient="row")
+        return frame.with_columns(pl.col("ts").str.to_datetime("%+", time_unit="ns", time_zone="UTC"))

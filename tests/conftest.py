@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -74,3 +75,27 @@ def smollm():
 @pytest.fixture(scope="session")
 def count_tokens(smollm):
     return token_counter(smollm)
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium. Any error in it, and any request to another machine, fails the test."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("put chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+
+    def only_ours(route):
+        ours = route.request.url.startswith(("file:", "http://127.0.0.1:"))
+        route.continue_() if ours else (faults.append(route.request.url), route.abort())
+
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
+        opened = browser.new_page(viewport={"width": 1150, "height": 900})
+        opened.set_default_timeout(15_000)
+        opened.route("**/*", only_ours)
+        opened.on("pageerror", faults.append)
+        opened.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        opened.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        yield opened
+    assert faults == []

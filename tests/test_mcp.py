@@ -36,6 +36,7 @@ async def test_reading_checking_seeing_running_and_reviewing(sim):
             "answer_wake",
             "card",
             "check_plan",
+            "grade",
             "list_runs",
             "read_bus",
             "run_sim",
@@ -54,6 +55,9 @@ async def test_reading_checking_seeing_running_and_reviewing(sim):
             -4,
             [result["run"]],
         )
+        (grade,) = (await call("grade", pod="pod.toml", statements=BUY.replace("buy 2", "buy 3")))["grades"]
+        assert (grade["verdict"], grade["cohorts"][0]["r"]) == ("too few to tell", -0.006)
+        assert "outside_folder" in await call("grade", pod="pod.toml", statements="IMPORT p FROM ../x.kestrel")
         page = await call("read_bus", run=result["run"], kind="order_filled", limit=1)
         rest = await call("read_bus", run=result["run"], kind="order_filled", after=page["more_after"])
         assert ([each["net"] for each in page["events"] + rest["events"]], rest["more_after"]) == (

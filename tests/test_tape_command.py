@@ -36,8 +36,14 @@ def test_it_says_what_a_file_holds(cli):
     found = json.loads(cli("tape", "day.csv", *ZONE, "--json").stdout)
     assert found["symbols"] == [
         {
-            **{"symbol": "SPY", "days": ["2025-03-14"], "underlying_rows": 7,
-            "days_without_spot": [], "contracts": 1, "interval_s": 60},
+            **{
+                "symbol": "SPY",
+                "days": ["2025-03-14"],
+                "underlying_rows": 7,
+                "days_without_spot": [],
+                "contracts": 1,
+                "interval_s": 60,
+            },
             **{"expiries": ["2025-03-21"], "quotes": 6, "trades": 2, "crossed": 1, "stale": 2, "invalid": 1},
             **{"no_bid": 1, "no_ask": 0, "gaps": 1},
             "longest_gaps": [["2025-03-14T09:33:00-04:00", "2025-03-14T15:59:00-04:00"]],

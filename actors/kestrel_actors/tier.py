@@ -52,14 +52,14 @@ async def run_tier(
             answer = await _ask(seated, prompt)
         except TurnFailure as failure:
             reason = seated.scrubbed(failure.reason)[:REASON_LENGTH]
-            reply = Reply(woke.wake, Author(spec.tier, spec.model), None, reason, _counted(failure.usage))
+            reply = Reply(woke.wake, Author(spec.tier, spec.model), None, reason, counted(failure.usage))
         else:
             text, version = (
                 seated.scrubbed(answer.text)[: MAX_MODEL_TURN + 1],
                 answer.version and seated.scrubbed(str(answer.version))[:64],
             )
             messages.append({"role": "assistant", "content": text})
-            reply = Reply(woke.wake, Author(spec.tier, spec.model, version or None), text, usage=_counted(answer.usage))
+            reply = Reply(woke.wake, Author(spec.tier, spec.model, version or None), text, usage=counted(answer.usage))
         await gate.send(reply)
 
 
@@ -80,7 +80,7 @@ async def _ask(seated: Seated, prompt: Prompt) -> Answer:
     raise TurnFailure(f"no reply within {seated.timeout:g}s", None)
 
 
-def _counted(usage: object) -> Usage | None:
+def counted(usage: object) -> Usage | None:
     """A count that makes no sense is an unknown one."""
     return (
         usage

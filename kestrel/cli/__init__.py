@@ -6,9 +6,10 @@ import os
 
 import click
 
+from kestrel.cli.grading import grade
 from kestrel.cli.output import Commands, caller_options
 from kestrel.cli.overseeing import attach, mcp, orient
-from kestrel.cli.reviewing import log, replay, runs
+from kestrel.cli.reviewing import log, replay, report, runs
 from kestrel.cli.running import run
 from kestrel.cli.seeing import frame
 from kestrel.cli.setting_up import doctor, secrets
@@ -19,7 +20,7 @@ from kestrel_runtime import VERSION
 
 @click.group(
     cls=Commands,
-    commands=[frame, tape, init, card, check, fmt, run, runs, log, replay, attach, mcp, secrets, doctor],
+    commands=[frame, tape, init, card, check, fmt, run, grade, runs, log, replay, report, attach, mcp, secrets, doctor],
     invoke_without_command=True,
 )
 @click.version_option(VERSION, prog_name="kestrel")

@@ -12,8 +12,8 @@ from kestrel.cli.output import json_option, say, say_json
 INTENTS = {
     "see the market": ["kestrel", "frame", "tape"],
     "write a plan": ["init", "card", "check", "fmt"],
-    "test it": ["run"],
-    "review": ["runs", "log", "replay"],
+    "test it": ["run", "grade"],
+    "review": ["runs", "log", "replay", "report"],
     "oversee, and connect": ["attach", "mcp", "secrets", "doctor"],
 }
 START = "Start with: kestrel init && kestrel run pod.toml"

@@ -1,4 +1,4 @@
-"""`kestrel runs`, `log` and `replay`."""
+"""`kestrel runs`, `log`, `replay` and `report`."""
 
 import json
 from pathlib import Path
@@ -93,3 +93,26 @@ def replay(run: Path, pod: Path | None, tui: bool, as_json: bool) -> None:
 
         show_result(result)
         say("The replay is identical, byte for byte.")
+
+
+@click.command()
+@click.argument("run", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Default: beside the run, as .html.")
+@click.option("--csv", type=click.Path(path_type=Path), metavar="FILE", help="Write its fills here instead.")
+@click.option("--pod", type=click.Path(path_type=Path), help="Take the tape from this pod file, if it has moved.")
+@json_option
+def report(run: Path, out: Path | None, csv: Path | None, pod: Path | None, as_json: bool) -> None:
+    """Write a run as one HTML file that works offline."""
+    from kestrel.reports import run as reporting
+    from kestrel.reports.writing import write
+
+    written = {csv: reporting.result_of(run).fills_csv()} if csv else {}
+    if out or not csv:
+        text = reporting.report(run, pod)
+        written[out or run.with_name(f"{run.name.removesuffix('.db').removesuffix('.kestrel')}.html")] = text
+    for path, text in written.items():
+        write(path, text)
+    if as_json:
+        say_json({"written": list(map(str, written))})
+    else:
+        say(*(f"Wrote {path}." for path in written))

@@ -30,9 +30,8 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
     from kestrel import confinement, running
 
     confinement.FOLDER.set(within.resolve() if within else None)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts by ignoring it
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # stop as cleanly as on Ctrl-C
-    with _progress(caller().is_person and not tui) as progress:
+    stop_cleanly()
+    with progress_bar(caller().is_person and not tui) as progress:
         result = running.run(
             pod, out, progress=progress, speed=speed or (COCKPIT_SPEED if tui else None), screen=screen
         )
@@ -44,8 +43,13 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
         show_result(result)
 
 
+def stop_cleanly() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts by ignoring it
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
 @contextmanager
-def _progress(wanted: bool) -> Iterator[Callable[[float, str], None] | None]:
+def progress_bar(wanted: bool, at_once: bool = True) -> Iterator[Callable[[float, str], None] | None]:
     if not wanted or not sys.stderr.isatty():
         yield None
         return
@@ -53,6 +57,16 @@ def _progress(wanted: bool) -> Iterator[Callable[[float, str], None] | None]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("reading the tape", total=None)
-        yield lambda done, moment: bar.update(task, total=1, completed=done, description=moment)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task("reading the tape", total=None)
+
+    def show(done: float, doing: str) -> None:
+        bar.update(task, total=1, completed=done, description=doing)
+        bar.start() if done < 1 or at_once else bar.stop()  # a question may follow
+
+    try:
+        if at_once:
+            bar.start()
+        yield show
+    finally:
+        bar.stop()

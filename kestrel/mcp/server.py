@@ -18,6 +18,7 @@ from kestrel.confinement import FOLDER, permitted
 from kestrel.listing import list_runs
 from kestrel.mcp import seat
 from kestrel.pods.pod_file import load_pod
+from kestrel.tiers.settings import Model
 from kestrel_actors.store import read_bus
 from kestrel_runtime import VERSION
 from kestrel_runtime.frames.cards import card
@@ -42,6 +43,7 @@ class Tools:
         self._running: dict[Path, trio.Event] = {}
         self._results: dict[Path, Json] = {}
         self._joined: set[Path] = set()
+        self._grading = trio.Lock()
 
     async def card(self, tier: Literal["watcher", "strategist", "pm"] | None = None) -> Json:
         """The Kestrel language: all of it, or what one tier may say."""
@@ -61,9 +63,7 @@ class Tools:
     async def run_sim(self, pod: str) -> Json:
         """Run a pod on its tape, and return the result. A pod with an mcp seat is only started."""
         path = self._path(pod)
-        models = (await trio.to_thread.run_sync(load_pod, path)).models.values()
-        if not self._allow_spend and any(each.kind == "anthropic" for each in models):
-            raise KestrelError("paid_model", "this pod names a paid model", "The owner can serve with --allow-spend.")
+        models = await self._affordable(path)
         if path in self._running or len(self._running) >= MOST_RUNS:
             raise KestrelError("already_running", "it is running, or too many are", "Call wait_for_wake, or wait.")
         ended = self._running[path] = trio.Event()
@@ -75,6 +75,22 @@ class Tools:
                 return {"started": pod, "next": "wait_for_wake", "instructions": system_prompt(Tier.STRATEGIST)}
             await trio.sleep(seat.POLL)
         return self._result(path)
+
+    async def grade(self, pod: str, statements: str = "", vary: list[str] | None = None) -> Json:
+        """Judge a pod over its days, by GRADE statements or else against random entries.
+
+        `statements` may also hold Plans, which take the place of the pod's. Each of `vary` sweeps a value in the
+        Plans, as in `STOP -{30,50,70}%`. Every variant that is tried is counted, and widens later intervals.
+        """
+        await self._affordable(path := self._unplayed(pod))
+        async with self._grading:
+            found = await self._command(
+                "grade", f"--text={statements}", *(f"--vary={x}" for x in vary or ()), str(path)
+            )
+        grades = _unless_error(found)["grades"]
+        for cohort in (cohort for each in grades for cohort in each["cohorts"]):
+            del cohort["nulls"]
+        return {"grades": grades}
 
     async def list_runs(self) -> Json:
         """The runs in the folder's runs/, oldest first."""
@@ -131,24 +147,37 @@ class Tools:
             raise KestrelError("not_running", f"no pod {pod} is running", "Check the path, and call run_sim.")
         return path
 
-    async def _run(self, path: Path) -> None:
+    async def _affordable(self, pod: Path) -> list[Model]:
+        models = list((await trio.to_thread.run_sync(load_pod, pod)).models.values())
+        if not self._allow_spend and any(each.kind == "anthropic" for each in models):
+            raise KestrelError("paid_model", "this pod names a paid model", "The owner can serve with --allow-spend.")
+        return models
+
+    async def _command(self, *words: str) -> Json:
         """In a process of its own, so that nothing a pod prints can reach the protocol."""
-        command = [sys.executable, "-P", "-m", "kestrel", "run", str(path), "--json", "--within", str(self._folder)]
+        command = [sys.executable, "-P", "-m", "kestrel", *words, "--json", "--within", str(self._folder)]
         try:
             done = await trio.run_process(command, cwd=self._folder, capture_stdout=True, check=False)
-            self._results[path] = json.loads(done.stdout.splitlines()[-1])
+            return dict(json.loads(done.stdout.splitlines()[-1]))
         except (OSError, ValueError, IndexError):
-            self._results[path] = {
-                "error": {"code": "internal", "reason": "the run gave no result", "hint": "Run it from a shell."}
-            }
+            return {"error": {"code": "internal", "reason": "it gave no result", "hint": "Run it from a shell."}}
+
+    async def _run(self, path: Path) -> None:
+        try:
+            self._results[path] = await self._command("run", str(path))
         finally:
             self._running.pop(path).set()
 
     def _result(self, path: Path) -> Json:
-        if error := (result := self._results[path]).get("error"):
-            raise KestrelError(error["code"], error["reason"], error["hint"])
+        result = _unless_error(self._results[path])
         long = {key: len(value) for key, value in result.items() if isinstance(value, list) and len(value) > MOST_ITEMS}
         return {**result, **{key: result[key][:MOST_ITEMS] for key in long}, **({"cut_from": long} if long else {})}
+
+
+def _unless_error(result: Json) -> Json:
+    if error := result.get("error"):
+        raise KestrelError(error["code"], error["reason"], error["hint"])
+    return result
 
 
 def _served(tool: Callable[P, Awaitable[Json]], folder: Path) -> Callable[P, Awaitable[Json]]:

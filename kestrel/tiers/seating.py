@@ -66,7 +66,7 @@ def make_agent(model: Model, place: Place) -> Agent:
     if model.kind == "mcp":
         return OpenSeat()
     if model.kind == "python":
-        return PythonAgent(_imported(model))
+        return PythonAgent(imported(model))
     return ScriptAgent(model.cues) if model.kind == "script" else RecordedAgent(model.records, *place)
 
 
@@ -99,7 +99,7 @@ def unreachable(place: Place, model: str, error: Unreachable) -> Failure:
     )
 
 
-def _imported(model: Model) -> object:
+def imported(model: Model) -> object:
     module, _, name = model.name.partition(":")
     if (folder := str(model.folder.resolve())) not in sys.path:
         sys.path.append(folder)

@@ -1,5 +1,6 @@
 """The core: tape and turns go in, and records come out. It runs as far as it can, and never waits."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from attrs import evolve, frozen
@@ -27,6 +28,9 @@ STRIDE = 2000
 """The most tasks that one call tends, so that its host can write, report and be interrupted."""
 
 
+AFTER_ALL_WAKES = 10**12
+
+
 class Need(Enum):
     """Why `advance` came back."""
 
@@ -49,6 +53,16 @@ class Reply:
 
 
 @frozen
+class Retold:
+    """A model's turn from another run, and when it landed."""
+
+    ts: Ns
+    author: Author
+    book: str | None
+    text: str
+
+
+@frozen
 class _Landing:
     wake: e.Woke
     book: Book | None
@@ -56,8 +70,10 @@ class _Landing:
 
 
 class Core:
-    def __init__(self, spec: PodSpec, tape: Manifest) -> None:
+    def __init__(self, spec: PodSpec, tape: Manifest, first: Market | None = None) -> None:
+        """`first` is the first day's market, where earlier days have warmed its series."""
         self.desk = Desk(spec, tape)
+        self.desk.market = first or self.desk.market
         self.calls: dict[int, Call] = {}
         """What goes with each wake that has not yet landed."""
         self._journal: Journal | None = None
@@ -103,6 +119,12 @@ class Core:
         """Land a turn that no wake asked for, at the moment where `advance` has paused."""
         land(Turn(self.desk, author, book), text)
 
+    def retell(self, turns: Iterable[Retold]) -> None:
+        """Land these turns where they fell in their instants, though nobody is woken."""
+        for number, turn in enumerate(turns, AFTER_ALL_WAKES):
+            book = self.pod.books[turn.book].number if turn.book else 0
+            self.desk.agenda.add((Rank.TURN, book, number), turn, turn.ts)
+
     def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
         self.desk.emit(e.ChatSent(tier, text), self.pod.books.get(book or ""), author)
 
@@ -126,7 +148,9 @@ class Core:
     def _reach(self) -> Ns:
         """How far the core may run on the tape that it has loaded. Nothing arrives between one day and the next."""
         market, waiting = self.desk.market, self._next
-        if waiting and self._days and waiting.day != market.session.day:
+        if not self._days:
+            return -1
+        if waiting and waiting.day != market.session.day:
             return calendar.at(waiting.day) - 1
         return market.horizon.through
 
@@ -134,7 +158,8 @@ class Core:
         desk, self._next = self.desk, None
         if not self._days or batch.day != desk.market.session.day:
             today, fills = calendar.session_by(batch.day), desk.spec.fills
-            desk.market = Market(today, fills.stale_after, fills.spread, desk.market if self._days else None)
+            if today != desk.market.session:
+                desk.market = Market(today, fills.stale_after, fills.spread, desk.market.pasts(today))
             self._days += 1
             desk.agenda.new_day()
             desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, today.open)
@@ -160,6 +185,8 @@ class Core:
                 self._attention.land(seat, lambda: self._land(subject))
             case _Landing():
                 self._land(subject)
+            case Retold(_, author, book, text):
+                self.act(author, book, text)
             case proposals.Expiry():
                 proposals.expire(desk, subject)
             case Rank.OPEN:

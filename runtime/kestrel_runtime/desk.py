@@ -57,12 +57,7 @@ class Desk:
         self.seq += 1
         record = e.Record(self.seq, self.now, book.name if book else None, armed.name if armed else plan, author, event)
         self.outbox.append(record)
-        apply(self.pod, record)
-        if not isinstance(event, TRADING):
-            self.guidance.apply(record)
-            self.spending.apply(record)
-        for listener in self.listeners:
-            listener(record)
+        self.apply(record)
         for subject in (order, position, armed):
             if subject:
                 self.tend(subject)
@@ -75,6 +70,14 @@ class Desk:
             self._watch_losses(books)
             for each in books:
                 self.agenda.announce((LIMITS, each.name))
+
+    def apply(self, record: e.Record) -> None:
+        apply(self.pod, record)
+        if not isinstance(record.event, TRADING):
+            self.guidance.apply(record)
+            self.spending.apply(record)
+        for listener in self.listeners:
+            listener(record)
 
     def refuse(self, refusal: Refusal, subject: str, about: Subject, by: Author | None = None) -> None:
         arming = about.id if isinstance(about, Plan) else None

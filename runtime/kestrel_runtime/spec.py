@@ -145,6 +145,10 @@ class PodSpec:
     approval_window: Ns = 5 * MINUTE
 
     @property
+    def coverage(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(symbol for book in self.books for symbol in book.coverage))
+
+    @property
     def idle(self) -> "PodSpec":
         """The same Books, with nobody to write for them."""
         return evolve(self, books=tuple(evolve(book, plans="", tiers=()) for book in self.books), pm=None)

@@ -15,7 +15,7 @@ ERRORS = (ollama.ResponseError, ConnectionError, httpx.HTTPError, ValueError)
 
 class OllamaAgent:
     def __init__(self, model: str, host: str, context: int, max_tokens: int, threads: int | None) -> None:
-        self._model, self._host, self._version = model, host, ""
+        self._model, self._host, self.version = model, host, ""
         # The default repeat penalty makes a greedy model pick the less likely of two words that it has just read.
         self._options = {
             "num_ctx": context,
@@ -46,7 +46,7 @@ class OllamaAgent:
             raise Unreachable(
                 f"the Ollama server has no model called {self._model}", f"Run `ollama pull {self._model}`."
             )
-        self._version = digest[:12]
+        self.version = digest[:12]
 
     async def open(self) -> None:
         """Load the model now: hanging up aborts a load, so one made under a turn's deadline might never finish."""
@@ -83,7 +83,7 @@ class OllamaAgent:
         if usage.input < (words := sum(len(each["content"].split()) for each in messages)):
             raise TurnFailure(f"the server read {usage.input} tokens of a prompt of {words} words", usage)
         # The format is a JSON string, so the text opens with a quote. The stop falls before the closing one.
-        return Answer((reply.message.content or "").lstrip().removeprefix('"'), usage, self._version)
+        return Answer((reply.message.content or "").lstrip().removeprefix('"'), usage, self.version)
 
     async def close(self) -> None:
         await self._http.aclose()

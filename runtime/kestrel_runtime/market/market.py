@@ -1,6 +1,7 @@
 """One day of the tape, as far as it has arrived."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from datetime import date, timedelta
 from functools import partial
 
@@ -11,7 +12,7 @@ from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import option, underlying
 from kestrel_runtime.market.curve import NO_POINTS, Array, Curve, Floats, Horizon, derive, merged
-from kestrel_runtime.market.signal import Instants, Signal
+from kestrel_runtime.market.signal import Instants, Past, Signal
 from kestrel_runtime.market.ticker import Patience, Ticker
 from kestrel_runtime.units import MINUTE, Ns, Usd
 
@@ -19,7 +20,9 @@ STALE_AFTER = 2 * MINUTE
 
 
 class Market:
-    def __init__(self, session: Session, stale_after: Ns | None, spread: Usd, before: "Market | None" = None) -> None:
+    def __init__(
+        self, session: Session, stale_after: Ns | None, spread: Usd, pasts: Mapping[str, Past] | None = None
+    ) -> None:
         self.session, self.spread = session, spread
         self.horizon = Horizon()
         self.underlyings: set[str] = set()
@@ -27,10 +30,18 @@ class Market:
         self._tickers: dict[str, Ticker] = {}
         self._chains: dict[str, dict[date, Chain]] = {}
         self._curves: dict[Hashable, Curve] = {}
-        self._signals: dict[str, Signal] = {}
-        if before:
-            carried = before.underlyings | {symbol for symbol, signal in before._signals.items() if signal.past}
-            self._signals = {symbol: before.signal(symbol).tomorrow(session) for symbol in carried}
+        self._signals = {symbol: Signal(session, *past) for symbol, past in (pasts or {}).items()}
+
+    def pasts(self, tomorrow: Session) -> dict[str, Past]:
+        """What each underlying's series take with them into the next day."""
+        carried = self.underlyings | {symbol for symbol, signal in self._signals.items() if signal.past}
+        return {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
+
+    def afresh(self) -> "Market":
+        """For another core on a day that is all in. Prices are shared. Series, which may read a Book, are not."""
+        other = copy(self)
+        other._signals = {symbol: Signal(self.session, each.past, each.days) for symbol, each in self._signals.items()}
+        return other
 
     def add(self, batch: Batch) -> None:
         for symbol, quotes in batch.quotes.items():

@@ -42,6 +42,11 @@ class Summary:
     low: float
 
 
+class Past(NamedTuple):
+    signals: tuple["Signal", ...]
+    days: tuple[Summary, ...]
+
+
 class Signal:
     def __init__(self, session: Session, past: tuple["Signal", ...] = (), days: tuple[Summary, ...] = ()) -> None:
         self.session = session
@@ -51,6 +56,10 @@ class Signal:
         self.rows = Instants(NO_TIMES, NO_TIMES, *[np.empty(0)] * 7)
         self._room = [Growing(column) for column in self.rows]
         self._series: dict[Hashable, tuple[int, Reader]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Series are closures, and are worked out again from the rows."""
+        return {**vars(self), "_series": {}}
 
     def extend(self, more: Instants) -> None:
         for column, values in zip(self._room, more, strict=True):
@@ -80,14 +89,14 @@ class Signal:
     def too_short(self, window: Ns | Ints, start: int, end: int) -> Array:
         return window < 0.9 * self.rows.interval[start:end]
 
-    def tomorrow(self, session: Session) -> "Signal":
+    def as_past(self, session: Session) -> Past:
         bare = Signal(self.session)
         bare.extend(Instants._make(column.copy() for column in self.rows))  # a view would pin the whole day's tape
         past = (*self.past, bare)[-PAST_DAYS:]
         while len(past) > 1 and sum(len(day.rows.ts) for day in past) > PAST_INSTANTS:
             past = past[1:]
         summary = self._summary() if sessions_later(session.day, -1) == self.session else None
-        return Signal(session, past, (*self.days, summary)[-PAST_SUMMARIES:] if summary else ())
+        return Past(past, (*self.days, summary)[-PAST_SUMMARIES:] if summary else ())
 
     def _summary(self) -> Summary | None:
         """A day whose tape stops well before the close has no close to speak of."""

@@ -13,8 +13,7 @@ from kestrel_runtime.state.trading import TRADING, apply_trading
 
 def start(header: e.RunStarted) -> Pod:
     spec = header.pod
-    coverage = tuple(dict.fromkeys(symbol for book in spec.books for symbol in book.coverage))
-    pod = Pod(spec, header.tape, budget=spec.budget, coverage=coverage)
+    pod = Pod(spec, header.tape, budget=spec.budget, coverage=spec.coverage)
     pod.mandates[Tier.OWNER] = Limits(day_loss=spec.day_loss)
     for number, book in enumerate(spec.books, 1):
         own = {Tier.OWNER: Limits(day_loss=book.day_loss)}

@@ -1,0 +1,213 @@
+"""`kestrel grade`, from a question to its answer."""
+
+import os
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from itertools import accumulate
+from pathlib import Path
+
+from attrs import define, evolve
+
+from kestrel.grading import result as r
+from kestrel.grading.campaign import CAPPED, Campaign, Day, Entrant
+from kestrel.grading.judging import LEVEL, Judge, marks, tier_shares
+from kestrel.grading.paying import Purse
+from kestrel.grading.question import Flags, Question, questions
+from kestrel.grading.ranking import rank
+from kestrel.grading.store import Store, key_of
+from kestrel.grading.stretches import Stretches
+from kestrel.grading.variants import Given, Variant, variants
+from kestrel.grading.workers import Workers, hired
+from kestrel.pods.pod_file import PodFile, load_pod
+from kestrel.pods.vetting import vet_pod
+from kestrel.running import RUNS
+from kestrel.tapes.shelf import Shelf
+from kestrel.tapes.tape import Tape, open_tape
+from kestrel_runtime.grade.playing import Play
+from kestrel_runtime.lang.printer import show
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.units import ONE, millionths
+
+STORE = RUNS / "grades.sqlite"
+MOST_NULLS = 1000
+
+
+def announce_cost(expected: float, cap: float) -> None:
+    print(f"This calls paid models. Expect about ${expected:,.2f}; it stops at ${cap:,.2f}.", file=sys.stderr)
+
+
+def grade(
+    pod: str | os.PathLike[str],
+    file: str | os.PathLike[str] | None = None,
+    *,
+    text: str | None = None,
+    plan: str | None = None,
+    book: str | None = None,
+    over: str | None = None,
+    fill: str | None = None,
+    vs: Sequence[str] = (),
+    by: Sequence[str] = (),
+    vary: Sequence[str] = (),
+    watchers: Sequence[Given] = (),
+    strategists: Sequence[Given] = (),
+    holdout: float = 0.3,
+    nulls: int = 20,
+    seed: int = 0,
+    cap: float | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Callable[[float, str], None] | None = None,
+    before_paying: Callable[[float, float], None] = announce_cost,
+) -> list[r.Grade]:
+    """A Grade for each GRADE statement in `file` or `text`, or else in the pod's Plans, or else for the whole pod.
+
+    The other arguments are the command's options. `before_paying` is told the expected cost and the cap in dollars,
+    and may raise to stop there.
+    """
+    limits = {
+        "holdout is between 0 and 1": 0 < holdout < 1,
+        f"nulls is from 1 to {MOST_NULLS:,}": 1 <= nulls <= MOST_NULLS,
+        "a seed is from 0 to 4,294,967,295": 0 <= seed < 2**32,
+        "a cap is from 0 to 1,000,000 dollars": cap is None or 0 <= cap <= 10**6,
+        "workers is from 1 to 1,024": workers is None or 1 <= workers <= 1024,
+    }
+    for rule in (rule for rule, kept in limits.items() if not kept):
+        raise KestrelError("bad_value", rule, "Leave it at its default.")
+    vs, by, vary = ([each] if isinstance(each, str) else each for each in (vs, by, vary))
+    loaded = load_pod(Path(pod))
+    asked = questions(loaded, Path(file) if file else None, text, Flags(plan, book, over, fill, vs, by))
+    models: Mapping[Tier, Sequence[Given]] = {Tier.STRATEGIST: strategists, Tier.WATCHER: watchers}
+    grids = [variants(question, vary, models) for question in asked]
+    purse = Purse(loaded.spec.spend_cap if cap is None else millionths(cap))
+    with closing(Store(STORE)) as store, hired(workers, cluster) as crew:
+        grader = _Grader(store, purse, crew, holdout, nulls, seed, progress, before_paying)
+        return [grader.answer(question, grid) for question, grid in zip(asked, grids, strict=True)]
+
+
+@define
+class _Grader:
+    store: Store
+    purse: Purse
+    workers: Workers
+    holdout: float
+    nulls: int
+    seed: int
+    progress: Callable[[float, str], None] | None
+    before_paying: Callable[[float, float], None]
+
+    def answer(self, question: Question, grid: list[Variant]) -> r.Grade:
+        with open_tape(question.pod.sources, question.read) as tape, closing(Shelf()) as shelf:
+            for variant in grid:
+                vet_pod(variant.pod, tape.manifest)
+                _check_baselines(question, variant.pod)
+            return self._answer(question, grid, tape, Stretches(tape, question.pod.spec.fills, shelf))
+
+    def _answer(self, question: Question, grid: list[Variant], tape: Tape, stretches: Stretches) -> r.Grade:
+        choosing, judging = self._spans(question, tape, len(grid))
+        done, total, spent = 0, len(choosing) * len(grid) + len(judging), self.purse.spent
+
+        def advance(days: int) -> None:
+            nonlocal done
+            done += days
+            if self.progress:
+                self.progress(done / total, f"{question.subject}: {done:,} of {total:,} days")
+
+        def enter(pod: PodFile, baselines: tuple[str, ...]) -> Entrant:
+            return campaign.enter(pod, Play(pod.spec, question.subject, baselines, self.nulls, self.seed))
+
+        campaign = Campaign(stretches, self.store, self.purse, self.workers, advance)
+        entrants = [enter(each.pod, ()) for each in grid]
+        finalists = {id(each): enter(each.pod, _baselines(question, each.pod)) for each in grid}
+        expected = sum(campaign.expected_cost(each, choosing) for each in entrants)
+        if expected := expected + max(campaign.expected_cost(each, judging) for each in finalists.values()):
+            self.before_paying(expected / ONE, (self.purse.cap - spent) / ONE)
+        judge, synthetic = Judge(question.pod.spec.r, LEVEL, self.seed, question.dimensions), tape.manifest.synthetic
+        campaign.run(entrants, choosing)
+        sweep, winner = rank(grid, entrants, judge, synthetic) if choosing else (None, grid[0])
+        campaign.run([final := finalists[id(winner)]], judging)
+        for each in (*entrants, final):
+            # What a Python agent reads is unknown, so its days are kept only until its grade is done.
+            if any(model.kind == "python" for model in each.pod.models.values()) and not self.purse.refusals:
+                campaign.forget(each)
+        subject = f"{question.pod.spec.name}: {question.subject}"
+        tried, judged = self.store.tried(subject, (_idea(each, campaign) for each in grid), _idea(winner, campaign))
+        judge, days = evolve(judge, level=LEVEL / judged), [final.days[day] for day in sorted(final.days)]
+        apart: dict[tuple[str, ...], list[Day]] = defaultdict(list)
+        for day in days:
+            apart[marks(day, winner.pod, synthetic)].append(day)
+        cohorts = [judge.cohort(marked, apart[marked]) for marked in sorted(apart, key=lambda each: (len(each), each))]
+        failed = {day: reason for each in (*entrants, final) for day, reason in each.failed.items()}
+        alone = sum(each.dollars for each in tier_shares(day.strategist_only for day in days))
+        return r.Grade(
+            subject=str(question.subject),
+            statement=show(question.statement),
+            fill_model=question.pod.spec.fills.model,
+            r_usd=question.pod.spec.r / ONE,
+            seed=self.seed,
+            verdict=next((each.verdict for each in cohorts if not each.marks), r.TOO_FEW),
+            confidence=round(1 - judge.level, 6),
+            variants_tried=tried,
+            variants_judged=judged,
+            cohorts=cohorts,
+            failed={str(stretches.days[day].day): failed[day] for day in sorted(failed)},
+            tiers=tier_shares(day.uses for day in days),
+            cost_share=round(sum(day.cost for day in days) / ONE / alone, 4) if alone else None,
+            spent=(self.purse.spent - spent) / ONE,
+            sweep=sweep,
+            notes=[*_notes(winner.pod, days, CAPPED in failed.values()), *tape.notes()],
+        )
+
+    def _spans(self, question: Question, tape: Tape, count: int) -> tuple[range, range]:
+        """The days that choose among variants, and the later ones that judge."""
+        graded = [index for index, each in enumerate(tape.manifest.days) if each.day in question.graded]
+        if len(graded) < min(count, 2):
+            reason = f"the tape has {len(graded)} of the days to grade{', and a sweep needs two' * (count > 1)}"
+            raise KestrelError("empty_tape", reason, "Give it more days, with --over or the pod's start and end.")
+        held = min(max(1, round(len(graded) * self.holdout)), len(graded) - 1) if count > 1 else len(graded)
+        first, split, end = accumulate([graded[0], len(graded) - held, held])
+        return range(first, split), range(split, end)
+
+
+def _has(pod: PodFile, tier: Tier) -> bool:
+    return any(seated == tier for _, seated in pod.models)
+
+
+def _check_baselines(question: Question, pod: PodFile) -> None:
+    if "strategist-only" in question.baselines and not _has(pod, Tier.STRATEGIST):
+        raise KestrelError("mismatch", f"{question.subject} has no Strategist", "Leave out VS strategist-only.")
+
+
+def _baselines(question: Question, pod: PodFile) -> tuple[str, ...]:
+    """What a Watcher added costs nothing to find, so it is always found."""
+    return tuple(dict.fromkeys((*question.baselines, *["no-watcher"] * _has(pod, Tier.WATCHER))))
+
+
+def _idea(variant: Variant, campaign: Campaign) -> str:
+    """What makes one variant another: its Plans and its models, and not its days, fills or comments."""
+    pod = variant.pod
+    plans = [[line.partition("#")[0].split() for line in book.plans.splitlines()] for book in pod.spec.books]
+    models = [(model.spec.view, campaign.scout.identity(place, model)) for place, model in pod.models.items()]
+    return key_of([list(filter(None, each)) for each in plans], models)
+
+
+def _notes(pod: PodFile, days: Sequence[Day], capped: bool) -> list[str]:
+    refused = Counter(code for day in days for code in day.subject.refusals)
+    reasons = {code: reason for day in reversed(days) for code, reason in day.subject.refusals.items()}
+    left_open = Counter(name for day in days for name, score in day.versus.items() if score.is_open)
+    scripted = [each.model for each in pod.spec.seats.values() if each.model.startswith("script:")]
+    return [
+        *["The cap stopped it. Raise --cap and it resumes, without paying again for any turn."] * capped,
+        *["Its tiers are scripts: their turns were written in advance, and no model wrote them."] * bool(scripted),
+        *["Nobody approves a proposal in a grade, so each one lapsed."] * any(each.approval for each in pod.spec.books),
+        *(
+            f"Refused [{code}] on {count} of {len(days)} days, as in {reasons[code]}."
+            for code, count in refused.items()
+        ),
+        *(
+            f"{name} left something open on {count} of {len(days)} days, valued at what it could be closed for."
+            for name, count in left_open.items()
+        ),
+    ]

@@ -1,0 +1,64 @@
+"""What grades remember: models' turns by prompt, days that have been played, and the variants that were tried."""
+
+import sqlite3
+from collections.abc import Iterable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import kestrel_runtime
+from kestrel.confinement import permitted
+from kestrel_actors.store import Failure
+
+FORMAT = 1
+SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS turns (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS days (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS variants (subject TEXT, key TEXT, judged INTEGER, PRIMARY KEY (subject, key));
+PRAGMA user_version = {FORMAT};
+"""
+
+
+def key_of(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()
+
+
+@cache
+def engine() -> str:
+    """A digest of the code that decides and scores a day."""
+    folders = (Path(kestrel_runtime.__file__).parent, Path(__file__).parent)
+    return key_of(*(each.read_text("utf-8") for folder in folders for each in sorted(folder.rglob("*.py"))))
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        permitted(path).parent.mkdir(parents=True, exist_ok=True)
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+        try:
+            if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                raise sqlite3.DatabaseError(f"it is in format {found}, from a later Kestrel")
+            self._db.executescript(SCHEMA)
+        except sqlite3.DatabaseError as error:
+            self._db.close()
+            raise Failure("damaged_store", f"{path} cannot be used: {error}", "Move it away to start afresh.") from None
+
+    def get(self, table: str, key: str) -> str | None:
+        found = self._db.execute(f"SELECT value FROM {table} WHERE key = ?", (key,)).fetchone()
+        return str(found[0]) if found else None
+
+    def put(self, table: str, key: str, value: str) -> None:
+        self._db.execute(f"REPLACE INTO {table} VALUES (?, ?)", (key, value))
+
+    def forget_days(self, keys: Iterable[str]) -> None:
+        self._db.executemany("DELETE FROM days WHERE key = ?", ((key,) for key in keys))
+
+    def tried(self, subject: str, keys: Iterable[str], judged: str) -> tuple[int, int]:
+        """Note these variants. Returns how many have ever been tried, and how many were given a verdict."""
+        self._db.executemany("INSERT OR IGNORE INTO variants VALUES (?, ?, 0)", ((subject, key) for key in keys))
+        self._db.execute("REPLACE INTO variants VALUES (?, ?, 1)", (subject, judged))
+        counts = self._db.execute("SELECT count(*), sum(judged) FROM variants WHERE subject = ?", (subject,)).fetchone()
+        return counts[0], counts[1]
+
+    def close(self) -> None:
+        self._db.close()

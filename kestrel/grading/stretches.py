@@ -1,0 +1,58 @@
+"""A tape cut into stretches, each with the past that its series would have had in one long run."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from attrs import evolve
+
+from kestrel.grading.store import key_of
+from kestrel.tapes.shelf import Shelf
+from kestrel.tapes.tape import Tape
+from kestrel_runtime.grade.playing import Stretch
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.signal import Past, Signal, Summary
+from kestrel_runtime.spec import FillSpec, Manifest
+
+_Shelved = dict[str, tuple[list[Callable[[], Signal]], tuple[Summary, ...]]]
+
+
+class Stretches:
+    """Days go by their place on the tape."""
+
+    def __init__(self, tape: Tape, fills: FillSpec, shelf: Shelf) -> None:
+        self._tape, self._fills, self._shelf = tape, fills, shelf
+        self.days = tape.manifest.days
+        self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
+        """Of each day and all before it."""
+
+    def manifest(self, span: range) -> Manifest:
+        return evolve(self._tape.manifest, days=self.days[span.start : span.stop])
+
+    def batches(self, span: range) -> Iterator[Batch]:
+        return self._tape.batches(only=self.manifest(span).days)
+
+    def pasts(self, day: int) -> dict[str, Past]:
+        return {
+            symbol: Past(tuple(fetch() for fetch in signals), days)
+            for symbol, (signals, days) in self._shelved[day].items()
+        }
+
+    def stretch(self, span: range) -> Stretch:
+        return Stretch(self.manifest(span), list(self.batches(span)), self.pasts(span.start))
+
+    @cached_property
+    def _shelved(self) -> list[_Shelved]:
+        shelved: list[_Shelved] = [{}]
+        pasts: dict[str, Past] = {}
+        for batch, after in zip(self.batches(range(len(self.days) - 1)), self.days[1:], strict=True):
+            market = Market(calendar.session_by(batch.day), self._fills.stale_after, self._fills.spread, pasts)
+            market.add(batch)
+            pasts, before = market.pasts(calendar.session_by(after.day)), shelved[-1]
+            shelved.append({})
+            for symbol, (signals, days) in pasts.items():
+                newest = self._shelf.put(signals[-1], 2 * len(signals[-1].rows.ts))
+                shelved[-1][symbol] = [*before.get(symbol, ([], ()))[0], newest][-len(signals) :], days
+        return shelved

@@ -1,0 +1,130 @@
+"""A sweep's grid: the pod with other values in its Plans, and other models in its tiers."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any
+
+from attrs import evolve, frozen
+
+from kestrel.grading.question import Question, with_statements
+from kestrel.pods.pod_file import PodFile
+from kestrel.pods.table import Table
+from kestrel.tiers.settings import read_model
+from kestrel_runtime.grade.subject import Subject
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.lang.printer import show
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Tier
+
+MAX_VARIANTS = 2000
+FORM = "Copy words from the Plan, and put the choices in braces: --vary 'STOP -{30,50,70}%'"
+OF_THE_TIER = ("latency", "retries", "view", "every", "timeout")
+"""Settings that stay when another model takes the seat."""
+
+Given = str | Mapping[str, Any]
+"""A model, as a pod file names it."""
+
+_VARIED = re.compile(r"([^{}]*)\{([^{}:]*,[^{}:]*)\}([^{}]*)")
+
+
+@frozen
+class Variant:
+    choices: tuple[str, ...]
+    pod: PodFile
+
+
+def variants(question: Question, vary: Sequence[str], models: Mapping[Tier, Sequence[Given]]) -> list[Variant]:
+    pod, subject = question.pod, question.subject
+    texts = {each: show(each) for own in pod.statements.values() for each in own if _is_varied(each, subject)}
+    spans = [_find(each, texts) for each in vary]
+    axes: list[list[tuple[str, Callable[[PodFile], PodFile]]]] = [
+        [(f"{tier}={_name(each)}", partial(_seated, tier, each)) for each in given]
+        for tier, given in models.items()
+        if given
+    ]
+    if (count := prod(len(each.values) for each in spans) * prod(map(len, axes))) > MAX_VARIANTS:
+        raise KestrelError("too_large", f"the grid has {count:,} variants", f"The limit is {MAX_VARIANTS:,}.")
+    found = []
+    for seating in product(*axes):
+        seated = pod
+        for _, seat in seating:
+            seated = seat(seated)
+        for values in product(*(each.values for each in spans)):
+            chosen = list(zip(spans, values, strict=True))
+            changed = {plan: _edited(plan, text, chosen) for plan, text in texts.items()}
+            statements = {book: [changed.get(each, each) for each in own] for book, own in pod.statements.items()}
+            labels = (*(f"{span.before}{value}{span.after}" for span, value in chosen), *(name for name, _ in seating))
+            found.append(Variant(labels, with_statements(seated, statements)))
+    return found
+
+
+@frozen
+class _Span:
+    before: str
+    values: tuple[str, ...]
+    after: str
+    places: dict[s.Statement, list[tuple[int, int]]]
+
+
+def _is_varied(statement: s.Statement, subject: Subject) -> bool:
+    return isinstance(statement, s.PlanDef) and subject.includes(statement.name)
+
+
+def _find(written: str, texts: Mapping[s.Statement, str]) -> _Span:
+    """Where the Plans have these words around one of the choices, or else around any one value."""
+    if not (parts := _VARIED.fullmatch(" ".join(written.split()))):
+        raise KestrelError("bad_value", f"`{written}` has no list of choices", FORM)
+    before, values, after = parts[1], tuple(dict.fromkeys(each.strip() for each in parts[2].split(","))), parts[3]
+    for value in ("|".join(map(re.escape, values)), r"[^\s(),]+?"):
+        pattern = re.compile(rf"(?i)(?<![\w.+-]){re.escape(before)}({value}){re.escape(after)}(?![\w.%:-])")
+        found = {plan: list(pattern.finditer(_uncommented(text))) for plan, text in texts.items()}
+        if len(now := {each[1] for matches in found.values() for each in matches}) == 1:
+            return _Span(before, values, after, {plan: [each.span(1) for each in own] for plan, own in found.items()})
+        if now:
+            reason = f"`{written}` fits more than one value: {', '.join(sorted(now)[:8])}"
+            raise KestrelError("ambiguous", reason, "Copy more of the line, or grade one Plan with --plan.")
+    raise KestrelError("bad_value", f"no Plan has the words of `{written}`", f"{FORM}. `kestrel fmt` shows its words.")
+
+
+def _uncommented(text: str) -> str:
+    return re.sub(r"#.*", lambda comment: " " * len(comment[0]), text)
+
+
+def _edited(plan: s.Statement, text: str, chosen: Sequence[tuple[_Span, str]]) -> s.Statement:
+    edits = sorted(((place, value) for span, value in chosen for place in span.places[plan]), reverse=True)
+    reach = len(text)
+    for (start, end), value in edits:
+        if end > reach:
+            raise KestrelError("ambiguous", "two lists of choices are for the same value", "Join them into one.")
+        text, reach = text[:start] + value + text[end:], start
+    return parse(text, "variant").statements[0] if edits else plan
+
+
+def _name(given: Given) -> str:
+    return given if isinstance(given, str) else str(given.get("model"))
+
+
+def _seated(tier: Tier, given: Given, pod: PodFile) -> PodFile:
+    """In each Book that has this tier, or in every Book if none has."""
+    models = dict(pod.models)
+    books = [book for book, seated in models if book and seated == tier] or [book.name for book in pod.spec.books]
+    for book in books:
+        models.pop((book, tier), None)
+        was = pod.tables[book].values.get(tier.value)
+        was = was if isinstance(was, dict) else {"model": was}
+        alike = str(was["model"]).partition(":")[0] == _name(given).partition(":")[0]
+        kept = {key: was[key] for key in was if key in OF_THE_TIER or (alike and key != "prices")}
+        settings = {**kept, **({"model": given} if isinstance(given, str) else given)}
+        table = Table({tier.value: was if was["model"] == given else settings}, f"--{tier}", [""])
+        if given != "none" and (model := read_model(table, tier, book, pod.path.parent)):
+            models[book, tier] = model
+    order = (Tier.STRATEGIST, Tier.WATCHER)
+    specs = tuple(
+        evolve(book, tiers=tuple(models[book.name, each].spec for each in order if (book.name, each) in models))
+        for book in pod.spec.books
+    )
+    return evolve(pod, models=models, spec=evolve(pod.spec, books=specs))

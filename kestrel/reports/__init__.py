@@ -1,0 +1,1 @@
+"""Runs and grades as single HTML files that work offline, and fills as a table."""

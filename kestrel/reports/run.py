@@ -1,0 +1,51 @@
+"""`kestrel report`: a run, from its Bus. Its tape adds the prices, where it can still be found."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from kestrel import auditing
+from kestrel.reports.pages import render
+from kestrel.reports.retracing import Retracing
+from kestrel.result import Result
+from kestrel.summary import Summary
+from kestrel.tapes.tape import open_tape
+from kestrel_actors.store import StoredBus, read_bus
+from kestrel_runtime.events import Record, RunStarted
+from kestrel_runtime.refusal import KestrelError
+
+MOST_ROWS = 2000
+"""In any one table. The rest are counted."""
+
+
+def result_of(run: Path) -> Result:
+    return _read(run)[3]
+
+
+def report(run: Path, pod: Path | None = None) -> str:
+    stored, header, records, result = _read(run)
+    with ExitStack() as stack:
+        try:
+            tape = stack.enter_context(open_tape(*auditing.tape_of(stored, pod)))
+            days = {each.day: tape.days[each.day] for each in set(header.tape.days) & set(tape.manifest.days)}
+        except KestrelError:
+            if pod:
+                raise
+            days = {}
+        retracing = Retracing(header, days)
+        retracing.follow(records)
+    return render(
+        "run",
+        result=result,
+        data=retracing.charts(),
+        stories=list(retracing.stories.values()),
+        without_tape=[each["day"] for each in retracing.days if each["day"] not in set(map(str, days))],
+        most=MOST_ROWS,
+    )
+
+
+def _read(run: Path) -> tuple[StoredBus, RunStarted, list[Record], Result]:
+    stored = read_bus(run).verified()
+    header, records = auditing.records_of(stored)
+    summary = Summary(header)
+    summary.add(records)
+    return stored, header, records, summary.result(run.name, stored.hashes[-1])

@@ -1,0 +1,88 @@
+"""Play a stretch of days for a subject and its counterfactuals. No model is called, so this may run anywhere."""
+
+from collections.abc import Sequence
+
+from attrs import evolve, field, frozen
+
+from kestrel_runtime.core import Core, Reply, Retold
+from kestrel_runtime.events import Woke
+from kestrel_runtime.grade.counterfactuals import Rewrite, hold, null, rewritten, ungated
+from kestrel_runtime.grade.scoring import Score, Scorer
+from kestrel_runtime.grade.subject import Subject
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.signal import Past
+from kestrel_runtime.replay import drive
+from kestrel_runtime.spec import OWNER, Manifest, PodSpec
+from kestrel_runtime.turns.owner import standing_turn
+
+
+@frozen
+class Stretch:
+    """Days that share one envelope: a single day, unless Plans hold overnight."""
+
+    tape: Manifest
+    batches: list[Batch]
+    pasts: dict[str, Past]
+
+
+@frozen
+class Play:
+    spec: PodSpec
+    subject: Subject
+    baselines: tuple[str, ...]
+    nulls: int
+    seed: int
+    turns: list[tuple[Retold, bool]] = field(factory=list)
+    """What its models said, and whether the Watcher was behind each turn."""
+    strategist_only: list[Retold] = field(factory=list)
+
+
+@frozen
+class Played:
+    """Each holds a Score for every day of the stretch."""
+
+    subject: list[Score]
+    versus: dict[str, list[Score]]
+    nulls: list[list[Score]]
+
+
+def first_market(spec: PodSpec, tape: Manifest, pasts: dict[str, Past]) -> Market:
+    return Market(calendar.session_by(tape.days[0].day), spec.fills.stale_after, spec.fills.spread, pasts)
+
+
+def play(job: Play, stretch: Stretch) -> Played:
+    market, (first, *later) = first_market(job.spec, stretch.tape, stretch.pasts), stretch.batches
+    market.add(first)
+    batches = [Batch(first.day, first.through, {}, {}), *later]
+    spec = evolve(job.spec, books=tuple(evolve(book, tiers=()) for book in job.spec.books), pm=None)
+    books, turns = {book.name: book for book in spec.books}, [turn for turn, _ in job.turns]
+
+    def run(turns: Sequence[Retold], rewrite: Rewrite | None = None, leaders_only: bool = False) -> list[Score]:
+        def changed(turn: Retold) -> Retold:
+            return rewritten(turn, job.subject, rewrite, leaders_only) if rewrite else turn
+
+        def owner(book: str, woke: Woke) -> Reply:
+            turn = Retold(woke.lands, OWNER, book, standing_turn(books[book], woke))
+            return Reply(woke.wake, OWNER, changed(turn).text)
+
+        core = Core(spec, stretch.tape, market.afresh())
+        scorer = Scorer(core.desk, job.subject)
+        core.retell(map(changed, turns))
+        for _ in drive(core, batches, owner):
+            pass
+        return scorer.scores
+
+    others = {
+        "ungated": lambda: run(turns, ungated),
+        "hold": lambda: run(turns, hold),
+        "no-watcher": lambda: run([turn for turn, owed in job.turns if not owed]),
+        "strategist-only": lambda: run(job.strategist_only),
+    }
+    draws = range(job.nulls if "null" in job.baselines else 0)
+    return Played(
+        run(turns),
+        {name: others[name]() for name in job.baselines if name in others},
+        [run(turns, null(job.seed, draw, spec.expiry_cutoff), leaders_only=True) for draw in draws],
+    )

@@ -1,0 +1,156 @@
+"""What a subject made, risked and paid on each day of a run."""
+
+from collections import Counter
+from datetime import date
+from hashlib import sha256
+
+import numpy as np
+from attrs import define, evolve, field, frozen
+
+from kestrel_runtime import events as e
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.grade.subject import Subject
+from kestrel_runtime.lang.printer import show
+from kestrel_runtime.market import calendar, marks
+from kestrel_runtime.risk.envelopes import committed
+from kestrel_runtime.state.model import Position
+from kestrel_runtime.units import Ns, Usd
+
+
+@frozen
+class Stake:
+    """What one trade made on one day, after fees. A trade that is held overnight counts at each close."""
+
+    trade: str
+    is_new: bool
+    book: str
+    lineage: str
+    version: str
+    tier: str
+    hour: int
+    regime: dict[str, str]
+    pnl: Usd = 0
+
+
+@define
+class Score:
+    day: date
+    stakes: list[Stake] = field(factory=list)
+    fees: Usd = 0
+    slippage: Usd = 0
+    """Paid over `fair`, on the fills that had one."""
+    fills: int = 0
+    fills_without_fair: int = 0
+    peak_risk: Usd = 0
+    stress: Usd = 0
+    """A very bad day: its options' worst case, and its shares through the whole of the day's range."""
+    exposure: float = 0
+    """The share of regular hours in which it held something."""
+    missing: float = 0
+    """The share of regular hours that the tape lacks."""
+    is_open: bool = False
+    """Something is unsettled, or still held where the run ends."""
+    refusals: dict[str, str] = field(factory=dict)
+
+    @property
+    def pnl(self) -> Usd:
+        return sum(stake.pnl for stake in self.stakes)
+
+
+class Scorer:
+    def __init__(self, desk: Desk, subject: Subject) -> None:
+        self._desk, self._subject = desk, subject
+        self.scores: list[Score] = []
+        self._trades: dict[int, Stake] = {}
+        """By position. A leg that is left behind belongs to the trade that left it."""
+        self._made: Counter[str] = Counter()
+        self._named: dict[str, Stake] = {}
+        self._marked: dict[int, Usd] = {}
+        self._risks: dict[int, tuple[Usd, Usd]] = {}
+        self._since: Ns = 0
+        self._holds_value = False
+        desk.listeners.append(self._hear)
+
+    def _hear(self, record: e.Record) -> None:
+        if record.plan and not self._subject.includes(record.plan):
+            return
+        pod = self._desk.pod
+        match record.event:
+            case e.DayOpened(day):
+                self.scores.append(Score(day))
+                self._since, self._holds_value = record.ts, False
+                for number in list(self._risks):
+                    self._weigh(pod.positions[number])
+            case e.OrderFilled() as fill:
+                self._fill(fill)
+            case e.LeftBehind(position, origin):
+                self._trades[position] = self._trades[origin]
+            case e.Marked(position, value, worthless=worthless):
+                self._count(position, 0, value)
+                self._holds_value |= not worthless
+            case e.Settled(position, value=value) | e.Unsettled(position, value):
+                self._count(position, value, 0)
+                self._weigh(pod.positions[position])
+                self.scores[-1].is_open |= isinstance(record.event, e.Unsettled)
+            case e.Refused(code, reason) if record.plan:
+                self.scores[-1].refusals.setdefault(code, f"{record.plan}: {reason}")
+            case e.DayClosed(_, gaps):
+                self._close(gaps)
+            case e.RunEnded():
+                self.scores[-1].is_open |= self._holds_value
+
+    def _fill(self, fill: e.OrderFilled) -> None:
+        desk, score, order = self._desk, self.scores[-1], self._desk.pod.orders[fill.order]
+        position, size = order.position, fill.qty * order.package.multiplier
+        if position.id not in self._trades:
+            stake = self._trades[position.id] = self._describe(position)
+            self._named[stake.trade] = stake
+        self._count(position.id, -fill.net * size - fill.fee, 0)
+        self._weigh(position)
+        fair = marks.mark(desk.market, order.package, "fair").known(desk.now)
+        score.fees, score.fills = score.fees + fill.fee, score.fills + 1
+        score.fills_without_fair += fair is None
+        score.slippage += 0 if fair is None else (fill.net - fair) * size
+
+    def _describe(self, position: Position) -> Stake:
+        desk, plan = self._desk, position.plan
+        version = sha256(show(plan.definition).encode()).hexdigest()[:6]
+        regime, hour = dict(desk.guidance.of(plan.book.name).regime), calendar.local(desk.now).hour
+        trade = f"{self.scores[-1].day} {position.id}"
+        return Stake(trade, True, plan.book.name, plan.name, version, plan.author.tier.value, hour, regime)
+
+    def _count(self, position: int, cash: Usd, value: Usd) -> None:
+        """Whatever happens to a position takes back its last mark. What is left is marked again at the close."""
+        self._made[self._trades[position].trade] += cash + value - self._marked.pop(position, 0)
+        self._marked[position] = value
+
+    def _weigh(self, position: Position) -> None:
+        self._pass_time()
+        self._risks.pop(position.id, None)
+        if position.held and not position.left_behind:
+            worst = stress = committed(position)
+            if not position.package.options:
+                rows = self._desk.market.signal(position.package.underlying).rows
+                span = np.fmax.reduce(rows.high, initial=0) - np.fmin.reduce(rows.low, initial=np.inf)
+                stress = min(worst, position.held * int(max(span, 0)))
+            self._risks[position.id] = worst, stress
+        score = self.scores[-1]
+        score.peak_risk = max(score.peak_risk, sum(worst for worst, _ in self._risks.values()))
+        score.stress = max(score.stress, sum(stress for _, stress in self._risks.values()))
+
+    def _pass_time(self) -> None:
+        today = self._desk.market.session
+        now = min(self._desk.now, today.close)
+        self.scores[-1].exposure += bool(self._risks) * (now - self._since) / (today.close - today.open)
+        self._since = now
+
+    def _close(self, gaps: tuple[e.Gap, ...]) -> None:
+        self._pass_time()
+        score, today, lacking = self.scores[-1], self._desk.market.session, Counter[str]()
+        for gap in gaps:
+            lacking[gap.symbol] += gap.end - gap.start
+        score.missing = max(lacking.values(), default=0) / (today.close - today.open)
+        for trade, pnl in self._made.items():
+            score.stakes.append(evolve(self._named[trade], pnl=pnl))
+            self._named[trade] = evolve(self._named[trade], is_new=False)
+        self._made.clear()
