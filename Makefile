@@ -9,7 +9,7 @@ run: .venv/installed
 	$(BIN)/kestrel run scenarios/cascade/pod.toml
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -87,6 +87,8 @@ def tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequ
 def records_of(stored: StoredBus) -> tuple[RunStarted, list[Record]]:
     if not stored.lines and stored.verified():
         raise KestrelError("empty_run", f"{stored.path} was stopped before its first event", "Run the pod again.")
+    if '"kind":"deck_opened"' in stored.lines[0]:
+        raise KestrelError("no_such_run", f"{stored.path} is a deck's Bus", "`kestrel deck ledger` reads it.")
     records = []
     for seq, line in enumerate(stored.lines, 1):
         try:

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from uuid import uuid4
 
 from attrs import asdict, field, frozen
 
-from kestrel.homes import home
+from kestrel.homes import home, write_private
 from kestrel_runtime.refusal import KestrelError, suggest
 
 
@@ -29,10 +29,7 @@ def folder() -> Path:
 
 @contextmanager
 def posted(address: Address) -> Iterator[None]:
-    folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with NamedTemporaryFile("w", dir=folder(), delete=False) as draft:  # made for its owner alone
-        json.dump(asdict(address), draft)
-    path = Path(draft.name).replace(f"{draft.name}.json")
+    write_private(path := folder() / f"{uuid4()}.json", json.dumps(asdict(address)))
     try:
         yield
     finally:

@@ -116,7 +116,7 @@ def _create(out: str | os.PathLike[str] | None, name: str) -> BusWriter:
         try:
             permitted(path).parent.mkdir(parents=True, exist_ok=True)
             if not os.path.lexists(path) or out is not None:
-                return BusWriter(path)
+                return BusWriter.create(path)
         except OSError as error:
             if not os.path.lexists(path):
                 reason = f"{path} could not be created: {error.strerror}"

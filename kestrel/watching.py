@@ -13,10 +13,10 @@ from kestrel.tiers.seating import Place, seat_all
 from kestrel_actors.attendant import Attendant
 from kestrel_actors.door import Door, visit
 from kestrel_actors.models.seat import OpenSeat
+from kestrel_actors.models.seated import Seated
 from kestrel_actors.pod import Watched, run_pod
 from kestrel_actors.requests import Link, Oversee, SetPace
 from kestrel_actors.store import Failure
-from kestrel_actors.tier import Seated
 from kestrel_runtime.core import Core, Need, Reply
 from kestrel_runtime.frames.compose import spectate
 from kestrel_runtime.frames.model import Frame

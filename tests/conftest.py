@@ -7,9 +7,13 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from kestrel import owners
 from kestrel.cli import main
+from kestrel.tiers import secrets
+from kestrel_actors import clock
+from tests.decks import Demo
 from tests.harness import Sim
-from tests.servers import token_counter
+from tests.servers import real_ollama, token_counter
 
 settings.register_profile(
     "seeded",
@@ -37,7 +41,8 @@ def own_world(tmp_path, monkeypatch, nobody):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    for name in secrets.NAMES:
+        monkeypatch.delenv(name, raising=False)
     for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL"):
         monkeypatch.setenv(name, nobody)
 
@@ -99,3 +104,20 @@ def page():
         opened.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         yield opened
     assert faults == []
+
+
+@pytest.fixture
+def deck(cli, monkeypatch):
+    cli("init", "--deck")
+    demo = Demo()
+    monkeypatch.setattr(clock, "now", lambda: demo.now)
+    monkeypatch.setattr(owners, "COST", 2**8)
+    return demo
+
+
+@pytest.fixture(scope="session")
+def ollama(smollm, tmp_path_factory):
+    if not shutil.which("ollama"):
+        pytest.skip("ollama is not on the PATH")
+    with real_ollama(smollm, tmp_path_factory.mktemp("ollama")) as host:
+        yield host

@@ -172,12 +172,9 @@ def test_secrets_are_kept_for_their_owner_alone_and_never_shown(cli, tmp_path):
     def secrets(*arguments):
         return CliRunner().invoke(main, ["secrets", *arguments], input=servers.KEY + "\n")
 
-    file = tmp_path / "config" / "kestrel" / "secrets.json"
+    file = tmp_path / "config" / "kestrel" / "secrets" / "ANTHROPIC_API_KEY"
     shown = [secrets("set", "ANTHROPIC_API_KEY"), secrets(), secrets("--json"), secrets("set", servers.KEY)]
-    assert (stat.S_IMODE(file.stat().st_mode), json.loads(file.read_text())) == (
-        0o600,
-        {"ANTHROPIC_API_KEY": servers.KEY},
-    )
+    assert (stat.S_IMODE(file.stat().st_mode), file.read_text()) == (0o600, servers.KEY)
     assert ([each.exit_code for each in shown], any(servers.KEY in each.output for each in shown)) == (
         [0, 0, 0, 2],
         False,
@@ -185,7 +182,7 @@ def test_secrets_are_kept_for_their_owner_alone_and_never_shown(cli, tmp_path):
     file.chmod(0o644)
     assert "chmod 600" in secrets().stderr
     file.chmod(0o600)
-    assert secrets("remove", "ANTHROPIC_API_KEY").stdout == "ANTHROPIC_API_KEY: not set\n"
+    assert secrets("remove", "ANTHROPIC_API_KEY").stdout.startswith("ANTHROPIC_API_KEY: not set\n")
 
 
 def test_the_doctor_says_what_is_missing_and_how_to_get_it(cli, sim, monkeypatch):

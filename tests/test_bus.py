@@ -173,7 +173,7 @@ def test_damage_stops_the_load_and_changes_nothing(cli, run, command, damage, wo
 
 def test_half_a_commit_was_never_written(run, tmp_path):
     records = [bus.decode(line) for line in read_bus(run).lines]
-    with closing(BusWriter(tmp_path / "live.db")) as writer:
+    with closing(BusWriter.create(tmp_path / "live.db")) as writer:
         writer.append(records[:100])
         committed = (tmp_path / "live.db-wal").read_bytes()
         writer.append(records[100:])
@@ -187,7 +187,7 @@ async def host(pod, **options):
     file, told = load_pod(pod), []
     with (
         open_tape(file.sources, file.days) as tape,
-        closing(options.pop("writer", BusWriter)(Path("hosted.db"))) as writer,
+        closing(options.pop("writer", BusWriter).create(Path("hosted.db"))) as writer,
     ):
         core = Core(file.spec, tape.manifest)
         await run_pod(core, tape.batches(), writer, options.pop("observer", told.extend), {}, **options)

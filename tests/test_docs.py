@@ -98,7 +98,8 @@ def test_the_readme_shows_what_make_run_prints(cli):
 
 
 def test_the_docs_name_every_event_and_link_only_to_what_exists():
-    assert [kind for kind in KINDS if f"`{kind}`" not in (ROOT / "docs" / "runs.md").read_text()] == []
+    manual = "".join((ROOT / "docs" / each).read_text() for each in ("runs.md", "decks.md"))
+    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
     links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text())]
     assert links and [link for link in links if not link.exists()] == []
 
@@ -184,3 +185,9 @@ def test_the_examples_of_tiers_run(sim, monkeypatch):
             monkeypatch.setenv(name, value)
         for path in (Path("pod.toml"), ROOT / "scenarios" / "cascade" / "models.toml"):
             assert {turn.outcome for turn in kestrel.run(path).turns} == {"admitted"}
+
+
+def test_the_deck_file_in_the_docs_sweeps(deck, nobody):
+    [text] = (each.values[0] for each in blocks("toml title=deck"))
+    Path("deck.toml").write_text(text)
+    assert deck.outcomes() == {"NVDA": "no-quote"}

@@ -1,9 +1,10 @@
 """Ollama: its failures against a loopback server, and a real server with a real model."""
 
+import json
 import os
 import re
-import shutil
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -12,12 +13,12 @@ from hypothesis import strategies as st
 
 import kestrel
 from kestrel_actors.models.patterns import check, turn_pattern
-from kestrel_runtime.attention.seat import Vocabulary
+from kestrel_runtime.lang.vocabulary import Vocabulary
 from kestrel_runtime.risk.authority import Speech, admit
 from kestrel_runtime.risk.written import faults
 from kestrel_runtime.spec import Tier
-from tests.harness import minutely, plan
-from tests.servers import HALF, HANG, chat, like_ollama, real_ollama, serving
+from tests.harness import Outcome, minutely, plan, stored_records
+from tests.servers import HALF, HANG, chat, like_ollama, serving
 
 FLAT = minutely([500] * 20)
 HOLDING = plan("DO buy 2 510 C @ ask", "RELOAD buy 1 510 C @ ask", ttl="09:42", budget="0.5R")
@@ -111,10 +112,9 @@ def test_no_server_and_no_model_stop_the_run_at_the_start(cli, sim):
     assert (done.exit_code, "ollama pull big" in done.stderr, Path("runs").exists()) == (1, True, False)
 
 
-def test_a_real_model_on_a_real_day(sim, spy_days, smollm, tmp_path):
+@pytest.mark.xdist_group("ollama")
+def test_a_real_model_on_a_real_day(sim, spy_days, ollama):
     """KESTREL_WHOLE_DAY=1 wakes the Watcher all day. The short form wakes it a few times."""
-    if not shutil.which("ollama"):
-        pytest.skip("ollama is not on the PATH")
     whole_day = bool(os.environ.get("KESTREL_WHOLE_DAY"))
     cues = ["spot > high(5m)", "spot < low(5m)"] if whole_day else ["time >= 10:30", "time >= 10:40", "time >= 10:50"]
     text = 'BRIEF "Ride the trend, and add on strength."\n' + "".join(
@@ -124,24 +124,37 @@ def test_a_real_model_on_a_real_day(sim, spy_days, smollm, tmp_path):
         lines = (f"WHEN time >= {hour}:25", "DO buy 2 atm C @ ask", "RELOAD buy 1 atm C @ ask", "STOP -50%")
         text += plan(*lines, name=f"at-{hour}", ttl="15:40" if whole_day else "10:52")
     source = {"path": str(spy_days / "SPY_2026-07-30.csv"), "symbol": "SPY"}
-    with real_ollama(smollm, tmp_path) as host:
-        watcher = {
-            "model": "ollama:smol",
-            "host": host,
-            "threads": 1,
-            "timeout": "5m",
-            "every": "5m" if whole_day else "6h",
-        }
-        run = sim(
-            text,
-            "a,b",
-            source=source,
-            fills={"latency": "100ms", "stale_after": None},
-            book={"budget": "6R", "watcher": watcher},
-        )
+    watcher = {
+        "model": "ollama:smol",
+        "host": ollama,
+        "threads": 1,
+        "timeout": "5m",
+        "every": "5m" if whole_day else "6h",
+    }
+    run = sim(
+        text,
+        "a,b",
+        source=source,
+        fills={"latency": "100ms", "stale_after": None},
+        book={"budget": "6R", "watcher": watcher},
+    )
     turns = run.result.turns
     good = sum(turn.outcome in ("admitted", "refused") for turn in turns) - run.refusals.count("not_permitted")
     print(f"{good} of {len(turns)} turns parsed and stayed within the tier; refusals: {run.refusals}")
     print(Counter(turn.text.split()[0] for turn in turns))
     assert len(turns) >= 3 and good >= 0.98 * len(turns)
     assert kestrel.replay(run.result.run).hash == run.result.hash
+
+
+@pytest.mark.xdist_group("ollama")
+def test_a_real_models_draft_is_checked(deck, ollama):
+    """The server holds it to the schema. Whether its weights add up is the model's affair, and ours to check."""
+    Path("holdings.csv").write_text("Symbol,Quantity\nNVDA,30\nCash,4000")
+    deck.edit('"script:drafts.script"', f'{{ model = "ollama:smol", host = "{ollama}", threads = 1, retries = 0 }}')
+    outcome = deck.outcomes()["NVDA"]
+    (answer,) = (each for each in Outcome(None, stored_records("deck.kestrel.db")).events("draft_answered"))
+    weights = json.loads(answer.text, parse_float=Decimal)["allocation"]
+    print(outcome, answer.text, answer.fault)
+    is_sound = sum(weights.values()) == 100 and min(weights.values()) >= 0
+    assert (set(weights), answer.fault is None) == ({"NVDA", "cash"}, is_sound)
+    assert (outcome == "drafted") == (is_sound and weights["NVDA"] != 60)

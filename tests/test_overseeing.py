@@ -98,7 +98,7 @@ def test_chat_has_no_authority_and_what_a_reply_would_add_waits_for_the_owner(si
     )
     assert ([each.text for each in run.events("proposed")], run.refusals) == (proposed, refusals)
     assert ([each.outcome for each in run.events("decided")], sum("entry" in fill for fill in run.fills)) == (
-        ["lapsed"] * len(proposed),
+        ["expired"] * len(proposed),
         1,
     )
 

@@ -214,7 +214,7 @@ class TestApproval:
         assert (run.times("proposed"), run.times("decided"), run.fills) == (["10:00"], ["10:02"], [])
         assert run.refusals == ["already_proposed", "unknown_proposal"]
 
-    @pytest.mark.parametrize(("answer", "outcome"), [("VETO 1", "vetoed"), ("SHOW default", "lapsed")])
+    @pytest.mark.parametrize(("answer", "outcome"), [("VETO 1", "rejected"), ("SHOW default", "expired")])
     def test_a_veto_or_silence_means_no(self, sim, answer, outcome):
         run = sim("", TAPE, [("10:01", "pm@a", plan(BUY)), ("10:02", "owner", answer)])
         assert (run.fills, run.events("decided")[0].outcome) == ([], outcome)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import trio
 
 from kestrel_actors.messages import ToGate, Wake
-from kestrel_actors.tier import Seated, run_tier
+from kestrel_actors.models.seated import Seated
+from kestrel_actors.tier import run_tier
 from kestrel_runtime.core import Reply
 from kestrel_runtime.spec import OWNER, BookSpec, Tier
 from kestrel_runtime.turns.owner import standing_turn

@@ -10,9 +10,10 @@ from kestrel_actors.book import run_book
 from kestrel_actors.feed import run_feed
 from kestrel_actors.gate import Gate, Observer
 from kestrel_actors.messages import Asked, Gone, ToGate, Wake
+from kestrel_actors.models.seated import Seated
 from kestrel_actors.requests import Link, Request, Response
 from kestrel_actors.store import BusWriter
-from kestrel_actors.tier import Seated, run_tier
+from kestrel_actors.tier import run_tier
 from kestrel_runtime.core import Core, Reply
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.spec import Tier

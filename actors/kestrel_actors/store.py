@@ -4,11 +4,13 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from attrs import frozen
+from cattrs import BaseValidationError
 
 from kestrel_runtime import bus
 from kestrel_runtime.events import Record
@@ -19,7 +21,6 @@ APPLICATION = 0x4B53544C  # "KSTL"
 
 SCHEMA = f"""
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
 BEGIN;
 PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
@@ -44,16 +45,65 @@ def damaged(path: Path, why: str) -> Failure:
 class BusWriter:
     """Appends records. Notes hold what must stay outside the hashed bytes, such as paths and the time of day."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.hash = path, bus.GENESIS
+    def __init__(self, path: Path, db: sqlite3.Connection) -> None:
+        self.path, self._db = path, db
+        self.seq, self.hash = 0, bus.GENESIS
+
+    @classmethod
+    def create(cls, path: Path) -> "BusWriter":
         path.touch(exist_ok=False)
         try:
-            with self._writing():
-                self._db = sqlite3.connect(path)
-                self._db.executescript(SCHEMA)
+            with _writing(path):
+                db = sqlite3.connect(path, isolation_level=None)
+                db.executescript(f"PRAGMA synchronous = NORMAL; {SCHEMA}")
         except BaseException:  # Ctrl-C too: a file with no tables would only take the name
             path.unlink()
             raise
+        return cls(path, db)
+
+    @classmethod
+    def resume(cls, path: Path) -> "BusWriter":
+        """Open a Bus that outlives its process, or make it. Each commit reaches the disk. Call `catch_up` first."""
+        with _writing(path):
+            if not path.exists():
+                with TemporaryDirectory(dir=path.parent) as folder, suppress(FileExistsError):
+                    cls.create(draft := Path(folder, "bus")).close()
+                    draft.chmod(0o600)
+                    path.hardlink_to(draft)  # whole or not at all, whoever else is making it
+            read_notes(path)
+            db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            db.execute("PRAGMA synchronous = FULL")
+        return cls(path, db)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """No other process writes meanwhile."""
+        if self._db.in_transaction:
+            yield
+            return
+        before = self.seq, self.hash
+        try:
+            with _writing(self.path), self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
+        except BaseException:
+            self.seq, self.hash = before
+            raise
+
+    def catch_up(self) -> list[Record]:
+        """What was written before it was opened, or by others since."""
+        records = []
+        for line, stored in self._db.execute("SELECT line, hash FROM events WHERE seq > ? ORDER BY seq", (self.seq,)):
+            self.seq, self.hash = self.seq + 1, bus.link(self.hash, line)
+            if self.hash != stored:
+                raise damaged(self.path, f"the hash chain breaks at event {self.seq}")
+            try:
+                records.append(bus.decode(line))
+            except (ValueError, KeyError, TypeError, AttributeError, BaseValidationError):
+                raise damaged(self.path, f"event {self.seq} cannot be read") from None
+        if self.seq != (written := self.noted("events") or 0):
+            raise damaged(self.path, f"it holds {self.seq} events, and {written} were written")
+        return records
 
     def append(self, records: list[Record]) -> None:
         rows, head = [], self.hash
@@ -61,28 +111,30 @@ class BusWriter:
             line = bus.encode(record)
             head = bus.link(head, line)
             rows.append((record.seq, line, head))
-        with self._writing(), self._db:
+        with self.transaction():
             self._db.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)
-            self._put("events", records[-1].seq)
-        self.hash = head
+            self.note("events", records[-1].seq)
+            self.seq, self.hash = records[-1].seq, head
 
     def note(self, key: str, value: object) -> None:
-        with self._writing(), self._db:
-            self._put(key, value)
+        with self.transaction():
+            self._db.execute("REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+
+    def noted(self, key: str) -> Any:
+        found = self._db.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
+        return json.loads(found[0]) if found else None
 
     def close(self) -> None:
         self._db.close()
 
-    def _put(self, key: str, value: object) -> None:
-        self._db.execute("REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            hint = "The run has stopped, and what was written before is intact. Check the disk's free space."
-            raise Failure("cannot_write", f"{self.path} could not be written: {error}", hint) from None
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        hint = "The work has stopped, and what was written before is intact. Check the disk's free space."
+        raise Failure("cannot_write", f"{path} could not be written: {error}", hint) from None
 
 
 @frozen

@@ -6,13 +6,16 @@ import os
 
 import click
 
+from kestrel.cli.decks import deck_commands
 from kestrel.cli.grading import grade
 from kestrel.cli.output import Commands, caller_options
 from kestrel.cli.overseeing import attach, mcp, orient
+from kestrel.cli.owners import owner
 from kestrel.cli.reviewing import log, replay, report, runs
 from kestrel.cli.running import run
 from kestrel.cli.seeing import frame
 from kestrel.cli.setting_up import doctor, secrets
+from kestrel.cli.supervising import supervise
 from kestrel.cli.tapes import tape
 from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
@@ -20,7 +23,27 @@ from kestrel_runtime import VERSION
 
 @click.group(
     cls=Commands,
-    commands=[frame, tape, init, card, check, fmt, run, grade, runs, log, replay, report, attach, mcp, secrets, doctor],
+    commands=[
+        frame,
+        tape,
+        init,
+        card,
+        check,
+        fmt,
+        run,
+        grade,
+        runs,
+        log,
+        replay,
+        report,
+        attach,
+        supervise,
+        deck_commands,
+        owner,
+        mcp,
+        secrets,
+        doctor,
+    ],
     invoke_without_command=True,
 )
 @click.version_option(VERSION, prog_name="kestrel")

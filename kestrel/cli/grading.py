@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from kestrel.cli.caller import caller
-from kestrel.cli.output import first_cause, json_option, say, say_json
-from kestrel.cli.running import progress_bar, stop_cleanly
+from kestrel.cli.output import first_cause, json_option, say, say_json, stop_cleanly
+from kestrel.cli.running import progress_bar
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """How every command speaks: as text or as JSON, and never with a traceback."""
 
 import json
+import signal
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, NoReturn
@@ -50,6 +51,11 @@ def say(*lines: str, err: bool = False) -> None:
 
 def say_json(value: object) -> None:
     click.echo(json.dumps(value))
+
+
+def stop_cleanly() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts by ignoring it
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 class Commands(click.Group):

@@ -8,6 +8,7 @@ import click
 
 from kestrel.cli.caller import caller
 from kestrel.cli.output import json_option, say, say_json
+from kestrel.cli.supervising import listen_options, warn
 
 INTENTS = {
     "see the market": ["kestrel", "frame", "tape"],
@@ -15,7 +16,9 @@ INTENTS = {
     "test it": ["run", "grade"],
     "review": ["runs", "log", "replay", "report"],
     "oversee, and connect": ["attach", "mcp", "secrets", "doctor"],
+    "supervise, and sign": ["supervise", "deck", "owner"],
 }
+MCP_PORT = 8643
 START = "Start with: kestrel init && kestrel run pod.toml"
 
 
@@ -79,11 +82,21 @@ def attach(name: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path, exists=True, file_okay=False), default=".")
+@click.argument("served", type=click.Path(path_type=Path, exists=True), default=".", metavar="[FOLDER | DECK]")
 @click.option("--allow-spend", is_flag=True, help="Let an agent run pods that name a paid model.")
+@click.option("--http", is_flag=True, help="Serve a deck over HTTP, to those with a token.")
+@listen_options(MCP_PORT)
 @json_option
-def mcp(folder: Path, allow_spend: bool, as_json: bool) -> None:
-    """Serve a folder to an agent over MCP, on standard input and output."""
-    from kestrel.mcp.server import serve
+def mcp(served: Path, allow_spend: bool, http: bool, as_json: bool, **listen: Any) -> None:
+    """Serve a folder of pods, or one deck, to an agent over MCP, on standard input and output."""
+    if served.is_file():
+        from kestrel.mcp import deck
+        from kestrel.serving import Listen
 
-    serve(folder, allow_spend)
+        deck.serve(served, Listen(**listen) if http else None, warn)
+    elif http:
+        raise click.UsageError("Only a deck is served over HTTP.")
+    else:
+        from kestrel.mcp.server import serve
+
+        serve(served, allow_spend)

@@ -9,7 +9,7 @@ from kestrel.cli.output import json_option, say, say_json
 from kestrel.cli.overseeing import cockpit
 from kestrel_runtime.text import inert
 
-TIERS = ("owner", "pm", "strategist", "watcher", "runtime")
+TIERS = ("owner", "pm", "strategist", "watcher", "runtime", "caller")
 
 
 @click.command()
@@ -56,9 +56,10 @@ def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[
     from kestrel_actors.store import read_bus
     from kestrel_runtime.events import KINDS
     from kestrel_runtime.refusal import KestrelError, suggest
+    from kestrel_runtime.supervision import events  # noqa: F401  # a deck's kinds
 
     stored = read_bus(run).verified()
-    names = [book["name"] for line in stored.lines[:1] for book in json.loads(line)["pod"]["books"]]
+    names = [book["name"] for line in stored.lines[:1] for book in json.loads(line).get("pod", {}).get("books", ())]
     for what, asked, known in (("Book", books, names), ("kind", kinds, list(KINDS))):
         for name in asked:
             if name not in known:

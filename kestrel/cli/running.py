@@ -1,6 +1,5 @@
 """`kestrel run`."""
 
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 import click
 
 from kestrel.cli.caller import caller
-from kestrel.cli.output import json_option, say_json
+from kestrel.cli.output import json_option, say_json, stop_cleanly
 from kestrel.cli.overseeing import cockpit
 
 COCKPIT_SPEED = 60
@@ -41,11 +40,6 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
         from kestrel.cli.report import show_result
 
         show_result(result)
-
-
-def stop_cleanly() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts by ignoring it
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def secrets(action: str, name: str | None, as_json: bool) -> None:
             raise KestrelError(
                 "unknown_name", "that is not the name of a secret", f"Choose from: {', '.join(vault.NAMES)}."
             )
-        kept = {key: value for key, value in vault.stored().items() if key != name}
+        value = None
         if action == "set":
             if sys.stdin.isatty() and not caller().is_person:
                 raise KestrelError(
@@ -58,8 +58,7 @@ def secrets(action: str, name: str | None, as_json: bool) -> None:
             ).strip()
             if len(value) < 8 or not value.isascii() or not value.isprintable() or " " in value:
                 raise KestrelError("bad_value", "that does not look like a key", "Paste the key alone, on one line.")
-            kept[name] = value
-        vault.store(kept)
+        vault.store(name, value)
     origins = {each: vault.origin(each) for each in vault.NAMES}
     if as_json:
         say_json(origins)

@@ -7,16 +7,18 @@ import click
 from kestrel.cli.output import json_option, say, say_json
 
 STARTER = Path(__file__).parent.parent / "starter"
+DEMO_DECK = STARTER.parent / "decks" / "demo"
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False), default=".")
+@click.option("--deck", is_flag=True, help="Write a demo of the supervised desk instead.")
 @json_option
-def init(folder: Path, as_json: bool) -> None:
+def init(folder: Path, deck: bool, as_json: bool) -> None:
     """Write a small pod that runs."""
     from kestrel_runtime.refusal import KestrelError
 
-    files = {folder / each.name: each for each in sorted(STARTER.glob("*.*"))}
+    files = {folder / each.name: each for each in sorted((DEMO_DECK if deck else STARTER).glob("*.*"))}
     for path in files:
         if path.exists() or path.is_symlink():
             raise KestrelError("file_exists", f"{path} already exists", "Name a new folder: kestrel init my-desk")
@@ -31,7 +33,11 @@ def init(folder: Path, as_json: bool) -> None:
     if as_json:
         say_json({"written": list(map(str, files))})
     else:
-        say(f"Wrote {' and '.join(map(str, files))}.", f"Next: kestrel run {folder / 'pod.toml'}")
+        file = folder / ("deck.toml" if deck else "pod.toml")
+        steps = (
+            f"kestrel owner add YOUR-NAME {file} && kestrel supervise {file} --web" if deck else f"kestrel run {file}"
+        )
+        say(f"Wrote {', '.join(map(str, files))}.", f"Next: {steps}")
 
 
 @click.command()

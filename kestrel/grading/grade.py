@@ -201,7 +201,8 @@ def _notes(pod: PodFile, days: Sequence[Day], capped: bool) -> list[str]:
     return [
         *["The cap stopped it. Raise --cap and it resumes, without paying again for any turn."] * capped,
         *["Its tiers are scripts: their turns were written in advance, and no model wrote them."] * bool(scripted),
-        *["Nobody approves a proposal in a grade, so each one lapsed."] * any(each.approval for each in pod.spec.books),
+        *["Nobody approves a proposal in a grade, so each one expired."]
+        * any(each.approval for each in pod.spec.books),
         *(
             f"Refused [{code}] on {count} of {len(days)} days, as in {reasons[code]}."
             for code, count in refused.items()

@@ -11,7 +11,7 @@ from cattrs.preconf.json import make_converter
 from kestrel.grading.store import Store, key_of
 from kestrel.tiers.settings import Model
 from kestrel_actors.models.agent import Agent, Answer, Prompt, TurnFailure
-from kestrel_actors.tier import Seated, counted
+from kestrel_actors.models.seated import Seated, counted
 from kestrel_runtime.frames.roles import system_prompt
 from kestrel_runtime.frames.tokens import estimate
 from kestrel_runtime.spec import PodSpec, Tier, Usage

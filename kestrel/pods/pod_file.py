@@ -10,8 +10,7 @@ from zoneinfo import available_timezones
 from attrs import evolve, frozen
 
 from kestrel.pods.linking import Linker
-from kestrel.pods.table import NUMBER, Table
-from kestrel.pods.text import read_text
+from kestrel.pods.table import NUMBER, Table, read_toml
 from kestrel.tapes.source import COLUMNS, DATE_ORDERS, STAMPS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
 from kestrel.tiers.settings import Model, read_model
 from kestrel_runtime.guidance import BUILT_IN_VIEWS
@@ -19,7 +18,7 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse
 from kestrel_runtime.lang.printer import keyword, show
-from kestrel_runtime.refusal import KestrelError, suggest
+from kestrel_runtime.refusal import suggest
 from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, FloorSlack, PodSpec, Tier
 from kestrel_runtime.units import DAY, MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
 
@@ -48,7 +47,7 @@ class PodFile:
 
 
 def load_pod(path: Path) -> PodFile:
-    top = _read(path)
+    top = read_toml(path)
     top.only(
         *("name", "mode", "r_usd", "budget", "day_loss", "start", "end", "skip"),
         *(
@@ -115,15 +114,6 @@ def load_pod(path: Path) -> PodFile:
     cutoffs = top.table("trained_until")
     trained = {model: cutoffs.day(model, value) for model, value in cutoffs.values.items()}
     return PodFile(path, spec, sources, _days(top), statements, tables, models, tuple(grades), trained)
-
-
-def _read(path: Path) -> Table:
-    text = read_text(path)
-    try:
-        return Table(tomllib.loads(text), str(path), text.split("\n"))
-    except (ValueError, RecursionError) as error:
-        hint = 'Text goes in straight quotes, as in budget = "1R". A Windows path goes in single quotes.'
-        raise KestrelError("bad_toml", f"{path} is not valid TOML: {error}", hint) from None
 
 
 def _money(table: Table, key: str, r: Usd) -> Usd | None:

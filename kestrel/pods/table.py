@@ -2,12 +2,15 @@
 
 import math
 import re
+import tomllib
 from collections.abc import Collection
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
+from kestrel.pods.text import read_text
 from kestrel_runtime.refusal import KestrelError, suggest
 from kestrel_runtime.units import HOUR, MILLISECOND, MINUTE, ONE, SECOND, Micro, Ns, Usd, millionths
 
@@ -52,7 +55,7 @@ class Table:
     def tables(self, key: str) -> list["Table"]:
         found = self.values.get(key, [])
         if not found or not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
-            raise self.error(key, f"a pod needs at least one [[{key}]]", "Note the double brackets.", "missing_key")
+            raise self.error(key, f"this needs at least one [[{key}]]", "Note the double brackets.", "missing_key")
         opening = re.compile(rf"\s*\[\[\s*{key}\s*\]\]")
         starts = [at for at, line in enumerate(self.lines) if opening.match(line)]
         starts = starts if len(starts) == len(found) else [self.line_of(key)] * len(found)
@@ -117,3 +120,12 @@ class Table:
         """A list, where one item may stand without its brackets."""
         value = self.values.get(key, [])
         return value if isinstance(value, list) else [value]
+
+
+def read_toml(path: Path) -> Table:
+    text = read_text(path)
+    try:
+        return Table(tomllib.loads(text), str(path), text.split("\n"))
+    except (ValueError, RecursionError) as error:
+        hint = 'Text goes in straight quotes, as in budget = "1R". A Windows path goes in single quotes.'
+        raise KestrelError("bad_toml", f"{path} is not valid TOML: {error}", hint) from None

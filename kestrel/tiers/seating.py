@@ -19,8 +19,8 @@ from kestrel_actors.models.python import PythonAgent
 from kestrel_actors.models.recorded import RecordedAgent
 from kestrel_actors.models.script import ScriptAgent
 from kestrel_actors.models.seat import OpenSeat
+from kestrel_actors.models.seated import Seated
 from kestrel_actors.store import Failure
-from kestrel_actors.tier import Seated
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Tier
 
@@ -34,7 +34,7 @@ def seat_all(models: Mapping[Place, Model]) -> dict[Place, Seated]:
     queues: dict[Hashable, trio.CapacityLimiter] = {}
     seats = {}
     needs_keys = any(model.kind in ("anthropic", "python") for model in models.values())
-    keys = tuple(filter(None, map(secrets.secret, secrets.NAMES))) if needs_keys else ()
+    keys = tuple(filter(None, [secrets.secret(secrets.ANTHROPIC)])) if needs_keys else ()
     for place, model in models.items():
         served = model.kind in ("ollama", "anthropic")
         settings = (model.spec.context, model.spec.max_tokens, model.effort, model.threads)

@@ -25,6 +25,7 @@ COMMON = ("model", "latency", "timeout", "retries", "view", "context", "max_toke
 OWN = {"ollama": ("host", "parallel", "threads"), "anthropic": ("host", "parallel", "effort"), "python": ("parallel",)}
 EFFORTS = ("low", "medium", "high", "max")
 OLLAMA_PORT = 11434
+LOOPBACK_URL = r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?/?"
 MAX_CONTEXT, MAX_REPLY, ROOM_FOR_A_FRAME = 100_000, 20_000, 600
 
 USUAL = {
@@ -100,9 +101,7 @@ def _host(table: Table, kind: str) -> str | None:
             table.text("host", '"127.0.0.1:11434"', r"(https?://)?([\w.-]+|\[[\da-f:]+\])(:[1-6]?\d{1,4})?/?")
         )
     # A pod file may come from someone else, and must not be able to send the key to another machine.
-    return table.text(
-        "host", '"http://127.0.0.1:8080", on this machine', r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?/?"
-    )
+    return table.text("host", '"http://127.0.0.1:8080", on this machine', LOOPBACK_URL)
 
 
 def _usual(table: Table, tier: Tier, kind: str, name: str) -> TierSpec:

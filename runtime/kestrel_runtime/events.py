@@ -189,11 +189,20 @@ class Proposed(Event):
     expires: Ns
 
 
+class Stage(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    EXECUTED = "executed"
+    SETTLED = "settled"
+
+
 @frozen
 class Decided(Event):
     proposal: int
-    outcome: str
-    """`approved`, `vetoed` or `lapsed`."""
+    outcome: Stage
+    reason: str = ""
 
 
 # Envelopes. With no Book on the record, these are about the Pod.

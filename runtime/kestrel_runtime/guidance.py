@@ -6,6 +6,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.spec import Author, Tier
+from kestrel_runtime.state.proposals import moved
 from kestrel_runtime.units import Micro, Ns
 
 BUILT_IN_VIEWS = ("default", "zoom-1m", "overview", "chain")
@@ -71,7 +72,8 @@ class Guidance:
             case e.Proposed(proposal, text, expires):
                 self.proposals[proposal] = Proposal(record.book, record.authored_by, text, expires)
                 self.proposed = proposal
-            case e.Decided(proposal):
+            case e.Decided(proposal, outcome):
+                moved(e.Stage.PENDING, outcome)
                 del self.proposals[proposal]
             case e.WakeFired(name):
                 self.of(record.book).fired.setdefault((record.authored_by.tier, name), []).append(record.ts)

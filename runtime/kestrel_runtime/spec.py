@@ -17,6 +17,8 @@ class Tier(StrEnum):
     PM = "pm"
     OWNER = "owner"
     RUNTIME = "runtime"
+    CALLER = "caller"
+    """On a supervised deck: an agent, or anyone else who has not shown that they are an owner."""
 
 
 @frozen

@@ -166,7 +166,7 @@ class Auditor:
         self.approved = False
 
     def decided(self, event):
-        require(event["outcome"] == "lapsed" or event["authored_by"]["tier"] == "owner", "an agent decided a proposal")
+        require(event["outcome"] == "expired" or event["authored_by"]["tier"] == "owner", "an agent decided a proposal")
         self.approved = event["outcome"] == "approved"
 
     def plan_armed(self, event):

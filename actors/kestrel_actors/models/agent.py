@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from attrs import frozen
 
-from kestrel_runtime.attention.seat import Vocabulary
+from kestrel_runtime.lang.vocabulary import Vocabulary
 from kestrel_runtime.spec import Usage
 
 
@@ -29,6 +29,8 @@ class Prompt:
     vocabulary: Vocabulary
     wake: int
     """Its number on the Bus."""
+    schema: dict[str, Any] | None = None
+    """On a supervised deck the reply is JSON of this shape, and not a turn."""
 
 
 @frozen

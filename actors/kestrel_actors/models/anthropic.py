@@ -59,11 +59,14 @@ class AnthropicAgent:
             {"role": each["role"], "content": [{"type": "text", "text": each["content"]}]} for each in prompt.messages
         ]
         messages[-1]["content"][0] |= CACHED
-        waits = list(WAITS)
+        waits, settings = list(WAITS), dict(self._settings)
+        if prompt.schema:
+            shape = {"format": {"type": "json_schema", "schema": anthropic.transform_schema(prompt.schema)}}
+            settings["output_config"] = settings.get("output_config", {}) | shape
         while True:
             try:
                 return await self._client.messages.create(
-                    model=self._model, system=system, messages=messages, **self._settings
+                    model=self._model, system=system, messages=messages, **settings
                 )
             except anthropic.APIStatusError as error:
                 busy = error.status_code in (408, 429) or error.status_code >= 500

@@ -65,8 +65,8 @@ class OllamaAgent:
             **{"model": self._model, "messages": messages, "stream": False, "think": False, "keep_alive": KEEP_LOADED},
             # The server would cut a long prompt in silence. Its client cannot turn that off, so this posts directly.
             **{"truncate": False, "shift": False},
-            "format": {"type": "string", "pattern": turn_pattern(prompt.tier, prompt.vocabulary)},
-            "options": {**self._options, "stop": [END]},
+            "format": prompt.schema or {"type": "string", "pattern": turn_pattern(prompt.tier, prompt.vocabulary)},
+            "options": self._options if prompt.schema else {**self._options, "stop": [END]},
         }
         try:
             response = await self._http.post("/api/chat", json=request)
@@ -82,7 +82,7 @@ class OllamaAgent:
             raise TurnFailure(f"the reply was cut off ({reply.done_reason})", usage)
         if usage.input < (words := sum(len(each["content"].split()) for each in messages)):
             raise TurnFailure(f"the server read {usage.input} tokens of a prompt of {words} words", usage)
-        # The format is a JSON string, so the text opens with a quote. The stop falls before the closing one.
+        # A turn's format is a JSON string, so it opens with a quote. The stop falls before the closing one.
         return Answer((reply.message.content or "").lstrip().removeprefix('"'), usage, self.version)
 
     async def close(self) -> None:

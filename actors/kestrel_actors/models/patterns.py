@@ -7,8 +7,8 @@ classes, groups and counts, and `check` refuses anything else before it is sent.
 import re
 from collections.abc import Iterable
 
-from kestrel_runtime.attention.seat import Vocabulary
 from kestrel_runtime.lang.statements import ESCALATIONS
+from kestrel_runtime.lang.vocabulary import Vocabulary
 from kestrel_runtime.market.contracts import USUAL_ROOTS
 
 END = ";"

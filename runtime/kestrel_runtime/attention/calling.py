@@ -4,7 +4,7 @@ from attrs import evolve
 
 from kestrel_runtime import events as e
 from kestrel_runtime.attention.escalation import withheld
-from kestrel_runtime.attention.seat import Call, Cause, Seat, Vocabulary
+from kestrel_runtime.attention.seat import Call, Cause, Seat
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.frames.compose import Request, compose
 from kestrel_runtime.frames.journal import Journal
@@ -12,6 +12,7 @@ from kestrel_runtime.frames.roles import system_prompt
 from kestrel_runtime.frames.tokens import at_most, estimate
 from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.lang.clauses import Reload
+from kestrel_runtime.lang.vocabulary import Vocabulary
 from kestrel_runtime.spec import Usage
 from kestrel_runtime.state.model import Plan
 from kestrel_runtime.units import MINUTE, Usd, dollars

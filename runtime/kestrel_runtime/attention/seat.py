@@ -4,6 +4,7 @@ from attrs import define, field, frozen
 
 from kestrel_runtime.frames.compose import Seen
 from kestrel_runtime.frames.model import Frame, Row
+from kestrel_runtime.lang.vocabulary import Vocabulary
 from kestrel_runtime.spec import Tier, TierSpec
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.units import Ns
@@ -21,20 +22,6 @@ class Cause:
     not_before: Ns = 0
     from_chat: bool = False
     """It is chat, or an escalation of a reply to chat."""
-
-
-@frozen
-class Vocabulary:
-    """The names that a turn may use now, for a model whose decoding can be constrained."""
-
-    plans: tuple[str, ...] = ()
-    held: tuple[str, ...] = ()
-    addable: tuple[str, ...] = ()
-    sizable: tuple[tuple[str, int], ...] = ()
-    views: tuple[str, ...] = ()
-    books: tuple[str, ...] = ()
-    symbols: tuple[str, ...] = ()
-    may_escalate: bool = False
 
 
 @frozen

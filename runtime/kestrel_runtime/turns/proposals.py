@@ -31,7 +31,7 @@ def propose(turn: Turn, book: Book | None, text: str, plan: str | None = None) -
 
 def expire(desk: Desk, expiry: Expiry) -> None:
     if waiting := desk.guidance.proposals.get(expiry.proposal):
-        desk.emit(e.Decided(expiry.proposal, "lapsed"), desk.pod.books.get(waiting.book or ""))
+        desk.emit(e.Decided(expiry.proposal, e.Stage.EXPIRED), desk.pod.books.get(waiting.book or ""))
 
 
 def decide(turn: Turn, statement: s.Approve | s.Veto) -> Proposal | None:
@@ -41,6 +41,6 @@ def decide(turn: Turn, statement: s.Approve | s.Veto) -> Proposal | None:
         reason = f"no proposal {statement.proposal} is waiting: it may have expired or been decided"
         raise Refuse("unknown_proposal", reason, suggest("", map(str, waiting)))
     approved = isinstance(statement, s.Approve)
-    decided = e.Decided(statement.proposal, "approved" if approved else "vetoed")
+    decided = e.Decided(statement.proposal, e.Stage.APPROVED if approved else e.Stage.REJECTED)
     desk.emit(decided, desk.pod.books.get(proposal.book or ""), turn.author)
     return proposal if approved else None

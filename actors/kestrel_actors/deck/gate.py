@@ -1,0 +1,92 @@
+"""A deck's Gate: it hosts the deck and writes its Bus, and nothing reaches either but through it.
+
+The sweep, the page and an agent's server may each be a process with a Gate of its own. They take turns on the file,
+and each reads what the others wrote before it decides anything.
+"""
+
+import secrets
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import trio
+from cattrs import BaseValidationError
+
+from kestrel_actors import clock
+from kestrel_actors.store import BusWriter, damaged
+from kestrel_runtime import VERSION, bus
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import RUNTIME, Author
+from kestrel_runtime.supervision import decisions
+from kestrel_runtime.supervision.apply import apply
+from kestrel_runtime.supervision.clerk import Clerk
+from kestrel_runtime.supervision.events import DeckOpened
+from kestrel_runtime.supervision.state import Deck, Settings
+
+T = TypeVar("T")
+_Job = tuple[Callable[[], Any], trio.MemorySendChannel[tuple[Any, Exception | None]]]
+
+
+class DeckGate:
+    def __init__(self, writer: BusWriter, settings: Settings) -> None:
+        self._bus, self._settings, self._deck = writer, settings, Deck()
+        self._mailbox, self._inbox = trio.open_memory_channel[_Job](1)
+
+    async def run(self) -> None:
+        async for job, reply in self._inbox:
+            try:
+                reply.send_nowait((await trio.to_thread.run_sync(job), None))
+            except Exception as error:
+                reply.send_nowait((None, error))
+
+    async def ask(self, work: Callable[[Clerk], T], caller: Author = RUNTIME) -> T:
+        """What `work` decides is on the disk before it returns, even if it ends in a refusal."""
+        return await self._send(lambda: self._deal(work, caller))
+
+    async def noted(self, key: str, more: dict[str, Any]) -> dict[str, Any]:
+        """Add to one of the notes beside the Bus, and read it."""
+
+        def update() -> dict[str, Any]:
+            with self._bus.transaction():
+                note: dict[str, Any] = (self._bus.noted(key) or {}) | more
+                if more:
+                    self._bus.note(key, note)
+            return note
+
+        return await self._send(update)
+
+    async def _send(self, job: Callable[[], T]) -> T:
+        reply, answer = trio.open_memory_channel[tuple[T, Exception | None]](1)
+        await self._mailbox.send((job, reply))
+        result, error = await answer.receive()
+        if error:
+            raise error
+        return result
+
+    def _deal(self, work: Callable[[Clerk], T], caller: Author) -> T:
+        refusal = None
+        try:
+            with self._bus.transaction():
+                self._catch_up()
+                clerk = Clerk(self._deck, self._settings, clock.now(), caller)
+                if not self._deck.records:
+                    clerk.emit(DeckOpened(secrets.token_hex(16), VERSION), RUNTIME)
+                decisions.expire(clerk, {})
+                try:
+                    result = work(clerk)
+                except KestrelError as error:
+                    refusal = error
+                if clerk.outbox:
+                    self._bus.append(clerk.outbox)
+        except BaseException:  # the deck may be ahead of the disk, so it is read again
+            self._deck, self._bus.seq, self._bus.hash = Deck(), 0, bus.GENESIS
+            raise
+        if refusal:
+            raise refusal
+        return result
+
+    def _catch_up(self) -> None:
+        for record in self._bus.catch_up():
+            try:
+                apply(self._deck, record)
+            except (ValueError, KeyError, BaseValidationError) as error:
+                raise damaged(self._bus.path, f"event {record.seq} cannot stand: {error}") from None

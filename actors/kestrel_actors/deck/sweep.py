@@ -1,0 +1,127 @@
+"""The sweep: look at every watch, and have each that trips drafted, one at a time."""
+
+import fcntl
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+
+import trio
+from attrs import frozen
+
+from kestrel_actors.deck.gate import DeckGate
+from kestrel_actors.deck.quotes import Quotes
+from kestrel_actors.models.agent import Prompt, TurnFailure
+from kestrel_actors.models.seated import REASON_LENGTH, Seated, ask, counted
+from kestrel_runtime import events as e
+from kestrel_runtime.frames.tokens import at_most
+from kestrel_runtime.lang.vocabulary import Vocabulary
+from kestrel_runtime.market import calendar
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Author, Usage
+from kestrel_runtime.supervision import decisions, drafts, watches
+from kestrel_runtime.supervision import events as d
+from kestrel_runtime.supervision.clerk import Clerk
+from kestrel_runtime.supervision.drafts import Discarded
+from kestrel_runtime.units import Usd, dollars
+
+WRAPPING = 500
+"""Tokens allowed for what a server adds to a prompt."""
+
+
+@frozen
+class Sweeper:
+    gate: DeckGate
+    quotes: Quotes
+    seat: Callable[[], AbstractAsyncContextManager[Seated]]
+    """The model is opened for each draft, so that a deck keeps watching while it is down."""
+    lock: Path
+    announce: Callable[[int], Awaitable[None]]
+
+    async def sweep(self) -> d.Swept:
+        async with _alone(self.lock):
+            due, drafted = await self.gate.ask(_due)
+            prices = await self.quotes.prices([*(each.symbol for each in due), *drafted])
+            await self.gate.ask(lambda clerk: decisions.expire(clerk, prices))
+            swept = d.Swept({}, {})
+            for watch in due:
+                swept.outcomes[watch.name], reason = await self._look(watch, prices[watch.symbol])
+                swept.reasons.update({watch.name: reason} if reason else {})
+            await self.gate.ask(lambda clerk: clerk.emit(swept))
+            return swept
+
+    async def _look(self, watch: d.Watch, price: d.Price) -> tuple[d.Outcome, str]:
+        if outcome := await self.gate.ask(lambda clerk: watches.look(clerk, watch, price)):
+            return outcome, self.quotes.fault or "" if outcome == d.Outcome.NO_QUOTE else ""
+        try:
+            number = await self._draft(watch)
+        except KestrelError as error:
+            return d.Outcome.DRAFT_FAILED, str(error)
+        await self.announce(number)
+        return d.Outcome.DRAFTED, f"proposal {number}"
+
+    async def _draft(self, watch: d.Watch) -> int:
+        symbols = await self.gate.ask(lambda clerk: [*clerk.deck.expected.shares, *clerk.settings.universe])
+        prices = await self.quotes.prices([watch.symbol, *symbols])
+        request = await self.gate.ask(lambda clerk: drafts.request(clerk, watch, prices))
+        messages = [{"role": "user", "content": request.prompt}]
+        async with self.seat() as seated:
+            for _ in range(1 + seated.spec.retries):
+                answered, author, draft = await self._ask(seated, request, messages)
+                if draft:
+                    return await self.gate.ask(lambda clerk: drafts.propose(clerk, request, draft, author))  # noqa: B023
+                if answered.text is None:
+                    break
+                again = f"That was discarded: {answered.fault}. Try again."
+                messages += [{"role": "assistant", "content": answered.text}, {"role": "user", "content": again}]
+        raise Discarded(answered.fault or "")
+
+    async def _ask(
+        self, seated: Seated, request: drafts.Request, messages: list[dict[str, str]]
+    ) -> tuple[d.DraftAnswered, Author, drafts.Draft | None]:
+        spec, name = seated.spec, request.watch.name
+        read = at_most(f"{drafts.ROLE}{messages}{request.schema}") + WRAPPING
+        worst = max(spec.prices.of(Usage(read, spec.max_tokens)), spec.prices.of(Usage(0, spec.max_tokens, read)))
+        asked = await self.gate.ask(lambda clerk: _reserve(clerk, d.DraftAsked(name, messages[-1]["content"], worst)))
+        place = (("wake",), calendar.clock(asked.ts), 1, 1, Vocabulary(), asked.seq, request.schema)
+        text = fault = draft = version = None
+        try:
+            answer = await ask(seated, Prompt(spec.tier.value, None, drafts.ROLE, tuple(messages), {}, *place))
+            text, usage = seated.scrubbed(answer.text)[: drafts.MAX_REPLY], counted(answer.usage)
+            version = answer.version and seated.scrubbed(str(answer.version))[:64]
+            draft = drafts.check(text, request)
+        except TurnFailure as failure:
+            fault, usage = seated.scrubbed(failure.reason)[:REASON_LENGTH], counted(failure.usage)
+        except Discarded as discarded:
+            fault = str(discarded)
+        cost: Usd = worst if usage is None else spec.prices.of(usage)
+        answered, author = d.DraftAnswered(name, text, fault, usage, cost), Author(spec.tier, spec.model, version)
+        await self.gate.ask(lambda clerk: clerk.emit(answered, author))
+        return answered, author, draft
+
+
+def _due(clerk: Clerk) -> tuple[list[d.Watch], list[str]]:
+    """The watches to look at, and the symbols that pending proposals would trade."""
+    drafted = [trade.symbol for each in clerk.deck.at(e.Stage.PENDING) for trade in each.terms.trades]
+    return [each.watch for each in clerk.deck.watches.values() if not each.paused], drafted
+
+
+def _reserve(clerk: Clerk, asked: d.DraftAsked) -> e.Record:
+    spent, cap = clerk.deck.spent[calendar.local(clerk.now).date()], clerk.settings.spend_cap
+    if asked.reserve and spent + asked.reserve > cap:
+        raise Discarded(
+            f"it could cost {dollars(asked.reserve)}, and {dollars(spent)} of today's {dollars(cap)} is gone"
+        )
+    clerk.emit(asked)
+    return clerk.outbox[-1]
+
+
+@asynccontextmanager
+async def _alone(path: Path) -> AsyncIterator[None]:
+    """Among all processes. The system frees the lock of one that dies."""
+    with path.open("a") as file:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            await trio.sleep(0.1)
+        yield

@@ -1,0 +1,118 @@
+"""`kestrel deck`: review, and look after, a supervised deck."""
+
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from kestrel.cli.caller import caller
+from kestrel.cli.output import json_option, say, say_json
+from kestrel.cli.owners import keys_of, signers
+from kestrel.cli.supervising import DECK, with_office
+
+
+@click.group(name="deck")
+def deck_commands() -> None:
+    """Review and sign a deck's proposals, and keep its accounts."""
+
+
+@deck_commands.command()
+@DECK
+@click.argument("number", type=int, required=False)
+@json_option
+def review(deck: Path, number: int | None, as_json: bool) -> None:
+    """Show what is pending, or proposal NUMBER. A person is asked about each, and signs each on its own."""
+    from kestrel.cli.deck_lines import proposal_lines
+
+    pending = with_office(deck, lambda office: office.proposals("pending"))
+    if as_json:
+        say_json(pending if number is None else with_office(deck, lambda office: office.proposal(number)))
+        return
+    for each in [number] if number is not None else [each["id"] for each in reversed(pending["proposals"])]:
+        shown = with_office(deck, lambda office: office.proposal(each))  # noqa: B023
+        say(*proposal_lines(shown), "")
+        if caller().is_person and shown["status"] in ("pending", "approved"):
+            _decide(deck, each, ["approve", "reject"] if shown["status"] == "pending" else ["reject"])
+    if number is None and not pending["proposals"]:
+        say("Nothing is waiting for review.")
+
+
+def _decide(deck: Path, number: int, acts: list[str]) -> None:
+    if (
+        act := click.prompt("Your decision", "skip", type=click.Choice([*acts, "skip"], case_sensitive=False))
+    ) == "skip":
+        return
+    (key,) = signers(keys_of(with_office(deck, lambda office: office.owners())), 1)
+    shown = with_office(deck, lambda office: office.sign(key, "approve" if act == "approve" else "reject", number))
+    own = with_office(deck, lambda office: office.owners())["owners"][key.owner]
+    more = f", and needs {shown['approvers'] - len(shown['signed_by'])} more" * (shown["status"] == "pending")
+    rate = f"You have approved {own['approved']} of {own['decided']}."
+    say(f"Signed. Proposal {number} is {shown['status']}{more}. {rate}", "")
+
+
+@deck_commands.command()
+@DECK
+@json_option
+def portfolio(deck: Path, as_json: bool) -> None:
+    """Show the holdings, and where each price is from."""
+    from kestrel.cli.deck_lines import portfolio_lines
+
+    view = with_office(deck, lambda office: office.portfolio())
+    say_json(view) if as_json else say(*portfolio_lines(view))
+
+
+@deck_commands.command()
+@DECK
+@click.option("--people", is_flag=True, help="Only what a person decided, and signed.")
+@click.option("--type", "kind", help="request, alert, plan, approval, rejection, execution, settlement or system.")
+@json_option
+def ledger(deck: Path, people: bool, kind: str | None, as_json: bool) -> None:
+    """Print what has happened, and who did it."""
+    from kestrel.cli.deck_lines import ledger_lines
+
+    view = with_office(deck, lambda office: office.ledger(kind, people))
+    say_json(view) if as_json else say(*ledger_lines(view))
+
+
+@deck_commands.command()
+@DECK
+@click.argument("statement", type=click.Path(path_type=Path))
+@json_option
+def reconcile(deck: Path, statement: Path, as_json: bool) -> None:
+    """Check the reported fills against a broker's CSV of trades, and update the holdings."""
+    found = with_office(deck, lambda office: office.reconcile(statement))
+    read = f"Trades in the statement: {found['trades']}. Other rows: {found['other_rows']}."
+    lines = [each["text"] for each in found["findings"]] or ["There is nothing new."]
+    say_json(found) if as_json else say(*lines, read)
+    if any(each["finding"] != "verified" for each in found["findings"]):
+        raise click.exceptions.Exit(1)
+
+
+@deck_commands.command()
+@DECK
+@click.argument("name", required=False)
+@click.option("--revoke", is_flag=True)
+@json_option
+def token(deck: Path, name: str | None, revoke: bool, as_json: bool) -> None:
+    """Issue an agent's token for MCP over HTTP, or revoke it. With no NAME, list them."""
+    if name is None:
+        names = with_office(deck, lambda office: office.gate.ask(lambda clerk: list(clerk.deck.tokens)))
+        say_json({"tokens": names}) if as_json else say(*names or ["There is no token."])
+        return
+    issued = with_office(deck, lambda office: office.set_token(name, not revoke))
+    say_json({"name": name, "token": issued}) if as_json else say(issued or f"{name} is revoked.")
+
+
+@deck_commands.command()
+@click.argument("proposal", type=click.File(encoding="utf-8-sig"))
+@click.option("--key", "keys", multiple=True, required=True, help="An owner's public key that must have signed.")
+@json_option
+def verify(proposal: TextIO, keys: tuple[str, ...], as_json: bool) -> None:
+    """Check the signatures in a proposal's JSON, with no deck at hand. Use - for standard input."""
+    from kestrel.cli.deck_lines import trade
+    from kestrel.decks import verifying
+
+    found = verifying.verify(proposal.read(4_000_000), keys)
+    head = f"Proposal {found['id']} of deck {found['deck']} is signed, for trading by {found['execute_by']}:"
+    warning = [] if found["live"] else [found["warning"]]
+    say_json(found) if as_json else say(*warning, head, *(f"  {trade(each)}" for each in found["trades"]))

@@ -1,0 +1,233 @@
+"""An open deck: its actors, and everything that can be asked of it from any way in."""
+
+import math
+import re
+import secrets as chance
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
+from hashlib import sha256
+from pathlib import Path
+
+import httpx
+import trio
+from attrs import asdict
+
+from kestrel.decks import exports, views
+from kestrel.decks.deck_file import DeckFile, load_deck
+from kestrel.decks.views import Json
+from kestrel.owners import NAME, Key
+from kestrel.tiers import secrets
+from kestrel.tiers.seating import opened, seat_all
+from kestrel_actors import webhook
+from kestrel_actors.deck import finnhub
+from kestrel_actors.deck.gate import DeckGate
+from kestrel_actors.deck.quotes import Quotes
+from kestrel_actors.deck.sweep import Sweeper
+from kestrel_actors.models.seated import Seated
+from kestrel_actors.store import BusWriter
+from kestrel_runtime import events as e
+from kestrel_runtime.refusal import KestrelError, suggest
+from kestrel_runtime.spec import RUNTIME, Author, Tier
+from kestrel_runtime.supervision import claims, decisions, ledger, signing, watches
+from kestrel_runtime.supervision import events as d
+from kestrel_runtime.supervision.clerk import Clerk
+from kestrel_runtime.units import millionths
+
+WHILE_SOMEONE_WAITS, WHILE_SIGNING = 3.0, 75.0
+"""Seconds for quotes to come."""
+MOST_ITEMS = 200
+AT_THE_SHELL = Author(Tier.CALLER, "shell")
+
+
+@asynccontextmanager
+async def open_office(path: Path, warn: Callable[[str], None]) -> AsyncIterator["Office"]:
+    file = load_deck(path)
+    exports.read_holdings(file.holdings)  # a bad file stops it before a Bus is made
+    with closing(BusWriter.resume(file.bus)) as bus:
+        async with httpx.AsyncClient(trust_env=not file.finnhub_host) as client, trio.open_nursery() as nursery:
+            office = Office(file, DeckGate(bus, file.settings), client, warn)
+            nursery.start_soon(office.gate.run, name="gate")
+            await office.gate.ask(office.follow_file)
+            yield office
+            nursery.cancel_scope.cancel()
+
+
+class Office:
+    def __init__(self, file: DeckFile, gate: DeckGate, client: httpx.AsyncClient, warn: Callable[[str], None]) -> None:
+        key = secrets.secret(secrets.FINNHUB) if file.finnhub else None
+        source = finnhub.Finnhub(client, file.finnhub_host or finnhub.HOST, key) if key else None
+        self.file, self.gate, self.quotes, self._warn = file, gate, Quotes(gate, source, self._from_files), warn
+        self._sweeper = Sweeper(gate, self.quotes, self._seat, file.bus.with_suffix(".lock"), self._announce)
+
+    def follow_file(self, clerk: Clerk) -> None:
+        """The file can ask for more approvers, and never for fewer."""
+        if self.file.approvers > clerk.deck.approvers:
+            clerk.emit(d.OwnersSet(clerk.deck.owners, self.file.approvers), RUNTIME)
+        watches.follow_file(clerk, self.file.watches)
+        self._follow_holdings(clerk)
+
+    # What anyone with a way in may do.
+
+    async def portfolio(self) -> Json:
+        await self.gate.ask(self._follow_holdings)
+        symbols = await self.gate.ask(lambda clerk: list(clerk.deck.holdings.shares))
+        prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
+        return await self.gate.ask(lambda clerk: views.portfolio(clerk.deck, prices))
+
+    async def watches(self) -> Json:
+        symbols = await self.gate.ask(lambda clerk: [each.watch.symbol for each in clerk.deck.watches.values()])
+        prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
+        return await self.gate.ask(lambda clerk: views.watches(clerk.deck, prices))
+
+    async def create_watch(self, caller: Author, symbol: str, move: float, direction: str, note: str) -> str:
+        watch = watches.watch(symbol, move, direction, note)
+        await self.gate.ask(lambda clerk: watches.create(clerk, watch), caller)
+        return watch.name
+
+    async def change_watch(self, caller: Author, name: str, act: str) -> None:
+        await self.gate.ask(lambda clerk: watches.change(clerk, name, act), caller)
+
+    async def proposals(self, status: str | None = None) -> Json:
+        """The latest, newest first."""
+
+        def read(clerk: Clerk) -> Json:
+            found = [each for each in reversed(clerk.deck.proposals.values()) if status in (None, each.stage)]
+            shown = list(map(views.summary, found[:MOST_ITEMS]))
+            return views.marked((each["live"] for each in shown), proposals=shown)
+
+        return await self.gate.ask(read)
+
+    async def proposal(self, number: int) -> Json:
+        return await self.gate.ask(lambda clerk: views.proposal(clerk.deck, clerk.proposal(number)))
+
+    async def ledger(self, kind: str | None, people: bool, before: int | None = None, most: int | None = None) -> Json:
+        """Newest first."""
+        if kind and kind not in ledger.TYPES:
+            raise KestrelError("unknown_name", f"there is no type called {kind[:40]}", suggest(kind, ledger.TYPES))
+
+        def read(clerk: Clerk) -> Json:
+            found: list[Json] = []
+            for record in reversed(clerk.deck.records[: None if before is None else max(0, before - 1)]):
+                entry = ledger.entry(clerk.deck, record)
+                if entry.type == (kind or entry.type) and (entry.signed_by or not people):
+                    if len(found) == most:
+                        return views.marked((x["live"] for x in found), entries=found, more_before=found[-1]["seq"])
+                    found.append(asdict(entry))
+            return views.marked((each["live"] for each in found), entries=found, more_before=None)
+
+        return await self.gate.ask(read)
+
+    async def sweep(self, caller: Author | None = None) -> Json:
+        if caller:
+            await self.gate.ask(lambda clerk: clerk.emit(d.EvaluationAsked()), caller)
+        await self.gate.ask(self._follow_holdings)
+        swept = await self._sweeper.sweep()
+        found = await self.watches()
+        shown = [each for each in found["watches"] if each["name"] in swept.outcomes]
+        drafted = (await self.proposals(e.Stage.PENDING))["live"]
+        return views.marked([drafted, *(x["live"] for x in shown)], watches=shown, quotes_fault=self.quotes.fault)
+
+    async def report(
+        self, caller: Author, number: int, name: str, symbol: str, side: str, shares: float, price: float
+    ) -> Json:
+        faults = {
+            "an execution's id is 1 to 80 letters, digits and marks": not re.fullmatch(r"[!-~]{1,80}", name),
+            f"{symbol[:20]} is not a ticker": not watches.ticker(symbol),
+            "shares and a price are above zero": not all(math.isfinite(x) and 1e-6 <= x < 1e9 for x in (shares, price)),
+        }
+        for reason in (reason for reason, found in faults.items() if found):
+            raise KestrelError("bad_value", reason, "Report it as the broker did.")
+        execution = d.Execution(watches.ticker(symbol) or "", side, millionths(shares), millionths(price))
+        is_news = await self.gate.ask(lambda clerk: claims.report(clerk, number, name, execution), caller)
+        shown = await self.proposal(number)
+        return views.marked([shown["live"]], repeated=not is_news, status=shown["status"], fills=shown["fills"])
+
+    # What takes the shell.
+
+    async def reconcile(self, statement: Path) -> Json:
+        rows, others = exports.read_statement(statement)
+
+        def work(clerk: Clerk) -> Json:
+            self._follow_holdings(clerk)
+            found = claims.reconcile(clerk, rows)
+            said = [{"finding": x.finding, "fills": x.claims, "text": ledger.finding(clerk.deck, x)} for x in found]
+            return {"findings": said, "trades": len(rows), "other_rows": others}
+
+        return await self.gate.ask(work, AT_THE_SHELL)
+
+    async def set_token(self, name: str, issue: bool) -> str | None:
+        """Only its digest is kept. Issuing one again revokes the old one."""
+        token = f"kst_{chance.token_urlsafe(32)}" if issue else None
+
+        def work(clerk: Clerk) -> None:
+            if not (NAME.fullmatch(name) if issue else name in clerk.deck.tokens):
+                hint = "Use lower-case letters, digits and dashes." if issue else suggest(name, clerk.deck.tokens)
+                raise KestrelError("unknown_name", "that is not a token's name", hint)
+            clerk.emit(d.TokenSet(name, _digest(token) if token else None))
+
+        await self.gate.ask(work, AT_THE_SHELL)
+        return token
+
+    async def bearer(self, token: str) -> Author | None:
+        tokens = await self.gate.ask(lambda clerk: dict(clerk.deck.tokens))
+        names = [name for name, digest in tokens.items() if chance.compare_digest(digest, _digest(token))]
+        return Author(Tier.CALLER, f"token:{names[0]}") if names else None
+
+    # What takes an owner's key.
+
+    async def sign(self, key: Key, act: decisions.Act, number: int) -> Json:
+        """A number's terms never change, so these are the terms that were shown."""
+        await self.gate.ask(self._follow_holdings if act == "approve" else id)
+        text, terms = await self.gate.ask(lambda clerk: (clerk.proposal(number).text, clerk.proposal(number).terms))
+        traded = [each.symbol for each in terms.trades if act == "approve"]
+        prices = await self.quotes.prices(traded, WHILE_SIGNING, fresh=True) if traded else {}
+        signature = key.sign(signing.message(act, text))
+        await self.gate.ask(lambda clerk: decisions.decide(clerk, number, act, signature, prices), AT_THE_SHELL)
+        return await self.proposal(number)
+
+    async def owners(self) -> Json:
+        def read(clerk: Clerk) -> Json:
+            deck = clerk.deck
+            owners = {name: {"key": key, **views.record_of(deck, name)} for name, key in deck.owners.items()}
+            return {"deck": deck.id, "owners": owners, "approvers": deck.approvers, "quorum": deck.quorum}
+
+        return await self.gate.ask(read)
+
+    async def set_owners(self, was: Json, owners: Mapping[str, str], approvers: int, keys: Sequence[Key]) -> None:
+        """`was` is how things stood when the signers were asked."""
+
+        def work(clerk: Clerk) -> None:
+            deck = clerk.deck
+            if (deck.owners, deck.approvers) != ({n: x["key"] for n, x in was["owners"].items()}, was["approvers"]):
+                raise KestrelError("changed", "the owners have changed meanwhile", "Nothing was signed. Look again.")
+            text = signing.owners_message(deck.id, deck.revision, owners, approvers)
+            by = Author(Tier.OWNER, keys[0].owner) if keys else None
+            clerk.emit(d.OwnersSet(dict(owners), approvers, tuple(key.sign(text) for key in keys)), by)
+
+        await self.gate.ask(work, AT_THE_SHELL)
+
+    def _follow_holdings(self, clerk: Clerk) -> None:
+        """A file that has not changed does not undo what statements have booked since."""
+        if (found := exports.read_holdings(self.file.holdings)[0]) != clerk.deck.imported:
+            clerk.emit(found, RUNTIME)
+
+    def _from_files(self) -> dict[str, d.Price]:
+        given = exports.read_quotes(self.file.quotes) if self.file.quotes else {}
+        return exports.read_holdings(self.file.holdings)[1] | given
+
+    @asynccontextmanager
+    async def _seat(self) -> AsyncIterator[Seated]:
+        place = self.file.settings.name, Tier.STRATEGIST
+        seats = await trio.to_thread.run_sync(lambda: seat_all({place: self.file.model}))
+        async with opened(seats):
+            yield next(iter(seats.values()))
+
+    async def _announce(self, number: int) -> None:
+        name, cause = self.file.settings.name, (await self.proposal(number))["cause"]
+        text = f"Proposal {number} on {name} waits for review: {cause}."
+        if self.file.webhook and (fault := await webhook.announce(self.file.webhook, text, deck=name, proposal=number)):
+            self._warn(fault)
+
+
+def _digest(token: str) -> str:
+    return sha256(token.encode(errors="replace")).hexdigest()

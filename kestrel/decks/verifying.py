@@ -1,0 +1,34 @@
+"""Check an approval with nothing but the proposal and its owners' public keys."""
+
+import json
+from collections.abc import Sequence
+
+from cattrs import BaseValidationError
+
+from kestrel.decks import views
+from kestrel_actors import clock
+from kestrel_actors.store import Failure
+from kestrel_runtime.market.calendar import iso
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.supervision.events import Signature
+from kestrel_runtime.supervision.signing import is_good, message
+from kestrel_runtime.supervision.state import Proposal
+from kestrel_runtime.supervision.terms import read_terms
+
+
+def verify(text: str, keys: Sequence[str]) -> views.Json:
+    """Every key must have signed. What comes back is read from the signed text, and from nothing beside it."""
+    try:
+        shown = json.loads(text)
+        signed, values = shown["signed_text"], [str(each["value"]) for each in shown["signatures"]]
+        terms = read_terms(signed.partition("\n")[2])
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, BaseValidationError):
+        raise KestrelError("bad_value", "that is not a proposal", "Give it the JSON of `read_proposal`.") from None
+    for key in keys:
+        if not any(is_good(Signature("", key, value), message("approve", terms.text)) for value in values):
+            raise Failure("not_signed", f"the key {key[:16]} has not approved these terms", "Do not trade them.")
+    if clock.now() >= terms.execute_by:
+        raise Failure("too_late", f"it was signed for trading by {iso(terms.execute_by)}", "Do not trade it now.")
+    trades = views.summary(Proposal(terms, terms.text, 0))["trades"]
+    found = {"deck": terms.deck, "id": terms.proposal, "trades": trades, "execute_by": iso(terms.execute_by)}
+    return views.marked([terms.live], verified=True, **found)

@@ -1,0 +1,16 @@
+"""A proposal's life, in a Pod and on a supervised deck alike. A Pod carries out what is approved at once."""
+
+from kestrel_runtime.events import Stage
+
+FOLLOWS: dict[Stage, tuple[Stage, ...]] = {
+    Stage.PENDING: (Stage.APPROVED, Stage.REJECTED, Stage.EXPIRED),
+    Stage.APPROVED: (Stage.EXECUTED, Stage.REJECTED),
+    Stage.EXECUTED: (Stage.SETTLED,),
+    Stage.SETTLED: (Stage.EXECUTED,),  # more of its trades are reported
+}
+
+
+def moved(stage: Stage, to: Stage) -> Stage:
+    if to not in FOLLOWS.get(stage, ()):
+        raise ValueError(f"a proposal that is {stage} cannot become {to}")
+    return to

@@ -1,0 +1,40 @@
+"""One dealing with a deck: who is asking, when, and the one way to change anything."""
+
+from typing import NoReturn
+
+from attrs import define, field
+
+from kestrel_runtime import events as e
+from kestrel_runtime.refusal import KestrelError, suggest
+from kestrel_runtime.spec import Author
+from kestrel_runtime.supervision.apply import Forged, apply
+from kestrel_runtime.supervision.state import Deck, Proposal, Settings
+from kestrel_runtime.units import Ns
+
+
+@define
+class Clerk:
+    deck: Deck
+    settings: Settings
+    now: Ns
+    caller: Author
+    outbox: list[e.Record] = field(factory=list)
+
+    def emit(self, event: e.Event, by: Author | None = None) -> None:
+        record = e.Record(len(self.deck.records) + 1, self.now, None, None, by or self.caller, event)
+        try:
+            apply(self.deck, record)
+        except Forged as error:
+            self.refuse("not_authorised", str(error), "Only owners can, with their keys.", event.kind)
+        self.outbox.append(record)
+
+    def refuse(self, code: str, reason: str, hint: str, subject: str) -> NoReturn:
+        """The refusal stays on the Bus."""
+        self.emit(e.Refused(code, reason, hint, subject))
+        raise KestrelError(code, reason, hint)
+
+    def proposal(self, number: int) -> Proposal:
+        if number not in self.deck.proposals:
+            latest = list(map(str, self.deck.proposals))[-10:]
+            raise KestrelError("unknown_proposal", f"there is no proposal {number}", suggest("", latest))
+        return self.deck.proposals[number]

@@ -1,0 +1,177 @@
+"""What a deck's Bus holds, beside a Pod's `Proposed`, `Decided` and `Refused`. Shares are counted in millionths."""
+
+from datetime import date
+from enum import StrEnum
+from typing import Literal
+
+from attrs import frozen
+
+from kestrel_runtime.events import Event
+from kestrel_runtime.spec import Usage
+from kestrel_runtime.units import Micro, Ns, Usd
+
+
+@frozen
+class Price:
+    symbol: str
+    value: Usd | None
+    previous_close: Usd | None
+    source: str
+    ts: Ns | None
+    live: bool = False
+
+
+@frozen
+class Holdings:
+    cash: Usd
+    shares: dict[str, Micro]
+
+
+@frozen
+class Watch:
+    name: str
+    symbol: str
+    move: Micro
+    """In percent, since the previous close."""
+    direction: Literal["either", "up", "down"] = "either"
+    note: str = ""
+
+
+@frozen
+class Signature:
+    owner: str
+    key: str
+    value: str
+
+
+@frozen
+class Execution:
+    symbol: str
+    side: str
+    qty: Micro
+    price: Usd
+
+
+class Outcome(StrEnum):
+    NO_QUOTE = "no-quote"
+    HELD = "held"
+    COOLING = "cooling"
+    MARKET_CLOSED = "market-closed"
+    DRAFTED = "drafted"
+    DRAFT_FAILED = "draft-failed"
+
+
+@frozen
+class DeckOpened(Event):
+    deck: str
+    """A random id. Every signature covers it, so that none counts on another deck."""
+    engine: str
+
+
+@frozen
+class OwnersSet(Event):
+    owners: dict[str, str]
+    """Each one's public key."""
+    approvers: int
+    signatures: tuple[Signature, ...] = ()
+
+
+@frozen
+class TokenSet(Event):
+    name: str
+    digest: str | None
+    """None revokes it."""
+
+
+@frozen
+class HoldingsImported(Event):
+    holdings: Holdings
+    left_out: tuple[str, ...]
+
+
+@frozen
+class WatchSet(Event):
+    watch: Watch
+    in_file: bool
+
+
+@frozen
+class WatchRemoved(Event):
+    name: str
+
+
+@frozen
+class WatchPaused(Event):
+    name: str
+    paused: bool
+
+
+@frozen
+class EvaluationAsked(Event):
+    pass
+
+
+@frozen
+class Tripped(Event):
+    """This starts the watch's cooldown, whatever comes of the draft."""
+
+    watch: str
+    price: Price
+
+
+@frozen
+class DraftAsked(Event):
+    watch: str
+    prompt: str
+    reserve: Usd
+
+
+@frozen
+class DraftAnswered(Event):
+    watch: str
+    text: str | None
+    fault: str | None
+    """Why there was no reply, or why it was discarded."""
+    usage: Usage | None
+    cost: Usd
+
+
+@frozen
+class Swept(Event):
+    outcomes: dict[str, Outcome]
+    reasons: dict[str, str]
+
+
+@frozen
+class Signed(Event):
+    proposal: int
+    act: Literal["approve", "reject"]
+    signature: Signature
+
+
+@frozen
+class Claimed(Event):
+    """Someone says that this was traded."""
+
+    proposal: int
+    execution_id: str
+    execution: Execution
+
+
+@frozen
+class StatementRow:
+    key: str
+    """The same for one trade in every statement that has it."""
+    day: date
+    execution: Execution
+    fees: Usd
+
+
+@frozen
+class Reconciled(Event):
+    claims: tuple[str, ...]
+    """None, for a row that nobody has claimed."""
+    finding: Literal["verified", "different", "missing", "unclaimed"]
+    rows: tuple[StatementRow, ...]
+    booked: bool
+    """Whether this changes the holdings. It does not where they already have it."""

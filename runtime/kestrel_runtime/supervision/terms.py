@@ -1,0 +1,51 @@
+"""A proposal's exact terms. Their text is what is shown, stored and signed."""
+
+from attrs import frozen
+from cattrs.preconf.json import make_converter
+
+from kestrel_runtime.supervision.events import Holdings, Price
+from kestrel_runtime.supervision.rebalance import Trade
+from kestrel_runtime.units import Micro, Ns, Usd
+
+_converter = make_converter(forbid_extra_keys=True)
+
+
+@frozen
+class Weight:
+    symbol: str
+    before: Micro
+    target: Micro
+    after: Micro
+    """What the trades come to, in whole shares."""
+
+
+@frozen
+class Terms:
+    deck: str
+    proposal: int
+    watch: str
+    cause: str
+    model: str
+    title: str
+    reasoning: str
+    holdings: Holdings
+    prices: tuple[Price, ...]
+    value: Usd
+    allocation: tuple[Weight, ...]
+    trades: tuple[Trade, ...]
+    drift: Micro
+    """How far a traded price may move, in percent, before it must be drafted again."""
+    expires: Ns
+    execute_by: Ns
+
+    @property
+    def live(self) -> bool:
+        return all(each.live for each in self.prices)
+
+    @property
+    def text(self) -> str:
+        return _converter.dumps(self, sort_keys=True, separators=(",", ":"))
+
+
+def read_terms(text: str) -> Terms:
+    return _converter.loads(text, Terms)
