@@ -6,6 +6,7 @@ mean is zero, which is the hardest case. The planted edge is a drift, after a br
 
 import math
 import os
+import shutil
 import sys
 import tempfile
 from collections import Counter
@@ -59,9 +60,10 @@ def write_pod(folder, seed, days, drift=0.0, plans=PLANS):
 
 def claims(pod, names):
     """Which claims the Grade makes for each Plan."""
-    text = "\n".join(f"GRADE plan {name}\nVS null" for name in names)
     made = Counter()
-    for name, grade in zip(names, kestrel.grade(pod, text=text, nulls=5, workers=1), strict=True):
+    for name in names:
+        shutil.rmtree("runs", ignore_errors=True)  # each is a first try, at the 5% level
+        (grade,) = kestrel.grade(pod, plan=name, nulls=5, workers=1)
         clean = grade.cohorts[0]
         assert (clean.marks, grade.confidence, grade.failed, clean.trades > 0) == ([], 0.95, {}, True)
         made[name, "an edge"] += grade.verdict == "edge"

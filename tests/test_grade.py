@@ -103,7 +103,8 @@ def test_a_null_enters_at_seeded_times_and_trades_as_often_as_the_subject(sim):
     pod = sim.write(BUY, tape(UP, UP, UP))
     first, again, other = (graded(pod, nulls=40, seed=seed) for seed in (1, 1, 2))
     # It gains if it enters by 11:30, which is 2 of the 5 hours in which it can enter.
-    assert against(first)["null"] == pytest.approx(0.3 * 2 / 5, abs=0.04)
+    # On average it is then in the market for about 2.25 hours against the subject's 5, and is scaled up for that.
+    assert against(first)["null"] == pytest.approx(0.3 * 2 / 5 * 5 / 2.25, abs=0.08)
     assert first == again != other
 
 
@@ -129,10 +130,36 @@ def test_verdicts(sim, days, verdict):
     assert graded(sim.write(BUY, tape(*days))).verdict == verdict
 
 
+def test_losers_that_cannot_be_closed_still_count_against_a_good_verdict(sim):
+    rows = tape(*[{9: 1, 11: 2}, {9: 1, 11: 0.1}] * 30).replace("0.1 0.1", "0 0.1")
+    grade = graded(sim.write(BUY, rows))
+    assert [(each.marks, each.r) for each in grade.cohorts] == [([], 3), (["incomplete"], -3)]
+    assert grade.verdict == "no edge shown, once its incomplete days are counted"
+
+
+def test_one_long_trade_is_too_few_to_tell(sim):
+    days = [{9: 1 + n / 10, 12: 1.1 + n / 10} for n in range(31)]
+    grade = graded(sim.write(plan("DO buy 1 600 C @ ask", ttl="+30d"), tape(*days)), vs="hold")
+    assert (grade.cohorts[0].r, grade.cohorts[0].trades, grade.verdict) == (0.3, 1, "too few to tell")
+
+
+@pytest.mark.parametrize("more", ["", "EXIT time >= 13:00"])
+def test_holding_longer_in_a_market_that_only_rises_is_no_edge(sim, more):
+    grade = graded(
+        sim.write(BUY + more, tape(*[{hour: hour - 8 for hour in range(9, 17)}] * 30), book={"budget": "9R"})
+    )
+    assert grade.verdict == "made money, but not clearly more than random entries"
+
+
+def test_a_files_other_statements_stand_with_its_plans(sim):
+    text = "REGIME {day: up}\nMANDATE max-qty 2\n" + plan("DO buy 5 600 C @ ask", head="regime {day: up}")
+    assert graded(sim.write(BUY, tape(UP)), text=text).cohorts[0].r == 0.2
+
+
 def test_each_variant_that_gets_a_verdict_widens_the_next(sim):
     pod = sim.write(BUY, tape(*[UP, DOWN] * 5))
     first, same = graded(pod), graded(pod, text=f"# only a comment\n{BUY}")
-    other = graded(pod, text=BUY + "STOP -90%")
+    other = graded(pod, text=BUY.replace("PLAN p", "PLAN q") + "STOP -90%", plan="q")
     assert [(each.variants_tried, each.confidence) for each in (first, same, other)] == [
         (1, 0.95),
         (1, 0.95),
@@ -163,6 +190,8 @@ def test_statements_come_from_a_file_or_the_pods_plans(sim, cli):
         (["--vary", "TP 2x"], "no list of choices"),
         (["--vary", "STOP -{30,50}%"], "no Plan has the words"),
         (["--vary", "buy {1,lots}"], "lots"),
+        (["--over", "2300-01-03"], "between 1990 and 2099"),
+        (["--vary", "ttl {15:00,25:00}"], "25:00"),
         (["--holdout", "1"], "between 0 and 1"),
         (["--watcher", "olama:x"], "ollama:"),
     ],
@@ -245,9 +274,16 @@ class TestPaidModels:
 
     def test_a_day_whose_model_was_not_heard_is_marked_and_tried_again(self, sim, hosted):
         pod, hosted.fault = sim.write("", tape(UP), book={"strategist": hosted.tier}), api_error(400, "no")
-        assert "incomplete" in graded(pod).cohorts[0].marks
+        unheard = graded(pod)
+        assert ("incomplete" in unheard.cohorts[0].marks, "Anthropic answered 400" in unheard.notes[0]) == (True, True)
         hosted.fault = None
         assert graded(pod).cohorts[0].daily == [0.1]
+
+    def test_the_cap_takes_the_place_of_the_pods_and_another_server_is_another_model(self, sim, hosted):
+        assert graded(sim.write("", tape(UP), book={"strategist": hosted.tier}, spend_cap=0.01), cap=1).cohorts[0].r
+        with serving(like_anthropic(lambda _: message())) as other:
+            pod = sim.write("", tape(UP), book={"strategist": {**hosted.tier, "host": other.url}})
+            assert graded(pod).cohorts[0].trades == 0
 
     def test_the_cascades_cost_is_a_share_of_strategist_onlys(self, sim, hosted):
         book = {"strategist": hosted.tier, "watcher": "script:w"}

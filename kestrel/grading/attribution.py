@@ -17,6 +17,8 @@ class Use:
     tier: str
     model: str
     counts: dict[str, int]
+    fault: str | None
+    """Why the first of the day's calls that gave no turn gave none."""
 
 
 def uses(spec: PodSpec, scouted: Scouted) -> Iterator[list[Use]]:
@@ -27,13 +29,17 @@ def uses(spec: PodSpec, scouted: Scouted) -> Iterator[list[Use]]:
         return counts[tier, models[book, tier]] if (book, tier) in models else Counter()
 
     models = {(book, tier.value): each.model for (book, tier), each in spec.seats.items()}
+    faults: dict[str, str] = {}
     for record in scouted.records:
         summary.add(record)
         match record.event:
             case e.Woke(wake, tier):
                 of(record.book, tier)["milliseconds"] += scouted.milliseconds[wake]
-            case e.WakeDropped(tier):
+            case e.WakeDropped(tier, reason=reason):
                 of(record.book, tier)["dropped"] += 1
+                faults.setdefault(tier, reason)
+            case e.TurnFailed(_, reason):
+                faults.setdefault(record.authored_by.tier, reason)
             case e.Escalated():
                 of(record.book, record.authored_by.tier)["escalated"] += 1
             case e.DayClosed():
@@ -45,5 +51,6 @@ def uses(spec: PodSpec, scouted: Scouted) -> Iterator[list[Use]]:
                         output_tokens=turn.output_tokens,
                         cost=millionths(turn.dollars),
                     )
-                yield [Use(tier, model, dict(own)) for (tier, model), own in counts.items()]
+                yield [Use(tier, model, dict(own), faults.get(tier)) for (tier, model), own in counts.items()]
+                faults.clear()
                 summary, counts = TurnSummary(spec), {key: Counter[str]() for key in counts}

@@ -74,15 +74,12 @@ class Campaign:
     stretches: Stretches
     store: Store
     purse: Purse
+    scout: Scout
     workers: Workers
     advance: Callable[[int], None]
     """Told how many more of the entrants' days are done."""
-    scout: Scout = field(init=False)
     _sent: dict[Future[Outcomes], tuple[range, list[_Ticket], bool]] = field(factory=dict)
     _end: int = 0
-
-    def __attrs_post_init__(self) -> None:
-        self.scout = Scout(self.store, self.purse)
 
     def enter(self, pod: PodFile, play: Play) -> Entrant:
         models = [(self.scout.identity(place, model), model.timeout) for place, model in pod.models.items()]

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from itertools import accumulate
@@ -11,11 +10,13 @@ from pathlib import Path
 from attrs import define, evolve
 
 from kestrel.grading import result as r
-from kestrel.grading.campaign import CAPPED, Campaign, Day, Entrant
-from kestrel.grading.judging import LEVEL, Judge, marks, tier_shares
+from kestrel.grading.campaign import Campaign, Entrant
+from kestrel.grading.findings import Findings
+from kestrel.grading.judging import LEVEL, Judge
 from kestrel.grading.paying import Purse
 from kestrel.grading.question import Flags, Question, questions
 from kestrel.grading.ranking import rank
+from kestrel.grading.scouting import Scout
 from kestrel.grading.store import Store, key_of
 from kestrel.grading.stretches import Stretches
 from kestrel.grading.variants import Given, Variant, variants
@@ -26,7 +27,6 @@ from kestrel.running import RUNS
 from kestrel.tapes.shelf import Shelf
 from kestrel.tapes.tape import Tape, open_tape
 from kestrel_runtime.grade.playing import Play
-from kestrel_runtime.lang.printer import show
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import ONE, millionths
@@ -83,14 +83,16 @@ def grade(
     grids = [variants(question, vary, models) for question in asked]
     purse = Purse(loaded.spec.spend_cap if cap is None else millionths(cap))
     with closing(Store(STORE)) as store, hired(workers, cluster) as crew:
-        grader = _Grader(store, purse, crew, holdout, nulls, seed, progress, before_paying)
-        return [grader.answer(question, grid) for question, grid in zip(asked, grids, strict=True)]
+        grader = _Grader(store, purse, Scout(store, purse), crew, holdout, nulls, seed, progress, before_paying)
+        answers = [grader.play(question, grid) for question, grid in zip(asked, grids, strict=True)]
+        return [judged() for judged in answers]  # by now all of them count as tried
 
 
 @define
 class _Grader:
     store: Store
     purse: Purse
+    scout: Scout
     workers: Workers
     holdout: float
     nulls: int
@@ -98,14 +100,14 @@ class _Grader:
     progress: Callable[[float, str], None] | None
     before_paying: Callable[[float, float], None]
 
-    def answer(self, question: Question, grid: list[Variant]) -> r.Grade:
+    def play(self, question: Question, grid: list[Variant]) -> Callable[[], r.Grade]:
         with open_tape(question.pod.sources, question.read) as tape, closing(Shelf()) as shelf:
             for variant in grid:
                 vet_pod(variant.pod, tape.manifest)
                 _check_baselines(question, variant.pod)
-            return self._answer(question, grid, tape, Stretches(tape, question.pod.spec.fills, shelf))
+            return self._play(question, grid, tape, Stretches(tape, question.pod.spec.fills, shelf))
 
-    def _answer(self, question: Question, grid: list[Variant], tape: Tape, stretches: Stretches) -> r.Grade:
+    def _play(self, question: Question, grid: list[Variant], tape: Tape, stretches: Stretches) -> Callable[[], r.Grade]:
         choosing, judging = self._spans(question, tape, len(grid))
         done, total, spent = 0, len(choosing) * len(grid) + len(judging), self.purse.spent
 
@@ -118,7 +120,7 @@ class _Grader:
         def enter(pod: PodFile, baselines: tuple[str, ...]) -> Entrant:
             return campaign.enter(pod, Play(pod.spec, question.subject, baselines, self.nulls, self.seed))
 
-        campaign = Campaign(stretches, self.store, self.purse, self.workers, advance)
+        campaign = Campaign(stretches, self.store, self.purse, self.scout, self.workers, advance)
         entrants = [enter(each.pod, ()) for each in grid]
         finalists = {id(each): enter(each.pod, _baselines(question, each.pod)) for each in grid}
         expected = sum(campaign.expected_cost(each, choosing) for each in entrants)
@@ -132,33 +134,21 @@ class _Grader:
             # What a Python agent reads is unknown, so its days are kept only until its grade is done.
             if any(model.kind == "python" for model in each.pod.models.values()) and not self.purse.refusals:
                 campaign.forget(each)
-        subject = f"{question.pod.spec.name}: {question.subject}"
-        tried, judged = self.store.tried(subject, (_idea(each, campaign) for each in grid), _idea(winner, campaign))
-        judge, days = evolve(judge, level=LEVEL / judged), [final.days[day] for day in sorted(final.days)]
-        apart: dict[tuple[str, ...], list[Day]] = defaultdict(list)
-        for day in days:
-            apart[marks(day, winner.pod, synthetic)].append(day)
-        cohorts = [judge.cohort(marked, apart[marked]) for marked in sorted(apart, key=lambda each: (len(each), each))]
+        market = " ".join(sorted(question.pod.spec.coverage))
+        self.store.add_variants(market, (self._idea(question, each) for each in grid), self._idea(question, winner))
         failed = {day: reason for each in (*entrants, final) for day, reason in each.failed.items()}
-        alone = sum(each.dollars for each in tier_shares(day.strategist_only for day in days))
-        return r.Grade(
-            subject=str(question.subject),
-            statement=show(question.statement),
-            fill_model=question.pod.spec.fills.model,
-            r_usd=question.pod.spec.r / ONE,
-            seed=self.seed,
-            verdict=next((each.verdict for each in cohorts if not each.marks), r.TOO_FEW),
-            confidence=round(1 - judge.level, 6),
-            variants_tried=tried,
-            variants_judged=judged,
-            cohorts=cohorts,
-            failed={str(stretches.days[day].day): failed[day] for day in sorted(failed)},
-            tiers=tier_shares(day.uses for day in days),
-            cost_share=round(sum(day.cost for day in days) / ONE / alone, 4) if alone else None,
-            spent=(self.purse.spent - spent) / ONE,
-            sweep=sweep,
-            notes=[*_notes(winner.pod, days, CAPPED in failed.values()), *tape.notes()],
-        )
+        by_date = {str(stretches.days[day].day): failed[day] for day in sorted(failed)}
+        days = [final.days[day] for day in sorted(final.days)]
+        played = Findings(question, winner.pod, days, by_date, sweep, synthetic, self.purse.spent - spent, tape.notes())
+        return lambda: played.judged(judge, *self.store.count_variants(market))
+
+    def _idea(self, question: Question, variant: Variant) -> str:
+        """What makes one variant another: its Books, Plans and models, and not its days, fills or comments."""
+        pod = variant.pod
+        plans = [[line.partition("#")[0].split() for line in book.plans.splitlines()] for book in pod.spec.books]
+        models = [self.scout.identity(place, model) for place, model in pod.models.items()]
+        books, subject = [evolve(book, plans="") for book in pod.spec.books], question.subject
+        return key_of(subject.kind == "plan" and subject, [list(filter(None, each)) for each in plans], books, models)
 
     def _spans(self, question: Question, tape: Tape, count: int) -> tuple[range, range]:
         """The days that choose among variants, and the later ones that judge."""
@@ -183,32 +173,3 @@ def _check_baselines(question: Question, pod: PodFile) -> None:
 def _baselines(question: Question, pod: PodFile) -> tuple[str, ...]:
     """What a Watcher added costs nothing to find, so it is always found."""
     return tuple(dict.fromkeys((*question.baselines, *["no-watcher"] * _has(pod, Tier.WATCHER))))
-
-
-def _idea(variant: Variant, campaign: Campaign) -> str:
-    """What makes one variant another: its Plans and its models, and not its days, fills or comments."""
-    pod = variant.pod
-    plans = [[line.partition("#")[0].split() for line in book.plans.splitlines()] for book in pod.spec.books]
-    models = [(model.spec.view, campaign.scout.identity(place, model)) for place, model in pod.models.items()]
-    return key_of([list(filter(None, each)) for each in plans], models)
-
-
-def _notes(pod: PodFile, days: Sequence[Day], capped: bool) -> list[str]:
-    refused = Counter(code for day in days for code in day.subject.refusals)
-    reasons = {code: reason for day in reversed(days) for code, reason in day.subject.refusals.items()}
-    left_open = Counter(name for day in days for name, score in day.versus.items() if score.is_open)
-    scripted = [each.model for each in pod.spec.seats.values() if each.model.startswith("script:")]
-    return [
-        *["The cap stopped it. Raise --cap and it resumes, without paying again for any turn."] * capped,
-        *["Its tiers are scripts: their turns were written in advance, and no model wrote them."] * bool(scripted),
-        *["Nobody approves a proposal in a grade, so each one expired."]
-        * any(each.approval for each in pod.spec.books),
-        *(
-            f"Refused [{code}] on {count} of {len(days)} days, as in {reasons[code]}."
-            for code, count in refused.items()
-        ),
-        *(
-            f"{name} left something open on {count} of {len(days)} days, valued at what it could be closed for."
-            for name, count in left_open.items()
-        ),
-    ]

@@ -1,10 +1,10 @@
 """From days' scores to figures and verdicts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from kestrel.grading import result as r
 from kestrel.grading.attribution import Use
@@ -14,7 +14,7 @@ from kestrel.pods.pod_file import PodFile
 from kestrel_runtime.grade.scoring import Score, Stake
 from kestrel_runtime.units import ONE, Usd
 
-FEWEST_DAYS = 10
+FEWEST_DAYS = FEWEST_TRADES = 10
 MOST_MISSING = 0.05
 LEVEL = 0.05
 
@@ -41,6 +41,18 @@ class Judge:
     def in_r(self, amount: float) -> float:
         return round(float(amount) / self.r_usd, 6) + 0.0
 
+    def cohorts(self, apart: Mapping[tuple[str, ...], Sequence[Day]]) -> list[r.Cohort]:
+        """It is often a losing trade that cannot be closed, so a good verdict must survive the incomplete days too."""
+        found = []
+        for marked in sorted(apart, key=lambda each: (len(each), each)):
+            cohort, whole = self.cohort(marked, apart[marked]), tuple(each for each in marked if each != "incomplete")
+            left = [day for key in apart if key != marked and set(key) == {*whole, "incomplete"} for day in apart[key]]
+            if left and (cohort.a_day.low or 0) > 0 and cohort.verdict != r.TOO_FEW:
+                pooled = self.cohort(marked, [*apart[marked], *left]).verdict
+                cohort = cohort if pooled in ("edge", cohort.verdict) else evolve(cohort, verdict=r.UNSURE)
+            found.append(cohort)
+        return found
+
     def cohort(self, marked: Sequence[str], days: Sequence[Day]) -> r.Cohort:
         scores = [day.subject for day in days]
         made, stress = np.array([each.pnl for each in scores]), max(each.stress for each in scores)
@@ -58,7 +70,7 @@ class Judge:
         return r.Cohort(
             marks=list(marked),
             days=[str(each.day) for each in scores],
-            verdict=_verdict(a_day, bool(trades), versus),
+            verdict=_verdict(a_day, len(trades), versus),
             r=self.in_r(made.sum()),
             r_after_models=self.in_r(net.sum()),
             a_day=a_day,
@@ -96,16 +108,17 @@ class Judge:
     def _nulls(self, days: Sequence[Day]) -> tuple[np.ndarray, np.ndarray]:
         """The mean null on each day, and each null's days.
 
-        A null enters every day, so it is scaled to the subject's number of trades. Otherwise trading less, and so
-        paying less in fees and spreads, would pass for skill. Single nulls are thinned at random, to show their spread.
+        A null enters every day, so it is scaled to the subject's number of trades or to its time in the market,
+        whichever is harder to beat. Otherwise trading less, or holding longer in a rising market, would pass for skill.
+        Single nulls are thinned at random, to show their spread.
         """
-        ours, theirs = _entries(day.subject for day in days), _entries(each for day in days for each in day.nulls)
+        rates = _rates([day.subject for day in days], [each for day in days for each in day.nulls])
         shape, chance = (len(days[0].nulls), len(days)), np.random.RandomState(self.seed)
         scaled, thinned = np.zeros(shape), np.zeros(shape)
         for column, day in enumerate(days):
             for row, score in enumerate(day.nulls):
                 for stake in score.stakes:
-                    rate = ours[stake.book, stake.lineage] * shape[0] / max(1, theirs[stake.book, stake.lineage])
+                    rate = rates[stake.book, stake.lineage]
                     scaled[row, column] += stake.pnl * rate
                     thinned[row, column] += stake.pnl * int(rate + chance.random_sample())
         return scaled.mean(axis=0), thinned
@@ -134,11 +147,11 @@ def tier_shares(days: Iterable[list[Use]]) -> list[r.TierShare]:
     return shares
 
 
-def _verdict(a_day: r.Estimate, traded: bool, versus: Sequence[r.Versus]) -> str:
+def _verdict(a_day: r.Estimate, trades: int, versus: Sequence[r.Versus]) -> str:
     if a_day.low is None or a_day.high is None:
         return r.TOO_FEW
-    if not traded:
-        return "no trades"
+    if trades < FEWEST_TRADES:
+        return r.TOO_FEW if trades else "no trades"
     if a_day.low <= 0:
         return "loses money" if a_day.high < 0 else "no edge shown"
     beats_chance = all(each.verdict == "better" for each in versus if each.baseline == "null")
@@ -156,8 +169,18 @@ def _hit_rate(trades: Counter[str]) -> float:
     return round(sum(pnl > 0 for pnl in trades.values()) / len(trades), 4)
 
 
-def _entries(scores: Iterable[Score]) -> Counter[tuple[str, str]]:
-    return Counter((stake.book, stake.lineage) for score in scores for stake in score.stakes if stake.is_new)
+def _rates(ours: Sequence[Score], nulls: Sequence[Score]) -> dict[tuple[str, str], float]:
+    def totals(scores: Sequence[Score]) -> dict[tuple[str, str], np.ndarray]:
+        found: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(3))
+        for stake in (stake for score in scores for stake in score.stakes):
+            found[stake.book, stake.lineage] += np.array([stake.is_new, stake.held, stake.pnl]) / len(scores)
+        return found
+
+    own, rates = totals(ours), {}
+    for key, (trades, held, pnl) in totals(nulls).items():
+        both = [mine / theirs for mine, theirs in zip(own[key][:2], (trades, held), strict=True) if theirs] or [0]
+        rates[key] = float(max(both) if pnl > 0 else min(both))
+    return rates
 
 
 def _along(dimension: str, stake: Stake, score: Score) -> str:

@@ -39,7 +39,7 @@ def expected_cost(spec: PodSpec, models: Mapping[tuple[str | None, Tier], Model]
         system, transcript = estimate(system_prompt(tier)), min(seat.context, calls * (frame + reply)) // 2
         usage = Usage(0, calls * reply, system + calls * (frame + reply), (calls - 1) * (system + transcript))
         total += min(seat.prices.of(usage), seat.spend_cap or spec.spend_cap) * is_paid(models[name, tier])
-    return min(total, spec.spend_cap)
+    return total
 
 
 @define

@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from kestrel.pods.linking import Linker
-from kestrel.pods.pod_file import PodFile
+from kestrel.pods.pod_file import PodFile, standing
 from kestrel.tapes.source import Days, SyntheticSource
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import clauses as c
@@ -19,6 +19,8 @@ from kestrel_runtime.refusal import KestrelError, suggest
 from kestrel_runtime.spec import Tier
 
 WARM_UP = timedelta(days=120)
+UNCAPPED = 10**15
+"""A grade has one cap for all of its days, and remembered turns do not count against it."""
 
 
 @frozen
@@ -65,7 +67,7 @@ class Question:
 
 def questions(pod: PodFile, file: Path | None, text: str | None, flags: Flags) -> list[Question]:
     written = Linker().file(file) if file else Linker().program(parse(text or "", "text"), pod.path.parent)
-    pod = _with_plans(pod, [each for each in written if isinstance(each, s.PlanDef)])
+    pod = _with_written(pod, [each for each in standing(written) if not isinstance(each, s.GradeDef)])
     statements = [each for each in written if isinstance(each, s.GradeDef)] or list(pod.grades)
     if flags.plan and flags.book:
         raise KestrelError("usage", "this names both a Plan and a Book", "Grade one at a time.")
@@ -86,8 +88,12 @@ def _plans(statements: Sequence[s.Statement]) -> list[str]:
     return [each.name for each in statements if isinstance(each, s.PlanDef)]
 
 
-def _with_plans(pod: PodFile, plans: list[s.PlanDef]) -> PodFile:
-    """A file's Plans take the place of those with their names. If any is new, they take the first Book's place."""
+def _with_written(pod: PodFile, written: list[s.Statement]) -> PodFile:
+    """A file's Plans take the place of those with their names. If any is new, they take the first Book's place.
+
+    Its other statements go to the Books that have its Plans, or to every Book if it has none.
+    """
+    plans = [each for each in written if isinstance(each, s.PlanDef)]
     given = {plan.name: plan for plan in plans}
     statements = {
         book: [given.get(each.name, each) if isinstance(each, s.PlanDef) else each for each in own]
@@ -96,6 +102,8 @@ def _with_plans(pod: PodFile, plans: list[s.PlanDef]) -> PodFile:
     if set(given) - {name for own in statements.values() for name in _plans(own)}:
         first = pod.spec.books[0].name
         statements[first] = [*(each for each in statements[first] if not isinstance(each, s.PlanDef)), *plans]
+    for own in (own for own in statements.values() if not plans or set(given) & set(_plans(own))):
+        own += [each for each in written if not isinstance(each, s.PlanDef)]
     return with_statements(pod, statements)
 
 
@@ -137,6 +145,7 @@ def _narrowed(pod: PodFile, statement: s.GradeDef) -> PodFile:
     spec = evolve(
         pod.spec,
         books=tuple(book for book in pod.spec.books if book.name in kept),
+        spend_cap=UNCAPPED,
         pm=pod.spec.pm if kind == "pod" else None,
         fills=evolve(pod.spec.fills, model=statement.fill or pod.spec.fills.model),  # type: ignore[arg-type]
     )

@@ -5,6 +5,7 @@ from typing import Any
 from attrs import asdict, frozen
 
 TOO_FEW = "too few to tell"
+UNSURE = "no edge shown, once its incomplete days are counted"
 MEANINGS = {
     "synthetic": "made-up prices, which prove no edge",
     "incomplete": "the tape has holes, a position was left open, or a model was not heard",
@@ -41,7 +42,7 @@ class Cell:
 
 @frozen
 class Cohort:
-    """Days that have the same marks. Cohorts are never pooled."""
+    """Days that have the same marks."""
 
     marks: list[str]
     days: list[str]

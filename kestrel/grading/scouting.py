@@ -4,6 +4,7 @@ Keys, the cap and remembered turns then never leave this process, and workers ne
 """
 
 import inspect
+import os
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date
@@ -124,6 +125,8 @@ def _from_day(model: Model, day: date) -> Model:
 def _version(place: Place, model: Model) -> object:
     if model.kind == "mcp":
         raise KestrelError("bad_value", "an mcp seat cannot be graded", "Play it, and grade it as recorded:RUN.")
+    if model.kind == "anthropic":  # a stand-in for the service may answer under the same name
+        return model.host or os.environ.get("ANTHROPIC_BASE_URL")
     if model.kind == "python":
         module = inspect.getmodule(imported(model))
         return Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else None

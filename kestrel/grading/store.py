@@ -15,7 +15,7 @@ SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS turns (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS days (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS variants (subject TEXT, key TEXT, judged INTEGER, PRIMARY KEY (subject, key));
+CREATE TABLE IF NOT EXISTS variants (market TEXT, key TEXT, judged INTEGER, PRIMARY KEY (market, key));
 PRAGMA user_version = {FORMAT};
 """
 
@@ -53,11 +53,13 @@ class Store:
     def forget_days(self, keys: Iterable[str]) -> None:
         self._db.executemany("DELETE FROM days WHERE key = ?", ((key,) for key in keys))
 
-    def tried(self, subject: str, keys: Iterable[str], judged: str) -> tuple[int, int]:
-        """Note these variants. Returns how many have ever been tried, and how many were given a verdict."""
-        self._db.executemany("INSERT OR IGNORE INTO variants VALUES (?, ?, 0)", ((subject, key) for key in keys))
-        self._db.execute("REPLACE INTO variants VALUES (?, ?, 1)", (subject, judged))
-        counts = self._db.execute("SELECT count(*), sum(judged) FROM variants WHERE subject = ?", (subject,)).fetchone()
+    def add_variants(self, market: str, keys: Iterable[str], judged: str) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO variants VALUES (?, ?, 0)", ((market, key) for key in keys))
+        self._db.execute("REPLACE INTO variants VALUES (?, ?, 1)", (market, judged))
+
+    def count_variants(self, market: str) -> tuple[int, int]:
+        """How many have ever been tried on these symbols, under any name, and how many were given a verdict."""
+        counts = self._db.execute("SELECT count(*), sum(judged) FROM variants WHERE market = ?", (market,)).fetchone()
         return counts[0], counts[1]
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ OF_THE_TIER = ("latency", "retries", "view", "every", "timeout")
 Given = str | Mapping[str, Any]
 """A model, as a pod file names it."""
 
-_VARIED = re.compile(r"([^{}]*)\{([^{}:]*,[^{}:]*)\}([^{}]*)")
+_VARIED = re.compile(r"([^{}]*)\{([^{},]*,[^{}]*)\}([^{}]*)")
 
 
 @frozen

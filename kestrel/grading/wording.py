@@ -25,7 +25,8 @@ def estimate(a_day: r.Estimate) -> str:
 
 
 def verdict(grade: r.Grade) -> str:
-    return grade.verdict + ", as every day is kept apart" * all(each.marks for each in grade.cohorts)
+    why = ", as every day is kept apart" if grade.cohorts else ", as no day was played"
+    return grade.verdict + why * all(each.marks for each in grade.cohorts)
 
 
 def trying(grade: r.Grade) -> str:

@@ -188,6 +188,10 @@ def _statements(table: Table, folder: Path, linker: Linker) -> list[s.Statement]
         opening = table.line_of("text") if inline else 0
         first = opening + 1 + table.lines[opening].rstrip().endswith(('"""', "'''")) * bool(inline and "\n" in inline)
         found = linker.program(parse(table.values.get("text", ""), table.file, first), folder)
+    return standing(found)
+
+
+def standing(found: list[s.Statement]) -> list[s.Statement]:
     for statement in found:
         if statement.book or not isinstance(statement, (*STANDING, s.GradeDef)):
             what = "a Book's prefix" if statement.book else keyword(type(statement))

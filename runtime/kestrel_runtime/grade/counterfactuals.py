@@ -12,7 +12,7 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread, resolved
 from kestrel_runtime.lang.printer import show
-from kestrel_runtime.lang.triggers import TimeIs
+from kestrel_runtime.lang.triggers import BeforeClose, TimeIs
 from kestrel_runtime.market import calendar
 from kestrel_runtime.risk import hours
 from kestrel_runtime.spec import Tier
@@ -40,6 +40,7 @@ def null(seed: int, draw: int, cutoff: Ns) -> Rewrite:
     def rewrite(plan: s.PlanDef, book: str | None, armed: Ns) -> s.PlanDef:
         today = hours.session_from(armed)
         first, last = max(armed, today.open), min(hours.deadline(plan.ttl, armed) or today.close, today.close - cutoff)
+        last = min([last, *(moment for each in plan.every(c.Exit) if (moment := _by_the_clock(each, today)))])
         chance = int.from_bytes(sha256(f"{seed} {draw} {book} {plan.name} {armed}".encode()).digest()[:8])
         when = calendar.local(first + chance % max(1, (last - first) // MINUTE) * MINUTE)
         plan = _without(plan, c.When, c.Invalidate, c.CancelIf, c.Repeat)
@@ -82,6 +83,16 @@ def turns_of(records: Iterable[e.Record]) -> list[tuple[Retold, bool]]:
             case e.TurnDiscarded() if tier != Tier.OWNER:
                 turns.pop()
     return turns
+
+
+def _by_the_clock(exit: c.Exit, today: calendar.Session) -> Ns | None:
+    """When this closes everything, whatever the market does."""
+    match exit.trigger if not exit.frac else None:
+        case TimeIs(">" | ">=", minute):
+            return calendar.at(today.day, minute)
+        case BeforeClose(minutes):
+            return today.close - minutes * MINUTE
+    return None
 
 
 def _without(plan: s.PlanDef, *kinds: type[c.Clause]) -> s.PlanDef:

@@ -30,6 +30,7 @@ class Stake:
     hour: int
     regime: dict[str, str]
     pnl: Usd = 0
+    held: Ns = 0
 
 
 @define
@@ -39,6 +40,7 @@ class Score:
     fees: Usd = 0
     slippage: Usd = 0
     """Paid over `fair`, on the fills that had one."""
+    armed: bool = False
     fills: int = 0
     fills_without_fair: int = 0
     peak_risk: Usd = 0
@@ -64,6 +66,7 @@ class Scorer:
         self._trades: dict[int, Stake] = {}
         """By position. A leg that is left behind belongs to the trade that left it."""
         self._made: Counter[str] = Counter()
+        self._held: Counter[str] = Counter()
         self._named: dict[str, Stake] = {}
         self._marked: dict[int, Usd] = {}
         self._risks: dict[int, tuple[Usd, Usd]] = {}
@@ -81,6 +84,8 @@ class Scorer:
                 self._since, self._holds_value = record.ts, False
                 for number in list(self._risks):
                     self._weigh(pod.positions[number])
+            case e.PlanArmed():
+                self.scores[-1].armed = True
             case e.OrderFilled() as fill:
                 self._fill(fill)
             case e.LeftBehind(position, origin):
@@ -142,6 +147,7 @@ class Scorer:
         today = self._desk.market.session
         now = min(self._desk.now, today.close)
         self.scores[-1].exposure += bool(self._risks) * (now - self._since) / (today.close - today.open)
+        self._held.update({self._trades[each].trade: now - self._since for each in self._risks})
         self._since = now
 
     def _close(self, gaps: tuple[e.Gap, ...]) -> None:
@@ -151,6 +157,6 @@ class Scorer:
             lacking[gap.symbol] += gap.end - gap.start
         score.missing = max(lacking.values(), default=0) / (today.close - today.open)
         for trade, pnl in self._made.items():
-            score.stakes.append(evolve(self._named[trade], pnl=pnl))
+            score.stakes.append(evolve(self._named[trade], pnl=pnl, held=self._held.pop(trade, 0)))
             self._named[trade] = evolve(self._named[trade], is_new=False)
         self._made.clear()

@@ -266,6 +266,8 @@ def _period(token: Token) -> c.Period:
         period = c.Period(date(year, month, *(day or [1])), last)
     except ValueError:
         raise wrong from None
+    if period.first.year < 1990 or period.last.year > 2099:
+        raise slip(token, f"{token} is not between 1990 and 2099", "Check its years.")
     if period.first > period.last:
         raise wrong
     return period
