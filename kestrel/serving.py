@@ -2,10 +2,11 @@
 
 import ipaddress
 import logging
+import re
+import ssl
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import trio
 from attrs import frozen
@@ -37,8 +38,13 @@ class Listen:
             raise KestrelError(
                 "needs_tls", reason, "Add --cert, --key and --origin, or put a TLS proxy before loopback."
             )
-        if self.origin and (urlsplit(self.origin).scheme != "https" or urlsplit(self.origin).path.strip("/")):
+        if self.origin and not re.fullmatch(r"https://[A-Za-z0-9.-]+(:\d{1,5})?/?", self.origin):
             raise KestrelError("bad_value", "an origin is https and a host", "Write --origin https://desk.example.")
+        try:
+            if self.cert:
+                ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(self.cert, self.key)
+        except ssl.SSLError:
+            raise KestrelError("bad_value", f"{self.cert} and its key cannot be read", "Both are PEM files.") from None
 
     def origins(self, port: int) -> list[str]:
         scheme = "https" if self.cert else "http"

@@ -145,6 +145,7 @@ def test_a_report_counts_once_and_only_inside_what_was_approved(deck):
         ("b", ("NVDA", "sell", 11, 200), "has 10 of that left"),
         ("b", ("NVDA", "buy", 1, 200), "has 0"),
         ("b", ("VTI", "sell", 1, 200), "has 0"),
+        ("b", ("NVDA", "sell", 1, 20000), "far from the 200.00"),
         ("b", ("NVDA", "sell", -1, 200), "above zero"),
     ):
         with pytest.raises(KestrelError, match=words):
@@ -189,3 +190,67 @@ class TestStatements:
     def test_the_next_draft_allows_for_fills_that_await_a_statement(self, deck):
         deck.at("10:30")
         assert "needs no trade" in deck.sweep()["watches"][0]["reason"]
+
+    def test_statements_that_split_or_round_a_trade_otherwise_count_it_once(self, deck):
+        assert findings(deck, ("NVDA", "Sell", 15, 200), TRADES[1]) == [("verified", "b"), ("different", "a")]
+        assert findings(deck, ("NVDA", "Sell", 15, 200), ("NVDA", "Sell", 25, 200)) == [("verified", "a")]
+        assert (findings(deck, ("NVDA", "Sell", 40, 200.0049), TRADES[1]), deck.shares()) == ([], DONE)
+
+    def test_an_own_trade_at_another_price_is_not_taken_for_the_claim(self, deck):
+        rows = [("NVDA", "Sell", *each) for each in ((100, 190), (15, 200), (25, 200))]
+        assert sorted(findings(deck, *rows, TRADES[1])) == [("unclaimed",), ("verified", "a"), ("verified", "b")]
+
+    def test_an_earlier_statement_does_not_have_the_same_trades_drafted_again(self, deck):
+        findings(deck, ("VTI", "Buy", 1, 300), day="03/10/2025")
+        deck.at("10:30")
+        assert "needs no trade" in deck.sweep()["watches"][0]["reason"]
+
+    @pytest.mark.parametrize(
+        ("edits", "more"), [([("BND,260", "BND,260.8")], 0.8), ([("NVDA,160", "NVDA,150"), ("4000", "6000")], 0)]
+    )
+    def test_an_export_that_has_part_of_a_trade_gets_the_rest(self, deck, edits, more):
+        for each in edits:
+            deck.edit(*each, "holdings.csv")
+        findings(deck, *TRADES)
+        assert deck.shares() == {**DONE, "BND": 342 + more}
+
+    def test_an_edited_old_export_does_not_undo_them(self, deck):
+        findings(deck, *TRADES)
+        deck.edit("4000", "4001", "holdings.csv")
+        with pytest.raises(KestrelError, match="lacks the reconciled trades in BND, NVDA"):
+            deck.portfolio()
+
+
+def test_a_statement_that_comes_before_the_report_counts_once(deck):
+    deck.approved()
+    findings(deck, *TRADES)
+    assert [deck.fill(name, *each)["status"] for name, each in zip("ab", TRADES, strict=True)] == ["settled"] * 2
+    deck.at("10:30")
+    assert (deck.shares(), "needs no trade" in deck.sweep()["watches"][0]["reason"]) == (DONE, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Account,Symbol,Quantity\nIRA,NVDA,100\nTaxable,NVDA,60\nTotal,NVDA,160\nIRA,USD,4000",
+        "Symbol,Position,LevelOfDetail\nNVDA,160,SUMMARY\nNVDA,100,LOT\nNVDA,60,LOT\nCash,4000,",
+        "Symbol,Quantity\nNVDA,160\nCash,4000\nCash & Cash Equivalents Total,4000\nSymbol,Date/Time,Qty\nNVDA,x,60",
+        "Symbol,Side,Type,Qty\nNVDA,long,Stock,160\nNVDA,long,Call,5\nTSLA,short,Stock,50\nCash,,,4000",
+    ],
+)
+def test_totals_lots_trades_shorts_and_options_are_not_counted_as_shares(deck, text):
+    Path("holdings.csv").write_text(text)
+    assert deck.shares() == {"NVDA": 160, "cash": 4000}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Date,Way,Symbol,Qty,Price\n03/14/2025,Sell,X,4,2", "a buy or a sale"),
+        ("Date,B/S,Symbol,Qty,Price\n03/14/2025,Buy,X,-4,2", "reverses"),
+    ],
+)
+def test_a_statement_that_could_be_read_backward_is_refused(deck, text, words):
+    Path("s.csv").write_text(text)
+    with pytest.raises(KestrelError, match=words):
+        deck.reconcile(Path("s.csv"))

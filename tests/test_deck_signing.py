@@ -33,6 +33,7 @@ def test_an_approval_signs_the_exact_terms_and_anyone_can_verify_it(deck, cli):
     assert "sell 40 NVDA" in verify({**shown, "trades": []}).stdout
     altered = {**shown, "signed_text": shown["signed_text"].replace('"qty":40', '"qty":90')}
     assert [verify(altered).exit_code, verify(shown, owners.create("other", PASSPHRASE).public).exit_code] == [1, 1]
+    assert "not_approved" in verify({**shown, "status": "rejected"}).stderr
     deck.at("16:00")
     assert "too_late" in verify(shown).stderr
 
@@ -129,6 +130,17 @@ def test_a_stale_draft_must_be_made_again(deck, change, words):
     with pytest.raises(KestrelError, match=words):
         deck.sign(key, "approve", 1)
     assert (deck.outcomes()["NVDA"], deck.sign(key, "approve", 2)["status"]) == ("drafted", "approved")
+
+
+def test_a_deck_that_is_running_heeds_a_call_for_more_approvers(deck):
+    key = deck.add_owner("first")
+
+    async def raise_then_sign(office):
+        await office.sweep()
+        deck.edit("any_hour", "approvers = 2\nany_hour")
+        return await office.sign(key, "approve", 1)
+
+    assert deck.run(raise_then_sign)["status"] == "pending"
 
 
 def test_one_approval_stands_at_a_time_and_counts_once(deck):

@@ -199,11 +199,13 @@ class TestFinnhub:
     def test_a_live_draft_is_not_approved_without_live_prices(self, deck, market):
         key = deck.add_owner("first")
         deck.sweep()
-        deck.at("10:10")
+        deck.at("10:04")
         market.faults = {"NVDA": [(500, {}, {})] * 2}
         with pytest.raises(Exception, match="no live price for NVDA"):
             deck.sign(key, "approve", 1)
         assert deck.sign(key, "approve", 1)["status"] == "approved"
+        deck.at("10:06")
+        assert (deck.proposal(1)["live"], deck.proposal(1)["drafted_live"]) == (False, True)
 
 
 async def test_calls_keep_within_a_free_keys_limits(autojump_clock):

@@ -67,6 +67,8 @@ def proposal_lines(view: Json) -> Iterator[str]:
         f"  | {line}" for each in ("title", "reasoning") for line in wrap(inert(" ".join(view[each].split())), 72)
     )
     yield from ("", f"Computed by Kestrel, on ${view['value']:,.2f}:")
+    if view["unverified_fills"]:
+        yield f"  counting {view['unverified_fills']} reported fills that no statement has shown"
     traded = {"cash", *(each["symbol"] for each in view["trades"])}
     for row in (each for each in view["allocation"] if each["symbol"] in traded):
         yield f"  {row['symbol']:8}{row['before']:6.2f}% -> {row['after']:6.2f}%"

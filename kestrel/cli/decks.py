@@ -1,7 +1,7 @@
 """`kestrel deck`: review, and look after, a supervised deck."""
 
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 import click
 
@@ -81,9 +81,9 @@ def ledger(deck: Path, people: bool, kind: str | None, as_json: bool) -> None:
 def reconcile(deck: Path, statement: Path, as_json: bool) -> None:
     """Check the reported fills against a broker's CSV of trades, and update the holdings."""
     found = with_office(deck, lambda office: office.reconcile(statement))
-    read = f"Trades in the statement: {found['trades']}. Other rows: {found['other_rows']}."
+    read = f"Trades in the statement: {found['trades']}."
     lines = [each["text"] for each in found["findings"]] or ["There is nothing new."]
-    say_json(found) if as_json else say(*lines, read)
+    say_json(found) if as_json else say(*lines, *(f"Not read: {each}." for each in found["not_read"]), read)
     if any(each["finding"] != "verified" for each in found["findings"]):
         raise click.exceptions.Exit(1)
 
@@ -104,10 +104,10 @@ def token(deck: Path, name: str | None, revoke: bool, as_json: bool) -> None:
 
 
 @deck_commands.command()
-@click.argument("proposal", type=click.File(encoding="utf-8-sig"))
+@click.argument("proposal", type=click.File("rb"))
 @click.option("--key", "keys", multiple=True, required=True, help="An owner's public key that must have signed.")
 @json_option
-def verify(proposal: TextIO, keys: tuple[str, ...], as_json: bool) -> None:
+def verify(proposal: BinaryIO, keys: tuple[str, ...], as_json: bool) -> None:
     """Check the signatures in a proposal's JSON, with no deck at hand. Use - for standard input."""
     from kestrel.cli.deck_lines import trade
     from kestrel.decks import verifying

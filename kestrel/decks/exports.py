@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from datetime import date, datetime
-from hashlib import sha256
 from pathlib import Path
 
 from kestrel.decks.sheet import Row, rows
@@ -24,21 +23,32 @@ HOLDINGS = {
     "value": ("market value", "mkt val", "current value", "total value", "positionvalue", "value"),
     "description": ("description", "investment name"),
     "currency": ("currency", "currencyprimary"),
-    "stop": ("trade date", "transaction type", "action"),  # transactions may follow the positions
+    "kind": ("asset class", "assetclass", "asset category", "security type", "put call", "type"),
+    "side": ("side", "long short"),
+    "detail": ("levelofdetail", "level of detail", "datadiscriminator"),
+    "stop": (
+        "trade date",
+        "transaction type",
+        "action",
+        "date time",
+        "t price",
+    ),  # transactions may follow the positions
 }
 STATEMENT = {
     "symbol": SYMBOL,
     "quantity": ("filled qty", "filled", *QUANTITY),
     "price": ("fill price", "avg price", "average price", "tradeprice", "t price", *PRICE),
     "date": DATE,
-    "side": ("side", "buy sell", "action", "transaction type", "trans code", "type"),
+    "side": ("side", "buy sell", "b s", "action", "transaction type", "trans code", "transaction", "activity", "type"),
+    "status": ("status",),
+    "currency": HOLDINGS["currency"],
     "fees": ("fees comm", "commissions and fees", "fees", "fee", "comm fee"),
     "commission": ("commission", "ibcommission"),
 }
 QUOTES = {"symbol": SYMBOL, "price": PRICE, "previous close": ("previous close", "prev close", "previousclose")}
 
-_CASH = re.compile(r"cash( (&|and) .*| balance)?|pending activity|.+\*\*")
-_SIDES = {"buy": r"buy|bought|bot|b|purchased?", "sell": r"sell|sold|sld|s|sale"}
+_CASH = re.compile(r"usd|cash( (&|and) .*| balance)?|pending activity|.+\*\*")
+_SIDES = {"buy": r"buy|bought|bot|b|purchased?|reinvest(ment| shares)", "sell": r"sell|sold|sld|s|sale"}
 
 
 def read_holdings(path: Path) -> tuple[d.HoldingsImported, dict[str, d.Price]]:
@@ -46,16 +56,17 @@ def read_holdings(path: Path) -> tuple[d.HoldingsImported, dict[str, d.Price]]:
     cash, shares, left_out, prices = 0, Counter[str](), [], {}
     for row in rows(path, HOLDINGS, ("symbol", "quantity")):
         name = row.text("symbol")
+        if row.is_total or row.text("detail").lower() == "lot":
+            continue
         if row.text("currency").upper() not in ("", "USD"):
             left_out.append(f"{name[:40]}, which is not in dollars")
         elif _is_cash(row):
             cash += _cash(row)
-        elif not row.text("quantity") and (not row.text("value") or "total" in f"{row.first} {name.lower()}"):
-            if ticker(name) and name.isupper() and name != "TOTAL":
+        elif not row.text("quantity") and not row.text("value"):
+            if ticker(name) and name.isupper():
                 raise row.error(f"{name} has no quantity", "Give it one, or delete the row.")
-        elif name.lower() in ("total", "totals"):
-            continue
-        elif (symbol := ticker(name)) and (qty := row.number("quantity")) is not None:
+        elif (symbol := ticker(name)) and (qty := row.number("quantity")) is not None and _is_shares(row):
+            qty = -abs(qty) if row.text("side").lower() == "short" else qty
             shares[symbol] += qty
             if (price := row.number("price") or (qty and (row.number("value") or 0) * ONE // qty)) > 0:
                 prices[symbol] = d.Price(symbol, price, None, "placeholder", _saved(path))
@@ -77,21 +88,28 @@ def read_quotes(path: Path) -> dict[str, d.Price]:
     return prices
 
 
-def read_statement(path: Path) -> tuple[list[d.StatementRow], int]:
-    """Its trades in shares, and how many other rows it has."""
-    found, others, seen = [], 0, Counter[tuple[date, d.Execution]]()
-    for row in rows(path, STATEMENT, ("symbol", "quantity", "price", "date")):
-        symbol = ticker(row.text("symbol"))
-        if not symbol or not (qty := row.number("quantity")) or not (side := _side(row, qty)):
-            others += 1
-            continue
-        if (price := row.number("price") or 0) <= 0:
+def read_statement(path: Path) -> tuple[list[d.StatementRow], list[str]]:
+    """Its trades in shares, and the lines with a symbol and a quantity that are not such trades."""
+    every = [row for row in rows(path, STATEMENT, ("symbol", "quantity", "price", "date")) if not row.is_total]
+    every = [row for row in every if row.text("symbol") and row.number("quantity")]
+    is_signed = any((row.number("quantity") or 0) < 0 for row in every)
+    found, others = [], []
+    for row in every:
+        symbol, qty = ticker(row.text("symbol")), row.number("quantity") or 0
+        is_done = row.text("status").lower() in ("", "filled", "executed", "partially filled", "complete", "settled")
+        in_dollars = row.text("currency").upper() in ("", "USD")
+        if not (symbol and is_done and in_dollars) or not (side := _side(row, qty, is_signed)):
+            others.append(f"line {row.line}, {row.text('symbol')[:30]} {row.text('side')[:30]}".rstrip())
+        elif (price := row.number("price") or 0) <= 0:
             raise row.error(f"this trade in {symbol} has no price", "Export the statement again once it has settled.")
-        trade = _day(row), d.Execution(symbol, side, abs(qty), price)
-        seen[trade] += 1
-        key = sha256(repr((str(trade[0]), symbol, side, abs(qty), price, seen[trade])).encode()).hexdigest()[:24]
-        found.append(d.StatementRow(key, *trade, sum(abs(row.number(each) or 0) for each in ("fees", "commission"))))
+        else:
+            fees = sum(abs(row.number(each) or 0) for each in ("fees", "commission"))
+            found.append(d.StatementRow(_day(row), d.Execution(symbol, side, abs(qty), price), fees))
     return found, others
+
+
+def _is_shares(row: Row) -> bool:
+    return not re.search(r"(?i)\b(opt(ions?)?|call|put|c|p|bond|fut(ures?)?)\b", row.text("kind"))
 
 
 def _saved(path: Path) -> int:
@@ -111,11 +129,16 @@ def _cash(row: Row) -> Usd:
     return amount
 
 
-def _side(row: Row, qty: int) -> str | None:
-    if "side" not in row.cells or row.text("side").lower() in ("trade", "fill"):
-        return "buy" if qty > 0 else "sell"
+def _side(row: Row, qty: int, is_signed: bool) -> str | None:
     words = row.text("side").lower()
-    return next((side for side, said in _SIDES.items() if re.match(rf"(you |market |limit )?({said})\b", words)), None)
+    if words in ("", "trade", "fill", "stock") and ("side" not in row.cells or words):
+        if not is_signed:
+            raise row.error("nothing says whether this is a buy or a sale", "Name the column that says it Side.")
+        return "buy" if qty > 0 else "sell"
+    side = next((side for side, said in _SIDES.items() if re.match(rf"(you |market |limit )?({said})\b", words)), None)
+    if side and ((side == "buy" and qty < 0) or "cancel" in words):
+        raise row.error("this reverses a trade", "Delete it, and the row that it reverses.")
+    return side
 
 
 def _day(row: Row) -> date:

@@ -42,7 +42,8 @@ AT_THE_SHELL = Author(Tier.CALLER, "shell")
 @asynccontextmanager
 async def open_office(path: Path, warn: Callable[[str], None]) -> AsyncIterator["Office"]:
     file = load_deck(path)
-    exports.read_holdings(file.holdings)  # a bad file stops it before a Bus is made
+    if not file.bus.exists():
+        exports.read_holdings(file.holdings)  # a bad file stops it before a Bus is made
     with closing(BusWriter.resume(file.bus)) as bus:
         async with httpx.AsyncClient(trust_env=not file.finnhub_host) as client, trio.open_nursery() as nursery:
             office = Office(file, DeckGate(bus, file.settings), client, warn)
@@ -60,17 +61,17 @@ class Office:
         self._sweeper = Sweeper(gate, self.quotes, self._seat, file.bus.with_suffix(".lock"), self._announce)
 
     def follow_file(self, clerk: Clerk) -> None:
-        """The file can ask for more approvers, and never for fewer."""
-        if self.file.approvers > clerk.deck.approvers:
-            clerk.emit(d.OwnersSet(clerk.deck.owners, self.file.approvers), RUNTIME)
-        watches.follow_file(clerk, self.file.watches)
-        self._follow_holdings(clerk)
+        """Its watches and approvers are read again at each sweep and signature. It can never ask for fewer."""
+        file = load_deck(self.file.path)
+        if file.approvers > clerk.deck.approvers:
+            clerk.emit(d.OwnersSet(clerk.deck.owners, file.approvers), RUNTIME)
+        watches.follow_file(clerk, file.watches)
 
     # What anyone with a way in may do.
 
     async def portfolio(self) -> Json:
         await self.gate.ask(self._follow_holdings)
-        symbols = await self.gate.ask(lambda clerk: list(clerk.deck.holdings.shares))
+        symbols = await self.gate.ask(lambda clerk: list(clerk.deck.accounts.holdings.shares))
         prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
         return await self.gate.ask(lambda clerk: views.portfolio(clerk.deck, prices))
 
@@ -120,6 +121,7 @@ class Office:
     async def sweep(self, caller: Author | None = None) -> Json:
         if caller:
             await self.gate.ask(lambda clerk: clerk.emit(d.EvaluationAsked()), caller)
+        await self.gate.ask(self.follow_file)
         await self.gate.ask(self._follow_holdings)
         swept = await self._sweeper.sweep()
         found = await self.watches()
@@ -148,10 +150,11 @@ class Office:
         rows, others = exports.read_statement(statement)
 
         def work(clerk: Clerk) -> Json:
-            self._follow_holdings(clerk)
+            if not clerk.deck.accounts.undone_by(exports.read_holdings(self.file.holdings)[0].holdings):
+                self._follow_holdings(clerk)
             found = claims.reconcile(clerk, rows)
             said = [{"finding": x.finding, "fills": x.claims, "text": ledger.finding(clerk.deck, x)} for x in found]
-            return {"findings": said, "trades": len(rows), "other_rows": others}
+            return {"findings": said, "trades": len(rows), "not_read": others}
 
         return await self.gate.ask(work, AT_THE_SHELL)
 
@@ -177,7 +180,9 @@ class Office:
 
     async def sign(self, key: Key, act: decisions.Act, number: int) -> Json:
         """A number's terms never change, so these are the terms that were shown."""
-        await self.gate.ask(self._follow_holdings if act == "approve" else id)
+        if act == "approve":
+            await self.gate.ask(self.follow_file)
+            await self.gate.ask(self._follow_holdings)
         text, terms = await self.gate.ask(lambda clerk: (clerk.proposal(number).text, clerk.proposal(number).terms))
         traded = [each.symbol for each in terms.trades if act == "approve"]
         prices = await self.quotes.prices(traded, WHILE_SIGNING, fresh=True) if traded else {}
@@ -208,8 +213,14 @@ class Office:
 
     def _follow_holdings(self, clerk: Clerk) -> None:
         """A file that has not changed does not undo what statements have booked since."""
-        if (found := exports.read_holdings(self.file.holdings)[0]) != clerk.deck.imported:
-            clerk.emit(found, RUNTIME)
+        if (found := exports.read_holdings(self.file.holdings)[0]) == clerk.deck.accounts.export:
+            return
+        if undone := clerk.deck.accounts.undone_by(found.holdings):
+            reason = (
+                f"{self.file.holdings} has changed, but still lacks the reconciled trades in {', '.join(undone[:8])}"
+            )
+            raise KestrelError("stale_holdings", reason, "Export it again, or reconcile the trades that reversed them.")
+        clerk.emit(found, RUNTIME)
 
     def _from_files(self) -> dict[str, d.Price]:
         given = exports.read_quotes(self.file.quotes) if self.file.quotes else {}

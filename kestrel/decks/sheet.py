@@ -26,6 +26,7 @@ class Row:
     first: str
     """Its first cell, in lower case."""
     has_semicolons: bool
+    is_total: bool
 
     def text(self, name: str) -> str:
         return "" if (cell := self.cells.get(name, "")).lower() in BLANKS else cell
@@ -56,7 +57,7 @@ def rows(path: Path, names: Names, needed: Sequence[str]) -> Iterator[Row]:
     try:
         separator = next((each for each in ",;\t" if _has_header(text, each, names, needed)), None)
         if not separator:
-            wanted = ", ".join(names[each][0] for each in needed)
+            wanted = ", ".join(needed)
             raise KestrelError("bad_sheet", f"{path} has no header with these columns: {wanted}", "Rename its own.")
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         places: dict[str, int] = {}
@@ -66,7 +67,9 @@ def rows(path: Path, names: Names, needed: Sequence[str]) -> Iterator[Row]:
                 places, width = ({} if "stop" in found else found), len(cells)
             elif places and any(cells):
                 known = {name: cells[place] for name, place in places.items() if place < len(cells)}
-                row = Row(str(path), reader.line_num, known, cells[0].lower(), separator == ";")
+                row = Row(
+                    str(path), reader.line_num, known, cells[0].lower(), separator == ";", _is_total(cells, places)
+                )
                 if (
                     row.text("symbol")
                     and (any(cells[width:]) or len(known) < len(places))
@@ -76,6 +79,12 @@ def rows(path: Path, names: Names, needed: Sequence[str]) -> Iterator[Row]:
                 yield row
     except csv.Error as error:
         raise KestrelError("bad_sheet", f"{path} could not be read: {error}", "Export it again, as CSV.") from None
+
+
+def _is_total(cells: Sequence[str], places: Mapping[str, int]) -> bool:
+    """A fund's own name may have the word in it, so only the label and what stands before the symbol are read."""
+    labels = [cell for place, cell in enumerate(cells[: places["symbol"] + 1]) if place != places.get("description")]
+    return any(re.fullmatch(r"(?i)(.* )?(sub)?totals?", each) for each in labels)
 
 
 def _has_header(text: str, separator: str, names: Names, needed: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ from kestrel_runtime.supervision.state import Proposal
 from kestrel_runtime.supervision.terms import read_terms
 
 
-def verify(text: str, keys: Sequence[str]) -> views.Json:
+def verify(text: bytes, keys: Sequence[str]) -> views.Json:
     """Every key must have signed. What comes back is read from the signed text, and from nothing beside it."""
     try:
         shown = json.loads(text)
@@ -24,11 +24,15 @@ def verify(text: str, keys: Sequence[str]) -> views.Json:
         terms = read_terms(signed.partition("\n")[2])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, BaseValidationError):
         raise KestrelError("bad_value", "that is not a proposal", "Give it the JSON of `read_proposal`.") from None
+    if shown.get("status") not in ("approved", "executed"):
+        raise Failure("not_approved", "the proposal does not say that it is approved", "Do not trade it.")
+    if len({key.lower() for key in keys}) < terms.approvers:
+        raise Failure("not_signed", f"it needs {terms.approvers} owners", "Give each one's --key.")
     for key in keys:
         if not any(is_good(Signature("", key, value), message("approve", terms.text)) for value in values):
             raise Failure("not_signed", f"the key {key[:16]} has not approved these terms", "Do not trade them.")
     if clock.now() >= terms.execute_by:
         raise Failure("too_late", f"it was signed for trading by {iso(terms.execute_by)}", "Do not trade it now.")
-    trades = views.summary(Proposal(terms, terms.text, 0))["trades"]
-    found = {"deck": terms.deck, "id": terms.proposal, "trades": trades, "execute_by": iso(terms.execute_by)}
-    return views.marked([terms.live], verified=True, **found)
+    summary = views.summary(Proposal(terms, terms.text, 0))
+    found = {"deck": terms.deck, "id": terms.proposal, "trades": summary["trades"], "execute_by": iso(terms.execute_by)}
+    return views.marked([summary["live"]], verified=True, **found)

@@ -5,6 +5,8 @@ from typing import Any
 
 from attrs import asdict
 
+from kestrel_actors import clock
+from kestrel_actors.deck.quotes import LIVE_FOR
 from kestrel_runtime.market.calendar import iso
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision import rebalance
@@ -28,18 +30,28 @@ def _plain(millionths: int | None) -> float | None:
 
 def price(shown: d.Price) -> Json:
     figures = {"price": _plain(shown.value), "change": _plain(change_of(shown))}
-    return {**figures, "source": shown.source, "time": shown.ts and iso(shown.ts), "live": shown.live}
+    return {**figures, "source": shown.source, "time": shown.ts and iso(shown.ts), "live": _is_live(shown)}
+
+
+def _is_live(shown: d.Price) -> bool:
+    """One that was live when it was drafted on does not stay so."""
+    return shown.live and clock.now() - (shown.ts or 0) < LIVE_FOR
 
 
 def portfolio(deck: Deck, prices: Mapping[str, d.Price]) -> Json:
-    held = {symbol: prices.get(symbol) or d.Price(symbol, None, None, "none", None) for symbol in deck.holdings.shares}
-    amounts = rebalance.values(deck.holdings, {symbol: each.value for symbol, each in held.items() if each.value})
+    held = {
+        symbol: prices.get(symbol) or d.Price(symbol, None, None, "none", None)
+        for symbol in deck.accounts.holdings.shares
+    }
+    amounts = rebalance.values(
+        deck.accounts.holdings, {symbol: each.value for symbol, each in held.items() if each.value}
+    )
     total = sum(amounts.values()) if len(amounts) > len(held) else None
     weights = rebalance.weights(amounts) if total and total > 0 else {}
     return marked(
         (each.live for each in held.values()),
         value=_plain(total),
-        cash={"value": _plain(deck.holdings.cash), "weight": _plain(weights.get(rebalance.CASH))},
+        cash={"value": _plain(deck.accounts.holdings.cash), "weight": _plain(weights.get(rebalance.CASH))},
         holdings=[
             {
                 "symbol": symbol,
@@ -48,10 +60,10 @@ def portfolio(deck: Deck, prices: Mapping[str, d.Price]) -> Json:
                 "weight": _plain(weights.get(symbol)),
                 **price(held[symbol]),
             }
-            for symbol, qty in deck.holdings.shares.items()
+            for symbol, qty in deck.accounts.holdings.shares.items()
         ],
-        left_out=list(deck.imported.left_out if deck.imported else ()),
-        fills_awaiting_a_statement=sum(not each.rows for each in deck.claims.values()),
+        left_out=list(deck.accounts.export.left_out if deck.accounts.export else ()),
+        fills_awaiting_a_statement=len(deck.awaited),
     )
 
 
@@ -87,16 +99,18 @@ def summary(proposal: Proposal) -> Json:
         "execute_by": iso(terms.execute_by),
         "signed_by": list(proposal.approvals),
         "rejected_by": proposal.rejected_by,
-        "live": terms.live,
+        "drafted_live": terms.live,
+        "live": all(map(_is_live, terms.prices)),
     }
 
 
 def proposal(deck: Deck, shown: Proposal) -> Json:
     terms = shown.terms
     return marked(
-        [terms.live],
+        map(_is_live, terms.prices),
         **summary(shown),
         model=terms.model,
+        unverified_fills=terms.claimed,
         reasoning=terms.reasoning,
         value=_plain(terms.value),
         allocation=[

@@ -30,7 +30,9 @@ class Quotes:
         cache = await self.gate.noted("quotes", {}) if self.finnhub else {}
         due = [each for each in symbols if fresh or not 0 <= clock.now() - cache.get(each, [0])[0] < CACHED_FOR]
         if self.finnhub and due:
-            cache = await self.gate.noted("quotes", await self._fetch(self.finnhub, due, patience))
+            found = await self._fetch(self.finnhub, due, patience)
+            kept = await self.gate.noted("quotes", found)
+            cache = found if fresh else kept
         others, now = self.fallback(), clock.now()
         return {symbol: _best(symbol, cache.get(symbol, ()), others.get(symbol), now) for symbol in symbols}
 

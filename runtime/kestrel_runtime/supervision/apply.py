@@ -6,7 +6,6 @@ from kestrel_runtime.events import Stage
 from kestrel_runtime.market import calendar
 from kestrel_runtime.state.proposals import FOLLOWS, moved
 from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision.rebalance import after
 from kestrel_runtime.supervision.signing import message, owners_message, signers
 from kestrel_runtime.supervision.state import Claim, Deck, Proposal, Watching
 from kestrel_runtime.supervision.terms import read_terms
@@ -42,7 +41,7 @@ def apply(deck: Deck, record: e.Record) -> None:
             _sign(deck, deck.proposals[event.proposal], event)
         case e.Decided():
             _decide(deck, deck.proposals[event.proposal], event, record)
-        case d.HoldingsImported() | d.Claimed() | d.Reconciled():
+        case d.HoldingsImported() | d.Claimed() | d.StatementRead() | d.Reconciled():
             _keep_accounts(deck, record)
         case _:
             _keep_watch(deck, record)
@@ -96,24 +95,18 @@ def _decide(deck: Deck, proposal: Proposal, event: e.Decided, record: e.Record) 
 
 def _keep_accounts(deck: Deck, record: e.Record) -> None:
     match event := record.event:
-        case d.HoldingsImported(new):
-            old = deck.holdings.shares
-            changed = {symbol for symbol in {*old, *new.shares} if old.get(symbol) != new.shares.get(symbol)}
-            for proposal in (each for each in deck.proposals.values() if each.approved):
-                proposal.imported |= changed
-            deck.holdings, deck.imported, deck.imported_at = new, event, record.ts
+        case d.HoldingsImported():
+            deck.accounts.take_export(event, calendar.local(record.ts).date())
+        case d.StatementRead(rows):
+            deck.accounts.take_statement(rows)
         case d.Claimed(number, name, execution):
             if deck.proposals[number].stage != Stage.EXECUTED:
                 raise Forged(f"proposal {number} is not approved")
-            deck.claims[name] = Claim(name, number, execution, record.ts)
+            deck.claims[name] = Claim(name, number, execution, calendar.local(record.ts).date())
             deck.proposals[number].claims.append(deck.claims[name])
-        case d.Reconciled(claims, finding, rows, booked):
+        case d.Reconciled(claims, finding, rows):
             for name in claims:
                 deck.claims[name].finding, deck.claims[name].rows = finding, rows
-            deck.seen_rows |= {row.key: bool(claims) for row in rows}
-            for row in (each for each in rows if booked and each.key not in deck.booked_rows):
-                deck.holdings = after(deck.holdings, [row.execution], row.fees)
-                deck.booked_rows.add(row.key)
 
 
 def _keep_watch(deck: Deck, record: e.Record) -> None:

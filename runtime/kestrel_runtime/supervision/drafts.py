@@ -146,6 +146,8 @@ def propose(clerk: Clerk, asked: Request, draft: Draft, by: Author) -> int:
         title=draft.title,
         reasoning=draft.reasoning,
         holdings=asked.holdings,
+        claimed=len(deck.awaited),
+        approvers=deck.approvers,
         prices=tuple(asked.prices.values()),
         value=sum(asked.amounts.values()),
         allocation=tuple(Weight(name, before[name], draft.target[name], after[name]) for name in before),

@@ -160,11 +160,16 @@ class Claimed(Event):
 
 @frozen
 class StatementRow:
-    key: str
-    """The same for one trade in every statement that has it."""
     day: date
     execution: Execution
     fees: Usd
+
+
+@frozen
+class StatementRead(Event):
+    """All that a statement has of one symbol and side on one day. It takes the place of any that had less."""
+
+    rows: tuple[StatementRow, ...]
 
 
 @frozen
@@ -173,5 +178,3 @@ class Reconciled(Event):
     """None, for a row that nobody has claimed."""
     finding: Literal["verified", "different", "missing", "unclaimed"]
     rows: tuple[StatementRow, ...]
-    booked: bool
-    """Whether this changes the holdings. It does not where they already have it."""

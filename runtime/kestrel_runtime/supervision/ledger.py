@@ -58,8 +58,7 @@ def finding(deck: Deck, event: d.Reconciled) -> str:
         "missing": f"{claimed} is not in the statement",
         "unclaimed": f"the statement has {shown}, which nobody reported",
     }[event.finding]
-    kept = "; the holdings file is taken to have it already" * (bool(event.rows) and not event.booked)
-    return f"{event.finding}: {said}{kept}"
+    return f"{event.finding}: {said}"
 
 
 def _told(deck: Deck, event: e.Event) -> tuple[str, str]:
@@ -83,6 +82,8 @@ def _told(deck: Deck, event: e.Event) -> tuple[str, str]:
             return _OF_A_STAGE.get(outcome, "system"), f"proposal {number} is {outcome}{f': {reason}' * bool(reason)}"
         case d.Claimed(number, name, execution):
             return "execution", f"claimed for proposal {number}: {traded(execution)} ({name})"
+        case d.StatementRead(rows):
+            return "settlement", f"a statement has {', '.join(traded(row.execution) for row in rows)} on {rows[0].day}"
         case d.Reconciled():
             return "settlement", finding(deck, event)
     return "system", _housekeeping(event)

@@ -7,7 +7,7 @@ from attrs import define, field, frozen
 
 from kestrel_runtime.events import Record, Stage
 from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision.rebalance import after
+from kestrel_runtime.supervision.accounts import Accounts
 from kestrel_runtime.supervision.terms import Terms
 from kestrel_runtime.units import MINUTE, ONE, Micro, Ns, Usd
 
@@ -41,7 +41,8 @@ class Claim:
     id: str
     proposal: int
     execution: d.Execution
-    reported: Ns
+    day: date
+    """On which it was reported."""
     finding: str = "claimed"
     rows: tuple[d.StatementRow, ...] = ()
 
@@ -57,8 +58,6 @@ class Proposal:
     rejected_by: str | None = None
     approved: Ns | None = None
     claims: list[Claim] = field(factory=list)
-    imported: set[str] = field(factory=set)
-    """Symbols that a holdings file has changed since the approval. It has their fills already."""
 
     @property
     def number(self) -> int:
@@ -81,17 +80,12 @@ class Deck:
     revision: int = 0
     """How many times its owners have been set."""
     tokens: dict[str, str] = field(factory=dict)
-    holdings: d.Holdings = field(factory=lambda: d.Holdings(0, {}))
-    imported: d.HoldingsImported | None = None
-    imported_at: Ns = 0
+    accounts: Accounts = field(factory=Accounts)
     watches: dict[str, Watching] = field(factory=dict)
     tripped: dict[str, Ns] = field(factory=dict)
     swept: Ns | None = None
     proposals: dict[int, Proposal] = field(factory=dict)
     claims: dict[str, Claim] = field(factory=dict)
-    seen_rows: dict[str, bool] = field(factory=dict)
-    """Statement rows that have been dealt with, and whether each answered a claim."""
-    booked_rows: set[str] = field(factory=set)
     spent: Counter[date] = field(factory=Counter)
     reserved: tuple[date, Usd] | None = None
 
@@ -103,12 +97,17 @@ class Deck:
     @property
     def expected(self) -> d.Holdings:
         """The holdings, if the fills that await a statement are true."""
-        waiting = (
-            claim.execution
-            for claim in self.claims.values()
-            if claim.finding == "claimed" and claim.execution.symbol not in self.proposals[claim.proposal].imported
-        )
-        return after(self.holdings, waiting)
+        return self.accounts.with_claims((each.day, each.execution) for each in self.awaited)
+
+    @property
+    def awaited(self) -> list[Claim]:
+        """One that is missing is believed until a statement has gone past its day."""
+        reach = max((day for day, _, _ in self.accounts.lots), default=date.min)
+        return [
+            each
+            for each in self.claims.values()
+            if not each.rows and not (each.finding == "missing" and reach > each.day)
+        ]
 
     def at(self, stage: Stage) -> list[Proposal]:
         return [each for each in self.proposals.values() if each.stage == stage]

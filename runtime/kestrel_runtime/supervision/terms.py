@@ -29,12 +29,15 @@ class Terms:
     title: str
     reasoning: str
     holdings: Holdings
+    claimed: int
+    """How many reported fills those holdings count, though no statement has shown them."""
     prices: tuple[Price, ...]
     value: Usd
     allocation: tuple[Weight, ...]
     trades: tuple[Trade, ...]
     drift: Micro
     """How far a traded price may move, in percent, before it must be drafted again."""
+    approvers: int
     expires: Ns
     execute_by: Ns
 

@@ -37,7 +37,9 @@ def watch(symbol: str, percent: float, direction: str, note: str) -> d.Watch:
 
 
 def create(clerk: Clerk, new: d.Watch) -> None:
-    if new.name not in clerk.deck.watches:
+    if (was := clerk.deck.watches.get(new.name)) and new.note not in ("", was.watch.note):
+        raise KestrelError("conflict", f"{new.name} exists, with another note", "Remove it first, or vary its move.")
+    if not was:
         if len(clerk.deck.watches) >= MAX_WATCHES:
             raise KestrelError("too_many", f"a deck has at most {MAX_WATCHES} watches", "Remove one on the web page.")
         clerk.emit(d.WatchSet(new, in_file=False))
