@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SEEDS ?= 1000
 
-.PHONY: run test lint hostile mutants calibration
+.PHONY: run test lint hostile mutants calibration faults flood
 
 run: .venv/installed
 	$(BIN)/kestrel run scenarios/cascade/pod.toml
@@ -20,6 +20,12 @@ lint: .venv/installed-dev
 hostile: .venv/installed-dev
 	$(BIN)/python -m tests.hostile $(SEEDS)
 
+faults: .venv/installed-dev
+	$(BIN)/python -m tests.live.simulation $(SEEDS)
+
+flood: .venv/installed-dev
+	$(BIN)/python -m tests.live.flood
+
 calibration: .venv/installed-dev
 	$(BIN)/python -m tests.calibration 200
 
@@ -35,7 +41,7 @@ $(BIN)/pip:
 	@$(BIN)/python -m compileall -q kestrel tui actors runtime
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+.venv/installed-dev: pyproject.toml brokers/pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]' --editable brokers
 	@$(BIN)/python -m compileall -q kestrel tui actors runtime
 	@touch $@ .venv/installed

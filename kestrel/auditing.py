@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from cattrs import BaseValidationError
@@ -15,14 +16,17 @@ from kestrel.pods.pod_file import load_pod
 from kestrel.result import Result
 from kestrel.summary import Summary
 from kestrel.tapes.source import Days, Source
-from kestrel.tapes.tape import Tape, open_tape
-from kestrel_actors.store import Failure, StoredBus, damaged, read_bus
+from kestrel.tapes.tape import open_tape
+from kestrel_actors.live.recording import Recording
+from kestrel_actors.live.room import room_in
+from kestrel_actors.store import Failure, StoredBus, damaged, read_bus, reading
 from kestrel_runtime import VERSION, bus
 from kestrel_runtime.events import Record, RunEnded, RunStarted
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.replay import replay as decide_again
+from kestrel_runtime.replay_live import replay_live
 from kestrel_runtime.spec import Manifest
 
 MAX_DIFFERENCES = 5
@@ -43,15 +47,13 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
         raise Failure(
             "other_version", reason, f"Replay it with Kestrel {header.engine}. `kestrel log` reads it in any."
         )
-    sources, days = tape_of(stored, pod)
-    try:
-        with open_tape(sources, days) as tape:
-            changed, difference = _changed_days(header.tape, tape.manifest), _difference(stored, records, header, tape)
-            notes = tape.notes()
-    except KestrelError as error:
-        stored.verified()
-        hint = "If the tape has moved, name a pod file that reads it with --pod."
-        raise Failure("tape_differs", f"the run's tape cannot be read again: {error.reason}", hint) from None
+    if header.pod.mode == "sim":
+        changed, difference, notes = _on_its_tape(stored, records, header, pod)
+    else:
+        with reading(stored.path) as db, room_in(Path(gettempdir())):
+            recording = Recording(db)
+            again = replay_live(header, records, recording.day, recording.history)
+            changed, difference, notes = "", _difference(stored, again, finished=False), []
     if damage := stored.damage:
         raise damaged(stored.path, f"{damage}{f', and {difference}' if difference else ''}")
     if changed:
@@ -64,12 +66,30 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     return summary.result(str(run), stored.hashes[-1])
 
 
+def _on_its_tape(
+    stored: StoredBus, records: list[Record], header: RunStarted, pod: str | os.PathLike[str] | None
+) -> tuple[str, str | None, list[str]]:
+    sources, days = tape_of(stored, pod)
+    finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
+    try:
+        with open_tape(sources, days) as tape:
+            batches = tape.batches(only=[each for each in header.tape.days if each.day in tape.days])
+            difference = _difference(stored, decide_again(header, records, batches), finished)
+            return _changed_days(header.tape, tape.manifest), difference, tape.notes()
+    except KestrelError as error:
+        stored.verified()
+        hint = "If the tape has moved, name a pod file that reads it with --pod."
+        raise Failure("tape_differs", f"the run's tape cannot be read again: {error.reason}", hint) from None
+
+
 @contextmanager
 def reopened(run: Path, pod: Path | None) -> Iterator[tuple[RunStarted, list[Record], Iterator[Batch]]]:
     """A run's header, records and tape, once its replay has been shown to be identical."""
     replay(run, pod)
     stored = read_bus(run)
     header, records = records_of(stored)
+    if header.pod.mode != "sim":
+        raise KestrelError("bad_value", "only a sim can be stepped through", "`kestrel report` shows any run.")
     with open_tape(*tape_of(stored, pod)) as tape:
         yield header, records, tape.batches(only=header.tape.days)
 
@@ -112,11 +132,9 @@ def _changed_days(pinned: Manifest, found: Manifest) -> str:
     return "; ".join(changes[:MAX_DIFFERENCES])
 
 
-def _difference(stored: StoredBus, records: list[Record], header: RunStarted, tape: Tape) -> str | None:
-    batches = tape.batches(only=[each for each in header.tape.days if each.day in tape.days])
-    finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
+def _difference(stored: StoredBus, decided: Iterator[Record], finished: bool) -> str | None:
     try:
-        for line, again in zip_longest(stored.lines, decide_again(header, records, batches)):
+        for line, again in zip_longest(stored.lines, decided):
             if line is None and not finished:
                 return None
             if line is None or again is None:

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from kestrel.homes import home, write_private
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.supervision.events import Signature
+from kestrel_runtime.spec import Signature
 
 SHORTEST = 12
 COST = 2**17

@@ -8,9 +8,11 @@ from pathlib import Path
 from attrs import evolve
 
 from kestrel.checking import Checked, CheckedPlan, TicketPreview
+from kestrel.live.market import expected
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.pods.vetting import vet_pod
 from kestrel.tapes.tape import Tape, open_tape
+from kestrel_actors import clock
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core, Need
 from kestrel_runtime.lang import clauses as c
@@ -28,10 +30,14 @@ from kestrel_runtime.units import ONE, Ns, decimal, dollars, premium
 
 def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, at: str | None) -> Checked:
     pod = _chosen(load_pod(path), [each for statements in files for each in statements] if files else None, book)
-    with open_tape(pod.sources, pod.days) as tape:
-        vet_pod(pod, tape.manifest)
-        moment = moment_on(tape, at) if at else None
-        core = _core_at(pod, tape, moment) if moment else None
+    moment = core = None
+    if pod.live and not (pod.sources or at):
+        vet_pod(pod, manifest := expected(pod.spec, pod.live.feed, clock.now()))
+    else:
+        with open_tape(pod.sources, pod.days) as tape:
+            vet_pod(pod, manifest := tape.manifest)
+            moment = moment_on(tape, at) if at else None
+            core = _core_at(pod, tape, moment) if moment else None
     plans = []
     for name, statements in pod.statements.items():
         definitions = [each for each in statements if isinstance(each, s.PlanDef)]
@@ -39,7 +45,7 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
         plans += [
             CheckedPlan(name, plan.name, explain(plan, pod.spec.r), tickets.get(plan.name, [])) for plan in definitions
         ]
-    return Checked(plans, f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None, tape.manifest.synthetic)
+    return Checked(plans, f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None, manifest.synthetic)
 
 
 def _chosen(pod: PodFile, given: list[s.Statement] | None, book: str | None) -> PodFile:

@@ -7,6 +7,9 @@ from attrs import asdict, frozen
 if TYPE_CHECKING:
     import polars as pl
 
+LISTED = ("hash", "complete", "synthetic", "pnl", "days")
+"""What `kestrel runs` shows without reading a Bus."""
+
 
 @frozen
 class Fill:

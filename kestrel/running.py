@@ -6,17 +6,19 @@ from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import trio
 
-from kestrel.confinement import permitted
+from kestrel.confinement import FOLDER, permitted
 from kestrel.origin import describe
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.pods.vetting import vet_pod
-from kestrel.result import Result
+from kestrel.result import LISTED, Result
 from kestrel.summary import Summary
 from kestrel.tapes.tape import open_tape
 from kestrel.tiers.seating import opened, seat_all
+from kestrel_actors.faults import first_cause
 from kestrel_actors.pod import Seats, Watched, run_pod
 from kestrel_actors.requests import Link
 from kestrel_actors.store import BusWriter
@@ -28,8 +30,7 @@ from kestrel_runtime.refusal import KestrelError
 
 RUNS = Path("runs")
 SUFFIX = ".kestrel.db"
-LISTED = ("hash", "complete", "synthetic", "pnl", "days")
-"""What `kestrel runs` shows without reading a Bus."""
+COCKPIT_SPEED = 60
 
 Progress = Callable[[float, str], None]
 
@@ -43,18 +44,29 @@ def run(
     mailbox: int = 1,
     speed: int | None = None,
     screen: Callable[[Link], Awaitable[None]] | None = None,
+    hosting: Callable[..., Any] | None = None,
 ) -> Result:
     """Run a pod file and write its Bus to `out`, or to the next free name under `runs/`.
 
     `progress` is told the fraction done and the tape's time. `batch_rows` and `mailbox` size the work in flight,
     and never change the result. `speed` paces the tape and opens the Door, as an `mcp` seat does, and `screen` is
     a cockpit to run beside it.
+
+    A paper or live pod runs until it is stopped, and takes up its own run file. `hosting` gives its options.
     """
     if mailbox < 1 or (batch_rows is not None and batch_rows < 1):
         raise KestrelError("bad_value", "a mailbox and a batch hold at least one", "Leave them at their defaults.")
     file = load_pod(Path(pod))
     if out is not None and os.fspath(out).endswith(os.sep):
         raise KestrelError("bad_value", f"{out} is a folder's name", f"Name the file, as in {out}first{SUFFIX}.")
+    if file.live and not FOLDER.get():  # for an agent, every pod is a sim
+        from kestrel.live import running
+
+        if speed and file.live.feed != "tape":
+            raise KestrelError("bad_value", "today's market has only one speed", "Leave --speed out.")
+        options = (hosting or running.Options)(out=Path(out) if out else None, speed=speed or 1, screen=screen)
+        return running.run(file, file.live, options)
+    speed = speed or (COCKPIT_SPEED if screen else None)
     if out is not None and os.path.lexists(out):
         raise _exists(Path(out))
     with open_tape(file.sources, file.days) as tape:
@@ -103,9 +115,7 @@ def _watched(
 
 def _cause(group: BaseExceptionGroup[BaseException], path: Path) -> BaseException:
     """What stopped the Pod, without its nursery's wrapping."""
-    first = group.exceptions[0]
-    if isinstance(first, BaseExceptionGroup):
-        return _cause(first, path)
+    first = first_cause(group)
     first.add_note(f"The run so far is in {path}.")
     return first
 

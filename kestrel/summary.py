@@ -11,6 +11,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.oversight.alerts import alert
 from kestrel_runtime.units import ONE, SECOND, Ns, Usd, decimal, dollars, premium
 
 
@@ -61,6 +62,8 @@ class Summary:
         self._notices: list[r.Notice] = []
         self._notes = [f"{day}: the exchange was shut, so its rows were left out" for day in self._tape.closed_days]
         self._notes += notes
+        if self._spec.mode != "sim" and self._tape.caveat:
+            self._notes.append(f"NOT LIVE: its prices were {self._tape.caveat}")
         self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans and not book.tiers]
         self._days: list[str] = []
         self._turns = TurnSummary(self._spec)
@@ -78,7 +81,7 @@ class Summary:
             by_book[held.trade.book].append(held)
         books = [self._book(book.name, by_book[book.name]) for book in self._spec.books]
         pnl = sum(_pnl(each) for each in self._held.values())
-        modelled = any(fill.quote_age is None for fill in self._fills)
+        modelled = any(fill.quote_age is None for fill in self._fills) and not self._spec.account
         notes = [*self._notes, *[_MODELLED.format(premium(self._spec.fills.spread))] * modelled]
         return r.Result(
             run=run,
@@ -87,7 +90,7 @@ class Summary:
             hash=digest,
             complete=self._ended and not any(_is_open(each) for each in self._held.values()),
             synthetic=self._tape.synthetic,
-            fill_model=self._spec.fills.model,
+            fill_model=self._spec.account.broker if self._spec.account else self._spec.fills.model,
             days=self._days,
             pnl=pnl / ONE,
             r=self._in_r(pnl),
@@ -114,19 +117,22 @@ class Summary:
                 self._add_fill(record, self._orders[fill.order], fill)
             case e.CloseStarted(position, purpose, _, _, _, reason):
                 self._held[position].trade.closing_for[purpose] = reason
-            case e.LeftBehind(position, origin, symbol, qty):
-                self._held[position] = _Held(self._held[origin].trade, Package.of(symbol), qty)
+            case e.LeftBehind(position, origin, symbol, qty, cost):
+                self._held[position] = _Held(
+                    self._held[origin].trade, Package.of(symbol, qty // abs(qty)), abs(qty), cost
+                )
+                self._held[origin].trade.cash -= cost
             case e.Marked(position, value, worthless=worthless):
                 held = self._held[position]
                 held.value, held.worthless, held.marked = value, worthless, True
             case e.Unsettled(position, value, _, reason):
                 self._held[position].value, self._held[position].unsettled = value, reason
-            case e.Settled(position, how, against, net):
+            case e.Settled(position, how, against, net, _, part):
                 held = self._held[position]
                 reason = f"{how} against {decimal(against, 2)}" if against else how
-                if how == "exercised":
+                if how == "exercised" and not self._spec.account:
                     self._notice(record, how, f"{held.package} was {reason}, and is booked in cash", _EXERCISED)
-                _close(held, record.ts, held.qty, net, reason)
+                _close(held, record.ts, part or held.qty, net, reason)
 
     def _add_fill(self, record: e.Record, order: e.OrderSent, fill: e.OrderFilled) -> None:
         held, author = self._held[order.position], record.authored_by
@@ -178,8 +184,10 @@ class Summary:
                 self._days.append(day.isoformat())
             case e.DayClosed(day, gaps):
                 self._notes += [f"{day}: {_describe(gap, calendar.session_by(day))}" for gap in gaps]
-            case e.RunEnded():
-                self._ended = True
+            case e.RunEnded() | e.Stopped() | e.Started():
+                self._ended = not isinstance(record.event, e.Started)
+            case e.Blocked() | e.Compared() | e.Alerted() | e.OrderSeen() if words := alert(record):
+                self._notice(record, "alert", words, "")
 
     def _notice(self, record: e.Record, code: str, reason: str, hint: str) -> None:
         self._notices.append(r.Notice(calendar.iso(record.ts), record.book, record.plan, code, reason, hint))
@@ -220,6 +228,8 @@ class Summary:
         )
 
     def _why_held(self, held: _Held) -> str:
+        if self._ended and self._spec.mode != "sim":
+            return "it was still held when the Pod stopped, and no STOP, EXIT or ttl protects it"
         if self._ended:
             return "it was still held when the tape ended, and this is what it could last be closed for"
         return f"the run was stopped, and this is only its {'value at the last close' if held.marked else 'cost'}"

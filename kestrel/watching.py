@@ -1,7 +1,8 @@
 """Pods that someone is looking into: the Door, the cockpit, the practice Pod, and stepping through a past run."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import trio
@@ -15,7 +16,7 @@ from kestrel_actors.door import Door, visit
 from kestrel_actors.models.seat import OpenSeat
 from kestrel_actors.models.seated import Seated
 from kestrel_actors.pod import Watched, run_pod
-from kestrel_actors.requests import Link, Oversee, SetPace
+from kestrel_actors.requests import Link, Oversee, Request, Response, SetPace
 from kestrel_actors.store import Failure
 from kestrel_runtime.core import Core, Need, Reply
 from kestrel_runtime.frames.compose import spectate
@@ -38,29 +39,30 @@ def watch(
     core: Core, file: PodFile, seats: Mapping[Place, Seated], speed: int | None, screen: Screen | None
 ) -> Watched:
     """Open the Door, and with a `screen` show that too. When the screen closes, the Pod runs on to its end."""
-    open_seats = {book or "": each.agent for (book, _), each in seats.items() if isinstance(each.agent, OpenSeat)}
 
     async def oversee(link: Link, ended: trio.Event) -> None:
-        door = Door(link, open_seats)
-        async with trio.open_nursery() as nursery:
-            url = await nursery.start(door.serve)
-            with doors.posted(
-                doors.Address(
-                    file.spec.name, str(file.path.resolve()), os.getpid(), url, door.tokens.owner, door.tokens.agent
-                )
-            ):
-                if screen:
-                    await screen(link)
-                    await link(SetPace(False, None))
-                await ended.wait()
-                await trio.sleep(LAST_LOOK if door.is_visited else 0)
-            nursery.cancel_scope.cancel()
+        async with open_door(link, file, seats) as door:
+            if screen:
+                await screen(link)
+                await link(SetPace(False, None))
+            await ended.wait()
+            await trio.sleep(LAST_LOOK if door.is_visited else 0)
 
     return Watched(Attendant(core, speed), oversee)
 
 
+@asynccontextmanager
+async def open_door(link: Link, file: PodFile, seats: Mapping[Place, Seated]) -> AsyncIterator[Door]:
+    door = Door(link, {book or "": each.agent for (book, _), each in seats.items() if isinstance(each.agent, OpenSeat)})
+    async with trio.open_nursery() as nursery:
+        url, pod = await nursery.start(door.serve), str(file.path.resolve())
+        with doors.posted(doors.Address(file.spec.name, pod, os.getpid(), url, door.tokens.owner, door.tokens.agent)):
+            yield door
+        nursery.cancel_scope.cancel()
+
+
 def orientation() -> Frame:
-    """The market as a spectator sees it. There is no live feed, so it is the practice day's."""
+    """The practice day, as a spectator sees it."""
     file = load_pod(PRACTICE)
     with open_tape(file.sources, file.days) as tape:
         core = Core(file.spec.idle, tape.manifest)
@@ -96,16 +98,21 @@ def attach(name: str | None, screen: Screen) -> None:
 
 def glance(name: str | None) -> Oversight:
     """With an agent's token."""
-    seen = []
+    address = doors.find(name)
+    if not (model := ask(address, address.agent_token, Oversee()).oversight):
+        raise Failure("door_closed", "the Pod could not describe itself", "Try again.")
+    return model
+
+
+def ask(address: doors.Address, token: str, request: Request) -> Response:
+    responses = []
 
     async def go(address: doors.Address) -> None:
-        async with visit(address.url, address.agent_token) as link:
-            seen.append((await link(Oversee())).oversight)
+        async with visit(address.url, token) as link:
+            responses.append(await link(request))
 
-    _through_door(go, doors.find(name))
-    if seen[0] is None:
-        raise Failure("door_closed", "the Pod could not describe itself", "Try again.")
-    return seen[0]
+    _through_door(go, address)
+    return responses[0]
 
 
 def _through_door(go: Callable[[doors.Address], Awaitable[None]], address: doors.Address) -> None:

@@ -43,7 +43,7 @@ def own_world(tmp_path, monkeypatch, nobody):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in secrets.NAMES:
         monkeypatch.delenv(name, raising=False)
-    for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL"):
+    for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL", "KESTREL_ALPACA_HOST"):
         monkeypatch.setenv(name, nobody)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from kestrel_runtime.plans import working
 from kestrel_runtime.risk import arming, authority, closes, entries, envelopes, mandates, statements
 
-TESTS = ["tests/test_gate.py", "tests/test_turns.py", "tests/test_calendar_and_expiry.py"]
+TESTS = ["tests/test_gate.py", "tests/test_turns.py", "tests/test_calendar_and_expiry.py", "tests/test_live_gate.py"]
 RULE_LISTS = [
     (entries, "STANDING"),
     (entries, "AT_ENTRY"),

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from kestrel import KestrelError, owners
 from kestrel_actors.store import BusWriter
 from kestrel_runtime import events as e
-from kestrel_runtime.spec import OWNER
+from kestrel_runtime.signing import owners_message
+from kestrel_runtime.spec import OWNER, Signature
 from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision.signing import owners_message
 from tests.decks import AGENT, PASSPHRASE, TRADES, draft
 from tests.terminal import ENTER, terminal
 
@@ -67,7 +67,7 @@ def test_an_event_written_into_the_file_with_a_sound_chain_approves_nothing(deck
     taken = {"stranger": stranger.public}
     events = {
         "unsigned": [],
-        "another's key": [d.Signed(1, "approve", d.Signature("first", stranger.public, stranger.sign(text).value))],
+        "another's key": [d.Signed(1, "approve", Signature("first", stranger.public, stranger.sign(text).value))],
         "another proposal's": [d.Signed(1, "approve", key.sign(text.replace('"proposal":1', '"proposal":2')))],
         "a rejection": [d.Signed(1, "approve", key.sign(text.replace("approve", "reject", 1)))],
         "new owner": [

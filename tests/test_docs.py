@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import kestrel
+from kestrel.pods.pod_file import load_pod
 from kestrel_runtime.events import KINDS
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.triggers import TERMS
@@ -191,3 +192,10 @@ def test_the_deck_file_in_the_docs_sweeps(deck, nobody):
     [text] = (each.values[0] for each in blocks("toml title=deck"))
     Path("deck.toml").write_text(text)
     assert deck.outcomes() == {"NVDA": "no-quote"}
+
+
+@pytest.mark.parametrize("text", blocks("toml title=live"))
+def test_the_keys_for_paper_and_live_in_the_docs_go_on_any_pod(cli, text):
+    cli("init")
+    Path("pod.toml").write_text(text + Path("pod.toml").read_text())
+    assert cli("check", "pod.toml").exit_code == 0 and load_pod(Path("pod.toml")).live.mode in text

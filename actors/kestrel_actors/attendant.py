@@ -11,6 +11,7 @@ from kestrel_actors.pacer import Pacer
 from kestrel_runtime.core import Core
 from kestrel_runtime.frames.compose import Request, compose, spectate
 from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.live import LiveCore, run_id
 from kestrel_runtime.market import calendar
 from kestrel_runtime.oversight.build import oversee
 from kestrel_runtime.oversight.model import Pace
@@ -59,11 +60,11 @@ class Attendant:
             case r.Say(book, tier, text):
                 self._story.outcomes[None] = []
                 perform(self._core, Act(now, OWNER, book, text, Tier(tier)))
-            case r.Do(text, weighed):
+            case r.Do(text, weighed, signature):
                 if weighed is not None and (now_weighs := self._weigh(text)) not in (weighed, ()):
                     asked.answer(r.Response(text=now_weighs, error="Its terms have changed. Nothing was sent."))
                     return True
-                perform(self._core, Act(now, OWNER, None, text))
+                perform(self._core, Act(now, OWNER, None, text, signature=signature))
         return asked
 
     def _weigh(self, text: str) -> tuple[str, ...]:
@@ -108,7 +109,9 @@ class Attendant:
                 )
             case r.Weigh(text):
                 self._check_open()
-                return r.Response(text=tuple(weigh(desk, text)))
+                return r.Response(text=tuple(weigh(desk, text)), signing=self._signing())
+            case r.SetPace() if isinstance(self._core, LiveCore):
+                return r.Response()
             case r.SetPace(paused, speed, step):
                 pacer.step(desk.now) if step else pacer.set(desk.now, paused, speed and min(max(speed, 1), FASTEST))
                 return r.Response()
@@ -117,6 +120,12 @@ class Attendant:
         self._check_open()
         self._waiting.append(asked)
         return None
+
+    def _signing(self) -> r.Signing | None:
+        core, pod = self._core, self._core.pod
+        return (
+            r.Signing(*pod.owner, run_id(core.header), pod.signed) if pod.owner and isinstance(core, LiveCore) else None
+        )
 
     def _show(self, show: r.Show) -> str:
         desk, books = self._core.desk, self._core.pod.books

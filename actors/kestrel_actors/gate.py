@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 
 import trio
-from attrs import define, field
+from attrs import define
 
 from kestrel_actors.attendant import Attendant
-from kestrel_actors.messages import Asked, Gone, ToGate, Wake
+from kestrel_actors.messages import Asked, Heard, ToGate
 from kestrel_actors.store import BusWriter
+from kestrel_actors.waking import Waking
 from kestrel_runtime.core import Core, Need, Reply
 from kestrel_runtime.events import Record, Woke
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.units import Ns
 
 TICK = 0.05
@@ -28,14 +28,12 @@ class Gate:
     bus: BusWriter | None
     inbox: trio.MemoryReceiveChannel[ToGate]
     tape: trio.MemoryReceiveChannel[Batch | None]
-    slots: dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]]
+    waking: Waking
     observer: Observer
     attendant: Attendant | None = None
     recorded: Mapping[int, Reply] | None = None
     """In a replay, these answer the wakes."""
-    _unanswered: dict[int, Wake] = field(factory=dict)
     _cut_at: float = math.inf
-    _gone: dict[str | None, str] = field(factory=dict)
 
     async def run(self, until: Ns | None = None) -> None:
         while (need := self._step(until)) != Need.ENDED:
@@ -70,7 +68,7 @@ class Gate:
             # Stopping just short of a turn that is not in yet lets the owner act while its model thinks.
             now, stop = self.core.desk.now, self.attendant.stop()
             hold = min(
-                (each.woke.lands - 1 for each in self._unanswered.values() if each.woke.lands > now), default=None
+                (each.woke.lands - 1 for each in self.waking.unanswered.values() if each.woke.lands > now), default=None
             )
             self.attendant.held = hold == now
             need = self.core.advance(
@@ -85,28 +83,19 @@ class Gate:
             if self.bus:
                 self.bus.append(records)
             self.observer(records)
-        for record in records:
-            if isinstance(record.event, Woke):
-                self._wake(Wake(record.book, record.ts, record.event, self.core.calls.get(record.event.wake)))
-
-    def _wake(self, wake: Wake) -> None:
-        number, tier = wake.woke.wake, wake.woke.tier
-        if self.recorded is not None:
-            if number in self.recorded:
-                self.core.answer(self.recorded[number])
+        if self.recorded is None:
+            self.waking.wake(records)
+            return
+        for woke in (each.event for each in records if isinstance(each.event, Woke)):
+            if woke.wake in self.recorded:
+                self.core.answer(self.recorded[woke.wake])
             else:
-                self._cut_at = min(self._cut_at, wake.woke.lands)
-        elif wake.book in self._gone:
-            self.core.answer(Reply(number, Author(tier), None, self._gone[wake.book]))
-        else:
-            self._unanswered[number] = wake
-            # Waiting here could deadlock with a Book that waits on us. The core keeps one wake a tier outstanding.
-            self.slots[wake.book, tier].send_nowait(wake)
+                self._cut_at = min(self._cut_at, woke.lands)
 
     async def _collect_replies(self) -> None:
         """Wait for the turns that have come due. Taking them together keeps the Bus's commits large."""
         due = self.core.due
-        while any(wake.woke.lands <= due for wake in self._unanswered.values()):
+        while any(wake.woke.lands <= due for wake in self.waking.unanswered.values()):
             self._take(await self.inbox.receive())
 
     async def _listen(self, seconds: float) -> None:
@@ -121,9 +110,5 @@ class Gate:
         if isinstance(message, Asked):
             if self.attendant:
                 self.attendant.attend(message)
-        elif isinstance(message, Gone):
-            self._gone[message.book] = message.reason
-            for number in [number for number, wake in self._unanswered.items() if wake.book == message.book]:
-                self._wake(self._unanswered.pop(number))
-        elif self._unanswered.pop(message.wake, None):
-            self.core.answer(message)
+        elif not isinstance(message, Heard):
+            self.waking.take(message)

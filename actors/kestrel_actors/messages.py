@@ -3,10 +3,11 @@
 import trio
 from attrs import frozen
 
+from kestrel_actors.live.messages import Checked
 from kestrel_actors.requests import Request, Response
 from kestrel_runtime.attention.seat import Call
 from kestrel_runtime.core import Reply
-from kestrel_runtime.events import Woke
+from kestrel_runtime.events import Event, Woke
 from kestrel_runtime.units import Ns
 
 
@@ -37,4 +38,12 @@ class Asked:
         self.reply.send_nowait(response)
 
 
-ToGate = Reply | Gone | Asked
+@frozen
+class Heard:
+    """From the Venue, which waits until it is on the Bus."""
+
+    event: Event
+    reply: trio.MemorySendChannel[Checked]
+
+
+ToGate = Reply | Gone | Asked | Heard

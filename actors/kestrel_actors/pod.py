@@ -14,9 +14,10 @@ from kestrel_actors.models.seated import Seated
 from kestrel_actors.requests import Link, Request, Response
 from kestrel_actors.store import BusWriter
 from kestrel_actors.tier import run_tier
+from kestrel_actors.waking import Slots, Waking
 from kestrel_runtime.core import Core, Reply
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.spec import PodSpec, Tier
 from kestrel_runtime.units import Ns
 
 Actor = Callable[..., Awaitable[None]]
@@ -46,7 +47,36 @@ async def run_pod(
 ) -> None:
     to_gate, inbox = trio.open_memory_channel[ToGate](mailbox)
     to_tape, tape = trio.open_memory_channel[Batch | None](mailbox)
-    slots: dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]] = {}
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run_feed, batches, to_tape, name="feed")
+        played = not (watched and watched.recorded is not None)
+        waking = Waking(core, staff(nursery, core.pod.spec, seats, to_gate, mailbox, book_actor) if played else {})
+        if not watched:
+            await Gate(core, bus, inbox, tape, waking, observer).run(until)
+        else:
+            gate, ended = (
+                Gate(core, bus, inbox, tape, waking, observer, watched.attendant, watched.recorded),
+                trio.Event(),
+            )
+            async with trio.open_nursery() as overseeing:
+                overseeing.start_soon(watched.overseer, linked(to_gate), ended, name="overseer")
+                await gate.run()
+                ended.set()
+                nursery.start_soon(gate.linger)
+        nursery.cancel_scope.cancel()
+
+
+def staff(
+    nursery: trio.Nursery,
+    spec: PodSpec,
+    seats: Seats,
+    to_gate: trio.MemorySendChannel[ToGate],
+    mailbox: int = 1,
+    book_actor: Actor = run_book,
+) -> Slots:
+    """Start the Books and the PM."""
+    slots: Slots = {}
 
     def slot(book: str | None, tier: Tier) -> trio.MemoryReceiveChannel[Wake]:
         slots[book, tier], wakes = trio.open_memory_channel[Wake](mailbox)
@@ -61,35 +91,19 @@ async def run_pod(
             reason = f"its actor failed: {type(error).__name__}"
         await to_gate.send(Gone(book, reason))
 
+    for book in spec.books:
+        tiers = {each.tier: seats[book.name, each.tier] for each in book.tiers if (book.name, each.tier) in seats}
+        own = {tier: slot(book.name, tier) for tier in (Tier.OWNER, *tiers)}
+        nursery.start_soon(supervise, book.name, book_actor, book, tiers, own, name=f"book {book.name}")
+    if spec.pm and (None, Tier.PM) in seats:
+        nursery.start_soon(supervise, None, run_tier, seats[None, Tier.PM], slot(None, Tier.PM), name="pm")
+    return slots
+
+
+def linked(to_gate: trio.MemorySendChannel[ToGate]) -> Link:
     async def link(request: Request) -> Response:
         reply, response = trio.open_memory_channel[Response](1)
         await to_gate.send(Asked(request, reply))
         return await response.receive()
 
-    async def gate() -> None:
-        if not watched:
-            await Gate(core, bus, inbox, tape, slots, observer).run(until)
-        else:
-            host, ended = (
-                Gate(core, bus, inbox, tape, slots, observer, watched.attendant, watched.recorded),
-                trio.Event(),
-            )
-            async with trio.open_nursery() as answering:
-                async with trio.open_nursery() as overseeing:
-                    overseeing.start_soon(watched.overseer, link, ended, name="overseer")
-                    await host.run()
-                    ended.set()
-                    answering.start_soon(host.linger)
-                answering.cancel_scope.cancel()
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(run_feed, batches, to_tape, name="feed")
-        played = not (watched and watched.recorded is not None)
-        for book in core.pod.spec.books if played else ():
-            tiers = {each.tier: seats[book.name, each.tier] for each in book.tiers}
-            own = {tier: slot(book.name, tier) for tier in (Tier.OWNER, *tiers)}
-            nursery.start_soon(supervise, book.name, book_actor, book, tiers, own, name=f"book {book.name}")
-        if core.pod.spec.pm and played:
-            nursery.start_soon(supervise, None, run_tier, seats[None, Tier.PM], slot(None, Tier.PM), name="pm")
-        nursery.start_soon(gate, name="gate")
+    return link

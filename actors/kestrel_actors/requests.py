@@ -5,6 +5,7 @@ from typing import Protocol
 from attrs import frozen
 
 from kestrel_runtime.oversight.model import Line, Oversight
+from kestrel_runtime.spec import Signature
 
 
 @frozen
@@ -36,6 +37,7 @@ class Do:
     text: str
     weighed: tuple[str, ...] | None = None
     """What the owner was shown. If it would now weigh otherwise, it is not done, and the response has the new text."""
+    signature: Signature | None = None
 
 
 @frozen
@@ -59,11 +61,22 @@ LOOKS = (Oversee, Show, Outcome)
 
 
 @frozen
+class Signing:
+    """What a live Pod needs an act that adds risk to be signed with."""
+
+    owner: str
+    key: str
+    run: str
+    count: int
+
+
+@frozen
 class Response:
     oversight: Oversight | None = None
     text: tuple[str, ...] = ()
     lines: tuple[Line, ...] | None = None
     error: str | None = None
+    signing: Signing | None = None
 
 
 class Link(Protocol):

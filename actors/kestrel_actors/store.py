@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -76,16 +77,16 @@ class BusWriter:
         return cls(path, db)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         """No other process writes meanwhile."""
         if self._db.in_transaction:
-            yield
+            yield self._db
             return
         before = self.seq, self.hash
         try:
             with _writing(self.path), self._db:
                 self._db.execute("BEGIN IMMEDIATE")
-                yield
+                yield self._db
         except BaseException:
             self.seq, self.hash = before
             raise
@@ -162,13 +163,13 @@ class StoredBus:
 
 
 def read_bus(path: Path) -> StoredBus:
-    with _reading(path) as db:
+    with reading(path) as db:
         rows = db.execute("SELECT CAST(line AS TEXT), CAST(hash AS TEXT) FROM events ORDER BY seq").fetchall()
         return StoredBus(path, [line for line, _ in rows], [digest for _, digest in rows], _notes(db))
 
 
 def read_notes(path: Path) -> dict[str, Any]:
-    with _reading(path) as db:
+    with reading(path) as db:
         return _notes(db)
 
 
@@ -177,7 +178,7 @@ def _notes(db: sqlite3.Connection) -> dict[str, Any]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise KestrelError("no_such_run", f"there is no run file at {path}", "`kestrel runs` lists them.")
     if path.suffix.lower() in (".toml", ".kestrel", ".csv", ".parquet"):
@@ -193,5 +194,5 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
                 reason = f"{path} is in format {found}, and this Kestrel reads format {FORMAT}"
                 raise KestrelError("newer_format", reason, "Upgrade Kestrel.")
             yield db
-    except (sqlite3.Error, ValueError, TypeError) as error:
+    except (sqlite3.Error, ValueError, TypeError, zlib.error) as error:
         raise damaged(path, str(error)) from None

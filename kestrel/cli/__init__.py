@@ -17,6 +17,7 @@ from kestrel.cli.seeing import frame
 from kestrel.cli.setting_up import doctor, secrets
 from kestrel.cli.supervising import supervise
 from kestrel.cli.tapes import tape
+from kestrel.cli.trading import act
 from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
 
@@ -37,6 +38,7 @@ from kestrel_runtime import VERSION
         replay,
         report,
         attach,
+        act,
         supervise,
         deck_commands,
         owner,
@@ -51,7 +53,7 @@ from kestrel_runtime import VERSION
 def main() -> None:
     """Write bounded Plans, run them on a tape, and replay every decision.
 
-    With no command, a person gets the cockpit on a practice Pod, and an agent gets the same bearings as text.
+    With no command, a person gets the cockpit, on a practice Pod until Alpaca's keys are set. An agent gets text.
 
     Start with: kestrel init && kestrel run pod.toml
     """

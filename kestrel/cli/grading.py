@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from kestrel.cli.caller import caller
-from kestrel.cli.output import first_cause, json_option, say, say_json, stop_cleanly
+from kestrel.cli.output import json_option, say, say_json, stop_cleanly
 from kestrel.cli.running import progress_bar
+from kestrel_actors.faults import first_cause
 
 
 @click.command()

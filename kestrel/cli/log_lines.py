@@ -22,7 +22,7 @@ MONEY = {
     "peak",
     "trough",
 }
-MONEY |= {"against", "at_risk", "day_loss", "reserve", "cost"}
+MONEY |= {"against", "at_risk", "day_loss", "reserve", "cost", "buying_power", "paid", "price"}
 MOMENTS = {"deadline", "lands", "start", "end"}
 
 

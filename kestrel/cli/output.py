@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from kestrel.cli.caller import FORMATS, caller
+from kestrel_actors.faults import first_cause
 from kestrel_runtime.text import inert
 
 
@@ -86,11 +87,6 @@ class Commands(click.Group):
             raise
         except Exception as error:
             _report(error, as_json)
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """What stopped a nursery, without its wrapping."""
-    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _report(error: Exception, as_json: bool) -> NoReturn:

@@ -8,6 +8,7 @@ import click
 
 from kestrel.cli.caller import caller
 from kestrel.cli.output import json_option, say, say_json
+from kestrel.cli.owners import signers
 from kestrel.cli.supervising import listen_options, warn
 
 INTENTS = {
@@ -15,7 +16,7 @@ INTENTS = {
     "write a plan": ["init", "card", "check", "fmt"],
     "test it": ["run", "grade"],
     "review": ["runs", "log", "replay", "report"],
-    "oversee, and connect": ["attach", "mcp", "secrets", "doctor"],
+    "oversee, and connect": ["attach", "act", "mcp", "secrets", "doctor"],
     "supervise, and sign": ["supervise", "deck", "owner"],
 }
 MCP_PORT = 8643
@@ -23,19 +24,32 @@ START = "Start with: kestrel init && kestrel run pod.toml"
 
 
 def orient() -> None:
-    from kestrel import watching
+    from kestrel import doors, watching
+    from kestrel.live import looking
 
-    frame = watching.orientation()
     commands = [f"  {intent:22}{', '.join(names)}" for intent, names in INTENTS.items()]
-    if caller().is_person:
-        hello = "WELCOME to a practice Pod. Press Esc to watch it, or ? for help."
-        watching.practise(
-            cockpit((hello, "", *frame.text.split("\n"), "", "COMMANDS, from your shell", *commands, f"  {START}"))
-        )
-    elif caller().wants_json:
-        say_json({"frame": frame.as_json(), "commands": INTENTS})
+    today = _watchlist()
+    frames = today or [watching.orientation()]
+    shown = [line for frame in frames for line in (*frame.text.split("\n"), "")]
+    if caller().wants_json:
+        say_json({"frame": frames[0].as_json(), "watchlist": [each.as_json() for each in today], "commands": INTENTS})
+    elif not caller().is_person or (today and doors.running()):  # Alpaca gives one stream, and a Pod may have it
+        say(*shown, "COMMANDS. Each takes --json and --help.", *commands, "", START)
     else:
-        say(*frame.text.split("\n"), "", "COMMANDS. Each takes --json and --help.", *commands, "", START)
+        hello = f"WELCOME to {'the market' if today else 'a practice Pod'}. Press Esc to watch it, or ? for help."
+        screen = cockpit((hello, "", *shown, "COMMANDS, from your shell", *commands, f"  {START}"))
+        (looking.watch if today else watching.practise)(screen)
+
+
+def _watchlist() -> list[Any]:
+    from kestrel.live import looking
+    from kestrel_actors.store import Failure
+
+    try:
+        return looking.frames() if looking.has_key() else []
+    except Failure as error:
+        say(f"This is the practice day, since {error.reason}.", err=True)
+        return []
 
 
 def cockpit(welcome: tuple[str, ...] = ()) -> Callable[[Any], Awaitable[None]]:
@@ -60,21 +74,29 @@ def cockpit(welcome: tuple[str, ...] = ()) -> Callable[[Any], Awaitable[None]]:
 
 @click.command()
 @click.argument("name", required=False)
+@click.option("--sign", is_flag=True, help="Unlock the owner's key first, so that a live Pod takes acts that add risk.")
 @json_option
-def attach(name: str | None, as_json: bool) -> None:
+def attach(name: str | None, sign: bool, as_json: bool) -> None:
     """Open the cockpit on a running Pod. An agent gets one look at it instead."""
     from attrs import asdict
 
     from kestrel import watching
 
     if caller().is_person:
-        watching.attach(name, cockpit())
+        from kestrel.live import acting
+
+        screen, signing = cockpit(), acting.owner_of(name) if sign else None
+        key = signers({signing.owner: signing.key}, 1)[0] if signing else None
+        watching.attach(name, lambda link: screen(acting.signing_with(link, key) if key else link))
         return
     model = watching.glance(name)
     if as_json:
         say_json(asdict(model))
         return
-    say(f"{model.name} {model.mode} NOT LIVE: {model.not_live} prices, {model.day} {model.time}, {model.pace.state}")
+    caveat = f" NOT LIVE: {model.not_live} prices" * bool(model.not_live)
+    say(f"{model.name} {model.mode}{caveat}, {model.day} {model.time}, {model.pace.state}")
+    for reason in model.blocks:
+        say(f"Entries are blocked: {reason}.")
     for book in model.books:
         pnl = "unknown" if book.money.pnl is None else f"{book.money.pnl:+.2f}"
         plans = ", ".join(f"{plan.name} {plan.state}" for plan in book.plans) or "no Plans"

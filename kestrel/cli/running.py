@@ -2,16 +2,15 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
 
+from kestrel.cli import trading
 from kestrel.cli.caller import caller
 from kestrel.cli.output import json_option, say_json, stop_cleanly
 from kestrel.cli.overseeing import cockpit
-
-COCKPIT_SPEED = 60
 
 
 @click.command()
@@ -24,16 +23,20 @@ COCKPIT_SPEED = 60
 @click.option("--within", type=click.Path(path_type=Path), hidden=True, help="Read nothing outside this folder.")
 @json_option
 def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path | None, as_json: bool) -> None:
-    """Run a pod on its tape."""
+    """Run a pod: a sim on its tape, and paper or live until Ctrl-C."""
     screen = cockpit() if tui else None
     from kestrel import confinement, running
 
     confinement.FOLDER.set(within.resolve() if within else None)
     stop_cleanly()
-    with progress_bar(caller().is_person and not tui) as progress:
-        result = running.run(
-            pod, out, progress=progress, speed=speed or (COCKPIT_SPEED if tui else None), screen=screen
-        )
+    with ExitStack() as bar:
+        progress = bar.enter_context(progress_bar(caller().is_person and not tui))
+
+        def hosting(**given: object) -> object:
+            bar.close()
+            return trading.options(as_json, **given)
+
+        result = running.run(pod, out, progress=progress, speed=speed, screen=screen, hosting=hosting)
     if as_json:
         say_json(result.as_json())
     else:

@@ -7,11 +7,19 @@ from typing import Any
 import click
 
 from kestrel.cli.output import json_option, say, say_json
+from kestrel.cli.trading import record
 
 SHOWN = 5
 
 
-@click.command()
+class _OrRecord(click.Command):
+    def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
+        if args[:1] == ["record"]:
+            return record.make_context(f"{info_name} record", args[1:], parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+@click.command(cls=_OrRecord)
 @click.argument("file")
 @click.option("--symbol", help="For a file that does not name it, or to choose from a LEAN folder.")
 @click.option("--timezone", metavar="ZONE", help="For times with no zone, such as America/New_York.")
@@ -28,6 +36,8 @@ def tape(file: str, columns: tuple[str, ...], to: Path | None, as_json: bool, **
     """Say what a file of market data holds, and how to put it in a pod.
 
     FILE may also be a glob in quotes, or a LEAN data folder. Each option but --to is a setting of [[tape]].
+
+    `kestrel tape record SPY` records today's market.
     """
     from kestrel.surveying import describe
 

@@ -26,9 +26,10 @@ from kestrel_actors.deck.sweep import Sweeper
 from kestrel_actors.models.seated import Seated
 from kestrel_actors.store import BusWriter
 from kestrel_runtime import events as e
+from kestrel_runtime import signing
 from kestrel_runtime.refusal import KestrelError, suggest
 from kestrel_runtime.spec import RUNTIME, Author, Tier
-from kestrel_runtime.supervision import claims, decisions, ledger, signing, watches
+from kestrel_runtime.supervision import claims, decisions, ledger, watches
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision.clerk import Clerk
 from kestrel_runtime.units import millionths

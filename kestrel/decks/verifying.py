@@ -10,8 +10,8 @@ from kestrel_actors import clock
 from kestrel_actors.store import Failure
 from kestrel_runtime.market.calendar import iso
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.supervision.events import Signature
-from kestrel_runtime.supervision.signing import is_good, message
+from kestrel_runtime.signing import is_good, message
+from kestrel_runtime.spec import Signature
 from kestrel_runtime.supervision.state import Proposal
 from kestrel_runtime.supervision.terms import read_terms
 

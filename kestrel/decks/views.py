@@ -8,9 +8,9 @@ from attrs import asdict
 from kestrel_actors import clock
 from kestrel_actors.deck.quotes import LIVE_FOR
 from kestrel_runtime.market.calendar import iso
+from kestrel_runtime.signing import message
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision import rebalance
-from kestrel_runtime.supervision.signing import message
 from kestrel_runtime.supervision.state import Deck, Proposal
 from kestrel_runtime.supervision.watches import change_of
 from kestrel_runtime.units import ONE

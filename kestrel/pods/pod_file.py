@@ -10,6 +10,8 @@ from zoneinfo import available_timezones
 from attrs import evolve, frozen
 
 from kestrel.pods.linking import Linker
+from kestrel.pods.live import KEYS as LIVE_KEYS
+from kestrel.pods.live import Live, read_live
 from kestrel.pods.table import NUMBER, Table, read_toml
 from kestrel.tapes.source import COLUMNS, DATE_ORDERS, STAMPS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
 from kestrel.tiers.settings import Model, read_model
@@ -44,27 +46,17 @@ class PodFile:
     grades: tuple[s.GradeDef, ...]
     trained_until: dict[str, date]
     """By model, as the pod names it."""
+    live: Live | None = None
+    """`spec` is always the sim, which is what is graded."""
 
 
 def load_pod(path: Path) -> PodFile:
     top = read_toml(path)
     top.only(
-        *("name", "mode", "r_usd", "budget", "day_loss", "start", "end", "skip"),
-        *(
-            "expiry_cutoff",
-            "broker",
-            "floor_slack",
-            "tape",
-            "fills",
-            "book",
-            "pm",
-            "spend_cap",
-            "show_date",
-            "approval_window",
-            "trained_until",
-        ),
+        *("name", "r_usd", "budget", "day_loss", "start", "end", "skip", "expiry_cutoff", "broker", "floor_slack"),
+        *("tape", "fills", "book", "pm", "spend_cap", "show_date", "approval_window", "trained_until"),
+        *LIVE_KEYS,
     )
-    top.choice("mode", ["sim"])
     top.need("r_usd", "1000")
     r = top.dollars("r_usd", "1000", zero=False) or 0
     linker, tables, books = Linker(), {}, []
@@ -110,10 +102,12 @@ def load_pod(path: Path) -> PodFile:
         show_date=top.flag("show_date"),
         approval_window=top.duration("approval_window", '"5m"', MINUTE) or spec.approval_window,
     )
-    sources = tuple(_source(table, path.parent) for table in top.tables("tape"))
+    live = read_live(top, spec, top.choice("broker", BROKER_CUTOFFS))
+    has_tape = "tape" in top.values or not live or live.feed == "tape"
+    sources = tuple(_source(table, path.parent) for table in (top.tables("tape") if has_tape else ()))
     cutoffs = top.table("trained_until")
     trained = {model: cutoffs.day(model, value) for model, value in cutoffs.values.items()}
-    return PodFile(path, spec, sources, _days(top), statements, tables, models, tuple(grades), trained)
+    return PodFile(path, spec, sources, _days(top), statements, tables, models, tuple(grades), trained, live)
 
 
 def _money(table: Table, key: str, r: Usd) -> Usd | None:

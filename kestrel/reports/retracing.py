@@ -56,7 +56,7 @@ class Retracing:
     def __init__(self, header: e.RunStarted, days: Mapping[date, Callable[[], Batch]]) -> None:
         self._desk, self._tape = Desk(header.pod, header.tape), days
         self._story = Story(self._desk)
-        self._each_day = min(max(POINTS // len(header.tape.days), FEWEST_A_DAY), MOST_A_DAY)
+        self._each_day = min(max(POINTS // max(len(header.tape.days), len(days)), FEWEST_A_DAY), MOST_A_DAY)
         self._steps: dict[str, list[_Step]] = defaultdict(list)
         self._funds: dict[Ns, Usd] = {}
         self._drawn = [None, *list(self._desk.pod.books)[: BOOKS_DRAWN * (len(header.pod.books) > 1)]]

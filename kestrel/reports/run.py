@@ -1,6 +1,9 @@
 """`kestrel report`: a run, from its Bus. Its tape adds the prices, where it can still be found."""
 
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from datetime import date
+from functools import partial
 from pathlib import Path
 
 from kestrel import auditing
@@ -9,8 +12,10 @@ from kestrel.reports.retracing import Retracing
 from kestrel.result import Result
 from kestrel.summary import Summary
 from kestrel.tapes.tape import open_tape
-from kestrel_actors.store import StoredBus, read_bus
+from kestrel_actors.live.recording import Recording
+from kestrel_actors.store import StoredBus, read_bus, reading
 from kestrel_runtime.events import Record, RunStarted
+from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.refusal import KestrelError
 
 MOST_ROWS = 2000
@@ -24,13 +29,11 @@ def result_of(run: Path) -> Result:
 def report(run: Path, pod: Path | None = None) -> str:
     stored, header, records, result = _read(run)
     with ExitStack() as stack:
-        try:
-            tape = stack.enter_context(open_tape(*auditing.tape_of(stored, pod)))
-            days = {each.day: tape.days[each.day] for each in set(header.tape.days) & set(tape.manifest.days)}
-        except KestrelError:
-            if pod:
-                raise
-            days = {}
+        if header.pod.mode == "sim":
+            days = _on_tape(stack, stored, header, pod)
+        else:
+            recording = Recording(stack.enter_context(reading(run)))
+            days = {day: partial(recording.day, day) for day in map(date.fromisoformat, result.days)}
         retracing = Retracing(header, days)
         retracing.follow(records)
     return render(
@@ -41,6 +44,18 @@ def report(run: Path, pod: Path | None = None) -> str:
         without_tape=[each["day"] for each in retracing.days if each["day"] not in set(map(str, days))],
         most=MOST_ROWS,
     )
+
+
+def _on_tape(
+    stack: ExitStack, stored: StoredBus, header: RunStarted, pod: Path | None
+) -> Mapping[date, Callable[[], Batch]]:
+    try:
+        tape = stack.enter_context(open_tape(*auditing.tape_of(stored, pod)))
+    except KestrelError:
+        if pod:
+            raise
+        return {}
+    return {each.day: tape.days[each.day] for each in set(header.tape.days) & set(tape.manifest.days)}
 
 
 def _read(run: Path) -> tuple[StoredBus, RunStarted, list[Record], Result]:

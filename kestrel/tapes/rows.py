@@ -33,6 +33,7 @@ class Reading:
     symbols: Symbols = field(factory=Symbols)
     format: str = ""
     notes: tuple[str, ...] = ()
+    is_synthetic: bool = False
 
 
 @frozen

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from attrs import evolve, frozen
 
-from kestrel.tapes import cache
+from kestrel.tapes import cache, recorded
 from kestrel.tapes.finding import find_files
 from kestrel.tapes.rows import AnyRows, Reading, Rows, Symbols, tracks
 from kestrel.tapes.shelf import Shelf
@@ -69,6 +69,8 @@ class _Intake:
         self._surplus: Counter[type] = Counter()
 
     def read(self, sources: Sequence[Source]) -> Tape:
+        if not sources:
+            raise KestrelError("no_tape", "this needs a tape, and the pod has none", "Add a [[tape]] to it.")
         settlements = [each for source in sources for each in self._take_in(source)]
         if not self._pieces:
             raise self._nothing_to_run()
@@ -90,7 +92,8 @@ class _Intake:
             roots=tuple(sorted({contract.root for symbol in quoted if (contract := option(symbol))})),
             with_volume=tuple(symbol for symbol in underlyings if symbol in with_volume),
             settlements=tuple(settlements),
-            synthetic=any(isinstance(source, SyntheticSource) for source in sources),
+            synthetic=any(isinstance(source, SyntheticSource) for source in sources)
+            or any(each.is_synthetic for each in self._readings.values()),
             closed_days=tuple(day for day in sorted(self._seen) if day in self._days and not calendar.session(day)),
         )
         merged = [f"{count:,} {SHARING[kind]}" for kind, count in self._surplus.items() if count]
@@ -106,7 +109,9 @@ class _Intake:
             if twin := _twin(path, by_size):
                 reading.notes = (f"it is a copy of {twin.name}, and is left out",)
                 continue
-            if not (found := self._shelve(self._renumber(cache.rows(path, name, source, reading), reading.symbols))):
+            is_run = path.name.lower().endswith(".db")  # which is never cached, since it may be growing
+            rows = recorded.rows(path, name, reading) if is_run else cache.rows(path, name, source, reading)
+            if not (found := self._shelve(self._renumber(rows, reading.symbols))):
                 raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
             ids |= found
         if not source.settle:

@@ -7,7 +7,9 @@ from kestrel.homes import home, write_private
 from kestrel_runtime.refusal import KestrelError
 
 ANTHROPIC, FINNHUB = "ANTHROPIC_API_KEY", "FINNHUB_API_KEY"
-NAMES = (ANTHROPIC, FINNHUB)
+ALPACA_PAPER = "APCA_API_KEY_ID", "APCA_API_SECRET_KEY"
+ALPACA_LIVE = "APCA_LIVE_API_KEY_ID", "APCA_LIVE_API_SECRET_KEY"
+NAMES = (ANTHROPIC, FINNHUB, *ALPACA_PAPER, *ALPACA_LIVE)
 
 
 def path(name: str) -> Path:

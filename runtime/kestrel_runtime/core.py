@@ -6,6 +6,7 @@ from enum import Enum, auto
 from attrs import evolve, frozen
 
 from kestrel_runtime import events as e
+from kestrel_runtime.account import reports
 from kestrel_runtime.agenda import Rank
 from kestrel_runtime.attention.seat import Call, Seat
 from kestrel_runtime.attention.switchboard import Lookout
@@ -17,7 +18,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.plans import days, entries, exits, halts
-from kestrel_runtime.spec import Author, Manifest, PodSpec, Tier, Usage
+from kestrel_runtime.spec import Author, Manifest, PodSpec, Signature, Tier, Usage
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
 from kestrel_runtime.turns import owner, proposals
 from kestrel_runtime.turns.landing import land
@@ -63,7 +64,7 @@ class Retold:
 
 
 @frozen
-class _Landing:
+class Landing:
     wake: e.Woke
     book: Book | None
     seat: Seat | None = None
@@ -77,7 +78,7 @@ class Core:
         self.calls: dict[int, Call] = {}
         """What goes with each wake that has not yet landed."""
         self._journal: Journal | None = None
-        self._attention = Attention(self.desk, self.keep_journal(), self._expect) if spec.seats else None
+        self._attention = self._attend() if spec.mode == "sim" else None
         self._venue = SimulatedVenue(self.desk)
         self._replies: dict[int, Reply] = {}
         self._next: Batch | None = None
@@ -99,6 +100,9 @@ class Core:
         self._journal = self._journal or Journal(self.desk)
         return self._journal
 
+    def _attend(self) -> Attention | None:
+        return Attention(self.desk, self.keep_journal(), self._expect) if self.desk.spec.seats else None
+
     def take(self) -> list[e.Record]:
         """The records decided since the last call."""
         records, self.desk.outbox = self.desk.outbox, []
@@ -115,7 +119,7 @@ class Core:
         """Hand in a wake's turn. It may come at any time, and is admitted at its landing."""
         self._replies[reply.wake] = reply
 
-    def act(self, author: Author, book: str | None, text: str) -> None:
+    def act(self, author: Author, book: str | None, text: str, signature: Signature | None = None) -> None:
         """Land a turn that no wake asked for, at the moment where `advance` has paused."""
         land(Turn(self.desk, author, book), text)
 
@@ -133,7 +137,7 @@ class Core:
         for _ in range(stride):
             reach, task = self._reach(), agenda.peek()
             if task and task.due is not None and task.due <= (reach if until is None else min(reach, until)):
-                if isinstance(task.subject, _Landing) and task.subject.wake.wake not in self._replies:
+                if isinstance(task.subject, Landing) and task.subject.wake.wake not in self._replies:
                     return Need.REPLY
                 agenda.run(self._tend)
             elif until is not None and until <= reach:
@@ -171,6 +175,8 @@ class Core:
     def _tend(self, subject: object) -> None:
         desk = self.desk
         match subject:
+            case Order() if desk.spec.account:
+                reports.clear_the_way(desk, subject)
             case Order():
                 self._venue.tend(subject)
             case Position():
@@ -181,9 +187,9 @@ class Core:
                 halts.tend(desk, subject)
             case Seat() | Lookout() if self._attention:
                 self._attention.tend(subject)
-            case _Landing(seat=seat) if seat and self._attention:
+            case Landing(seat=seat) if seat and self._attention:
                 self._attention.land(seat, lambda: self._land(subject))
-            case _Landing():
+            case Landing():
                 self._land(subject)
             case Retold(_, author, book, text):
                 self.act(author, book, text)
@@ -196,23 +202,25 @@ class Core:
                 days.close_day(desk)
 
     def _wake_books(self) -> None:
-        desk, first = self.desk, self._days == 1
-        for book in desk.pod.books.values():
+        first = self.desk.guidance.days == 1
+        for book in self.pod.books.values():
             if book.spec.plans and (first or book.spec.rearm == "daily"):
-                causes, live = (
-                    (owner.FIRST_OPEN if first else owner.OPEN,),
-                    tuple(each.name for each in book.plans.values()),
-                )
-                wake = e.Woke(desk.guidance.woken + 1, Tier.OWNER, causes, desk.now, live)
-                desk.emit(wake, book)
-                desk.agenda.add((Rank.TURN, book.number, wake.wake), _Landing(wake, book))
+                self._wake_owner(book, (owner.FIRST_OPEN if first else owner.OPEN,))
+
+    def _wake_owner(self, book: Book, causes: tuple[str, ...]) -> None:
+        desk, live = self.desk, tuple(each.name for each in book.plans.values())
+        desk.emit(wake := e.Woke(desk.guidance.woken + 1, Tier.OWNER, causes, desk.now, live), book)
+        self._await(Landing(wake, book))
 
     def _expect(self, wake: e.Woke, seat: Seat, call: Call) -> None:
         self.calls[wake.wake] = call
-        key = (Rank.TURN, seat.book.number if seat.book else 0, wake.wake)
-        self.desk.agenda.add(key, _Landing(wake, seat.book, seat), wake.lands)
+        self._await(Landing(wake, seat.book, seat))
 
-    def _land(self, landing: _Landing) -> None:
+    def _await(self, landing: Landing) -> None:
+        key = (Rank.TURN, landing.book.number if landing.book else 0, landing.wake.wake)
+        self.desk.agenda.add(key, landing, landing.wake.lands)
+
+    def _land(self, landing: Landing) -> None:
         desk, wake, book = self.desk, landing.wake, landing.book
         reply = self._replies.pop(wake.wake)
         self.calls.pop(wake.wake, None)

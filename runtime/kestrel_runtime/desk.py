@@ -27,7 +27,19 @@ FACTS, LIMITS = "facts", "limits"
 """The topics that a task can follow for a Book."""
 
 _NEW_RESULTS = (e.OrderFilled, e.Settled, e.Unsettled)
-_NEW_LIMITS = (e.Allocated, e.CoverageAssigned, e.LimitsSet, e.Paused, e.Resumed, e.Halted, e.Funded, e.RegimeSet)
+_NEW_LIMITS = (
+    e.Allocated,
+    e.CoverageAssigned,
+    e.LimitsSet,
+    e.Paused,
+    e.Resumed,
+    e.Halted,
+    e.Funded,
+    e.RegimeSet,
+    e.Blocked,
+    e.Unblocked,
+    e.Compared,
+)
 
 
 class Desk:
@@ -35,7 +47,7 @@ class Desk:
         header, first = e.RunStarted(VERSION, spec, tape), calendar.session_by(tape.days[0].day)
         self.spec, self.pod, self.guidance = spec, start(header), Guidance()
         self.spending = Spending()
-        self.agenda = Agenda(calendar.at(first.day))
+        self.agenda = Agenda(tape.start or calendar.at(first.day))
         self.market = Market(first, spec.fills.stale_after, spec.fills.spread)
         self.outbox = [e.Record(1, self.now, None, None, RUNTIME, header)]
         self.seq = 1

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from kestrel_runtime.market.fair import Receipt
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.spec import Author, Limits, Manifest, PodSpec, Tier, Usage
+from kestrel_runtime.spec import Author, Limits, Manifest, PodSpec, Signature, Tier, Usage
 from kestrel_runtime.units import Ns, Usd
 
 KINDS: dict[str, type["Event"]] = {}
@@ -94,6 +94,7 @@ class TurnLanded(Event):
     text: str
     usage: Usage | None = Usage()
     """None where nobody knows what the call used."""
+    signature: Signature | None = None
 
 
 @frozen
@@ -421,6 +422,9 @@ class LeftBehind(Event):
     origin: int
     symbol: str
     qty: int
+    """Negative where it is short."""
+    cost: Usd = 0
+    """Of shares that were delivered."""
 
 
 @frozen
@@ -441,11 +445,13 @@ class Marked(Event):
 class Settled(Event):
     position: int
     how: str
-    """`settled` in cash, `exercised` or `lapsed`."""
+    """`settled` in cash, `exercised` or `lapsed`; at a broker also `assigned`, `liquidated` or `broken up`."""
     against: Usd | None
     net: Usd
     """What one unit was worth."""
     value: Usd
+    qty: int | None = None
+    """None is all of it."""
 
 
 @frozen
@@ -454,3 +460,104 @@ class Unsettled(Event):
     value: Usd
     at_risk: Usd
     reason: str
+
+
+# Outside a sim. All but Compared are inputs.
+
+
+@frozen
+class Started(Event):
+    """A process has taken the run up: at its beginning, or after a stop or a crash."""
+
+    engine: str
+
+
+@frozen
+class Stopped(Event):
+    pass
+
+
+@frozen
+class Warmed(Event):
+    """History has filled a gap in the feed."""
+
+
+@frozen
+class Authorised(Event):
+    """Of the first event."""
+
+    signature: Signature
+
+
+@frozen
+class Blocked(Event):
+    """No entry goes out until this is lifted."""
+
+    code: str
+    reason: str
+
+
+@frozen
+class Unblocked(Event):
+    code: str
+
+
+@frozen
+class Alerted(Event):
+    code: str
+    reason: str
+
+
+@frozen
+class AccountSeen(Event):
+    buying_power: Usd
+
+
+@frozen
+class Filled:
+    qty: int = 0
+    paid: tuple[Usd, ...] = ()
+    """For each leg, its prices summed over those units."""
+
+
+@frozen
+class OrderSeen(Event):
+    """An order as the broker has it, with all of its fills so far. Seeing it twice changes nothing."""
+
+    order: int
+    report: Report | None
+    amendment: int
+    """Which of its amendments the report is about."""
+    filled: Filled
+    reported: int
+    slip: int = 0
+    """The amendment under whose client id it now stands."""
+    before: Filled = Filled()
+    """Under the ids before that."""
+    reason: str = ""
+
+
+@frozen
+class Liquidation:
+    id: str
+    symbol: str
+    qty: int
+    """Negative for a sale."""
+    price: Usd
+
+
+@frozen
+class HoldingsSeen(Event):
+    """Of the whole account."""
+
+    holdings: dict[str, int]
+    liquidations: tuple[Liquidation, ...] = ()
+
+
+@frozen
+class Compared(Event):
+    others: dict[str, int]
+    """What the account holds that is not the Pod's."""
+    differences: dict[str, tuple[int, int]]
+    """What it should hold, and what it does."""
+    confirmed: bool

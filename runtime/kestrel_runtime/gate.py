@@ -41,6 +41,8 @@ def enter(
 
 def amend_entry(desk: Desk, order: Order, qty: int, limit: Usd, stage: int) -> None:
     """`qty` counts what has already filled, as it does at a broker."""
+    if not desk.agenda.reached(order.retry_at):
+        return
     plan, clause = order.position.plan, order.clause or 0
     request = entry(desk, plan, clause, order.package, Terms(qty - order.filled, limit), order)
     # Asking for fewer at the same price only takes risk away.
@@ -57,6 +59,8 @@ def close(
     desk: Desk, position: Position, package: Package, terms: Terms, closing: Closing | None, target: int | None
 ) -> None:
     """Send the order for a close in progress, or else for the resting TP number `target`."""
+    if not desk.agenda.reached(position.retry_at):
+        return
     if refusal := closes.admit(closes.Exit(position, package, terms.qty, terms.limit, closing, desk.market, desk.now)):
         flag(desk, position, refusal.code, refusal.reason)
         return
@@ -70,6 +74,8 @@ def close(
 
 
 def amend_close(desk: Desk, order: Order, unfilled: int, limit: Usd) -> None:
+    if not desk.agenda.reached(order.retry_at):
+        return
     position = order.position
     closing = position.closings.get(order.closing or 0)
     request = closes.Exit(position, order.package, unfilled, limit, closing, desk.market, desk.now, order)

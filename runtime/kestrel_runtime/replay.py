@@ -8,7 +8,7 @@ from attrs import frozen
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core, Need, Reply
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.spec import Author, Tier
+from kestrel_runtime.spec import Author, Signature, Tier
 from kestrel_runtime.units import Ns
 
 
@@ -21,13 +21,14 @@ class Act:
     book: str | None
     text: str
     to: Tier | None = None
+    signature: Signature | None = None
 
 
 def perform(core: Core, act: Act) -> None:
     if act.to:
         core.chat(act.author, act.book, act.to, act.text)
     else:
-        core.act(act.author, act.book, act.text)
+        core.act(act.author, act.book, act.text, act.signature)
 
 
 def drive(

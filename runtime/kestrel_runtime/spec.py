@@ -33,6 +33,13 @@ RUNTIME = Author(Tier.RUNTIME, version=VERSION)
 
 
 @frozen
+class Signature:
+    owner: str
+    key: str
+    value: str
+
+
+@frozen
 class Limits:
     """One author's Mandate. None sets no limit."""
 
@@ -130,21 +137,30 @@ class FloorSlack:
 
 
 @frozen
+class Account:
+    broker: str
+    id: str
+
+
+@frozen
 class PodSpec:
     name: str
     r: Usd
     budget: Usd
     books: tuple[BookSpec, ...]
-    mode: Literal["sim"] = "sim"
+    mode: Literal["sim", "paper", "live"] = "sim"
     day_loss: Usd | None = None
     fills: FillSpec = FillSpec()
     expiry_cutoff: Ns = 15 * MINUTE
     floor_slack: FloorSlack = FloorSlack()
     pm: TierSpec | None = None
     spend_cap: Usd = 5 * ONE
-    """On models, for the whole run."""
+    """On models: for the whole of a sim, or else for a day."""
     show_date: bool = False
     approval_window: Ns = 5 * MINUTE
+    account: Account | None = None
+    """Where its orders go. With none, they are simulated."""
+    ex_dividend: tuple[tuple[str, date], ...] = ()
 
     @property
     def coverage(self) -> tuple[str, ...]:
@@ -190,6 +206,14 @@ class Manifest:
     synthetic: bool = False
     closed_days: tuple[date, ...] = ()
     """Days with rows on which the exchange was shut. They are left out."""
+    start: Ns | None = None
+    """Outside a sim, when the run began. Its tape is recorded as it comes, so `days` has only the first."""
+    not_live: str = "recorded"
+    """What its prices are instead. Empty if they are the market's own, as they come."""
+
+    @property
+    def caveat(self) -> str:
+        return "synthetic" if self.synthetic else self.not_live
 
     @cached_property
     def settlement(self) -> dict[tuple[str, date], Usd]:

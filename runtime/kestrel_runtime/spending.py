@@ -5,7 +5,7 @@ from collections import Counter
 from attrs import define, field
 
 from kestrel_runtime import events as e
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.spec import PodSpec, Tier
 from kestrel_runtime.units import Usd
 
 
@@ -15,9 +15,9 @@ class Spending:
     today: Counter[tuple[str | None, Tier]] = field(factory=Counter)
     reserved: dict[int, Usd] = field(factory=dict)
 
-    @property
-    def committed(self) -> Usd:
-        return self.total + sum(self.reserved.values())
+    def against_cap(self, spec: PodSpec) -> Usd:
+        """A run on today's market has no end, so its cap is for a day."""
+        return self.total if spec.mode == "sim" else self.today.total()
 
     def apply(self, record: e.Record) -> None:
         match record.event:

@@ -34,9 +34,11 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
     if model is None:
         return urwid.Filler(text([[("dim", "Reaching the Pod…")]]), "top"), 0
     top = [_status(state, model, width), _totals(model, width)]
+    if model.blocks:
+        top.append([("alarm", f" ENTRIES BLOCKED: {model.blocks[0]} ")])
     if width < SMALLEST[0] or height < SMALLEST[1]:
         brief: list[Row] = [
-            [("badge", f"{model.mode.upper()} NOT LIVE")],
+            [("badge", model.mode.upper() + " NOT LIVE" * bool(model.not_live))],
             [("", f"{model.time} {_age(model)}")],
             [money(model.money.pnl)],
             [("dim", "window too small")],
@@ -80,13 +82,14 @@ def _age(model: Oversight) -> str:
 def _status(state: State, model: Oversight, width: int) -> Row:
     pace = PACES.get(model.pace.state) or ("▶ flat out" if model.pace.speed is None else f"▶ {model.pace.speed}×")
     mode = "REPLAY" if model.pace.replaying else model.mode.upper()
+    caveat = " · NOT LIVE" + f" · {model.not_live}" * (width >= 76)
     link = (
         [("alarm", f" DISCONNECTED {span(state.lost_for)} ")]
         if state.lost_for is not None
         else [("bar bold", f" {pace} ")]
     )
     left: Row = [
-        ("badge", f" {mode} · NOT LIVE{f' · {model.not_live}' * (width >= 76)} "),
+        ("badge", f" {mode}{caveat * bool(model.not_live)} "),
         ("bar bold", f" {model.time} "),
         ("bar", f" {_age(model)} "),
         *link,

@@ -50,7 +50,10 @@ def call(desk: Desk, journal: Journal, seat: Seat, causes: list[Cause]) -> tuple
         desk.emit(e.WakeDropped(seat.tier, names, *fault), seat.book)
         seat.retries = seat.looks = 0
         return None
-    if reserve and desk.spending.committed + reserve > desk.spec.spend_cap:
+    if (
+        reserve
+        and desk.spending.against_cap(desk.spec) + sum(desk.spending.reserved.values()) + reserve > desk.spec.spend_cap
+    ):
         seat.pending = causes  # calls in flight seldom cost their worst, so there may yet be room
         desk.agenda.follow(BILLS)
         return None
@@ -75,7 +78,10 @@ def _worst_cost(seat: Seat, prompt: int) -> Usd:
 
 def _over_cap(desk: Desk, seat: Seat, reserve: Usd) -> tuple[str, str] | None:
     caps = {
-        "the run's": (desk.spec.spend_cap, desk.spending.total),
+        "the run's" if desk.spec.mode == "sim" else "today's": (
+            desk.spec.spend_cap,
+            desk.spending.against_cap(desk.spec),
+        ),
         f"the {seat.tier}'s daily": (seat.spec.spend_cap, desk.spending.today[seat.name, seat.tier]),
     }
     for whose, (cap, spent) in caps.items():

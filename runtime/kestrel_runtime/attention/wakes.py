@@ -1,6 +1,6 @@
 """The core's side of the tiers: it hears every event, wakes seats, and lands their turns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kestrel_runtime import events as e
 from kestrel_runtime.attention import calling
@@ -34,6 +34,25 @@ class Attention:
             self._tend_seat(subject)
         else:
             look_out(self._board, subject)
+
+    def resume(self, today: Sequence[e.Record]) -> None:
+        """After a restart, whoever has answered today's open is not woken for it again."""
+        opening = {each.event.wake for each in today if isinstance(each.event, e.Woke) and "open" in each.event.causes}
+        answered = {
+            (x.book, x.authored_by.tier) for x in today if isinstance(x.event, e.TurnLanded) and x.event.wake in opening
+        }
+        for place, seat in self._board.seats.items():
+            seat.opened = seat.tier == Tier.WATCHER or place in answered
+        for record in today:
+            if (lookout := self._board.lookouts.get(record.book or "")) and isinstance(record.event, e.Shocked):
+                lookout.shocked_at[record.event.symbol] = record.ts
+            elif lookout and isinstance(record.event, e.PlanInvalidated):
+                lookout.breaks.append(record.ts)
+        self.look_again()
+
+    def look_again(self) -> None:
+        for subject in (*self._board.lookouts.values(), *self._board.seats.values()):
+            self._board.due(subject)  # type: ignore[arg-type]
 
     def land(self, seat: Seat, carry_out: Callable[[], None]) -> None:
         records: list[e.Record] = []

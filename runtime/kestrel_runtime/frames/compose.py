@@ -79,7 +79,7 @@ def _frame(desk: Desk, name: str | None, sections: list[Section], seen: Seen) ->
     today, now = desk.market.session, calendar.clock(desk.now)
     day = f"{today.day:%a %Y-%m-%d}" if desk.spec.show_date else f"{today.day:%a}, day {desk.guidance.days} of the run,"
     when = now if seen else f"{day} {now}, closes {calendar.clock(today.close)[:5]},"
-    label = f"NOT LIVE: {'synthetic' if desk.pod.tape.synthetic else 'recorded'} prices"
+    label = f"NOT LIVE: {desk.pod.tape.caveat} prices" * bool(desk.pod.tape.caveat)
     return Frame(name, when, desk.seq, label, not seen, sections, frozenset(seen))
 
 

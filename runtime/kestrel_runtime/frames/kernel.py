@@ -123,6 +123,8 @@ def _budget(desk: Desk, envelope: Envelope, free: int) -> list[Row]:
 
 def entries_state(desk: Desk, envelope: Envelope) -> str:
     both = (envelope, desk.pod)
+    if desk.pod.blocks:
+        return "blocked"
     return "halted" if any(each.halted for each in both) else "paused" if any(each.paused for each in both) else "open"
 
 

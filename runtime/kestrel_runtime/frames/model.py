@@ -112,7 +112,9 @@ class Frame:
 
     @property
     def text(self) -> str:
-        head = f"FRAME {self.book or 'pod'} {self.when} {self.not_live}" if self.keyframe else f"+ {self.when}"
+        head = (
+            f"FRAME {self.book or 'pod'} {self.when} {self.not_live or 'LIVE'}" if self.keyframe else f"+ {self.when}"
+        )
         lines = [head, *(section.text(section.title not in self.known) for section in self.sections)]
         return "\n".join([*lines, *[f"DROPPED {self.dropped} oldest and farthest rows, to fit"] * bool(self.dropped)])
 
@@ -127,7 +129,7 @@ class Frame:
             "book": self.book,
             "when": self.when,
             "asof_seq": self.asof_seq,
-            "live": False,
+            "live": not self.not_live,
             "not_live": self.not_live,
         }
         sections = [{"title": section.title, "rows": rows(section)} for section in self.sections]

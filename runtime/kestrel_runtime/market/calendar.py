@@ -76,3 +76,9 @@ def iso(ts: Ns) -> str:
     seconds, part = divmod(ts, SECOND)
     digits = f"{part:09}".removesuffix("000").removesuffix("000")
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{digits}Z"
+
+
+def session_for(ts: Ns) -> Session:
+    """The session of that date, or else the next one."""
+    day = local(ts).date()
+    return session(day) or sessions_later(day, 1)

@@ -4,6 +4,7 @@ Values are floats that hold whole millionths, so that NaN can mean unknown.
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ Array = NDArray[Any]
 
 NO_TIMES: Ints = np.empty(0, np.int64)
 NO_POINTS: tuple[Ints, Floats] = NO_TIMES, np.empty(0)
+
+ROOM: ContextVar[Callable[[int, Any], Array]] = ContextVar("room", default=np.empty)
+"""Makes an array that is to grow. A host whose day may outgrow its memory sets another."""
 
 
 @define
@@ -41,7 +45,8 @@ class Growing:
             self._room = self.array = more
             return
         if total > len(self._room):
-            self._room = np.resize(self.array, 2 * total)
+            self._room = ROOM.get()(2 * total, self.array.dtype)
+            self._room[:size] = self.array
         if total > size:
             self._room[size:total] = more
             self.array = self._room[:total]

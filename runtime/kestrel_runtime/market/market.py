@@ -4,10 +4,11 @@ from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from datetime import date, timedelta
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Trades
+from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import option, underlying
@@ -36,6 +37,26 @@ class Market:
         """What each underlying's series take with them into the next day."""
         carried = self.underlyings | {symbol for symbol, signal in self._signals.items() if signal.past}
         return {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
+
+    def with_history(self, history: Batch) -> "Market":
+        """The same day, with rows from before now wherever the feed had none for a minute."""
+        tracks: dict[type, dict[str, Any]] = {Quotes: {}, Trades: {}}
+        for symbol, ticker in self._tickers.items():
+            for own in (each for each in (ticker.quotes, ticker.trades) if len(each.ts)):
+                tracks[type(own)][symbol] = own
+        for symbol, rows in history.tracks:
+            ticker = self.ticker(symbol)
+            had = merged([ticker.quotes.ts, ticker.trades.ts])
+            is_new = had.searchsorted(rows.ts - MINUTE, "right") == had.searchsorted(rows.ts, "right")
+            own = ticker.quotes if isinstance(rows, Quotes) else ticker.trades
+            order = np.argsort(np.concatenate([own.ts, rows.ts[is_new]]))
+            if len(order):
+                joined = (np.concatenate([old, new[is_new]])[order] for old, new in zip(own, rows, strict=True))
+                tracks[type(rows)][symbol] = type(rows)(*joined)
+        pasts = {symbol: Past(each.past, each.days) for symbol, each in self._signals.items()}
+        other = Market(self.session, self._stale_after, self.spread, pasts)
+        other.add(Batch(self.session.day, self.horizon.through, tracks[Quotes], tracks[Trades]))
+        return other
 
     def afresh(self) -> "Market":
         """For another core on a day that is all in. Prices are shared. Series, which may read a Book, are not."""

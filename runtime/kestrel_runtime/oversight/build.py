@@ -31,7 +31,7 @@ def oversee(desk: Desk, story: Story, pace: m.Pace, detailed: Collection[str]) -
     return m.Oversight(
         name=pod.spec.name,
         mode=pod.spec.mode,
-        not_live="synthetic" if pod.tape.synthetic else "recorded",
+        not_live="recorded" if pace.replaying and not pod.tape.caveat else pod.tape.caveat,
         day=today.day.isoformat(),
         time=calendar.clock(desk.now),
         data_age=None if None in ages else max(each or 0 for each in ages),
@@ -48,16 +48,19 @@ def oversee(desk: Desk, story: Story, pace: m.Pace, detailed: Collection[str]) -
         ),
         conversation=tuple(story.conversation[-CONVERSATION:]),
         symbols=pod.tape.underlyings,
+        blocks=tuple(pod.blocks.values()),
     )
 
 
 def _book(desk: Desk, story: Story, book: Book, thinking: set[tuple[str | None, Tier]], detailed: bool) -> m.BookView:
     plans = list(book.plans.values())
+    held = (each for plan in plans for each in plan.positions.values())
+    strays = (each for each in desk.pod.open_positions.values() if each.left_behind) if desk.spec.account else ()
     return m.BookView(
         name=book.name,
         symbol=(book.limits.coverage or book.coverage)[0],
         money=_money(desk, book, story.cash[book.name], envelopes.book_used(book)),
-        positions=tuple(_position(desk, each) for plan in plans for each in plan.positions.values()),
+        positions=tuple(_position(desk, each) for each in (*held, *(x for x in strays if x.plan.book is book))),
         plans=tuple(_plan(plan, detailed) for plan in plans),
         tiers=tuple(
             m.TierView(each.tier.value, each.model, (book.name, each.tier) in thinking) for each in book.spec.tiers

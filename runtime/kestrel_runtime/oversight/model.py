@@ -78,7 +78,7 @@ class Money:
     used: float
     envelope: float
     entries: str
-    """`open`, `paused` or `halted`."""
+    """`open`, `paused`, `blocked` or `halted`."""
 
 
 @frozen
@@ -135,4 +135,6 @@ class Oversight:
     conversation: tuple[Line, ...]
     """The owner's acts and chat, the replies, and what concerns the whole Pod."""
     symbols: tuple[str, ...]
+    blocks: tuple[str, ...] = ()
+    """Why no entry may go out just now."""
     version: int = VERSION

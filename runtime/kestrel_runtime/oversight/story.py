@@ -13,6 +13,7 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import show_head
 from kestrel_runtime.market import calendar
+from kestrel_runtime.oversight.alerts import alert
 from kestrel_runtime.oversight.model import Line, Mark
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import dollars
@@ -79,18 +80,22 @@ class Story:
                 self._conversing = woke is None or "chat" in woke.causes
                 if woke is None or woke.tier == Tier.STRATEGIST:
                     self.outcomes[wake], self.landed[wake] = self._outcome, record.ts
-            case e.OrderFilled(number, _, qty, net, _, fee):
+            case e.OrderFilled(number):
                 order = pod.orders[number]
-                self.cash[record.book] -= net * qty * order.package.multiplier + fee
                 at = (record.ts - today.open) / (today.close - today.open)
                 self.marks[record.book].append(Mark(round(at, 5), order.purpose == Purpose.ENTRY))
-            case e.Unsettled(value=value) | e.Settled(value=value):
-                self.cash[record.book] += value
+        if isinstance(record.event, e.OrderFilled | e.Settled | e.Unsettled):
+            before, after = pod.books[record.book or ""].tally.history[-2:]
+            self.cash[record.book] += after.cash - before.cash
 
     def _told(self, record: e.Record) -> tuple[str, str, str]:
         """A line's kind, its text and its detail."""
         kind = KINDS.get(type(record.event), "info")
+        if self._desk.spec.mode != "sim" and (words := alert(record)):
+            return "refusal", words, ""
         match record.event:
+            case e.Unblocked(code):
+                return kind, f"entries are no longer blocked for {code}", ""
             case e.Said(text):
                 return self._said(reread(text).statements[0], text)
             case e.ChatSent(tier, text):

@@ -14,6 +14,7 @@ from kestrel_runtime.plans import prices, targets
 from kestrel_runtime.plans.wanted import Wanted, legs_to_close
 from kestrel_runtime.risk.closes import floor
 from kestrel_runtime.risk.entries import unquoted
+from kestrel_runtime.risk.sharing import is_missing
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Position, Terms
 from kestrel_runtime.units import premium
@@ -22,6 +23,10 @@ from kestrel_runtime.units import premium
 def keep_orders(desk: Desk, position: Position) -> None:
     """Bring the orders into line with what is wanted. None grows until others have given up the quantity."""
     orders = {(each.closing, each.clause): each for each in position.orders.values() if not each.is_entry}
+    if is_missing(position):
+        for order in orders.values():
+            gate.cancel(desk, order, "the broker does not show all of the position")
+        return
     wanted = _closes(desk, position)
     if not position.left_behind:
         wanted += targets.resting(desk, position, position.held - sum(each.qty for each in wanted), orders)

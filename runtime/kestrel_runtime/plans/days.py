@@ -12,8 +12,13 @@ MAX_GAPS = 10
 
 def open_day(desk: Desk) -> None:
     desk.emit(e.DayOpened(desk.market.session.day))
+    tend_everything(desk)
+
+
+def tend_everything(desk: Desk) -> None:
     for position in desk.pod.open_positions.values():
-        desk.tend(position)
+        for each in (position, *position.orders.values()):
+            desk.tend(each)  # type: ignore[arg-type]
         desk.tend(position.plan.book)
         desk.tend(desk.pod)
     for book in desk.pod.books.values():

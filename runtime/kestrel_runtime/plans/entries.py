@@ -132,7 +132,7 @@ def _may_enter_again(plan: Plan) -> bool:
 
 def _fire_when_due(desk: Desk, plan: Plan) -> None:
     book, definition = plan.book, plan.definition
-    if book.paused or book.pod.paused or working.wrong_regime(desk, plan):
+    if book.paused or book.pod.paused or book.pod.blocks or working.wrong_regime(desk, plan):
         desk.agenda.follow((LIMITS, book.name))
         return
     if _may_enter_again(plan) and _is_rested(desk, plan):

@@ -29,6 +29,7 @@ def tend(desk: Desk, position: Position) -> None:
         return
     trading = desk.trades(position.package)
     _close_at_cutoff(desk, position, trading)
+    expiry.warn_of_assignment(desk, position)
     if not position.left_behind and not _is_going(desk, position):
         if desk.agenda.reached(position.plan.deadline) and (Purpose.TTL, None) not in position.fired:
             close(desk, position, Purpose.TTL, f"ttl {show_ttl(position.plan.definition.ttl)}")

@@ -3,8 +3,9 @@
 import numpy as np
 
 from kestrel_runtime import events as e
+from kestrel_runtime import gate
 from kestrel_runtime.desk import Desk
-from kestrel_runtime.market import marks
+from kestrel_runtime.market import calendar, marks
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import Option
 from kestrel_runtime.market.curve import Curve, Floats, merged
@@ -25,7 +26,10 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
         how = "lapsed" if not counted else "settled" if cash else "exercised"
         # A leg less than a cent in the money is not exercised, but that never takes a package outside its payoff.
         net = _inside_payoff(position, sum(ratio * each.intrinsic(price) for each, ratio in counted))
+        shares = sum(ratio * (1 if each.right == "C" else -1) for each, ratio in counted) * position.held * 100
         desk.emit(_settled(position, how, price, net), position, RUNTIME)
+        if desk.spec.account and shares and not cash:
+            deliver(desk, position, shares, price)
         return True
     value = closing_value(desk, position)
     if not cash and desk.market.session == contract.last_session and _is_worthless(desk, position):
@@ -34,6 +38,31 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
         reason = f"the tape has no settlement value for {package.underlying} on {contract.expiry}"
         desk.emit(e.Unsettled(position.id, value, committed(position), reason), position, RUNTIME)
     return True
+
+
+def deliver(desk: Desk, origin: Position, shares: int, price: Usd) -> None:
+    """Shares stand outside every budget, so their Book waits for its owner."""
+    number = len(desk.pod.positions) + 1
+    desk.emit(e.LeftBehind(number, origin.id, origin.package.underlying, shares, shares * price), origin, RUNTIME)
+    reason = f"it now holds {shares:,} {origin.package.underlying} shares with no exit, and its Book is paused"
+    gate.flag(desk, desk.pod.positions[number], "delivered", reason)
+    desk.emit(e.Paused(), origin.plan.book, RUNTIME)
+
+
+def warn_of_assignment(desk: Desk, position: Position) -> None:
+    """A short call that is in the money is often assigned on the night before its shares go ex-dividend."""
+    if not desk.spec.ex_dividend or "ex_dividend" in position.flags:
+        return
+    symbol, tomorrow = position.package.underlying, calendar.sessions_later(desk.market.session.day, 1).day
+    shorts = [
+        each for each, ratio in position.package.options if ratio < 0 and each.right == "C" and each.expiry >= tomorrow
+    ]
+    if shorts and (symbol, tomorrow) in desk.spec.ex_dividend:
+        strike = min(each.strike for each in shorts)
+        if desk.holds("ex-dividend", [desk.market.ticker(symbol).spot], lambda _, spot: spot > strike):
+            gate.flag(
+                desk, position, "ex_dividend", f"a short call is in the money, and {symbol} goes ex-dividend next"
+            )
 
 
 def mark(desk: Desk, position: Position) -> None:

@@ -15,6 +15,8 @@ from kestrel_runtime.risk.rules import first_refusal
 from kestrel_runtime.state.model import Closing, Order, Position
 from kestrel_runtime.units import ONE, Ns, Usd, premium
 
+ANY_PRICE = 10**12
+
 
 @frozen
 class Exit:
@@ -31,6 +33,8 @@ class Exit:
 
 def most_to_pay(position: Position) -> Usd:
     """Beyond this even a forced close would lose more than the worst case that was admitted."""
+    if position.left_behind and position.package.legs[0].ratio < 0:  # a broker's doing, which has no worst case
+        return ANY_PRICE
     if position.left_behind:  # nothing is reserved for it, so it must at least earn its fee
         return -position.plan.book.pod.spec.fills.fee // position.package.multiplier
     return -(position.package.payoff_range[0] or 0)

@@ -11,12 +11,13 @@ from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.risk import envelopes, hours
+from kestrel_runtime.risk import envelopes, hours, sharing
 from kestrel_runtime.risk.day_loss import least_result
 from kestrel_runtime.risk.rules import ask, first_refusal
 from kestrel_runtime.risk.stops import moved
 from kestrel_runtime.risk.written import naked
 from kestrel_runtime.spec import Limits
+from kestrel_runtime.state.account import STARTING, WARMING
 from kestrel_runtime.state.model import Book, Order, Plan
 from kestrel_runtime.units import Ns, Usd, dollars, premium
 
@@ -81,6 +82,26 @@ def still_armed(entry: Entry) -> Refusal | None:
 def not_paused(entry: Entry) -> Refusal | None:
     if entry.book.paused or entry.book.pod.paused:
         return Refusal("paused", f"{entry.book.name} is paused", "Only the owner can RESUME it.")
+    return None
+
+
+def not_blocked(entry: Entry) -> Refusal | None:
+    """A restart alone does not cancel an entry that is working."""
+    for code, reason in entry.book.pod.blocks.items():
+        if not (entry.replacing and code in (STARTING, WARMING)):
+            return Refusal(code, reason, "Entries resume when that is over.")
+    return None
+
+
+def not_against_its_own(entry: Entry) -> Refusal | None:
+    pod, package = entry.book.pod, entry.package
+    if pod.spec.account and (
+        any(sharing.opposed(package, each.package) for each in pod.open_positions.values())
+        or any(pod.others.get(leg.symbol, 0) * leg.ratio < 0 for leg in package.legs)
+        or any(sharing.in_the_way(pod, package, entry.limit))
+    ):
+        reason = f"{package} would trade against something that the account holds or has working"
+        return Refusal("self_trade", reason, "Choose other strikes, or give the Book an account of its own.")
     return None
 
 
@@ -223,9 +244,26 @@ def max_qty(entry: Entry) -> Room:
 
 Rule = Callable[[Entry], Refusal | None]
 
-STANDING: list[Rule] = [still_armed, not_paused, not_halted, in_hours, covered, allowed, before_cutoff, inside_envelope]
+STANDING: list[Rule] = [
+    still_armed,
+    not_paused,
+    not_blocked,
+    not_halted,
+    in_hours,
+    covered,
+    allowed,
+    before_cutoff,
+    inside_envelope,
+]
 """These hold for as long as an entry works. It is cancelled when one stops holding."""
-AT_ENTRY: list[Rule] = [never_naked, inside_payoff, sane_quotes, short_of_its_stop, inside_day_loss]
+AT_ENTRY: list[Rule] = [
+    never_naked,
+    inside_payoff,
+    sane_quotes,
+    short_of_its_stop,
+    inside_day_loss,
+    not_against_its_own,
+]
 CLAMPS: list[Callable[[Entry], Room]] = [plan_budget, max_qty]
 
 

@@ -5,9 +5,10 @@ from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.triggers import Duration
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk.entries import outside_coverage
+from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import Tier
-from kestrel_runtime.state.model import Book, Plan
-from kestrel_runtime.units import SECOND, Ns, span
+from kestrel_runtime.state.model import Book, Plan, Pod
+from kestrel_runtime.units import SECOND, Ns, Usd, dollars, span
 
 MAX_PROPOSALS = 200
 MAX_PART_CLOSES = 16
@@ -53,4 +54,21 @@ def may_resume(book: Book) -> Refusal | None:
 def not_too_soon(delay: Duration) -> Refusal | None:
     if delay.ns < SOONEST_LOOK:
         return Refusal("too_soon", f"{show_duration(delay)} is too soon", f"The least is {span(SOONEST_LOOK)}.")
+    return None
+
+
+def within_buying_power(pod: Pod, more: Usd) -> Refusal | None:
+    """What the Pod has committed is no longer in the account's buying power."""
+    in_use = sum(committed(each) for each in pod.open_positions.values())
+    if pod.spec.mode == "live" and pod.budget + more > (pod.buying_power or 0) + in_use:
+        reason = (
+            f"an envelope of {dollars(pod.budget + more)} is over the buying power, {dollars(pod.buying_power or 0)}"
+        )
+        return Refusal("over_buying_power", reason, "Fund it with less.")
+    return None
+
+
+def signed_if_live(pod: Pod, adds_risk: bool, is_signed: bool) -> Refusal | None:
+    if pod.spec.mode == "live" and adds_risk and not is_signed:
+        return Refusal("needs_signature", "this adds risk, and the owner has not signed it", "Use `kestrel act`.")
     return None

@@ -6,6 +6,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.state.account import ACCOUNT, apply_account
 from kestrel_runtime.state.limits import binding
 from kestrel_runtime.state.model import Book, Envelope, Plan, Pod, Round
 from kestrel_runtime.state.trading import TRADING, apply_trading
@@ -42,6 +43,10 @@ def apply(pod: Pod, record: e.Record) -> None:
     event = record.event
     if isinstance(event, TRADING):
         apply_trading(pod, record)
+    elif isinstance(event, ACCOUNT):
+        apply_account(pod, event)
+    elif isinstance(event, e.TurnLanded):
+        pod.signed += event.signature is not None
     elif isinstance(event, e.PlanArmed):
         _arm(pod, record, event)
     elif isinstance(event, e.DayOpened):
@@ -74,7 +79,7 @@ def _open_day(pod: Pod) -> None:
     for book in pod.books.values():
         book.halted = False
         book.tally.start_day(-carried.get(book.name, 0))
-    pod.halted = False
+    pod.halted, pod.ordered = False, set()
     pod.tally.start_day(-sum(carried.values()))
 
 

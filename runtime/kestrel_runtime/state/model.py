@@ -2,7 +2,7 @@
 
 from attrs import define, field, frozen
 
-from kestrel_runtime.events import Purpose
+from kestrel_runtime.events import Filled, OrderSeen, Purpose
 from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market.contracts import product
@@ -46,6 +46,10 @@ class Order:
     cancelled_at: Ns | None = None
     cancelled_for: str | None = None
     refusal: str | None = None
+    amendments: int = 0
+    retry_at: Ns = 0
+    seen: OrderSeen | None = None
+    booked: Filled = field(factory=Filled)
 
     @property
     def is_entry(self) -> bool:
@@ -111,7 +115,8 @@ class Position:
     round: Round
     package: Package
     left_behind: bool = False
-    """A long leg that had no bid when the rest was closed. It has no risk, and no exits but expiry."""
+    """A long leg that had no bid when the rest was closed. It has no exits but expiry and FLATTEN.
+    A broker's own acts can also leave short legs and shares."""
     held: int = 0
     bought: int = 0
     cost: Usd = 0
@@ -133,6 +138,9 @@ class Position:
     """All of it, at the last close."""
     value: Usd | None = None
     """What all of it could be closed for at the last close."""
+    setbacks: int = 0
+    """How many of its orders in a row a broker has turned away."""
+    retry_at: Ns = 0
 
     @property
     def basis(self) -> Usd:
@@ -231,3 +239,13 @@ class Pod(Envelope):
     positions: dict[int, Position] = field(factory=dict)
     orders: dict[int, Order] = field(factory=dict)
     open_positions: dict[int, Position] = field(factory=dict)
+    blocks: dict[str, str] = field(factory=dict)
+    owner: tuple[str, str] | None = None
+    """The name and key that a live Pod answers to."""
+    signed: int = 0
+    buying_power: Usd | None = None
+    others: dict[str, int] = field(factory=dict)
+    differences: dict[str, tuple[int, int]] = field(factory=dict)
+    ordered: set[str] = field(factory=set)
+    """Today's symbols, at a broker."""
+    liquidations: set[str] = field(factory=set)

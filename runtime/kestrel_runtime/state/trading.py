@@ -36,14 +36,23 @@ def apply_trading(pod: Pod, record: e.Record) -> None:
             event.order, position, event.purpose, event.clause, event.package, terms, record.authored_by, record.ts
         )
         order.closing = event.closing
+        if pod.spec.account:
+            pod.ordered.update(leg.symbol for leg in event.package.legs)
         pod.orders[order.id] = position.orders[order.id] = order
         plan.last_entry = order.id if order.is_entry else plan.last_entry
     elif isinstance(event, e.LeftBehind):
         origin = pod.positions[event.origin]
-        new = Position(event.position, origin.plan, origin.round, Package.of(event.symbol), left_behind=True)
+        new = Position(
+            event.position,
+            origin.plan,
+            origin.round,
+            Package.of(event.symbol, 1 if event.qty > 0 else -1),
+            left_behind=True,
+        )
         position = pod.positions.setdefault(event.position, new)
-        position.held += event.qty
-        position.bought += event.qty
+        position.held += abs(event.qty)
+        position.bought += abs(event.qty)
+        position.cost += event.cost
         position.opened_at = position.opened_at or record.ts
     _file(pod, position, record.ts)
 
@@ -67,11 +76,13 @@ def _apply_to_order(order: Order, record: e.Record) -> None:
         case e.AmendSent(_, qty, limit, stage):
             order.status = lifecycle.after(order.status, lifecycle.AMEND)
             order.pending, order.amended_at, order.stage, order.refusal = Terms(qty, limit), record.ts, stage, None
+            order.amendments += 1
         case e.CancelSent(_, reason):
             order.status = lifecycle.after(order.status, lifecycle.CANCEL)
             order.cancelled_at, order.cancelled_for = record.ts, reason
         case e.OrderReported(_, report, filled):
             order.status, order.reported = lifecycle.after(order.status, report), max(order.reported, filled)
+            _note_setback(order, report, record.ts)
             if report == Report.AMENDED and order.pending:
                 order.terms, order.pending, order.live_at = order.pending, None, record.ts
             elif report == Report.AMEND_REJECTED:
@@ -83,6 +94,8 @@ def _apply_to_order(order: Order, record: e.Record) -> None:
         case e.OrderFilled() as fill:
             order.filled += fill.qty
             order.executions.add(fill.execution)
+            paid = zip(order.booked.paid or [0] * len(fill.prices), fill.prices, strict=True)
+            order.booked = e.Filled(order.filled, tuple(before + price * fill.qty for before, price in paid))
             (_enter if order.is_entry else _exit)(order, fill, record.ts)
     if order.filled >= order.terms.qty:
         order.status = lifecycle.after(order.status, lifecycle.LAST_FILL)
@@ -90,6 +103,17 @@ def _apply_to_order(order: Order, record: e.Record) -> None:
         order.position.orders[order.id] = order
     else:
         order.position.orders.pop(order.id, None)
+
+
+def _note_setback(order: Order, report: Report, ts: Ns) -> None:
+    """What a broker has turned away is tried again less and less often."""
+    position = order.position
+    if report in (Report.ACCEPTED, Report.AMENDED):
+        position.setbacks = 0
+    elif position.plan.book.pod.spec.account and report != Report.SILENCE and order.cancelled_at is None:
+        position.setbacks += 1
+        order.retry_at = ts + min(2**position.setbacks, 60) * SECOND
+        position.retry_at = position.retry_at if order.is_entry or report == Report.AMEND_REJECTED else order.retry_at
 
 
 def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
@@ -128,7 +152,7 @@ def _release(position: Position, ts: Ns, qty: int, cash: Usd, realised: Usd | No
     plan.realised += gain
     if plan.ended_at is not None:
         plan.book.realised += gain
-    _count(position, ts, cash, -qty)
+    _count(position, ts, cash - cost * position.left_behind, -qty)
 
 
 def _count(position: Position, ts: Ns, cash: Usd, units: int) -> None:
@@ -155,8 +179,8 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
         case e.Marked(_, value, fair, best, peak, trough):
             position.value, position.fair, position.best = value, fair, best
             position.round.peak, position.round.trough = peak, trough
-        case e.Settled(value=value):
-            _release(position, record.ts, position.held, value)
+        case e.Settled(value=value, qty=qty):
+            _release(position, record.ts, qty or position.held, value)
         case e.Unsettled(_, value, at_risk):
             # Nobody knows how it came out, so its envelope goes on counting the worst.
             _release(position, record.ts, position.held, value, realised=-at_risk)

@@ -4,9 +4,9 @@ counts for no more than one that was asked for."""
 from kestrel_runtime import events as e
 from kestrel_runtime.events import Stage
 from kestrel_runtime.market import calendar
+from kestrel_runtime.signing import message, owners_message, signers
 from kestrel_runtime.state.proposals import FOLLOWS, moved
 from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision.signing import message, owners_message, signers
 from kestrel_runtime.supervision.state import Claim, Deck, Proposal, Watching
 from kestrel_runtime.supervision.terms import read_terms
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from kestrel_runtime import events as e
 from kestrel_runtime.events import Stage
-from kestrel_runtime.spec import RUNTIME, Author, Tier
+from kestrel_runtime.spec import RUNTIME, Author, Signature, Tier
 from kestrel_runtime.state.proposals import FOLLOWS
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision.apply import AGAIN
@@ -22,7 +22,7 @@ def expire(clerk: Clerk, prices: Mapping[str, d.Price]) -> None:
             clerk.emit(e.Decided(proposal.number, Stage.EXPIRED, reason), RUNTIME)
 
 
-def decide(clerk: Clerk, number: int, act: Act, signature: d.Signature, prices: Mapping[str, d.Price]) -> None:
+def decide(clerk: Clerk, number: int, act: Act, signature: Signature, prices: Mapping[str, d.Price]) -> None:
     """`prices` are those of now. Rejecting needs none, and takes back an approval that has not been traded."""
     proposal, outcome = clerk.proposal(number), Stage.APPROVED if act == "approve" else Stage.REJECTED
     expire(clerk, prices)

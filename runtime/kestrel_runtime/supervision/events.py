@@ -7,7 +7,7 @@ from typing import Literal
 from attrs import frozen
 
 from kestrel_runtime.events import Event
-from kestrel_runtime.spec import Usage
+from kestrel_runtime.spec import Signature, Usage
 from kestrel_runtime.units import Micro, Ns, Usd
 
 
@@ -35,13 +35,6 @@ class Watch:
     """In percent, since the previous close."""
     direction: Literal["either", "up", "down"] = "either"
     note: str = ""
-
-
-@frozen
-class Signature:
-    owner: str
-    key: str
-    value: str
 
 
 @frozen

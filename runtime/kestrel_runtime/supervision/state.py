@@ -6,6 +6,7 @@ from datetime import date
 from attrs import define, field, frozen
 
 from kestrel_runtime.events import Record, Stage
+from kestrel_runtime.spec import Signature
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision.accounts import Accounts
 from kestrel_runtime.supervision.terms import Terms
@@ -54,7 +55,7 @@ class Proposal:
     drafted: Ns
     stage: Stage = Stage.PENDING
     reason: str = ""
-    approvals: dict[str, d.Signature] = field(factory=dict)
+    approvals: dict[str, Signature] = field(factory=dict)
     rejected_by: str | None = None
     approved: Ns | None = None
     claims: list[Claim] = field(factory=list)

@@ -9,8 +9,9 @@ from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse, reread, resolved
 from kestrel_runtime.lang.printer import show, show_head
 from kestrel_runtime.risk import authority
+from kestrel_runtime.risk import statements as rules
 from kestrel_runtime.risk.direction import adds_risk
-from kestrel_runtime.spec import Tier, Usage
+from kestrel_runtime.spec import Signature, Tier, Usage
 from kestrel_runtime.turns import arming, guiding, limits, managing, proposals
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
 
@@ -39,10 +40,12 @@ HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
 }
 
 
-def land(turn: Turn, text: str, wake: int | None = None, usage: Usage | None = Usage()) -> None:
+def land(
+    turn: Turn, text: str, wake: int | None = None, usage: Usage | None = Usage(), signature: Signature | None = None
+) -> None:
     desk, author, home = turn.desk, turn.author, turn.home
     book, most = desk.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
-    desk.emit(e.TurnLanded(wake, text[: most + 1], usage), book, author)
+    desk.emit(e.TurnLanded(wake, text[: most + 1], usage, signature), book, author)
     if len(text) > most:
         desk.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book, author)
         return
@@ -62,6 +65,8 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
     for statement in statements:
         try:
             unless(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
+            if not turn.is_signed:
+                unless(rules.signed_if_live(turn.desk.pod, _adds_risk(turn, statement), turn.is_signed))
             if not isinstance(statement, s.PlanDef):
                 _handle(turn, statement)
             elif (statement.book, statement.name) not in submitted:

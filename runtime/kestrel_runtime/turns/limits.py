@@ -3,6 +3,7 @@
 from attrs import asdict, evolve
 
 from kestrel_runtime import events as e
+from kestrel_runtime.account import holdings
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.plans import entries
 from kestrel_runtime.risk import envelopes, mandates, statements
@@ -48,6 +49,8 @@ def fund(turn: Turn, statement: s.Fund | s.Withdraw) -> None:
     amount = turn.desk.spec.usd(statement.risk)
     if isinstance(statement, s.Withdraw):
         _take_from_pod(turn, amount, "this withdrawal")
+    else:
+        unless(statements.within_buying_power(turn.desk.pod, amount))
     turn.desk.emit(e.Funded(amount if isinstance(statement, s.Fund) else -amount), None, turn.author)
 
 
@@ -59,6 +62,8 @@ def resume(turn: Turn, statement: s.Resume) -> None:
     book, pod = turn.addressed(statement), turn.desk.pod
     unless(statements.may_resume(book) if book else None)
     stopped: list[Envelope] = [each for each in pod.books.values() if each.paused or each.halted]
+    if not book:
+        holdings.accept(turn.desk, turn.author)
     for envelope in [book] if book else [pod, *stopped]:
         turn.desk.emit(e.Resumed(), envelope, turn.author)
 

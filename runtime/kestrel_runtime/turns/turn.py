@@ -31,6 +31,8 @@ class Turn:
     answers_chat: bool = False
     """Then whatever could add risk is only a proposal."""
     approved: bool = False
+    is_signed: bool = True
+    """False only for an owner's act that came with no good signature."""
 
     def named(self, name: str) -> Book:
         books = self.desk.pod.books

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from kestrel_runtime.supervision.events import Signature
+from kestrel_runtime.spec import Signature
 
 
 def message(act: str, terms: str) -> str:
@@ -30,3 +30,8 @@ def is_good(signature: Signature, text: str) -> bool:
 
 def signers(signatures: Iterable[Signature], text: str, owners: Mapping[str, str]) -> set[str]:
     return {each.owner for each in signatures if owners.get(each.owner) == each.key and is_good(each, text)}
+
+
+def act_message(run: str, signed: int, text: str) -> str:
+    """`signed` counts the run's signed acts so far, so that none can be used twice."""
+    return message("act", f"{run} {signed}\n{text}")

@@ -1,0 +1,270 @@
+"""One order's dealings with the broker. It brings the broker into line with the Bus, and tells the Gate what it sees.
+
+A stream only says when to look. Each look gives an order's whole state, so news that is lost, late or repeated
+changes nothing. Where a broker cannot amend, an order is cancelled and its remainder goes out on a new slip, whose id
+has the amendment's number: so every id is on the Bus before it is used.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import zip_longest
+
+import trio
+from attrs import evolve, frozen
+
+from kestrel_actors.live.broker import Broker, Declined, Slip, Standing, State, Unanswered, Unsent
+from kestrel_actors.live.line import RETRY, Line, Urgency, answered
+from kestrel_runtime.events import Filled, OrderSeen, Report
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.state.lifecycle import Status
+from kestrel_runtime.state.model import Order, Terms
+from kestrel_runtime.units import SECOND, Ns, Usd
+
+FRESH = 20 * SECOND
+"""An entry that could not be sent in this time is given up."""
+GRACE = 30.0
+"""Seconds after which an order that the broker still does not know is taken never to have reached it."""
+AGAIN, LINGER = 1.0, 120.0
+ENDINGS = {State.EXPIRED: Report.EXPIRED, State.REJECTED: Report.REJECTED}
+
+
+@frozen
+class Wish:
+    """An order as the Bus has it."""
+
+    order: int
+    package: Package
+    is_entry: bool
+    terms: Terms
+    pending: Terms | None
+    amendment: int
+    made: Ns
+    is_open: bool
+    is_cancelling: bool
+    seen: OrderSeen | None
+
+    @classmethod
+    def of(cls, order: Order) -> "Wish":
+        what = order.id, order.package, order.is_entry, order.terms, order.pending, order.amendments
+        made = max(order.sent_at, order.amended_at)
+        return cls(*what, made, order.is_open, order.status == Status.CANCELLING, order.seen)
+
+    @property
+    def is_unwanted(self) -> bool:
+        return self.is_cancelling or not self.is_open
+
+
+@frozen
+class Office:
+    """What all errands share."""
+
+    broker: Broker
+    line: Line
+    prefix: str
+    clock: Callable[[], Ns]
+    tell: Callable[[OrderSeen], Awaitable[None]]
+    must_wait: Callable[["Errand", Usd], bool]
+
+
+class Errand:
+    def __init__(self, office: Office, wish: Wish, is_inherited: bool) -> None:
+        """An inherited order was on the Bus when this process began, and may be anywhere."""
+        seen = wish.seen or OrderSeen(wish.order, None, 0, Filled(), 0)
+        self.wish, self._office, self._seen = wish, office, seen
+        self._slip, self._before = seen.slip, seen.before
+        self._answered = wish.amendment - bool(wish.pending)
+        self._is_known = wish.seen is not None and seen.report != Report.SILENCE
+        self._in_doubt = {self._slip, wish.amendment} if is_inherited else set()
+        self._sent_at = trio.current_time() if is_inherited else None
+        self.exposed: Usd | None = max(wish.terms.limit, (wish.pending or wish.terms).limit) if is_inherited else None
+        """The highest limit at which the broker may be working it."""
+        self.reported: int | None = None
+        """How many of its slip had filled at the last look, if it was open."""
+        self._nudged, self._asked_at = trio.Event(), -AGAIN
+
+    @property
+    def slip(self) -> Slip:
+        wish = self.wish
+        terms = wish.pending if wish.pending and self._slip == wish.amendment else wish.terms
+        name = f"{self._office.prefix}{wish.order}-{self._slip}"
+        return Slip(name, wish.package, terms.qty - self._before.qty, terms.limit, wish.is_entry)
+
+    def want(self, wish: Wish) -> None:
+        before, self.wish = self.wish, wish
+        if (wish.amendment, wish.is_unwanted) != (before.amendment, before.is_unwanted) and self.exposed is not None:
+            self.nudge()
+
+    def nudge(self) -> None:
+        self._nudged.set()
+
+    async def run(self) -> None:
+        """Until the order has been closed, and quiet, for a while."""
+        while True:
+            self._nudged, wait = trio.Event(), AGAIN
+            with suppress(Unanswered, Declined):
+                wait = await self._step()
+            with trio.move_on_after(wait) as quiet:
+                await self._nudged.wait()
+            if quiet.cancelled_caught and wait == LINGER and self.exposed is None and not self.wish.is_open:
+                return
+
+    async def _step(self) -> float:
+        """Returns how long it may then wait."""
+        standing = None if self._sent_at is None else await self._look()
+        if standing is None and self._is_known:
+            return await self._vanished()
+        if standing is None:
+            if not isinstance(placed := await self._place(), Standing):
+                return placed
+            standing = placed
+        self._is_known, self.reported = True, standing.reported if standing.is_open else None
+        if standing.is_open:
+            self.exposed = standing.limit if self.exposed is None else max(self.exposed, standing.limit)
+            return await self._work(standing)
+        self.exposed = None
+        if standing.filled.qty < standing.reported:
+            await self._tell(self._acceptance(standing), standing)
+            return AGAIN
+        return await self._finish(standing)
+
+    async def _look(self) -> Standing | None:
+        urgency = Urgency.CHECK if self.wish.is_entry else Urgency.EXIT
+        return await self._office.line.ask(urgency, self._office.broker.look, self.slip)
+
+    async def _place(self) -> Standing | float:
+        """The slip is not at the broker, as far as anyone can see."""
+        wish, office, sent_at = self.wish, self._office, self._sent_at
+        is_stale = wish.is_entry and office.clock() - wish.made > FRESH
+        if wish.is_unwanted or is_stale or (sent_at is not None and not office.broker.is_idempotent):
+            if sent_at is not None and not _is_overdue(sent_at):
+                await self._tell_of_silence("the broker does not know it yet")
+                return AGAIN * 2
+            return await self._give_up("it could not be sent in time" if sent_at is None else "it never arrived")
+        urgency = Urgency.ENTRY if wish.is_entry else Urgency.EXIT
+        if office.must_wait(self, self.slip.limit) or not office.line.admits(urgency):
+            return RETRY
+        self._sent_at, self.exposed = trio.current_time(), self.slip.limit
+        try:
+            return await answered(office.broker.place, self.slip) or 0
+        except Unsent:
+            self._sent_at, self.exposed = sent_at, None if sent_at is None else self.exposed
+        except Unanswered as error:
+            await self._tell_of_silence(str(error))
+        except Declined as error:  # which is also its answer to an id that it has already
+            self._sent_at = self._sent_at if sent_at is None else sent_at
+            if found := await self._look():
+                return found
+            # An earlier attempt may still be on its way.
+            return await self._give_up(str(error)) if sent_at is None or _is_overdue(sent_at) else AGAIN * 2
+        return AGAIN
+
+    async def _work(self, standing: Standing) -> float:
+        await self._tell(self._acceptance(standing), standing)
+        wish, office = self.wish, self._office
+        changed = wish.pending if wish.amendment > self._answered else None
+        if not (changed or wish.is_unwanted or standing.state == State.HELD):
+            return LINGER if standing.filled.qty >= standing.reported else AGAIN
+        if (rest := self._asked_at + AGAIN - trio.current_time()) > 0:
+            return rest
+        if wish.is_unwanted or standing.state == State.HELD or not changed:
+            urgency = Urgency.EXIT
+        else:
+            urgency = Urgency.ENTRY if wish.is_entry else Urgency.CHECK
+            if office.must_wait(self, changed.limit):
+                return AGAIN
+        if not office.line.admits(urgency):
+            return AGAIN * 2
+        self._asked_at = trio.current_time()
+        if changed and urgency != Urgency.EXIT and self._amends(changed):
+            return await self._amend(changed)
+        with suppress(Declined):  # that proves nothing either way
+            await answered(office.broker.cancel, self.slip)
+        return RETRY
+
+    def _amends(self, terms: Terms) -> bool:
+        """An order that grew in place could pass for filled while the rest of it still worked."""
+        return self._office.broker.amends and terms.qty <= self.wish.terms.qty
+
+    async def _amend(self, terms: Terms) -> float:
+        self.exposed, amendment = max(self.exposed or terms.limit, terms.limit), self.wish.amendment
+        try:
+            slip = evolve(self.slip, qty=terms.qty - self._before.qty, limit=terms.limit)
+            await answered(self._office.broker.amend, slip)
+        except Declined as error:
+            if (standing := await self._look()) and not self._has_changed(standing):
+                self._answered = amendment
+                await self._tell(Report.AMEND_REJECTED, standing, str(error))
+        return 0
+
+    async def _finish(self, standing: Standing) -> float:
+        wish, total = self.wish, _sum(self._before, standing.filled)
+        if (accepted := self._acceptance(standing)) == Report.AMENDED:
+            await self._tell(accepted, standing)
+            return 0
+        if (
+            wish.pending
+            and wish.amendment > max(self._answered, self._slip)
+            and standing.state == State.CANCELLED
+            and not self._amends(wish.pending)
+            and wish.pending.qty > total.qty
+            and (not wish.is_unwanted or wish.amendment in self._in_doubt)
+        ):
+            await self._tell(None, standing)
+            self._slip, self._before, self._is_known = wish.amendment, total, False
+            self._sent_at = trio.current_time() if self._slip in self._in_doubt else None
+            self.exposed = None if self._sent_at is None else wish.pending.limit
+            return 0
+        ending = None if total.qty >= wish.terms.qty and not wish.is_cancelling else Report.CANCELLED
+        await self._tell(ENDINGS.get(standing.state, ending), standing, standing.reason)
+        return AGAIN if self.wish.is_open else LINGER
+
+    def _has_changed(self, standing: Standing) -> bool:
+        return self.wish.pending == Terms(standing.qty + self._before.qty, standing.limit)
+
+    def _acceptance(self, standing: Standing) -> Report | None:
+        wish = self.wish
+        if wish.pending and wish.amendment > self._answered:
+            if self._slip == wish.amendment or (self._amends(wish.pending) and self._has_changed(standing)):
+                self._answered, self.exposed = wish.amendment, standing.limit if standing.is_open else None
+                return Report.AMENDED
+            return None
+        return Report.ACCEPTED if standing.is_open and self._seen.report in (None, Report.SILENCE) else None
+
+    async def _vanished(self) -> float:
+        """A broker may forget yesterday's orders. A fill that went with one shows as a mismatch."""
+        if calendar.session_for(self.wish.made).day >= calendar.local(self._office.clock()).date():
+            return AGAIN * 5 if self.wish.is_open else LINGER
+        self.exposed = None
+        await self._report(evolve(self._seen, report=Report.EXPIRED, reason=""))
+        return LINGER
+
+    async def _give_up(self, reason: str) -> float:
+        self.exposed = None
+        if self.wish.is_open:
+            quietly = self.wish.is_unwanted
+            await self._tell(Report.CANCELLED if quietly else Report.REJECTED, None, "" if quietly else reason)
+        return LINGER
+
+    async def _tell_of_silence(self, reason: str) -> None:
+        if not self._slip and self._seen.report is None:
+            await self._tell(Report.SILENCE, None, f"{reason}, so it counts as working until a look-up settles it")
+
+    async def _tell(self, report: Report | None, standing: Standing | None, reason: str = "") -> None:
+        filled = _sum(self._before, standing.filled) if standing else self._before
+        reported = self._before.qty + (max(standing.reported, standing.filled.qty) if standing else 0)
+        if report or (filled, reported) != (self._seen.filled, self._seen.reported):
+            place = self._slip, self._before, reason[:300]
+            await self._report(OrderSeen(self.wish.order, report, self._answered, filled, reported, *place))
+
+    async def _report(self, seen: OrderSeen) -> None:
+        await self._office.tell(seen)
+        self._seen = evolve(seen, report=seen.report or Report.ACCEPTED)
+
+
+def _is_overdue(sent_at: float) -> bool:
+    return trio.current_time() - sent_at >= GRACE
+
+
+def _sum(one: Filled, other: Filled) -> Filled:
+    return Filled(one.qty + other.qty, tuple(a + b for a, b in zip_longest(one.paid, other.paid, fillvalue=0)))

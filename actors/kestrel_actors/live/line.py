@@ -1,0 +1,46 @@
+"""Every call to a broker goes through here: within its rate limit, and with a deadline."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable
+from enum import Enum
+from typing import Any, TypeVar
+
+import trio
+
+from kestrel_actors.live.broker import Unanswered
+
+ANSWER_WITHIN, MINUTE, RETRY = 8.0, 60.0, 0.2
+
+T = TypeVar("T")
+
+
+class Urgency(Enum):
+    """The share of a minute's calls that may have been used. So there is always room for an exit."""
+
+    EXIT = 1.0
+    CHECK = 0.8
+    ENTRY = 0.5
+
+
+class Line:
+    def __init__(self, calls_a_minute: int) -> None:
+        self._most, self._calls = calls_a_minute, deque[float]()
+
+    def admits(self, urgency: Urgency) -> bool:
+        """If so, one call is counted."""
+        while self._calls and self._calls[0] <= trio.current_time() - MINUTE:
+            self._calls.popleft()
+        if has_room := len(self._calls) < self._most * urgency.value:
+            self._calls.append(trio.current_time())
+        return has_room
+
+    async def ask(self, urgency: Urgency, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        while not self.admits(urgency):
+            await trio.sleep(RETRY)
+        return await answered(call, *arguments)
+
+
+async def answered(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    with trio.move_on_after(ANSWER_WITHIN):
+        return await call(*arguments)
+    raise Unanswered(f"the broker did not answer in {ANSWER_WITHIN:.0f}s")

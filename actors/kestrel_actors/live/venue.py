@@ -1,0 +1,148 @@
+"""The Venue: orders out to a broker, and what the broker says back in."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import trio
+
+from kestrel_actors.live.broker import Broker, Declined, Unanswered
+from kestrel_actors.live.errand import Errand, Office, Wish
+from kestrel_actors.live.line import Line, Urgency, answered
+from kestrel_actors.live.messages import Checked
+from kestrel_actors.live.retrying import for_ever
+from kestrel_runtime import events as e
+from kestrel_runtime.risk.sharing import could_meet
+from kestrel_runtime.units import MINUTE, Ns, Usd
+
+ORDERS_EVERY, HOLDINGS_EVERY, SUSPECT_EVERY, STATEMENT_EVERY = 3.0, 15.0, 3.0, 60.0
+FIRST_CHECK_WITHIN = 15.0
+"""Nothing is sent until the account has been checked, or for this long: then exits matter more."""
+ACCOUNT, RESTRICTED, MOST_PUZZLES = "account", "restricted", 20
+
+
+class Venue:
+    def __init__(
+        self,
+        broker: Broker,
+        run: str,
+        clock: Callable[[], Ns],
+        since: Ns,
+        tell: Callable[[e.Event], Awaitable[Checked]],
+    ) -> None:
+        """`since` is when the run last wrote. `tell` returns once the event is on the Bus."""
+        self._broker, self._line, self._tell, self._clock = broker, Line(broker.calls_a_minute), tell, clock
+        self._office = Office(broker, self._line, f"k{run}-", clock, self._seen, self._must_wait)
+        self._errands: dict[int, Errand] = {}
+        self._new, self._news = list[Errand](), trio.Event()
+        self._puzzles, self._puzzled = list[str](), 0
+        self._agreed_at, self._held_until = since, trio.current_time() + FIRST_CHECK_WITHIN
+
+    def want(self, wish: Wish, is_inherited: bool = False) -> None:
+        """A slot for each order, so the Gate never waits here."""
+        if wish.order in self._errands:
+            self._errands[wish.order].want(wish)
+        elif wish.is_open:
+            self._errands[wish.order] = errand = Errand(self._office, wish, is_inherited)
+            self._new.append(errand)
+            self._news.set()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for task in (self._listen, self._poll_orders, self._check_holdings, self._read_statements):
+                nursery.start_soon(task)
+            while True:
+                self._news = trio.Event()
+                for errand in sorted(self._new, key=lambda each: each.wish.is_entry):
+                    nursery.start_soon(self._run_errand, errand)
+                self._new.clear()
+                if self._puzzles:
+                    reason = f"the broker sent a message that Kestrel could not read: {self._puzzles.pop(0)!a}"
+                    await self._tell(e.Alerted("odd_message", reason))
+                else:
+                    await self._news.wait()
+
+    async def abandon(self) -> None:
+        """When the Bus cannot be written. A cancel needs no record: the next start finds it."""
+        async with trio.open_nursery() as nursery:
+            for errand in self._errands.values():
+                if errand.wish.is_entry and errand.exposed is not None:
+                    nursery.start_soon(self._cancel, errand)
+
+    async def _cancel(self, errand: Errand) -> None:
+        with suppress(Unanswered, Declined):
+            await answered(self._broker.cancel, errand.slip)
+
+    async def _run_errand(self, errand: Errand) -> None:
+        await errand.run()
+        del self._errands[errand.wish.order]
+
+    async def _seen(self, seen: e.OrderSeen) -> None:
+        await self._tell(seen)
+
+    def _must_wait(self, errand: Errand, limit: Usd) -> bool:
+        others = (each for each in self._errands.values() if each is not errand)
+        return trio.current_time() < self._held_until or any(
+            each.exposed is not None and could_meet(errand.wish.package, limit, each.wish.package, each.exposed)
+            for each in others
+        )
+
+    def _nudge(self, slip: str | None) -> None:
+        for errand in self._errands.values():
+            if (
+                errand.exposed is not None
+                if slip is None
+                else slip.startswith(f"{self._office.prefix}{errand.wish.order}-")
+            ):
+                errand.nudge()
+
+    def _puzzle(self, message: str) -> None:
+        self._nudge(None)
+        if (count := self._puzzled + 1) <= MOST_PUZZLES:
+            self._puzzled = count
+            self._puzzles.append(message[:2000])
+            self._news.set()
+
+    async def _listen(self) -> None:
+        async def attempt() -> None:
+            with suppress(Unanswered, Declined):  # the polls go on without it
+                await self._broker.listen(self._nudge, self._puzzle)
+
+        await for_ever(attempt)
+
+    async def _poll_orders(self) -> None:
+        """Also for a while after an order has ended, in case it turns up after all."""
+        while True:
+            await trio.sleep(ORDERS_EVERY)
+            with suppress(Unanswered, Declined):
+                working = await self._line.ask(Urgency.CHECK, self._broker.working) if self._errands else {}
+                for errand in self._errands.values():
+                    if working.get(errand.slip.id) != errand.reported:
+                        errand.nudge()
+
+    async def _check_holdings(self) -> None:
+        failures, is_suspect = 0, True
+        while True:
+            try:
+                asked_at, forced = self._clock(), list[e.Liquidation]()
+                holdings = await self._line.ask(Urgency.CHECK, self._broker.positions)
+                if is_suspect:
+                    forced = await self._line.ask(Urgency.CHECK, self._broker.liquidations, self._agreed_at - MINUTE)
+            except (Unanswered, Declined) as error:
+                if (failures := failures + 1) > 1:
+                    await self._tell(e.Blocked(ACCOUNT, f"the account's positions cannot be read: {error}"))
+            else:
+                checked, failures = await self._tell(e.HoldingsSeen(holdings, tuple(forced))), 0
+                await self._tell(e.Unblocked(ACCOUNT))
+                is_suspect = checked.differs
+                self._agreed_at = self._agreed_at if is_suspect else asked_at
+                self._held_until *= checked.is_starting
+            await trio.sleep(SUSPECT_EVERY if is_suspect or failures else HOLDINGS_EVERY)
+
+    async def _read_statements(self) -> None:
+        while True:
+            with suppress(Unanswered, Declined):
+                statement = await self._line.ask(Urgency.CHECK, self._broker.statement)
+                await self._tell(e.AccountSeen(statement.buying_power))
+                restriction = statement.restriction
+                await self._tell(e.Blocked(RESTRICTED, restriction) if restriction else e.Unblocked(RESTRICTED))
+            await trio.sleep(STATEMENT_EVERY)

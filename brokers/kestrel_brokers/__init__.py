@@ -1,0 +1,1 @@
+"""The only code in Kestrel that can send an order."""

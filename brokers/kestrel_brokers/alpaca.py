@@ -1,0 +1,221 @@
+"""Alpaca's trading API."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+from typing import Any
+
+import httpx
+import trio
+import trio_websocket as ws
+
+from kestrel_actors import clock
+from kestrel_actors.live import alpaca
+from kestrel_actors.live.broker import Declined, Login, Slip, Standing, State, Statement, Unanswered, Unsent
+from kestrel_runtime.events import Filled, Liquidation
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.package import Leg
+from kestrel_runtime.units import HOUR, SECOND, Ns, millionths, premium
+
+PAGE, PING_EVERY = 500, 20
+OURS = re.compile(r"k[0-9a-f]{12}-\d+-\d+")
+ENDED = {
+    "filled": State.FILLED,
+    "canceled": State.CANCELLED,
+    "replaced": State.CANCELLED,
+    "expired": State.EXPIRED,
+    "rejected": State.REJECTED,
+}
+NO_NEWS = ("new", "accepted", "pending_new", "pending_cancel")
+NEWS = ("fill", "partial_fill", "done_for_day", "order_cancel_rejected", *ENDED)
+RESTRICTIONS = ("trading_blocked", "account_blocked", "trade_suspended_by_user")
+
+
+class Missing(Declined):
+    pass
+
+
+class Alpaca:
+    calls_a_minute = 190
+    amends = False
+    """Its replace makes a second order, may be switched off for spreads, and can race with a fill."""
+    is_idempotent = True
+
+    def __init__(self, login: Login) -> None:
+        self._is_live, self._host = login.is_live, "api" if login.is_live else "paper-api"
+        self._key, self._secret = login.keys()
+        self._http = alpaca.client(self._host, self._key, self._secret)
+        self._ids: dict[str, str] = {}
+        self._rest_until = 0.0
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def statement(self) -> Statement:
+        account = await self._call("GET", "/v2/account")
+        with _readable():
+            stops = [each for each in RESTRICTIONS if account.get(each)]
+            stops += [f"status {account['status']}"] * (account["status"] != "ACTIVE")
+            power = millionths(account.get("options_buying_power") or account["buying_power"])
+            restriction = f"Alpaca shows {', '.join(stops)}" * bool(stops)
+            return Statement(account["account_number"], self._is_live, power, restriction)
+
+    async def place(self, slip: Slip) -> Standing:
+        order: dict[str, Any] = {
+            "client_order_id": slip.id,
+            "qty": str(slip.qty),
+            "type": "limit",
+            "time_in_force": "day",
+        }
+        if len(legs := slip.package.legs) > 1:
+            described = [{**_leg(each, slip.opens), "ratio_qty": str(abs(each.ratio))} for each in legs]
+            order |= {"order_class": "mleg", "legs": described, "limit_price": premium(slip.limit)}
+        else:
+            order |= {**_leg(legs[0], slip.opens), "limit_price": premium(slip.limit * legs[0].ratio)}
+        return self._standing(slip, await self._call("POST", "/v2/orders", json=order))
+
+    async def amend(self, slip: Slip) -> None:
+        raise Declined("an order at Alpaca is cancelled and placed again")
+
+    async def cancel(self, slip: Slip) -> None:
+        if slip.id in self._ids or await self.look(slip):
+            await self._call("DELETE", f"/v2/orders/{self._ids[slip.id]}")
+
+    async def look(self, slip: Slip) -> Standing | None:
+        try:
+            order = await self._call("GET", "/v2/orders:by_client_order_id", params={"client_order_id": slip.id})
+        except Missing:
+            return None
+        with _readable():
+            if len(slip.package.legs) > 1 and not order.get("legs"):
+                order = await self._call("GET", f"/v2/orders/{order['id']}", params={"nested": True})
+        return self._standing(slip, order)
+
+    async def working(self) -> dict[str, int]:
+        with _readable():
+            return {each["client_order_id"]: _whole(each["filled_qty"]) for each in await self._orders(status="open")}
+
+    async def positions(self) -> dict[str, int]:
+        rows = await self._call("GET", "/v2/positions")
+        with _readable():
+            held = {x["symbol"]: abs(_whole(x["qty"])) * {"long": 1, "short": -1}[x["side"]] for x in rows}
+            return {symbol: qty for symbol, qty in sorted(held.items()) if qty}
+
+    async def liquidations(self, since: Ns) -> list[Liquidation]:
+        """Alpaca does not mark them. They are orders that are not Kestrel's, in an option's last hour."""
+        orders, found = await self._orders(status="closed", after=calendar.iso(since - HOUR)), []
+        with _readable():
+            for order in (each for each in orders if not OURS.fullmatch(each["client_order_id"] or "")):
+                for x in order.get("legs") or [order]:
+                    if (contract := option(x["symbol"])) and (qty := _whole(x["filled_qty"])):
+                        when = alpaca.moment(x["filled_at"] or x["updated_at"])
+                        if when >= max(since, contract.last_session.close - HOUR):
+                            signed = qty if x["side"] == "buy" else -qty
+                            found.append(Liquidation(x["id"], x["symbol"], signed, millionths(x["filled_avg_price"])))
+        return found
+
+    async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
+        url = f"{alpaca.address(self._host, 'ws')}/stream"
+        try:
+            async with ws.open_websocket_url(url, disconnect_timeout=1) as socket:
+                await socket.send_message(json.dumps({"action": "auth", "key": self._key, "secret": self._secret}))
+                while True:
+                    frame = None
+                    with trio.move_on_after(PING_EVERY):
+                        frame = await socket.get_message()
+                    if frame is None:
+                        with trio.fail_after(PING_EVERY):
+                            await socket.ping()
+                    elif not await self._hear(socket, frame, nudge):
+                        puzzled(frame if isinstance(frame, str) else frame.decode(errors="replace"))
+        except* (ws.HandshakeError, ws.ConnectionClosed, OSError, trio.TooSlowError, Declined):
+            raise Unanswered("Alpaca's order stream is down") from None
+
+    async def _hear(
+        self, socket: ws.WebSocketConnection, frame: str | bytes, nudge: Callable[[str | None], None]
+    ) -> bool:
+        with suppress(ValueError, TypeError):
+            match json.loads(frame):
+                case {"stream": "authorization", "data": {"status": "authorized"}}:
+                    await socket.send_message(json.dumps({"action": "listen", "data": {"streams": ["trade_updates"]}}))
+                case {"stream": "authorization"} | {"action": "error"}:
+                    raise Declined
+                case {"stream": "listening"}:
+                    nudge(None)  # it replays nothing
+                case {"data": {"event": event}} if event in NO_NEWS:
+                    pass
+                case {"data": {"event": event, "order": {"client_order_id": str(name)}}} if event in NEWS and name:
+                    nudge(name)
+                case _:
+                    return False
+            return True
+        return False
+
+    def _standing(self, slip: Slip, order: Any) -> Standing:
+        legs = slip.package.legs
+        with _readable():
+            self._ids[slip.id] = order["id"]
+            rows = {each["symbol"]: each for each in (order["legs"] if len(legs) > 1 else [order])}
+            own = [(rows[leg.symbol], abs(leg.ratio)) for leg in legs]
+            units = min(_whole(x["filled_qty"]) // ratio if x.get("filled_avg_price") else 0 for x, ratio in own)
+            paid = tuple(abs(millionths(x["filled_avg_price"])) * units for x, _ in own if units)
+            limit = millionths(order["limit_price"]) * (legs[0].ratio if len(legs) == 1 else 1)
+            state, qty = ENDED.get(order["status"], State.WORKING), _whole(order["qty"])
+            reported = qty if state == State.FILLED else _whole(order["filled_qty"])
+            reason = "Alpaca rejected it" * (state == State.REJECTED)
+            return Standing(state, qty, limit, Filled(units, paid), reported, reason)
+
+    async def _orders(self, **query: str) -> list[Any]:
+        found: list[Any] = []
+        with _readable():
+            while True:
+                page = await self._call(
+                    "GET", "/v2/orders", params={"limit": PAGE, "nested": True, "direction": "asc", **query}
+                )
+                found += page
+                if len(page) < PAGE:
+                    return found
+                query["after"] = page[-1]["submitted_at"]
+
+    async def _call(self, method: str, path: str, **request: Any) -> Any:
+        if trio.current_time() < self._rest_until:
+            raise Unsent("Alpaca's rate limit has been reached")
+        try:
+            response = await self._http.request(method, path, **request)
+        except (httpx.ConnectError, httpx.ConnectTimeout):
+            raise Unsent("Alpaca cannot be reached") from None
+        except httpx.HTTPError as error:
+            raise Unanswered(f"Alpaca did not answer ({type(error).__name__})") from None
+        status = response.status_code
+        said = f"Alpaca answered {status}, {response.text[:200]!a}"
+        with _readable():
+            if status == httpx.codes.TOO_MANY_REQUESTS:
+                wait = int(response.headers.get("x-ratelimit-reset", 0)) - clock.now() // SECOND
+                self._rest_until = trio.current_time() + min(max(wait, 1), 60)
+                raise Unsent(said)
+            if status == httpx.codes.NOT_FOUND and response.json()["code"]:  # and not a proxy's page
+                raise Missing(said)
+            if not response.is_success:
+                raise Declined(said) if response.is_client_error else Unanswered(said)
+            return response.json() if response.content else None
+
+
+def _leg(leg: Leg, opens: bool) -> dict[str, str]:
+    side = "buy" if leg.ratio > 0 else "sell"
+    intent = {"position_intent": f"{side}_to_{'open' if opens else 'close'}"} if option(leg.symbol) else {}
+    return {"symbol": leg.symbol, "side": side, **intent}
+
+
+def _whole(number: str | None) -> int:
+    return int(Decimal(number or 0))
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError):
+        raise Unanswered("Alpaca's answer could not be read") from None

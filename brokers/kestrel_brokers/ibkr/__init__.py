@@ -1,0 +1,1 @@
+"""Interactive Brokers, through a Gateway or TWS."""

@@ -1,0 +1,219 @@
+"""Orders at IBKR. They are known by our own reference, since its numbers are used again.
+
+ib_async's Trade is never used: it takes any error for a cancel, and a corrected execution for a second one.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import trio
+from ib_async import IB, ComboLeg, Contract, Execution, LimitOrder, Order, OrderState
+
+from kestrel_actors.live.broker import Declined, Login, Slip, Standing, State, Statement, Unanswered
+from kestrel_brokers.ibkr.gateway import LINK_BACK, Ear, Gateway, symbol_of
+from kestrel_runtime.events import Filled, Liquidation
+from kestrel_runtime.units import ONE, SECOND, Ns, millionths
+
+VERDICT_WITHIN, CONNECTED_EVERY = 3.0, 0.25
+NOTICES = {202, 399, 404, 10349, *range(2100, 2200)}
+ENDED = {"Filled": State.FILLED, "Cancelled": State.CANCELLED, "ApiCancelled": State.CANCELLED}
+
+Execs = list[tuple[Contract, Execution]]
+
+
+class _OrderEar(Ear):
+    def __init__(self, nudge: Callable[[str | None], None], ib: IB) -> None:
+        super().__init__(ib)
+        self._nudge = nudge
+        self.names: dict[int, str] = {}
+        self.statuses: dict[int, tuple[str, float]] = {}
+        self.verdicts: dict[int, asyncio.Future[str]] = {}
+
+    def openOrder(self, orderId: int, contract: Contract, order: Order, orderState: OrderState) -> None:
+        self.ib.client.updateReqId(orderId + 1)
+        self.names[order.permId] = order.orderRef
+        self._results.get("openOrders", []).append((order, orderState.status))
+        self._decide(orderId, "")
+
+    def completedOrder(self, contract: Contract, order: Order, orderState: OrderState) -> None:
+        self._results.get("completedOrders", []).append((order, orderState.status))
+
+    def orderStatus(self, orderId: int, status: str, filled: float, *rest: Any) -> None:
+        permanent = rest[2]
+        if self.statuses.get(permanent) != (status, filled):
+            self.statuses[permanent] = status, filled
+            self._nudge(self.names.get(permanent))
+
+    def execDetails(self, reqId: int, contract: Contract, execution: Execution) -> None:
+        if reqId in self._results:
+            self._results[reqId].append((contract, execution))
+        else:
+            self._nudge(execution.orderRef or None)
+
+    def error(self, reqId: int, errorCode: int, errorString: str, advancedOrderRejectJson: str) -> None:
+        if errorCode not in NOTICES:
+            self._decide(reqId, f"IBKR said {errorCode}, {errorString[:200]!a}")
+        super().error(reqId, errorCode, errorString, advancedOrderRejectJson)
+        if errorCode in LINK_BACK:
+            self._nudge(None)
+
+    def _decide(self, number: int, objection: str) -> None:
+        if (verdict := self.verdicts.pop(number, None)) and not verdict.done():
+            verdict.set_result(objection)
+
+
+class Ibkr:
+    calls_a_minute = 900
+    """A look is three messages, and the limit is fifty a second."""
+    amends = True
+    is_idempotent = False
+
+    def __init__(self, login: Login) -> None:
+        self._account = login.account
+        self._nudge: Callable[[str | None], None] = lambda _: None
+        self._gateway = Gateway(login.gateway, partial(_OrderEar, lambda name: self._nudge(name)))
+
+    async def close(self) -> None:
+        await self._gateway.close()
+
+    async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
+        def from_the_thread(name: str | None) -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(nudge, name)
+
+        token, self._nudge = trio.lowlevel.current_trio_token(), from_the_thread
+        await self._gateway.call(asyncio.sleep, 0)
+        nudge(None)
+        while self._gateway.is_up:
+            await trio.sleep(CONNECTED_EVERY)
+
+    async def statement(self) -> Statement:
+        return await self._gateway.call(self._statement)
+
+    async def place(self, slip: Slip) -> None:
+        await self._gateway.call(self._send, slip, 0)
+
+    async def amend(self, slip: Slip) -> None:
+        await self._gateway.call(self._amend, slip)
+
+    async def cancel(self, slip: Slip) -> None:
+        await self._gateway.call(self._cancel, slip)
+
+    async def look(self, slip: Slip) -> Standing | None:
+        return await self._gateway.call(self._look, slip)
+
+    async def working(self) -> dict[str, int]:
+        found = await self._gateway.call(self._open)
+        return {name: self._count(order) for name, (order, status) in found.items() if status not in ENDED}
+
+    async def positions(self) -> dict[str, int]:
+        rows = await self._gateway.call(self._request, "reqPositionsAsync")
+        held = {symbol_of(x.contract): int(x.position) for x in rows if x.account == self._account}
+        return {symbol: qty for symbol, qty in sorted(held.items()) if qty}
+
+    async def liquidations(self, since: Ns) -> list[Liquidation]:
+        return [
+            Liquidation(key, symbol_of(contract), int(x.shares) * (1 if x.side == "BOT" else -1), millionths(x.price))
+            for key, (contract, x) in _corrected(await self._gateway.call(self._request, "reqExecutionsAsync")).items()
+            if x.liquidation and x.acctNumber == self._account and x.time.timestamp() * SECOND >= since
+        ]
+
+    # The rest runs on the Gateway's thread.
+
+    async def _request(self, name: str, *arguments: object) -> Any:
+        return await getattr(self._gateway.ib, name)(*arguments)
+
+    async def _statement(self) -> Statement:
+        ib = self._gateway.ib
+        if self._account not in (accounts := ib.managedAccounts()):
+            return Statement(", ".join(accounts), False, 0)
+        if not ib.accountValues(self._account):  # after which the Gateway keeps them up to date
+            await ib.reqAccountUpdatesAsync(self._account)
+        for value in ib.accountValues(self._account):
+            if (value.tag, value.currency) == ("AvailableFunds", "USD"):  # BuyingPower counts margin on shares
+                return Statement(self._account, not self._account.startswith("D"), millionths(value.value))
+        raise Declined("IBKR gives no available funds in US dollars")
+
+    async def _open(self) -> dict[str, tuple[Order, str]]:
+        return {order.orderRef: (order, status) for order, status in await self._request("reqOpenOrdersAsync")}
+
+    async def _amend(self, slip: Slip) -> None:
+        if not (found := (await self._open()).get(slip.id)):
+            raise Declined("it is no longer open")
+        await self._send(slip, found[0].orderId)
+
+    async def _cancel(self, slip: Slip) -> None:
+        if found := (await self._open()).get(slip.id):
+            self._gateway.ib.client.cancelOrder(found[0].orderId, "")
+
+    async def _send(self, slip: Slip, number: int) -> None:
+        ib, legs = self._gateway.ib, slip.package.legs
+        contracts = [await self._gateway.contract(leg.symbol) for leg in legs]
+        if len(legs) == 1:
+            contract, side, price = contracts[0], _side(legs[0].ratio), slip.limit * legs[0].ratio
+        else:  # always bought, so that a credit is a negative price
+            parts = [
+                ComboLeg(x.conId, abs(leg.ratio), _side(leg.ratio), "SMART")
+                for leg, x in zip(legs, contracts, strict=True)
+            ]
+            contract = Contract("BAG", symbol=contracts[0].symbol, exchange="SMART", currency="USD", comboLegs=parts)
+            side, price = "BUY", slip.limit
+        order = LimitOrder(side, slip.qty, price / ONE, tif="DAY", orderRef=slip.id, account=self._account)
+        number = number or ib.client.getReqId()
+        verdict = ib.wrapper.verdicts[number] = asyncio.get_running_loop().create_future()
+        ib.client.placeOrder(number, contract, order)
+        try:
+            objection = await asyncio.wait_for(verdict, VERDICT_WITHIN)
+        except TimeoutError:
+            raise Unanswered("IBKR did not acknowledge it") from None
+        if objection:
+            raise Declined(objection)
+
+    async def _look(self, slip: Slip) -> Standing | None:
+        """In this order, so that one that is just ending is in one list or the other, with all of its executions."""
+        found = (await self._open()).get(slip.id)
+        if not found or found[1] == "Inactive":
+            done = (
+                each for each in await self._request("reqCompletedOrdersAsync", False) if each[0].orderRef == slip.id
+            )
+            found = next(((order, "Rejected" if status == "Inactive" else status) for order, status in done), found)
+        filled = _filled(slip, await self._request("reqExecutionsAsync"))
+        if not found:
+            return (
+                Standing(State.CANCELLED, slip.qty, slip.limit, filled, filled.qty) if filled.qty >= slip.qty else None
+            )
+        order, status = found
+        state = {**ENDED, "Inactive": State.HELD, "Rejected": State.REJECTED}.get(status, State.WORKING)
+        limit = millionths(str(order.lmtPrice or 0)) * (1 if order.action == "BUY" else -1)
+        reason = "IBKR rejected it" * (state == State.REJECTED)
+        return Standing(state, int(order.totalQuantity) or filled.qty, limit, filled, self._count(order), reason)
+
+    def _count(self, order: Order) -> int:
+        stated = order.filledQuantity if order.filledQuantity < 1e9 else 0  # a huge number means unset
+        return int(max(stated, self._gateway.ib.wrapper.statuses.get(order.permId, ("", 0))[1]))
+
+
+def _side(ratio: int) -> str:
+    return "BUY" if ratio > 0 else "SELL"
+
+
+def _corrected(executions: Iterable[tuple[Contract, Execution]]) -> dict[str, tuple[Contract, Execution]]:
+    """A correction has a higher fourth part in its id, and takes the place of the first. A combo counts by its legs."""
+    standing = {}
+    for contract, execution in sorted(executions, key=lambda each: each[1].execId):
+        parts = execution.execId.split(".")
+        if contract.secType != "BAG":
+            standing[".".join(parts[:3] + parts[4:])] = contract, execution
+    return standing
+
+
+def _filled(slip: Slip, executions: Execs) -> Filled:
+    own = _corrected(each for each in executions if each[1].orderRef == slip.id).values()
+    by_leg = [[x for contract, x in own if symbol_of(contract) == leg.symbol] for leg in slip.package.legs]
+    counts = [int(sum(x.shares for x in each)) for each in by_leg]
+    units = min(count // abs(leg.ratio) for count, leg in zip(counts, slip.package.legs, strict=True))
+    spent = (sum(millionths(x.price) * int(x.shares) for x in each) for each in by_leg)
+    return Filled(units, tuple(total * units // count for total, count in zip(spent, counts, strict=True) if units))

@@ -1,0 +1,135 @@
+"""A connection to the Gateway. ib_async runs on asyncio, so it has a thread of its own."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from threading import Thread
+from typing import Any, TypeVar
+
+import trio
+from ib_async import IB, Client, Contract, Index, Option, StartupFetch, Stock, Wrapper
+
+from kestrel_actors.live.broker import Declined, Unanswered, Unsent
+from kestrel_runtime.market.contracts import INDEXES, option
+from kestrel_runtime.units import ONE
+
+CONNECT_WITHIN = 5
+LINK_LOST, LINK_BACK = (1100, 2110), (1101, 1102)
+HOMES = {"NDX": "NASDAQ", "RUT": "RUSSELL"}
+
+T = TypeVar("T")
+
+logging.getLogger("ib_async").addHandler(logging.NullHandler())
+
+
+class Ear(Wrapper):
+    """Hears the Gateway's own words."""
+
+    is_cut_off = False
+
+    def error(self, reqId: int, errorCode: int, errorString: str, advancedOrderRejectJson: str) -> None:
+        self.is_cut_off = errorCode in LINK_LOST or (self.is_cut_off and errorCode not in LINK_BACK)
+        super().error(reqId, errorCode, errorString, advancedOrderRejectJson)
+
+
+class Gateway:
+    def __init__(self, address: tuple[str, int, int], ear: Callable[[IB], Ear]) -> None:
+        self._address, self._loop, self._turns = address, asyncio.new_event_loop(), asyncio.Lock()
+        self._thread = Thread(target=self._loop.run_forever, daemon=True, name="ibkr")
+        self._thread.start()
+        self._make_ear, self._contracts = ear, dict[str, Contract]()
+        self.ib: Any = None
+
+    async def call(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        """One at a time, on the thread, connecting first if need be."""
+        return await self._across(self._connected(work, *arguments))
+
+    async def close(self) -> None:
+        async def hang_up() -> None:
+            self.ib and self.ib.disconnect()
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, asyncio.sleep(0.01), return_exceptions=True)
+
+        await self._across(hang_up())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        await trio.to_thread.run_sync(self._thread.join)
+        self._loop.close()
+
+    @property
+    def is_up(self) -> bool:
+        return bool(self.ib and self.ib.isConnected() and not self.ib.wrapper.is_cut_off)
+
+    async def contract(self, symbol: str) -> Contract:
+        if symbol not in self._contracts:
+            if len(found := await self.details(_describe(symbol))) != 1:
+                raise Declined(f"IBKR knows {len(found)} contracts called {symbol}")
+            self._contracts[symbol] = found[0]
+        return self._contracts[symbol]
+
+    async def details(self, wanted: Contract) -> list[Contract]:
+        found: list[Contract] = [each.contract for each in await self.ib.reqContractDetailsAsync(wanted)]
+        self._contracts |= {symbol_of(each): each for each in found if each.secType == "OPT"}
+        return found
+
+    async def _connected(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
+        async with self._turns:
+            if not (self.ib and self.ib.isConnected()):
+                await self._connect()
+            if self.ib.wrapper.is_cut_off:
+                raise Unsent("the Gateway has lost its link to IBKR")
+            try:
+                return await work(*arguments)
+            except asyncio.CancelledError:
+                self.ib.disconnect()  # or its late answer would pass for the answer to the next request
+                raise
+            except OSError:
+                raise Unanswered("the Gateway closed the connection") from None
+
+    async def _connect(self) -> None:
+        self.ib = ib = IB()
+        ib.wrapper = self._make_ear(ib)
+        ib.client = Client(ib.wrapper)
+        try:
+            await ib.connectAsync(
+                *self._address, CONNECT_WITHIN, raiseSyncErrors=True, fetchFields=StartupFetch.ORDERS_OPEN
+            )
+        except OSError:
+            host, port, client = self._address
+            raise Unsent(f"no Gateway answers client {client} at {host}:{port}") from None
+
+    async def _across(self, work: Coroutine[Any, Any, T]) -> T:
+        done, token = trio.Event(), trio.lowlevel.current_trio_token()
+
+        def wake(_: Future[T]) -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(done.set)
+
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        future.add_done_callback(wake)
+        try:
+            await done.wait()
+        finally:
+            future.cancel()
+        return future.result()
+
+
+def symbol_of(contract: Contract) -> str:
+    if contract.secType == "OPT":
+        return contract.localSymbol.replace(" ", "")
+    return contract.symbol.replace(" ", ".") + f":{contract.secType}" * (contract.secType not in ("STK", "IND"))
+
+
+def _describe(symbol: str) -> Contract:
+    if not (x := option(symbol)):
+        return (
+            Index(symbol, HOMES.get(symbol, "CBOE"), "USD")
+            if symbol in INDEXES
+            else Stock(symbol.replace(".", " "), "SMART", "USD")
+        )
+    return Option(
+        x.product.underlying, f"{x.expiry:%Y%m%d}", x.strike / ONE, x.right, "SMART", "100", "USD", tradingClass=x.root
+    )

@@ -1,0 +1,76 @@
+"""Who may trade an account from this machine: one Pod at a time, and with real money only for its owner."""
+
+import fcntl
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from kestrel.homes import home, write_private
+from kestrel.owners import Key
+from kestrel_runtime import signing
+from kestrel_runtime.events import Authorised, Record
+from kestrel_runtime.live import live_message
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Account, PodSpec
+from kestrel_runtime.units import dollars
+
+Signer = Callable[[list[str], dict[str, str] | None], Key]
+"""Shows the terms to a person and unlocks a key: one of those given, or with None any."""
+
+
+@contextmanager
+def alone_with(what: str) -> Iterator[None]:
+    """The system lets go of the lock when the process ends, however it ends."""
+    path = home("STATE") / "locks" / sha256(what.encode()).hexdigest()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KestrelError("in_use", f"another Pod is running on {what}", "`kestrel attach` shows it.") from None
+        yield
+
+
+def authorise(spec: PodSpec, account: Account, header: str, buying_power: int, signer: Signer | None) -> Authorised:
+    """The first owner to sign for an account is its owner from then on."""
+    if spec.budget > buying_power:
+        reason = f"the envelope is {dollars(spec.budget)}, and {account.id} has {dollars(buying_power)} of buying power"
+        raise KestrelError("over_buying_power", reason, "Lower the pod's budget or r_usd.")
+    if not signer:
+        raise KestrelError(
+            "needs_signature", "going live needs the owner's signature", "Use `kestrel run` in a terminal."
+        )
+    key = signer(terms(spec, account), _owner(account))
+    write_private(_pin(account), json.dumps({key.owner: key.public}))
+    return Authorised(key.sign(live_message(header)))
+
+
+def check_authorised(path: Path, account: Account, header: str, records: Sequence[Record]) -> None:
+    signatures = [each.event.signature for each in records if isinstance(each.event, Authorised)]
+    if len(signatures) != 1 or not signing.signers(signatures, live_message(header), _owner(account) or {}):
+        reason = f"{path} is not signed by the owner that {_pin(account)} names"
+        raise KestrelError("needs_signature", reason, "On a new machine, copy that file too.")
+
+
+def terms(spec: PodSpec, account: Account) -> list[str]:
+    lines = [
+        f"LIVE: {spec.name} will trade real money in the {account.broker} account {account.id}.",
+        f"Its envelope is {dollars(spec.budget)}. Inside that, no trade will ask you.",
+        f"It halts for the day at a loss of {dollars(spec.day_loss)}." if spec.day_loss else "It has no day_loss.",
+        *[f"PM: {spec.pm.model}" for _ in [spec.pm] if spec.pm],
+    ]
+    for book in spec.books:
+        lines += ["", f"Book {book.name}: {dollars(book.budget)} on {', '.join(book.coverage)}, armed {book.rearm}"]
+        lines += [f"  {each.tier}: {each.model}" for each in book.tiers]
+        lines += [f"  {line}" for line in book.plans.splitlines()]
+    return lines
+
+
+def _pin(account: Account) -> Path:
+    return home("CONFIG") / "accounts" / f"{account.broker}-{account.id}.json"
+
+
+def _owner(account: Account) -> dict[str, str] | None:
+    return dict(json.loads(_pin(account).read_bytes())) if _pin(account).exists() else None

@@ -1,0 +1,71 @@
+"""Today's market with no trading: the watchlist, and recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import trio
+
+from kestrel.live import market, running, services
+from kestrel.pods.live import Live
+from kestrel.pods.pod_file import PodFile, load_pod
+from kestrel.result import Result
+from kestrel.tiers import secrets
+from kestrel.watching import Screen
+from kestrel_actors import clock
+from kestrel_actors.live.source import Lost
+from kestrel_actors.store import Failure
+from kestrel_runtime.frames.compose import spectate
+from kestrel_runtime.frames.model import Frame
+from kestrel_runtime.live import LiveCore
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.ticks import Ticks
+
+WATCHLIST = ("SPY", "QQQ", "IWM")
+FREE = "alpaca-free"
+
+
+def has_key() -> bool:
+    return any(all(map(secrets.secret, names)) for names in (secrets.ALPACA_PAPER, secrets.ALPACA_LIVE))
+
+
+def frames() -> list[Frame]:
+    """As of the latest minute. It takes none of the feed's connections, which a running Pod needs."""
+
+    async def fetch() -> Ticks:
+        source = services.open_source(live)
+        try:
+            return await market.history(source, spec, now)
+        except Lost as error:
+            raise Failure("feed_down", f"the feed cannot be read: {error}", "Check its key.") from None
+        finally:
+            await source.close()
+
+    with TemporaryDirectory() as folder:
+        file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
+    spec, now = live.applied_to(file.spec), clock.now()
+    if now < (today := calendar.session_for(now)).open:
+        now = calendar.sessions_later(today.day, -1).close
+    core = LiveCore(spec, market.expected(spec, FREE, now))
+    core.start([], lambda day: Batch(day, now, {}, {}), trio.run(fetch), now)
+    return [spectate(core.desk, symbol) for symbol in WATCHLIST]
+
+
+def watch(screen: Screen) -> None:
+    with TemporaryDirectory() as folder:
+        file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
+        running.run(file, live, running.Options(screen=screen, ends_with_screen=True))
+
+
+def record(symbols: Sequence[str], feed: str, port: int, options: running.Options) -> Result:
+    with TemporaryDirectory() as folder:
+        return running.run(*_idle(Path(folder), "recording", symbols, feed, port), options)
+
+
+def _idle(folder: Path, name: str, symbols: Sequence[str], feed: str, port: int = 4002) -> tuple[PodFile, Live]:
+    books = (f'[[book]]\nname = "{each.replace(".", "-")}"\nbudget = "1R"\ncoverage = ["{each}"]' for each in symbols)
+    top = f'mode = "paper"\nfeed = "{feed}"\nr_usd = 1000\ngateway = {{ port = {port}, client_id = 27 }}'
+    (path := folder / f"{name}.toml").write_text("\n".join([top, *books]))
+    file = load_pod(path)
+    return file, file.live or Live("paper", feed)

@@ -1,0 +1,195 @@
+"""Run a pod on today's market, until it is stopped."""
+
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from kestrel.live import authority, market, services
+from kestrel.live.alerting import Alerts
+from kestrel.live.resuming import SUFFIX, Resumed, resume
+from kestrel.pods.live import Live
+from kestrel.pods.pod_file import PodFile
+from kestrel.pods.vetting import vet_pod
+from kestrel.result import LISTED, Result
+from kestrel.summary import Summary
+from kestrel.tapes.tape import open_tape
+from kestrel.tiers.seating import opened, seat_all
+from kestrel.watching import Screen, open_door
+from kestrel_actors import clock
+from kestrel_actors.faults import first_cause
+from kestrel_actors.live.feed import Feed
+from kestrel_actors.live.played import Played
+from kestrel_actors.live.pod import Outside, run_live
+from kestrel_actors.live.source import Lost
+from kestrel_actors.pod import Seats
+from kestrel_actors.requests import Link
+from kestrel_actors.store import Failure
+from kestrel_runtime import VERSION
+from kestrel_runtime import events as e
+from kestrel_runtime.live import LiveCore
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.ticks import Ticks
+from kestrel_runtime.units import MINUTE
+
+LAST_WORD_WITHIN = 10
+OUTDATED = "the pod file has changed. The run goes on as it was, without its models: start it again once it is flat"
+
+
+@frozen
+class Options:
+    out: Path | None = None
+    speed: int = 1
+    """Of a recorded tape."""
+    screen: Screen | None = None
+    signer: authority.Signer | None = None
+    observer: Callable[[list[e.Record]], None] = lambda _: None
+    warn: Callable[[str], None] = lambda _: None
+    also: tuple[int, ...] = ()
+    ends_with_screen: bool = False
+    """And opens no Door."""
+
+
+def run(file: PodFile, live: Live, options: Options) -> Result:
+    try:
+        return trio.run(_host, file, live, options)
+    except BaseExceptionGroup as group:
+        raise first_cause(group) from None
+
+
+async def _host(file: PodFile, live: Live, options: Options) -> Result:
+    path = options.out or file.path.parent / "runs" / f"{file.spec.name}.{live.mode}{SUFFIX}"
+    async with AsyncExitStack() as stack:
+        stack.enter_context(authority.alone_with(str(path.resolve())))
+        if live.account:
+            stack.enter_context(authority.alone_with(f"the {live.account.broker} account {live.account.id}"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        run, outside = await (_recorded if live.feed == "tape" else _today)(stack, file, live, options, path)
+        core = LiveCore(run.spec, run.tape, run.header)
+        seats = {} if run.is_outdated else await _seat(stack, file, run, options)
+        news: list[e.Event] = [e.Blocked("outdated", OUTDATED)] * run.is_outdated
+        if account := live.account:
+            broker = services.open_broker(live, account)
+            stack.push_async_callback(_close, broker.close)
+            power = (await services.identify(broker, live, account)).buying_power
+            outside, news = evolve(outside, broker=broker), [*news, e.AccountSeen(power)]
+            if live.mode == "live" and run.records:
+                authority.check_authorised(path, account, core.header, run.records)
+            elif live.mode == "live":
+                news.append(authority.authorise(run.spec, account, core.header, power, options.signer))
+        return await _trade(core, run, evolve(outside, seats=seats, also=options.also), news, file, live, options)
+
+
+async def _today(
+    stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
+) -> tuple[Resumed, Outside]:
+    spec = live.applied_to(file.spec)
+    vet_pod(file, tape := market.expected(spec, live.feed, clock.now()))
+    source = services.open_source(live)
+    stack.push_async_callback(_close, source.close)
+    stack.callback((run := resume(path, spec, tape)).bus.close)
+    if run.through > clock.now() + MINUTE:
+        reason = f"this machine's clock is behind the run, which has reached {calendar.iso(run.through)}"
+        raise Failure("clock_behind", reason, "Set the clock.")
+    history: Ticks | None = None
+    try:
+        history = await market.history(source, run.spec, clock.now())
+    except Lost as error:
+        if not run.is_holding:  # otherwise its exits matter more
+            raise Failure("feed_down", f"the feed cannot be read: {error}", "Check its key or Gateway.") from None
+    now = max(clock.now(), run.through + 1)
+    feed = Feed(source, run.spec.coverage, clock.now, now, history)
+    return run, Outside(feed, history or Ticks.of(()), now, clock.now)
+
+
+async def _recorded(
+    stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
+) -> tuple[Resumed, Outside]:
+    tape = stack.enter_context(open_tape(file.sources, file.days))
+    vet_pod(file, tape.manifest)
+    midnight = calendar.at(tape.manifest.days[0].day)
+    run = resume(path, live.applied_to(file.spec), evolve(tape.manifest, start=midnight))
+    stack.callback(run.bus.close)
+    now = max(midnight, run.through)
+    batches = tape.batches(only=[each for each in tape.manifest.days if calendar.end_of(each.day) > now])
+    return run, Outside(Played(batches, now, options.speed), Ticks.of(()), now, clock.now)
+
+
+async def _seat(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Options) -> Seats:
+    try:
+        seats = seat_all(file.models)
+        await stack.enter_async_context(opened(seats))
+    except Failure as error:
+        if not run.is_holding:
+            raise
+        options.warn(f"{error.reason}. The Pod has positions, so it runs without its models")
+        return {}
+    return seats
+
+
+async def _trade(
+    core: LiveCore, run: Resumed, outside: Outside, news: list[e.Event], file: PodFile, live: Live, options: Options
+) -> Result:
+    summary, stop = Summary(e.RunStarted(VERSION, run.spec, run.tape)), trio.Event()
+    alerts = Alerts(live.webhook, f"Kestrel {run.spec.name} ({live.mode})", options.warn)
+    summary.add(run.records)
+    if not run.records:
+        run.bus.note("about", {"name": run.spec.name, "mode": live.mode, "started": datetime.now(UTC).isoformat()})
+    run.bus.note("result", {})
+
+    def observe(records: list[e.Record]) -> None:
+        for each in (summary.add, alerts.add, options.observer):
+            each(records)
+
+    async def oversee(link: Link) -> None:
+        if options.screen and options.ends_with_screen:
+            await options.screen(link)
+            stop.set()
+            return
+        async with open_door(link, file, outside.seats):
+            await (options.screen(link) if options.screen else trio.lowlevel.checkpoint())
+            await trio.sleep_forever()
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_stop_on_signal, stop)
+            nursery.start_soon(alerts.run)
+            await run_live(core, run.bus, run.records, outside, observe, stop, oversee, news)
+            nursery.cancel_scope.cancel()
+        result = summary.result(str(run.bus.path), run.bus.hash)
+        run.bus.note("result", {key: getattr(result, key) for key in LISTED})
+        if held := _held(core):
+            alerts.say(f"it has stopped. {held}")
+        return result
+    except BaseException as error:
+        cause = first_cause(error)
+        cause.add_note(last_words := f"{_held(core)} Start the same pod again to go on.".strip())
+        alerts.say(f"it has failed ({getattr(cause, 'code', type(cause).__name__)}). {last_words}")
+        options.warn(last_words)
+        raise
+    finally:
+        with trio.move_on_after(LAST_WORD_WITHIN, shield=True):
+            await alerts.flush()
+
+
+def _held(core: LiveCore) -> str:
+    held = [f"{each.held} of {each.package}" for each in core.pod.open_positions.values() if each.held]
+    return f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(held)}." * bool(held)
+
+
+async def _stop_on_signal(stop: trio.Event) -> None:
+    """A second Ctrl-C does not wait for cancels."""
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async for number in signals:
+            if stop.is_set() and number == signal.SIGINT:
+                raise KeyboardInterrupt
+            stop.set()
+
+
+async def _close(close: Callable[[], Awaitable[None]]) -> None:
+    with trio.move_on_after(LAST_WORD_WITHIN, shield=True):
+        await close()

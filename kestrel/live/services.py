@@ -1,0 +1,63 @@
+"""Feeds and brokers, by the names that a pod gives them."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from kestrel.pods.live import Live
+from kestrel.tiers import secrets
+from kestrel_actors.live import alpaca
+from kestrel_actors.live.broker import Broker, Declined, Login, Statement, Unanswered
+from kestrel_actors.live.line import answered
+from kestrel_actors.live.source import Source
+from kestrel_actors.store import Failure
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Account
+
+
+def open_source(live: Live) -> Source:
+    if live.feed == "ibkr":
+        source: Source = _installed("kestrel.feeds", live.feed)(live.gateway)
+        return source
+    has_paper_key = all(map(secrets.secret, secrets.ALPACA_PAPER))
+    uses_live_key = secrets.secret(secrets.ALPACA_LIVE[0]) and (live.mode == "live" or not has_paper_key)
+    key, secret = map(_secret, secrets.ALPACA_LIVE if uses_live_key else secrets.ALPACA_PAPER)
+    return alpaca.AlpacaData(key, secret, is_free=live.feed == "alpaca-free")
+
+
+def open_broker(live: Live, account: Account) -> Broker:
+    def keys() -> tuple[str, ...]:
+        return tuple(map(_secret, secrets.ALPACA_LIVE if live.mode == "live" else secrets.ALPACA_PAPER))
+
+    broker: Broker = _installed("kestrel.brokers", account.broker)(
+        Login(account.id, live.mode == "live", keys, live.gateway)
+    )
+    return broker
+
+
+async def identify(broker: Broker, live: Live, account: Account) -> Statement:
+    """The account must be the one that is named, and of the kind that the mode says."""
+    try:
+        statement = await answered(broker.statement)
+    except (Declined, Unanswered) as error:
+        hint = "Check the key, or that the Gateway is logged in. Nothing was sent."
+        raise Failure("broker_down", f"the account cannot be read: {error}", hint) from None
+    if statement.account != account.id:
+        reason = f"the pod names the account {account.id}, and this login has {statement.account}"
+        raise KestrelError("wrong_account", reason, "Correct the pod's account, or the login.")
+    if statement.is_live != (live.mode == "live"):
+        reason = f"the mode is {live.mode}, and {account.id} is a {'live' if statement.is_live else 'paper'} account"
+        raise KestrelError("wrong_account", reason, "Name an account of the mode's kind.")
+    return statement
+
+
+def _installed(group: str, name: str) -> Any:
+    for found in entry_points(group=group, name=name):
+        return found.load()
+    hint = "From a checkout of Kestrel: pip install ./brokers"
+    raise KestrelError("no_broker", f"{name} needs kestrel-brokers, which is not installed", hint)
+
+
+def _secret(name: str) -> str:
+    if not (value := secrets.secret(name)):
+        raise KestrelError("no_key", f"{name} is not set", f"Run `kestrel secrets set {name}`.")
+    return value

@@ -1,0 +1,139 @@
+"""The Pod's positions against the account's, and what the broker has done to them."""
+
+from kestrel_runtime import events as e
+from kestrel_runtime import gate
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.market.contracts import multiplier, option, underlying
+from kestrel_runtime.plans import expiry
+from kestrel_runtime.risk import sharing
+from kestrel_runtime.risk.envelopes import committed
+from kestrel_runtime.spec import RUNTIME, Author
+from kestrel_runtime.state.account import MISMATCH, STARTING
+from kestrel_runtime.state.model import Position
+from kestrel_runtime.units import MINUTE, Usd
+
+BEFORE_THE_OPEN = 30 * MINUTE
+"""Overnight, a broker's list may be part of the way through an expiry."""
+
+
+def is_news(desk: Desk, seen: e.HoldingsSeen) -> bool:
+    pod = desk.pod
+    if any(each.id not in pod.liquidations for each in seen.liquidations):
+        return True
+    others, differences = _compare(desk, seen.holdings)
+    if (others, differences) != (pod.others, pod.differences):
+        return True
+    return (STARTING in pod.blocks or bool(differences) != (MISMATCH in pod.blocks)) and (
+        not differences or _is_due(desk)
+    )
+
+
+def take(desk: Desk, seen: e.HoldingsSeen, new: list[e.Liquidation]) -> None:
+    """A difference must be seen twice running, since a broker's list may lag behind its fills."""
+    pod = desk.pod
+    for each in new:
+        ours, apart = sharing.holdings(pod).get(each.symbol, 0), pod.others.get(each.symbol, 0)
+        if ours * each.qty < 0:  # what is not the Pod's is taken to go first
+            _remove(desk, each.symbol, min(abs(ours), abs(each.qty) - abs(apart)), each.price, "liquidated")
+    _book_assignments(desk, seen.holdings)
+    others, differences = _compare(desk, seen.holdings)
+    confirmed = not differences or (_is_due(desk) and (differences == pod.differences or MISMATCH in pod.blocks))
+    _emit(desk, e.Compared(others, differences, confirmed), RUNTIME)
+
+
+def accept(desk: Desk, by: Author) -> None:
+    """The owner takes the broker's list. What it lacks is written off at its worst, and what it adds is left alone."""
+    pod = desk.pod
+    if MISMATCH not in pod.blocks:
+        return
+    theirs = {symbol: pod.others.get(symbol, 0) + qty for symbol, qty in sharing.holdings(pod).items()}
+    theirs |= {symbol: found for symbol, (_, found) in pod.differences.items()}
+    for position in [each for each in pod.open_positions.values() if each.held and sharing.is_missing(each)]:
+        _withdraw_orders(desk, position)
+        reason = f"the broker does not show all of {position.package}, and what is left is no longer managed"
+        desk.emit(
+            e.Unsettled(position.id, expiry.closing_value(desk, position), committed(position), reason), position, by
+        )
+    ours = sharing.holdings(pod)
+    others = pod.others | {symbol: found - ours.get(symbol, 0) for symbol, found in theirs.items()}
+    _emit(desk, e.Compared({symbol: qty for symbol, qty in sorted(others.items()) if qty}, {}, True), by)
+
+
+def _emit(desk: Desk, compared: e.Compared, by: Author) -> None:
+    desk.emit(compared, None, by)
+    for position in desk.pod.open_positions.values():
+        desk.tend(position)
+
+
+def _is_due(desk: Desk) -> bool:
+    today = desk.market.session
+    return today.open - BEFORE_THE_OPEN <= desk.now < today.close
+
+
+def _compare(desk: Desk, theirs: dict[str, int]) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+    """A symbol that the Pod neither holds nor has ordered today is the owner's own affair."""
+    pod, ours = desk.pod, sharing.holdings(desk.pod)
+    working = {leg.symbol for each in pod.open_positions.values() for leg in each.package.legs}
+    others, differences = {}, {}
+    for symbol in sorted({*theirs, *pod.others, *working, *pod.ordered}):
+        contract, found = option(symbol), theirs.get(symbol, 0)
+        has_expired = contract is not None and desk.now >= contract.last_session.close
+        others[symbol] = pod.others.get(symbol, 0) if symbol in working or symbol in pod.ordered else found
+        if not has_expired and (expected := others[symbol] + ours.get(symbol, 0)) != found:
+            differences[symbol] = expected, found
+    return {symbol: qty for symbol, qty in others.items() if qty}, differences
+
+
+def _book_assignments(desk: Desk, theirs: dict[str, int]) -> None:
+    """No stream tells of these. Options have gone, and exactly their shares have come."""
+    pod, ours = desk.pod, sharing.holdings(desk.pod)
+    gone = {
+        symbol: expected - found
+        for symbol, (expected, found) in _compare(desk, theirs)[1].items()
+        if option(symbol) and 0 < (expected - found) * ours.get(symbol, 0) <= ours.get(symbol, 0) ** 2
+    }
+    for share in sorted(set(map(underlying, gone))):
+        own = [(x, qty) for symbol, qty in gone.items() if (x := option(symbol)) and underlying(symbol) == share]
+        delivered = [qty * 100 * (1 if contract.right == "C" else -1) for contract, qty in own]
+        if sum(delivered) and sum(delivered) == theirs.get(share, 0) - pod.others.get(share, 0) - ours.get(share, 0):
+            for (contract, qty), shares in zip(own, delivered, strict=True):
+                for origin, count in _remove(
+                    desk, contract.symbol, abs(qty), 0, "assigned" if qty < 0 else "exercised"
+                ):
+                    expiry.deliver(desk, origin, shares // abs(qty) * count, contract.strike)
+
+
+def _remove(desk: Desk, symbol: str, count: int, price: Usd, how: str) -> list[tuple[Position, int]]:
+    """Take that many of one leg from the oldest positions that have it."""
+    taken = []
+    for position in list(desk.pod.open_positions.values()):
+        ratio = next((leg.ratio for leg in position.package.legs if leg.symbol == symbol), 0)
+        if (qty := min(count, abs(ratio) * position.held)) > 0:
+            _withdraw_orders(desk, position)
+            alone = (
+                _break_up(desk, position, -(-qty // abs(ratio)), symbol) if len(position.package.legs) > 1 else position
+            )
+            net = price if ratio > 0 else -price
+            desk.emit(e.Settled(alone.id, how, price or None, net, net * qty * multiplier(symbol), qty), alone, RUNTIME)
+            count -= qty
+            taken.append((alone, qty))
+    strays = (each for each in desk.pod.open_positions.values() if each.left_behind and each.package.legs[0].ratio < 0)
+    for stray in [each for each in strays if each.held and not each.flags]:
+        gate.flag(desk, stray, "uncovered", f"{stray.package} is now short on its own, and its Book is paused")
+        desk.emit(e.Paused(), stray.plan.book, RUNTIME)
+    return taken
+
+
+def _break_up(desk: Desk, position: Position, units: int, wanted: str) -> Position:
+    """Those units become single legs. Returns the one that is wanted."""
+    desk.emit(e.Settled(position.id, "broken up", None, 0, 0, units), position, RUNTIME)
+    legs = {leg.symbol: (number, leg) for number, leg in enumerate(position.package.legs, len(desk.pod.positions) + 1)}
+    for number, leg in legs.values():
+        desk.emit(e.LeftBehind(number, position.id, leg.symbol, leg.ratio * units), position, RUNTIME)
+        desk.tend(desk.pod.positions[number])
+    return desk.pod.positions[legs[wanted][0]]
+
+
+def _withdraw_orders(desk: Desk, position: Position) -> None:
+    for order in list(position.orders.values()):
+        gate.cancel(desk, order, "the broker has changed the position", RUNTIME)

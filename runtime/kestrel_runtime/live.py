@@ -1,0 +1,180 @@
+"""The core on today's market. Time comes in ticks, turns land as they arrive, and its Bus can rebuild it."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from kestrel_runtime import VERSION, bus, signing
+from kestrel_runtime import events as e
+from kestrel_runtime.account import holdings, reports
+from kestrel_runtime.agenda import Rank
+from kestrel_runtime.core import Core, Landing, Need, Reply
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.ticks import Ticks
+from kestrel_runtime.plans import days, expiry
+from kestrel_runtime.spec import OWNER, RUNTIME, Author, Manifest, PodSpec, Signature, Tier
+from kestrel_runtime.turns import proposals
+from kestrel_runtime.turns.landing import land
+from kestrel_runtime.turns.turn import Turn
+from kestrel_runtime.units import Ns
+
+Recorded = Callable[[date], Batch]
+PLAIN_INPUTS = (e.Blocked, e.Unblocked, e.Alerted, e.AccountSeen, e.Authorised)
+
+
+def run_id(header: str) -> str:
+    """From the first line of its Bus, which has the moment that it began."""
+    return bus.link(bus.GENESIS, header)[:12]
+
+
+def live_message(header: str) -> str:
+    return signing.message("live", header)
+
+
+class LiveCore(Core):
+    def __init__(self, spec: PodSpec, tape: Manifest, header: str | None = None) -> None:
+        """`header` is the first line as it was stored, which an earlier release may have written otherwise."""
+        super().__init__(spec, tape)
+        self.header = header or bus.encode(self.desk.outbox[0])
+        self._landings: dict[int, Landing] = {}
+
+    def start(self, records: Sequence[e.Record], recorded: Recorded, history: Ticks, now: Ns) -> None:
+        """Take the run up where these records leave it. Nothing that is in the past can fire."""
+        desk, today = self.desk, calendar.session_for(now)
+        opened, closed, since = self._rebuild(records)
+        desk.agenda.now, self._days = now, 1
+        desk.emit(e.Started(VERSION))
+        if opened and not closed and opened != today.day:
+            desk.market.add(recorded(opened))
+            for position in list(self.pod.open_positions.values()):
+                if position.held:
+                    expiry.settle_when_due(desk, position)
+            days.close_day(desk)
+        self._open_market(today, recorded(today.day), history.between(0, now))
+        if opened != today.day and now < today.close:
+            desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, max(today.open, now))
+        if (not closed and opened == today.day) or (opened != today.day and now < today.close):
+            desk.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, max(today.end, now))
+        for number, each in desk.guidance.proposals.items():
+            desk.agenda.add((Rank.CLOSE, 1, number), proposals.Expiry(number), max(each.expires, now))
+        self._fail_unanswered(records, again=opened == today.day)
+        self._attention = self._attend()
+        if opened == today.day:
+            days.tend_everything(desk)
+            if self._attention:
+                self._attention.resume(records[since:])
+        self._run_to(now)
+
+    def tick(self, now: Ns, batch: Batch | None) -> None:
+        market = self.desk.market
+        if calendar.session_for(now) != market.session and market.horizon.through < (
+            end := calendar.end_of(market.session.day)
+        ):
+            self.feed(Batch(market.session.day, end, {}, {}))
+            self._run_to(end)
+        if batch:
+            self.feed(batch)
+        self._run_to(now)
+
+    def hear(self, event: e.Event) -> None:
+        """News from the feed or the broker."""
+        desk = self.desk
+        match event:
+            case e.OrderSeen(number) if number in self.pod.orders:
+                desk.emit(event, self.pod.orders[number], RUNTIME)
+                reports.take(desk, self.pod.orders[number], event)
+            case e.HoldingsSeen(_, liquidations):
+                new = [each for each in liquidations if each.id not in self.pod.liquidations]
+                desk.emit(event)
+                holdings.take(desk, event, new)
+            case e.Stopped():
+                desk.emit(event)
+                for position in [each for each in self.pod.open_positions.values() if each.held]:
+                    expiry.mark(desk, position)
+            case _ if isinstance(event, PLAIN_INPUTS):
+                desk.emit(event)
+        self._run_to(desk.now)
+
+    def warm(self, history: Ticks) -> None:
+        desk, today = self.desk, self.desk.market.session
+        desk.emit(e.Warmed())
+        desk.market = desk.market.with_history(
+            history.between(calendar.at(today.day), desk.now).batch(today.day, desk.now)
+        )
+        desk.agenda.new_day()
+        days.tend_everything(desk)
+        if self._attention:
+            self._attention.look_again()
+        self._run_to(desk.now)
+
+    def answer(self, reply: Reply) -> None:
+        if landing := self._landings.pop(reply.wake, None):
+            super().answer(reply)
+            self._tend(landing)
+            self._run_to(self.desk.now)
+
+    def act(self, author: Author, book: str | None, text: str, signature: Signature | None = None) -> None:
+        owner = dict([self.pod.owner] if self.pod.owner else [])
+        is_signed = bool(signature and signing.signers([signature], self.to_sign(text), owner))
+        land(Turn(self.desk, author, book, is_signed=is_signed), text, signature=signature if is_signed else None)
+        self._run_to(self.desk.now)
+
+    def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
+        super().chat(author, book, tier, text)
+        self._run_to(self.desk.now)
+
+    def to_sign(self, act: str) -> str:
+        return signing.act_message(run_id(self.header), self.pod.signed, act)
+
+    def _await(self, landing: Landing) -> None:
+        self._landings[landing.wake.wake] = landing
+
+    def _run_to(self, moment: Ns) -> None:
+        while self.advance(moment) == Need.NOTHING:
+            pass
+
+    def _rebuild(self, records: Sequence[e.Record]) -> tuple[date | None, bool, int]:
+        """Returns the last day that was opened, whether it was closed, and where its records begin."""
+        desk, opened, closed, since = self.desk, None, False, 0
+        for record in records[1:]:
+            desk.agenda.now, desk.seq = record.ts, record.seq
+            if isinstance(record.event, e.DayOpened):
+                opened, closed, since = record.event.day, False, record.seq
+                desk.market = self._market(calendar.session_by(opened))
+            closed |= isinstance(record.event, e.DayClosed)
+            desk.apply(record)
+        if records:
+            desk.outbox = []
+        return opened, closed, since
+
+    def _market(self, session: calendar.Session, before: Market | None = None) -> Market:
+        fills = self.desk.spec.fills
+        return Market(session, fills.stale_after, fills.spread, before.pasts(session) if before else None)
+
+    def _open_market(self, today: calendar.Session, recorded: Batch, history: Ticks) -> None:
+        before, earlier = None, list(history.days())
+        for batch in (each for each in earlier if each.day < today.day):
+            before = self._market(calendar.session_by(batch.day), before)
+            before.add(batch)
+        market = self._market(today, before)
+        market.add(recorded)
+        for batch in (each for each in earlier if each.day == today.day):
+            market = market.with_history(batch)
+        self.desk.market = market
+
+    def _fail_unanswered(self, records: Sequence[e.Record], again: bool) -> None:
+        """A call that was in flight is charged at its worst. The owner's Plans are asked for again."""
+        waiting: dict[int | None, tuple[e.Woke, str | None]] = {}
+        for record in records:
+            if isinstance(record.event, e.Woke):
+                waiting[record.event.wake] = record.event, record.book
+            elif isinstance(record.event, e.TurnLanded | e.TurnFailed):
+                waiting.pop(record.event.wake, None)
+        for wake, name in waiting.values():
+            book, author = self.pod.books.get(name or ""), Author(wake.tier)
+            self.desk.emit(e.TurnFailed(wake.wake, "the Pod stopped before the turn came", None), book, author)
+            if wake.reserve:
+                self.desk.emit(e.Billed(wake.wake, wake.reserve), book, author)
+            if book and author == OWNER and again:
+                self._wake_owner(book, wake.causes)

@@ -1,0 +1,80 @@
+"""A broker with no wire between it and its Exchange, for tests that run on a simulated clock."""
+
+import trio
+
+from kestrel_actors.live.broker import Declined, Standing, State, Statement, Unanswered
+from kestrel_runtime.events import Filled, Liquidation
+from tests.live.exchange import Refused
+
+
+def micro(dollars):
+    return round(dollars * 10**6)
+
+
+class Direct:
+    """Like IBKR it `amends`, and then takes the same id twice. Otherwise it is like Alpaca."""
+
+    calls_a_minute = 190
+
+    def __init__(self, exchange, amends):
+        self.exchange, self.amends, self.is_idempotent, self.calls = exchange, amends, not amends, []
+
+    async def over_the_wire(self, work):
+        self.calls.append(trio.current_time())
+        await trio.sleep(0.02)
+        try:
+            return work()
+        except Refused as why:
+            raise Declined(str(why)) from None
+
+    async def listen(self, nudge, puzzled):
+        self.exchange.listeners[:] = [lambda ticket, _: nudge(ticket.name)]
+        await trio.sleep_forever()
+
+    async def statement(self):
+        return await self.over_the_wire(lambda: Statement("A1", False, micro(self.exchange.buying_power)))
+
+    async def place(self, slip):
+        def work():
+            if self.is_idempotent and self.exchange.named(slip.id):
+                raise Refused("the id must be unique")
+            self.exchange.place(slip.id, {x.symbol: x.ratio for x in slip.package.legs}, slip.qty, slip.limit / 1e6)
+
+        await self.over_the_wire(work)
+
+    async def amend(self, slip):
+        await self.over_the_wire(lambda: self.exchange.amend(self.exchange.named(slip.id), slip.qty, slip.limit / 1e6))
+
+    async def cancel(self, slip):
+        await self.over_the_wire(lambda: (ticket := self.exchange.named(slip.id)) and self.exchange.cancel(ticket))
+
+    async def look(self, slip):
+        def work():
+            if ticket := self.exchange.named(slip.id):
+                fills = ticket.fills[:-1] if self.exchange.has("late_executions") else ticket.fills
+                paid = (sum(qty * micro(prices[leg]) for qty, prices, _ in fills) for leg in range(len(ticket.legs)))
+                filled = Filled(sum(qty for qty, _, _ in fills), tuple(paid) if fills else ())
+                return Standing(State[ticket.state.upper()], ticket.qty, micro(ticket.limit), filled, ticket.filled)
+            return None
+
+        return await self.over_the_wire(work)
+
+    async def working(self):
+        return await self.over_the_wire(lambda: {each.name: each.filled for each in self.exchange.working})
+
+    async def positions(self):
+        if self.exchange.has("no_positions"):
+            raise Unanswered("no answer")
+        return await self.over_the_wire(lambda: {symbol: qty for symbol, qty in self.exchange.positions.items() if qty})
+
+    async def liquidations(self, since):
+        forced = (each for each in self.exchange.tickets if each.is_forced and each.fills[0][2] >= since)
+        found = [
+            Liquidation(str(x.number), s, ratio * x.qty, micro(x.average(0)))
+            for x in forced
+            for s, ratio in x.legs.items()
+        ]
+        return await self.over_the_wire(lambda: found)
+
+    async def close(self):
+        pass

@@ -1,0 +1,283 @@
+"""One suite for both brokers: the real adapters, over real sockets, against fakes on loopback."""
+
+import gc
+import os
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+import trio
+import trio.testing
+import yaml
+
+from kestrel.live.services import open_broker
+from kestrel.pods.live import Live
+from kestrel_runtime.spec import Account
+from tests.harness import occ, plan
+from tests.live.fake_alpaca import ACCOUNTS, FakeAlpaca
+from tests.live.fake_gateway import FakeGateway
+from tests.live.rig import HANGS_UP, Rig
+
+pytestmark = HANGS_UP
+
+CALL = occ("500C")
+BOTH = pytest.mark.parametrize("name", ["alpaca", "ibkr"])
+
+
+@pytest.fixture
+def hurry():
+    return trio.testing.MockClock(rate=12)
+
+
+@pytest.fixture
+async def rig(name, tmp_path, monkeypatch):
+    rig = Rig(tmp_path)
+    with (FakeAlpaca if name == "alpaca" else FakeGateway)(rig.exchange).serving() as rig.fake:
+        for key, value in getattr(rig.fake, "environment", {}).items():
+            monkeypatch.setenv(key, value)
+        account = Account(name, ACCOUNTS["paper-api"] if name == "alpaca" else "DU1234567")
+        rig.broker = open_broker(Live("paper", name, account, ("127.0.0.1", getattr(rig.fake, "port", 0), 17)), account)
+        try:
+            yield rig
+        finally:
+            with trio.CancelScope(shield=True):
+                await rig.broker.close()
+    gc.collect()
+    assert rig.exchange.crossings == []
+
+
+async def reprice_a_spread(rig):
+    rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit 1.20 esc 1.15 5s"))
+    async with rig.running():
+        await rig.until(lambda: [each.limit for each in rig.exchange.working] == [-1.15])
+        rig.exchange.fill(rig.exchange.working[0], 2, 2.0, 0.85)
+        await rig.until(lambda: rig.held == {"500P": -2, "495P": 2})
+        await rig.act("FLATTEN")
+        close = await rig.until(lambda: rig.exchange.working)
+        rig.exchange.fill(close[0], 2)
+        await rig.until(lambda: not rig.held)
+
+
+@BOTH
+async def test_a_credit_is_a_negative_price_and_a_spread_closes_as_one_order(hurry, rig, name):
+    await reprice_a_spread(rig)
+    if name == "alpaca":
+        sent = [each.body for each in rig.fake.requests if each.body]
+        assert [each["limit_price"] for each in sent[:2]] == ["-1.20", "-1.15"]
+        assert [leg["position_intent"] for leg in sent[-1]["legs"]] == ["buy_to_close", "sell_to_close"]
+    else:
+        assert rig.fake.placed[:2] == [("BAG", "BUY", 2, -1.2), ("BAG", "BUY", 2, -1.15)]
+    assert rig.exchange.tickets[-1].legs == {occ("500P"): 1, occ("495P"): -1}
+    assert rig.outcome.result.pnl == 2 * (115 - 140) and rig.replays()
+
+
+@pytest.mark.parametrize("name", ["alpaca"])
+async def test_every_request_to_alpaca_is_in_its_specification(hurry, rig):
+    if not (folder := os.environ.get("KESTREL_SPECS")):
+        pytest.skip("set KESTREL_SPECS to a folder with alpaca-trading-openapi.yaml, Alpaca's Trading API")
+    spec = yaml.load(Path(folder, "alpaca-trading-openapi.yaml").read_text(), yaml.CSafeLoader)
+    await reprice_a_spread(rig)
+    rig.exchange.fills_at_once = True
+    async with rig.running():
+        await rig.act("RESUME\na: " + plan("DO buy 1 500 C @ ask", "ALSO buy 1 shares @ ask", name="q"))
+        await rig.until(lambda: len(rig.held) == 2)
+
+    def check(value, schema):
+        jsonschema.validate(value, {**schema, "components": spec["components"]})
+
+    for request in rig.fake.requests:
+        operation = spec["paths"][re.sub(r"\d{8}-.*", "{order_id}", request.path)][request.method.lower()]
+        allowed = {each["name"]: each["schema"] for each in operation.get("parameters", ())}
+        for key, value in request.query.items():
+            check({"true": True}.get(value, int(value) if value.isdigit() else value), allowed[key])
+        if request.body:
+            check(request.body, operation["requestBody"]["content"]["application/json"]["schema"])
+            assert request.body.keys() <= spec["components"]["schemas"]["CreateOrderRequest"]["properties"].keys()
+    assert len({(each.method, each.path[:11]) for each in rig.fake.requests}) == 6
+
+
+@BOTH
+@pytest.mark.parametrize("fault", ["lose_answer", "lose_order"])
+async def test_silence_is_unknown_and_keeps_its_risk_until_a_look_up_settles_it(hurry, rig, name, fault):
+    rig.write(plan("DO buy 2 500 C @ 0.95"))
+    rig.exchange.faults.update({fault: 1, "mute": -1})
+    async with rig.running():
+        await rig.until(lambda: "until a look-up settles it" in rig.alerts)
+        assert rig.pod.orders[1].unfilled == 2 and rig.pod.open_positions
+        await rig.until(lambda: rig.pod.orders[1].status in ("working", "rejected"))
+        never_arrives = (name, fault) == ("ibkr", "lose_order")  # only Alpaca can safely be asked twice
+        assert [each.name[-4:] for each in rig.exchange.tickets] == ["-1-0"] * (not never_arrives)
+        assert ("it never arrived" in rig.alerts) == never_arrives
+
+
+@BOTH
+async def test_a_fill_counts_once_however_often_it_is_told_and_across_restarts(hurry, rig):
+    rig.write(plan("DO buy 2 500 C @ 0.95"))
+    rig.exchange.faults["echo"] = -1
+    async with rig.running(crash=True):
+        rig.exchange.fill(ticket := await rig.ticket(1), 2, 0.95)
+        await rig.until(lambda: rig.held)
+    async with rig.running():
+        await rig.until(lambda: not rig.pod.blocks)
+        rig.exchange.tell(ticket, "fill")
+        await trio.sleep(2)
+    assert (rig.held, rig.pod.orders[1].status, len(rig.outcome.fills)) == ({"500C": 2}, "filled", 1)
+
+
+@BOTH
+async def test_a_fill_that_is_told_after_its_cancel_is_booked_and_only_the_rest_is_replaced(hurry, rig, name):
+    rig.write(plan("DO buy 5 500 C @ 0.92 esc 0.95 5s"))
+    rig.exchange.faults["fill_before_cancel"] = 2
+    async with rig.running():
+        await rig.until(lambda: [each.limit for each in rig.exchange.working] == [0.95])
+        rig.exchange.faults["late_executions"] = 2
+    assert [(each.qty, each.filled) for each in rig.exchange.tickets] == [(5, 2), *[(3, 0)] * (name == "alpaca")]
+    assert rig.held == {"500C": 2} and not rig.pod.orders[1].is_open
+
+
+@BOTH
+async def test_an_unanswered_cancel_leaves_the_order_live(hurry, rig):
+    rig.write(plan("DO buy 5 500 C @ 0.92"))
+    async with rig.running():
+        ticket, rig.exchange.faults["ignore_cancel"] = await rig.ticket(1), -1
+        await rig.act("PAUSE")
+        await trio.sleep(5)
+        assert rig.pod.orders[1].unfilled == 5
+        rig.exchange.faults.clear()
+        await rig.until(lambda: not rig.pod.orders[1].is_open)
+    assert rig.exchange.tickets == [ticket] and ticket.state == "cancelled"
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+async def test_an_error_or_a_notice_from_ibkr_is_not_a_cancel(hurry, rig):
+    rig.write(plan("DO buy 2 500 C @ 0.92 esc 0.95 3s"))
+    rig.exchange.faults.update(notice=-1, refuse_amend=1)
+    async with rig.running():
+        await rig.until(lambda: "IBKR said 110" in rig.alerts)
+        assert (rig.pod.orders[1].terms.limit, rig.pod.orders[1].is_open) == (920_000, True)
+        await trio.sleep(5)
+        assert [(each.state, each.limit) for each in rig.exchange.tickets] == [("working", 0.92)]
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+async def test_a_corrected_execution_is_not_a_second_fill(hurry, rig):
+    rig.write(plan("DO buy 2 500 C @ 0.95"))
+    rig.fake.corrections[1, 1] = [0.93]
+    async with rig.running():
+        rig.exchange.fill(await rig.ticket(1), 1, 0.95)
+        await rig.until(lambda: rig.held)
+    assert [each[-22:] for each in rig.outcome.fills] == [" buy 1 500C 0.93 entry"]
+
+
+@BOTH
+async def test_a_part_fill_is_protected_and_exits_never_total_more_than_is_held(hurry, rig):
+    rig.write(plan("DO buy 10 500 C @ 1.00 esc 1.20 5s", "TP 2x"))
+    rig.exchange.quote(_500C=(0.9, 1.3))
+
+    def selling():
+        return [each for each in rig.exchange.working if each.legs[CALL] < 0]
+
+    async with rig.running():
+        rig.exchange.fill(await rig.ticket(1), 3, 1.0)
+        await rig.until(lambda: [each.qty for each in selling()] == [3])
+        rig.exchange.fill((await rig.until(lambda: [x for x in rig.exchange.working if x.limit == 1.2]))[0], 1, 1.2)
+        await rig.act("a: DISARM p")
+        await rig.until(lambda: [(each.qty, each.limit) for each in selling()] == [(4, -2.1)])
+        assert rig.pod.positions[1].basis == 1_050_000
+        rig.exchange.fill(first := selling()[0], 1, 2.1)
+        rig.exchange.end(first, "expired")
+        await rig.until(lambda: [each.qty for each in selling()] == [3])
+
+
+@BOTH
+async def test_a_fill_is_booked_once_when_its_message_is_odd_or_the_connection_is_cut(hurry, rig, name):
+    rig.write(plan("DO buy 3 500 C @ 0.95"))
+    async with rig.running():
+        ticket = await rig.ticket(1)
+        if name == "alpaca":
+            await rig.until(lambda: rig.exchange.listeners)
+            rig.fake.odd.append({"stream": "trade_updates", "data": {"event": "", "order": {"side": "sideways"}}})
+        rig.exchange.fill(ticket, 1, 0.95)
+        await rig.until(lambda: rig.held == {"500C": 1})
+        rig.exchange.faults.update(mute=1, cut=1, busy=1)
+        name == "ibkr" and rig.fake.cut()
+        rig.exchange.fill(ticket, 1, 0.95)
+        await rig.until(lambda: rig.held == {"500C": 2})
+    assert len(rig.outcome.fills) == 2 and ("sideways" in rig.alerts) == (name == "alpaca")
+
+
+@BOTH
+async def test_a_restart_takes_working_orders_back_whatever_their_numbers(hurry, rig):
+    rig.write(plan("DO buy 1 500 C @ 0.95", "TP 2x"))
+    async with rig.running(crash=True):
+        bought = await rig.ticket(1)
+    rig.exchange.fill(bought, 1, 0.95)
+    async with rig.running(crash=True):
+        sale = await rig.ticket(2)
+    if numbers := getattr(rig.fake, "numbers", None):
+        numbers[1] = numbers[2] = 1514
+    for _ in range(2):
+        async with rig.running(crash=True):
+            await rig.until(lambda: not rig.pod.blocks)
+    async with rig.running():
+        rig.exchange.fill(sale, 1, 1.9)
+        await rig.until(lambda: not rig.held)
+    assert (len(rig.exchange.tickets), rig.outcome.result.pnl) == (2, 95) and rig.replays()
+
+
+@BOTH
+async def test_fills_that_a_snapshot_already_holds_are_not_added_to_it(hurry, rig):
+    rig.write(plan("DO buy 5 500 C @ 0.95"))
+    rig.exchange.positions[occ("495P")] = -1
+    async with rig.running(crash=True):
+        ticket = await rig.ticket(1)
+    rig.exchange.fill(ticket, 4, 0.95)
+    async with rig.running():
+        await rig.until(lambda: not rig.pod.blocks)
+        assert (rig.held, rig.pod.others, rig.pod.orders[1].unfilled) == ({"500C": 4}, {occ("495P"): -1}, 1)
+        assert ticket.state == "working"
+
+
+@BOTH
+async def test_positions_that_are_unknown_or_missing_block_entries_and_send_nothing(hurry, rig):
+    rig.write(plan("DO buy 2 500 C @ ask", "STOP -50%", budget="0.5R"))
+    rig.exchange.fills_at_once = True
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.faults["no_positions"] = -1
+        await rig.until(lambda: "account" in rig.pod.blocks)
+        assert rig.held == {"500C": 2}
+        rig.exchange.positions.clear()
+        rig.exchange.faults.clear()
+        await rig.until(lambda: list(rig.pod.blocks) == ["mismatch"])
+        rig.exchange.quote(_500C=(0.2, 0.25))
+        await rig.act("a: " + plan("DO buy 1 495 P @ ask", name="q", budget="0.2R"))
+        await trio.sleep(3)
+        assert len(rig.exchange.tickets) == 1 and f"the broker shows 0 {CALL} and not 2" in rig.alerts
+        await rig.act("RESUME")
+        await rig.until(lambda: rig.held == {"495P": 1})
+
+
+@BOTH
+async def test_a_liquidation_of_the_shorts_is_booked_and_the_spreads_exit_withdrawn(hurry, rig):
+    rig.write(plan("DO sell 9 103 C, buy 9 104 C @ credit bid", "TP +90%"))
+    rig.exchange.quote(SPY=(101.99, 102.01), _103C=(0.3, 0.32), _104C=(0.08, 0.1))
+    rig.exchange.fills_at_once = True
+    rig.jump("15:29")
+    async with rig.running():
+        exit = await rig.ticket(2)
+        rig.exchange.liquidate(occ("103C"), 9, 0.06)
+        await rig.until(lambda: exit.state == "cancelled")
+        assert rig.held == {"104C": 9} and "9 liquidated at 0.06" in rig.alerts
+        assert rig.pod.plans[1].realised == (180 - 54) * 10**6 and not rig.pod.blocks
+    assert len(rig.exchange.tickets) == 3
+
+
+@BOTH
+async def test_a_refusal_is_told_and_gives_its_risk_back(hurry, rig):
+    rig.write(plan("DO buy 2 500 C @ 0.95"))
+    rig.exchange.faults["refuse"] = 1
+    async with rig.running():
+        await rig.until(lambda: "insufficient buying power" in rig.alerts)
+        assert not rig.pod.open_positions and not rig.exchange.tickets

@@ -1,0 +1,91 @@
+"""The live Feed, against both fakes over real sockets."""
+
+import gc
+
+import pytest
+import trio
+import trio.testing
+
+from kestrel.live import market
+from kestrel.live.services import open_source
+from kestrel.pods.live import Live
+from kestrel_actors.live.feed import Feed
+from tests.harness import moment, occ, plan, short
+from tests.live.fake_alpaca import FakeAlpaca
+from tests.live.fake_gateway import FakeGateway
+from tests.live.rig import HANGS_UP, Rig
+
+pytestmark = HANGS_UP
+
+
+@pytest.fixture
+def hurry():
+    return trio.testing.MockClock(rate=8)
+
+
+@pytest.fixture(params=["alpaca-free", "ibkr"])
+async def rig(request, tmp_path, monkeypatch):
+    rig = Rig(tmp_path)
+    with (FakeGateway if request.param == "ibkr" else FakeAlpaca)(rig.exchange).serving() as rig.fake:
+        for key, value in getattr(rig.fake, "environment", {}).items():
+            monkeypatch.setenv(key, value)
+        rig.source = open_source(Live("paper", request.param, None, ("127.0.0.1", getattr(rig.fake, "port", 0), 17)))
+        rig.feed = lambda now: Feed(rig.source, ["SPY"], rig.now, now, rig.history)
+        try:
+            yield rig
+        finally:
+            with trio.CancelScope(shield=True):
+                await rig.source.close()
+    gc.collect()
+
+
+def bars(start, prices):
+    return [("SPY", moment(start) + number * 60 * 10**9, price) for number, price in enumerate(prices)]
+
+
+async def test_history_warms_the_series_without_firing_and_a_repeated_bar_counts_once(hurry, rig):
+    was_true = plan("WHEN spot > 504", "DO buy 1 500 C @ ask")
+    rig.write({"a": was_true, "b": plan("WHEN HOD > 504 AND VWAP < 500.1", "DO buy 1 495 P @ ask")}, account=None)
+    rig.exchange.bars = bars("09:30", [500] * 40 + [505] + [500] * 49) + bars("10:10", [505]) * 9
+    rig.jump("11:00")
+    rig.history = await market.history(rig.source, rig.file.spec, rig.now())
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+    assert rig.held == {"495P": 1} and len(rig.pod.orders) == 1 and rig.replays()
+
+
+@pytest.mark.parametrize("fault", ["silence", "cut_feed"])
+async def test_a_gap_blocks_entries_alerts_reconnects_and_is_filled_without_firing(hurry, rig, fault):
+    rig.write(
+        {"a": plan("WHEN spot > 504", "DO buy 1 500 C @ ask"), "b": plan("WHEN HOD > 504", "DO buy 1 495 P @ ask")},
+        account=None,
+    )
+    async with rig.running():
+        await rig.until(lambda: rig.fake.subscribed and not rig.pod.blocks)
+        await trio.sleep(1)
+        rig.exchange.faults.update({"silence": -1, fault: -1 if fault == "silence" else 1})
+        await trio.sleep(1)
+        rig.jump("10:30" if fault == "silence" else "10:00:20")
+        await rig.until(lambda: "feed" in rig.pod.blocks)
+        assert ("has sent no shares for 60s" if fault == "silence" else "the feed is down") in rig.alerts
+        rig.jump("10:31")
+        rig.exchange.bars = bars("10:00", [500] * 10 + [505] + [500] * 20)
+        rig.exchange.faults.clear()
+        await rig.until(lambda: rig.held)
+    assert rig.held == {"495P": 1} and rig.fake.connections > 1
+    assert rig.outcome.events("warmed") and rig.replays()
+
+
+async def test_the_window_follows_spot_within_the_limit_and_keeps_what_is_held_or_named(hurry, rig):
+    rig.exchange.quotes |= {occ(f"{strike}{right}"): (0.9, 1.0) for strike in range(400, 600) for right in "CP"}
+    rig.exchange.quotes[later := occ("500C@2025-03-21")] = 3.0, 3.1
+    rig.source.limit = rig.fake.limit = 40
+    named = plan("WHEN spot < 1", "DO buy 1 410 P @ ask")
+    rig.write({"a": plan("DO buy 1 atm C @ ask"), "b": named}, account=None)
+    async with rig.running():
+        await rig.until(lambda: rig.held == {"500C": 1})
+        rig.exchange.quote(SPY=(559.99, 560.01))
+        await rig.until(lambda: occ("560C") in rig.fake.subscribed and len(rig.fake.subscribed) == 40)
+        strikes = {short(each) for each in rig.fake.subscribed}
+        assert {"500C", "410P", "552C", "568P"} <= strikes and not {"500P", "501C"} & strikes
+        assert later not in rig.fake.subscribed and rig.fake.most_subscribed <= 41 and not rig.alerts

@@ -1,0 +1,194 @@
+"""From sim to paper to live, with the real command."""
+
+import gc
+import json
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+import kestrel
+from kestrel import doors, owners
+from kestrel_actors import clock
+from tests.harness import csv_of, minutely, moment, occ, plan, stored_records
+from tests.live.exchange import Exchange
+from tests.live.fake_alpaca import ACCOUNTS, FakeAlpaca
+from tests.live.fake_gateway import FakeGateway
+from tests.live.rig import HANGS_UP, write_pod
+from tests.live.shifted import launch
+from tests.servers import serving
+from tests.terminal import CTRL_C, ENTER, terminal
+
+pytestmark = HANGS_UP
+
+ROOT, PASSPHRASE = Path(__file__).parent.parent, "a long passphrase"
+BUY = plan("DO buy 2 500 C @ 0.95", "STOP -50%")
+LIVE = {"mode": "live", "broker": "alpaca", "account": ACCOUNTS["api"]}
+
+
+@pytest.fixture
+def world(monkeypatch):
+    shift = moment("10:00") - time.time_ns()
+    exchange = Exchange(lambda: time.time_ns() + shift)
+    exchange.quote(SPY=(499.99, 500.01), _500C=(0.9, 1.0))
+    exchange.bars = [(symbol, moment("09:30") + n * 60 * 10**9, 500) for symbol in ("SPY", "QQQ") for n in range(30)]
+    monkeypatch.setattr(clock, "now", exchange.now)
+    with FakeAlpaca(exchange).serving() as exchange.alpaca, FakeGateway(exchange).serving() as exchange.gateway:
+        for key, value in exchange.alpaca.environment.items():
+            monkeypatch.setenv(key, value)
+        started = []
+        exchange.launch = lambda *words: started.append(launch(shift, *words, stdout=PIPE, stderr=PIPE)) or started[-1]
+        exchange.before = f"import time, kestrel_actors.clock as c; c.now = lambda: time.time_ns() + {shift}"
+        exchange.at = {
+            "alpaca": {"broker": "alpaca", "account": ACCOUNTS["paper-api"]},
+            "ibkr": {"broker": "ibkr", "account": "DU1234567", "gateway": {"port": exchange.gateway.port}},
+        }
+        yield exchange
+        for process in started:
+            with process:
+                process.kill()
+    gc.collect()
+
+
+def until(condition):
+    deadline = time.monotonic() + 45
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def kinds(run="runs/desk.paper.kestrel.db"):
+    return [each.event.kind for each in stored_records(run)] if Path(run).exists() else []
+
+
+def stopped(process):
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate(timeout=45)
+    assert process.returncode == 0, err
+    return out + err
+
+
+@pytest.mark.parametrize(("broker", "fault"), [("alpaca", "lose_answer"), ("ibkr", "lose_answer"), ("alpaca", "none")])
+def test_after_kill_9_there_is_one_order_and_its_fill_is_booked_and_protected(world, cli, broker, fault):
+    pod, world.faults[fault] = write_pod(".", BUY, **world.at[broker]), 1
+    first = world.launch("run", pod)
+    (ticket,) = until(lambda: world.tickets)
+    if fault == "none":
+        world.fill(ticket, 1, 0.95)
+        until(lambda: "order_filled" in kinds())
+    first.kill()
+    first.wait()
+    world.fill(ticket, 2 - ticket.filled, 0.95)
+    world.quote(_500C=(0.3, 0.31))
+    world.fills_at_once = True
+    second = world.launch("run", pod, "--json")
+    until(lambda: "plan_ended" in kinds())
+    result = json.loads(stopped(second).splitlines()[0])
+    assert (len(world.tickets), result["pnl"], result["complete"]) == (2, -130, True)
+    assert cli("replay", result["run"]).exit_code == 0 == cli("report", result["run"]).exit_code
+
+
+def test_going_live_takes_the_owners_signature_and_so_does_each_act_that_adds_risk(world, cli, monkeypatch):
+    monkeypatch.setattr(owners, "COST", 2**8)
+    owners.create("owner", PASSPHRASE)
+    with serving(lambda _: {}) as webhook:
+        pod = write_pod(".", BUY, **LIVE, webhook=webhook.url)
+        assert "not_interactive" in cli("run", pod).output and not world.tickets
+        with terminal("run", pod, before=world.before, size=(140, 50)) as screen:
+            screen.sees(
+                "real money in the alpaca account 900123456", "$1,000.00", "DO buy 2 500 C", "Passphrase of owner"
+            )
+            screen.type(PASSPHRASE, ENTER)
+            world.fill(until(lambda: world.tickets)[0], 2, 0.95)
+            screen.sees("order_filled")
+            Path("other").mkdir()
+            assert "another Pod is running on the alpaca account" in cli("run", write_pod("other", BUY, **LIVE)).output
+            assert cli("attach").output.startswith("desk live, 2025-03-14")
+            assert cli("act", "PAUSE").exit_code == 0
+            assert "only a person" in cli("act", "RESUME").output
+            with terminal("act", "RESUME") as acting:
+                acting.sees("Worst case", "Passphrase of owner")
+                acting.type(PASSPHRASE, ENTER)
+                assert acting.exits() == 0
+            screen.type(CTRL_C)
+            assert screen.exits() == 0 and "no STOP, EXIT or ttl protects it" in " ".join(screen.text.split())
+        assert "Still held, with no STOP" in webhook.requests[-1].json["text"]
+    run = "runs/desk.live.kestrel.db"
+    assert "resumed" in kinds(run)
+
+    write_pod(".", plan("DO buy 9 500 C @ ask"), **LIVE)
+    again = world.launch("run", pod)
+    until(lambda: "blocked" in kinds(run)[kinds(run).index("stopped") :] and doors.running())
+    world.fills_at_once = True
+    assert cli("act", "FLATTEN").exit_code == 0
+    until(lambda: not any(world.positions.values()) and kinds(run).count("order_filled") == 2)
+    assert "the pod file has changed" in stopped(again) and {each.qty for each in world.tickets} == {2}
+    assert "not_interactive" in cli("run", pod).output and Path("runs/desk.live-1.kestrel.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"mode": "papr"}, "Did you mean paper?"),
+        ({"mode": "live", "broker": "alpaca"}, "account is missing"),
+        ({**LIVE, "feed": "alpaca-free"}, "indicative prices, which are not live"),
+        ({**LIVE, "account": "900999999"}, "this login has 900123456"),
+        ({**LIVE, "r_usd": 60_000}, "$50,000.00 of buying power"),
+        ({"broker": "ibkr", "account": "U7654321"}, "the mode is paper, and U7654321 is a live account"),
+        ({"webhook": "ftp://secret"}, "not a webhook's address"),
+    ],
+)
+def test_it_does_not_start(world, cli, settings, words):
+    world.gateway.account = "U7654321"
+    done = cli("run", write_pod(".", BUY, gateway={"port": world.gateway.port}, **settings))
+    assert (done.exit_code, words in done.output, "secret" in done.output, world.tickets) == (2, True, False, [])
+
+
+def test_a_recording_trades_nothing_and_can_be_run_and_graded_as_a_tape(world, cli):
+    recorder = world.launch("tape", "record", "spy")
+    until(lambda: world.alpaca.subscribed)
+    time.sleep(1)
+    assert "tapes/SPY.kestrel.db" in stopped(recorder) and not world.alpaca.requests
+    assert "indicative" in (survey := cli("tape", "tapes/SPY.kestrel.db").output) and "contracts  1" in survey
+    pod = write_pod(".", plan("WHEN time >= 10:00 AND LOD > 499", "DO buy 2 500 C @ ask"), mode="sim")
+    pod.write_text(f'{pod.read_text()}[[tape]]\npath = "tapes/SPY.kestrel.db"\n')
+    assert [(each.symbol, each.price) for each in kestrel.run(pod).fills] == [(occ("500C"), 1.0)]
+    assert cli("grade", pod).exit_code == 0
+
+
+def test_a_tape_played_as_paper_trades_as_its_sim_does_and_an_agent_gets_only_the_sim(cli):
+    Path("tape.csv").write_text(csv_of(minutely([500] * 120 + [502] * 60 + [499] * 210)))
+    pod = write_pod(".", plan("WHEN spot > 501", "DO buy 2 510 C @ ask", "EXIT spot < 500 @ bid"), feed="tape")
+    pod.write_text(f'{pod.read_text()}[[tape]]\npath = "tape.csv"\ntimezone = "America/New_York"\n')
+    paper, sim = (
+        json.loads(cli("run", pod, "--json", *more).stdout) for more in (["--speed", 20_000], ["--within", "."])
+    )
+    assert (paper["mode"], sim["mode"], len(sim["fills"])) == ("paper", "sim", 2) and paper["fills"] == sim["fills"]
+    assert "NOT LIVE: its prices were recorded" in paper["notes"] and cli("replay", paper["run"]).exit_code == 0
+
+
+def test_with_a_key_the_bare_command_shows_the_watchlist(world, cli):
+    shown = cli().output
+    assert (
+        all(each in shown for each in ("QQQ 500.00", "2025-03-14", "NOT LIVE: indicative")) and "synthetic" not in shown
+    )
+    with terminal(before=world.before, size=(120, 40)) as screen:
+        screen.sees("WELCOME to the market")
+        until(lambda: world.alpaca.subscribed)
+    assert not world.alpaca.requests
+
+
+def test_the_base_wheel_has_no_way_to_send_an_order(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        base = b"\n".join(map(wheel.read, (each for each in wheel.namelist() if each.endswith((".py", ".txt")))))
+    brokers = b"\n".join(each.read_bytes() for each in (ROOT / "brokers").rglob("*.py"))
+    for mark in (b"/v2/orders", b"paper-api", b"placeOrder", b"ib_async", b"kestrel_brokers"):
+        assert mark in brokers and mark not in base
+    assert b"class Venue" in base
