@@ -12,6 +12,7 @@ from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.oversight.alerts import alert
+from kestrel_runtime.state.account import UNCANCELLED
 from kestrel_runtime.units import ONE, SECOND, Ns, Usd, decimal, dollars, premium
 
 
@@ -67,7 +68,7 @@ class Summary:
         self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans and not book.tiers]
         self._days: list[str] = []
         self._turns = TurnSummary(self._spec)
-        self._ended = False
+        self._ended = self._left_working = False
 
     def add(self, records: Iterable[e.Record]) -> None:
         for record in records:
@@ -88,7 +89,7 @@ class Summary:
             name=self._spec.name,
             mode=self._spec.mode,
             hash=digest,
-            complete=self._ended and not any(_is_open(each) for each in self._held.values()),
+            complete=self._ended and not self._left_working and not any(_is_open(each) for each in self._held.values()),
             synthetic=self._tape.synthetic,
             fill_model=self._spec.account.broker if self._spec.account else self._spec.fills.model,
             days=self._days,
@@ -186,8 +187,10 @@ class Summary:
                 self._notes += [f"{day}: {_describe(gap, calendar.session_by(day))}" for gap in gaps]
             case e.RunEnded() | e.Stopped() | e.Started():
                 self._ended = not isinstance(record.event, e.Started)
+                self._left_working &= self._ended
             case e.Blocked() | e.Compared() | e.Alerted() | e.OrderSeen() if words := alert(record):
                 self._notice(record, "alert", words, "")
+                self._left_working |= getattr(record.event, "code", "") == UNCANCELLED
 
     def _notice(self, record: e.Record, code: str, reason: str, hint: str) -> None:
         self._notices.append(r.Notice(calendar.iso(record.ts), record.book, record.plan, code, reason, hint))

@@ -136,7 +136,7 @@ def test_with_4_90_of_5_dollars_spent_a_call_that_could_cost_30_cents_is_not_mad
     rebuilt = Spending()
     for record in run.records:
         rebuilt.apply(record)
-    assert rebuilt.committed == 4_900_000
+    assert (rebuilt.total, rebuilt.reserved) == (4_900_000, {})
 
 
 def test_calls_in_flight_count_against_the_cap_together(sim):

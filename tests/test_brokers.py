@@ -281,3 +281,16 @@ async def test_a_refusal_is_told_and_gives_its_risk_back(hurry, rig):
     async with rig.running():
         await rig.until(lambda: "insufficient buying power" in rig.alerts)
         assert not rig.pod.open_positions and not rig.exchange.tickets
+
+
+@BOTH
+async def test_an_order_is_followed_when_its_owner_replaces_it_or_the_gateway_grumbles(hurry, rig, name):
+    rig.write(plan("DO buy 2 500 C @ 0.95"))
+    async with rig.running():
+        ticket, rig.exchange.faults["replaced"] = await rig.ticket(1), 1
+        for code in (2110, 2104, 1100, 1102) if name == "ibkr" else ():
+            rig.fake.announce(code)
+        name == "ibkr" and rig.fake.announce(2110)
+        rig.exchange.fill(ticket, 1, 0.95)
+        await rig.until(lambda: rig.held)
+    assert ticket.state == "cancelled"

@@ -14,6 +14,7 @@ import pytest
 
 import kestrel
 from kestrel import doors, owners
+from kestrel.live.running import Options
 from kestrel_actors import clock
 from tests.harness import csv_of, minutely, moment, occ, plan, stored_records
 from tests.live.exchange import Exchange
@@ -21,7 +22,7 @@ from tests.live.fake_alpaca import ACCOUNTS, FakeAlpaca
 from tests.live.fake_gateway import FakeGateway
 from tests.live.rig import HANGS_UP, write_pod
 from tests.live.shifted import launch
-from tests.servers import serving
+from tests.servers import chat, like_ollama, serving
 from tests.terminal import CTRL_C, ENTER, terminal
 
 pytestmark = HANGS_UP
@@ -192,3 +193,21 @@ def test_the_base_wheel_has_no_way_to_send_an_order(tmp_path):
     for mark in (b"/v2/orders", b"paper-api", b"placeOrder", b"ib_async", b"kestrel_brokers"):
         assert mark in brokers and mark not in base
     assert b"class Venue" in base
+
+
+def test_a_live_pod_must_be_signed_again_when_a_tiers_script_or_host_changes(world, cli, monkeypatch):
+    monkeypatch.setattr(owners, "COST", 2**8)
+    key, shown = owners.create("owner", PASSPHRASE), []
+
+    async def leave(link):
+        signal.raise_signal(signal.SIGTERM)
+
+    def hosting(**given):
+        return Options(**given, signer=lambda terms, _: shown.append("\n".join(terms)) or key)
+
+    with serving(like_ollama(lambda _: chat())) as one, serving(like_ollama(lambda _: chat())) as other:
+        for host, script in ((one, "PASS"), (one, "PASS"), (other, "PASS"), (other, "STAND DOWN")):
+            Path("script").write_text(f"== every\n{script}")
+            tiers = {"watcher": {"model": "ollama:tiny", "host": host.url}, "strategist": "script:script"}
+            kestrel.run(write_pod(".", "", tiers, **LIVE), screen=leave, hosting=hosting)
+    assert len(shown) == 3 and f"ollama:tiny at {other.url.removeprefix('http://')}" in shown[1]

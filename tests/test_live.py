@@ -1,9 +1,15 @@
 """A Pod at a broker, on a simulated clock."""
 
+from collections import Counter
+
 import pytest
 import trio
 
+import kestrel
+from kestrel_actors.live.broker import Unanswered
+from kestrel_actors.requests import Weigh
 from kestrel_actors.store import Failure
+from kestrel_runtime.live import run_id
 from tests.harness import occ, plan
 from tests.live import simulation
 from tests.live.direct import Direct
@@ -19,9 +25,22 @@ def rig(tmp_path):
     return rig
 
 
-@pytest.mark.parametrize("seed", [*range(8), 34])
-def test_the_fault_simulation(seed):
-    assert simulation.simulate(seed)["orders"] > 0
+def test_the_fault_simulation():
+    happened = sum(map(simulation.simulate, range(8)), Counter())
+    assert all(happened[each] for each in ("fills", "disk full", "killed inside a commit", "answer lost", "delay"))
+
+
+async def test_a_refusal_of_a_second_attempt_says_nothing_of_the_first(autojump_clock, rig):
+    async def slow(slip):
+        rig.broker.place, rig.exchange.faults["refuse"] = place, -1
+        raise Unanswered("no answer")
+
+    place, rig.broker.place = rig.broker.place, slow
+    rig.write(plan("DO buy 2 500 C @ 0.5"))
+    async with rig.running():
+        await trio.sleep(25)
+        assert rig.pod.orders[1].unfilled == 2
+        await rig.until(lambda: not rig.pod.orders[1].is_open)
 
 
 async def test_an_overnight_assignment_is_booked_in_one_step_before_any_rule_reacts(autojump_clock, rig):
@@ -73,20 +92,25 @@ async def test_a_cooldown_survives_a_restart(autojump_clock, rig):
     assert rig.outcome.fills[2].startswith("10:01:0")
 
 
-async def test_what_models_have_cost_survives_a_restart_and_exits_outlast_the_cap(autojump_clock, rig, tmp_path):
-    (tmp_path / "loop").write_text("== every\nNEXT 30s")
-    watcher = {"model": "script:loop", "prices": {"input": 50, "output": 50}}
-    rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"), book={"watcher": watcher}, spend_cap=1)
-    for _ in range(3):
+async def spender(prompt):
+    if prompt.wake > 2:
+        await trio.sleep_forever()
+    return kestrel.Answer("PASS", kestrel.Usage(output=4600))
+
+
+async def test_spend_survives_a_restart_a_lost_call_costs_its_worst_and_exits_outlast_the_cap(autojump_clock, rig):
+    watcher = {"model": "python:tests.test_live:spender", "prices": {"input": 0, "output": 1000}, "max_tokens": 300}
+    rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"), book={"watcher": watcher})
+    for calls in (1, 2):
         async with rig.running(crash=True):
-            await trio.sleep(200)
-    calls = len(rig.outcome.wakes("watcher"))
+            await rig.until(lambda calls=calls: len(rig.outcome.wakes("watcher")) == calls)
+            await trio.sleep(1)
     async with rig.running():
-        await trio.sleep(60)
+        dropped = await rig.until(lambda: rig.outcome.events("wake_dropped"))
         rig.exchange.quote(_500C=(0.3, 0.35))
         await rig.until(lambda: not rig.held)
-    assert calls == len(rig.outcome.wakes("watcher")) > 1 and "spend_cap" in rig.outcome.notices
-    assert 0.3 < rig.outcome.result.model_dollars <= 1 and rig.replays()
+    assert "could cost $0.30, and $4.90 of today's spend cap" in dropped[0].reason
+    assert len(rig.outcome.wakes("watcher")) == 2 and rig.replays()
 
 
 async def test_at_alpaca_what_expires_today_is_closed_before_15_00_and_not_opened_after(autojump_clock, rig):
@@ -166,3 +190,102 @@ async def test_it_runs_through_a_weekend_and_arms_again_on_monday(autojump_clock
             await trio.sleep(5)
     assert rig.outcome.result.days == ["2025-03-14", "2025-03-17"] and len(rig.outcome.fills) == 3
     assert rig.replays()
+
+
+async def test_a_cancel_that_is_never_confirmed_is_an_alert_and_starves_no_other_order(autojump_clock, rig):
+    rig.write({"a": plan("DO buy 1 500 C @ ask", "TP 2x"), "b": plan("DO buy 5 495 P @ 0.75", "STOP -50%")})
+    async with rig.running():
+        await rig.ticket(3)
+        rig.exchange.faults["ignore_cancel"] = -1
+        await rig.act("a: CLOSE p")
+        await trio.sleep(90)
+        rig.exchange.fill(next(each for each in rig.exchange.working if each.qty == 5), 5, 0.75, quietly=True)
+        rig.exchange.quote(_495P=(0.2, 0.21))
+        await rig.until(lambda: rig.outcome.fills[-1].endswith("stop"), within=8)
+    assert rig.alerts.count("is stuck") == 1
+
+
+async def test_a_stop_that_leaves_an_entry_working_says_so(autojump_clock, rig):
+    rig.write(plan("DO buy 5 500 C @ 0.5"))
+    async with rig.running():
+        await rig.ticket(1)
+        rig.exchange.faults["ignore_cancel"] = -1
+    assert "for 5 of SPY 2025-03-14 500C, may still be working" in rig.alerts and not rig.outcome.result.complete
+
+
+async def test_an_order_that_was_given_up_is_cancelled_whenever_it_turns_up(autojump_clock, rig):
+    rig.write(plan("DO buy 5 500 C @ 0.5"))
+    rig.exchange.faults["refuse"] = 1
+    async with rig.running(crash=True):
+        await rig.until(lambda: rig.alerts)
+    async with rig.running():
+        await trio.sleep(300)
+        late = rig.exchange.place(f"k{run_id(rig.core.header)}-1-0", {CALL: 1}, 5, 0.5)
+        rig.exchange.fill(late, 2, 0.5)
+        await rig.until(lambda: late.state == "cancelled" and rig.held == {"500C": 2})
+
+
+async def test_a_fill_of_an_order_that_the_broker_forgot_overnight_is_a_mismatch(autojump_clock, rig):
+    rig.write(plan("USING 5dte", "DO buy 5 500 C @ 0.5"), book={"rearm": "once"})
+    rig.exchange.quote(**{"500C@2025-03-21": (3.0, 3.1)})
+    async with rig.running(crash=True):
+        ticket = await rig.ticket(1)
+    rig.exchange.fill(ticket, 5, 0.5)
+    rig.exchange.tickets.clear()
+    rig.jump("2025-03-17 09:45")
+    async with rig.running():
+        await rig.until(lambda: "mismatch" in rig.pod.blocks)
+    assert "no longer lists it" in rig.alerts and not rig.pod.others
+
+
+@pytest.mark.parametrize("restart", ["18:00", "2025-03-17 09:45"])
+@pytest.mark.parametrize("fate", ["exercised", "liquidated"])
+async def test_what_the_broker_did_at_an_expiry_that_the_pod_missed_is_booked(autojump_clock, rig, restart, fate):
+    rig.write(plan("DO buy 2 500 C @ ask"), book={"rearm": "once"})
+    async with rig.running(crash=True):
+        await rig.until(lambda: rig.held)
+    rig.jump("15:45")
+    rig.exchange.liquidate(CALL, -2, 3.0) if fate == "liquidated" else rig.exchange.positions.update(
+        {CALL: -2, "SPY": 200}
+    )
+    rig.jump(restart)
+    async with rig.running():
+        await trio.sleep(30)
+    assert f"2 {fate}" in rig.alerts and rig.held == ({"SPY": 200} if fate == "exercised" else {})
+    assert rig.pod.plans[1].realised == (400 if fate == "liquidated" else -200) * 10**6
+    assert set(rig.pod.blocks) <= {"stopping", "warming"} and rig.replays()
+
+
+async def test_a_short_that_closed_out_of_the_money_and_is_assigned_anyway_is_booked(autojump_clock, rig):
+    rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit bid", ttl="expiry"), book={"rearm": "once"})
+    rig.exchange.quote(SPY=(500.09, 500.11))
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.fills_at_once = False
+        rig.jump("15:59:50")
+        await trio.sleep(20)
+        rig.jump("16:31")
+        await trio.sleep(2)
+        for ticket in rig.exchange.working:
+            rig.exchange.end(ticket, "expired")
+        await rig.until(lambda: not rig.held)
+        rig.exchange.positions.clear()
+        rig.exchange.positions["SPY"] = 200
+        await rig.until(lambda: rig.held == {"SPY": 200})
+    assert rig.pod.books["a"].paused and rig.pod.positions[2].basis == 500_000_000 and rig.replays()
+
+
+async def test_one_missing_contract_costs_only_its_own_exit(autojump_clock, rig):
+    rig.write({"a": plan("DO buy 5 500 C @ ask", "STOP -50%"), "b": plan("DO buy 3 500 C @ ask", "STOP -50%")})
+    async with rig.running():
+        await rig.until(lambda: rig.held == {"500C": 8})
+        rig.exchange.positions[CALL] -= 1
+        await rig.until(lambda: "mismatch" in rig.pod.blocks)
+        rig.exchange.quote(_500C=(0.3, 0.35))
+        await trio.sleep(30)
+        assert (rig.held, rig.exchange.positions[CALL]) == ({"500C": 1}, 0) and "cannot be closed" in rig.alerts
+        assert "It writes off 1 of" in (await rig.link(Weigh("RESUME"))).text[1]
+        await rig.act("RESUME")
+        await trio.sleep(20)
+        assert not rig.pod.blocks and not rig.held
+    assert rig.outcome.result.pnl == 7 * 30 - 800 and rig.replays()

@@ -29,7 +29,14 @@ async def test_on_a_live_pod_only_a_fresh_signature_of_its_owner_adds_risk(autoj
         for text in ("PAUSE", "a: DISARM p", "FLATTEN", "ALLOCATE a 0.9R", "WITHDRAW 0.1R"):
             assert await rig.act(text) == []
         good = rig.key.sign(rig.core.to_sign("FUND 1R"))
-        adding = ["RESUME", "FUND 1R", "ALLOCATE a 1R", "a: ARM p", "a: " + plan("DO buy 1 500 C @ ask", name="q")]
+        adding = [
+            "RESUME",
+            "FUND 1R",
+            "ALLOCATE a 1R",
+            "a: ARM p",
+            'a: BRIEF "Buy."',
+            "a: " + plan("DO buy 1 500 C @ ask", name="q"),
+        ]
         attempts = [*((each, None) for each in adding), ("FUND 2R", good)]
         for text, signature in [*attempts, ("FUND 1R", stranger.sign(rig.core.to_sign("FUND 1R")))]:
             assert "has not signed" in (await rig.act(text, signature))[0]

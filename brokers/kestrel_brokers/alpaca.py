@@ -25,12 +25,11 @@ OURS = re.compile(r"k[0-9a-f]{12}-\d+-\d+")
 ENDED = {
     "filled": State.FILLED,
     "canceled": State.CANCELLED,
-    "replaced": State.CANCELLED,
     "expired": State.EXPIRED,
     "rejected": State.REJECTED,
 }
 NO_NEWS = ("new", "accepted", "pending_new", "pending_cancel")
-NEWS = ("fill", "partial_fill", "done_for_day", "order_cancel_rejected", *ENDED)
+NEWS = ("fill", "partial_fill", "done_for_day", "replaced", "order_cancel_rejected", *ENDED)
 RESTRICTIONS = ("trading_blocked", "account_blocked", "trade_suspended_by_user")
 
 
@@ -90,6 +89,8 @@ class Alpaca:
         except Missing:
             return None
         with _readable():
+            while order["status"] == "replaced":  # by its owner, in Alpaca's own app
+                order = await self._call("GET", f"/v2/orders/{order['replaced_by']}", params={"nested": True})
             if len(slip.package.legs) > 1 and not order.get("legs"):
                 order = await self._call("GET", f"/v2/orders/{order['id']}", params={"nested": True})
         return self._standing(slip, order)
@@ -108,7 +109,9 @@ class Alpaca:
         """Alpaca does not mark them. They are orders that are not Kestrel's, in an option's last hour."""
         orders, found = await self._orders(status="closed", after=calendar.iso(since - HOUR)), []
         with _readable():
-            for order in (each for each in orders if not OURS.fullmatch(each["client_order_id"] or "")):
+            for order in (
+                each for each in orders if not (OURS.fullmatch(each["client_order_id"] or "") or each.get("replaces"))
+            ):
                 for x in order.get("legs") or [order]:
                     if (contract := option(x["symbol"])) and (qty := _whole(x["filled_qty"])):
                         when = alpaca.moment(x["filled_at"] or x["updated_at"])

@@ -27,7 +27,8 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
     screen = cockpit() if tui else None
     from kestrel import confinement, running
 
-    confinement.FOLDER.set(within.resolve() if within else None)
+    token = confinement.FOLDER.set(within.resolve() if within else None)
+    click.get_current_context().call_on_close(lambda: confinement.FOLDER.reset(token))
     stop_cleanly()
     with ExitStack() as bar:
         progress = bar.enter_context(progress_bar(caller().is_person and not tui))

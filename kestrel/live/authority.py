@@ -2,18 +2,21 @@
 
 import fcntl
 import json
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kestrel.homes import home, write_private
 from kestrel.owners import Key
+from kestrel.tiers.settings import Model
 from kestrel_runtime import signing
 from kestrel_runtime.events import Authorised, Record
 from kestrel_runtime.live import live_message
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.spec import Account, PodSpec
+from kestrel_runtime.spec import Account, PodSpec, Tier
 from kestrel_runtime.units import dollars
 
 Signer = Callable[[list[str], dict[str, str] | None], Key]
@@ -54,16 +57,25 @@ def check_authorised(path: Path, account: Account, header: str, records: Sequenc
         raise KestrelError("needs_signature", reason, "On a new machine, copy that file too.")
 
 
+def seating(models: Mapping[tuple[str | None, Tier], Model]) -> tuple[str, ...]:
+    def behind(model: Model) -> str:
+        if model.kind in ("script", "recorded"):
+            return f"with SHA-256 {sha256((model.folder / model.name).read_bytes()).hexdigest()}"
+        url = urlsplit(model.host or os.environ.get("ANTHROPIC_BASE_URL", "") * (model.kind == "anthropic"))
+        return f"at {url.netloc.rpartition('@')[2]}" * bool(url.netloc)
+
+    return tuple(f"{book or 'Pod'} {tier}: {x.spec.model} {behind(x)}".strip() for (book, tier), x in models.items())
+
+
 def terms(spec: PodSpec, account: Account) -> list[str]:
     lines = [
         f"LIVE: {spec.name} will trade real money in the {account.broker} account {account.id}.",
         f"Its envelope is {dollars(spec.budget)}. Inside that, no trade will ask you.",
         f"It halts for the day at a loss of {dollars(spec.day_loss)}." if spec.day_loss else "It has no day_loss.",
-        *[f"PM: {spec.pm.model}" for _ in [spec.pm] if spec.pm],
+        *spec.seating,
     ]
     for book in spec.books:
         lines += ["", f"Book {book.name}: {dollars(book.budget)} on {', '.join(book.coverage)}, armed {book.rearm}"]
-        lines += [f"  {each.tier}: {each.model}" for each in book.tiers]
         lines += [f"  {line}" for line in book.plans.splitlines()]
     return lines
 

@@ -87,7 +87,7 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
 async def _today(
     stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
 ) -> tuple[Resumed, Outside]:
-    spec = live.applied_to(file.spec)
+    spec = evolve(live.applied_to(file.spec), seating=authority.seating(file.models) * (live.mode == "live"))
     vet_pod(file, tape := market.expected(spec, live.feed, clock.now()))
     source = services.open_source(live)
     stack.push_async_callback(_close, source.close)
@@ -177,8 +177,12 @@ async def _trade(
 
 
 def _held(core: LiveCore) -> str:
-    held = [f"{each.held} of {each.package}" for each in core.pod.open_positions.values() if each.held]
-    return f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(held)}." * bool(held)
+    positions = core.pod.open_positions.values()
+    held = [f"{each.held} of {each.package}" for each in positions if each.held]
+    entries = [f"{x.unfilled} of {x.package}" for each in positions for x in each.orders.values() if x.is_entry]
+    said = [f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(held)}."] * bool(held)
+    said += [f"Entries that may still be working: {'; '.join(entries)}."] * bool(entries and core.pod.spec.account)
+    return " ".join(said)
 
 
 async def _stop_on_signal(stop: trio.Event) -> None:

@@ -445,7 +445,8 @@ class Marked(Event):
 class Settled(Event):
     position: int
     how: str
-    """`settled` in cash, `exercised` or `lapsed`; at a broker also `assigned`, `liquidated` or `broken up`."""
+    """`settled` in cash, `exercised` or `lapsed`; at a broker also `assigned`, `liquidated`, `broken up`
+    or `written off`."""
     against: Usd | None
     net: Usd
     """What one unit was worth."""
@@ -561,3 +562,5 @@ class Compared(Event):
     differences: dict[str, tuple[int, int]]
     """What it should hold, and what it does."""
     confirmed: bool
+    is_clean: bool = False
+    """They agree in market hours, so nothing more can come of earlier days."""

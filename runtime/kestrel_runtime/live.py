@@ -42,6 +42,8 @@ class LiveCore(Core):
     def start(self, records: Sequence[e.Record], recorded: Recorded, history: Ticks, now: Ns) -> None:
         """Take the run up where these records leave it. Nothing that is in the past can fire."""
         desk, today = self.desk, calendar.session_for(now)
+        if desk.spec.seats:
+            self.keep_journal()
         opened, closed, since = self._rebuild(records)
         desk.agenda.now, self._days = now, 1
         desk.emit(e.Started(VERSION))

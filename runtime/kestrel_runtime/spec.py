@@ -161,6 +161,8 @@ class PodSpec:
     account: Account | None = None
     """Where its orders go. With none, they are simulated."""
     ex_dividend: tuple[tuple[str, date], ...] = ()
+    seating: tuple[str, ...] = ()
+    """When live, what stands behind each tier's name, so that the owner signs that too."""
 
     @property
     def coverage(self) -> tuple[str, ...]:

@@ -95,7 +95,11 @@ class FakeAlpaca:
                 return JSONResponse([self.order(x) for x in exchange.tickets if (x.state == "working") == wanted])
             case "GET", "/v2/orders:by_client_order_id":
                 ticket = exchange.named(query["client_order_id"])
+                if ticket and exchange.faults["replaced"]:
+                    return JSONResponse({"id": "gone", "status": "replaced", "replaced_by": self.order(ticket)["id"]})
                 return JSONResponse(self.order(ticket)) if ticket else error(404, 40410000, "order not found")
+            case "GET", _:
+                return JSONResponse(self.order(exchange.tickets[int(path.split("/")[3][:8]) - 1]))
             case "DELETE", _:
                 if (ticket := exchange.tickets[int(path.split("/")[3][:8]) - 1]).state != "working":
                     return error(422, 42210000, "order is not cancelable")

@@ -10,6 +10,7 @@ import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import trio
@@ -24,10 +25,12 @@ from tests.live.rig import Rig
 STORM, CALM, BUDGET = 130, 100, 1000
 PLANS = {
     "calls": plan(
-        "DO buy max 500 C @ mid peg esc ask 5s", "TP +4% frac 0.5", "STOP trail 5%", "REPEAT 6 every 5s", ttl="+2m"
+        "DO buy max 500 C @ mid peg esc ask 5s", "TP +4% frac 0.5", "STOP trail 5%", "REPEAT 20 every 5s", ttl="+2m"
     ),
-    "puts": plan("DO sell 2 500 P, buy 2 495 P @ credit mid peg esc bid 5s", "TP +5%", "STOP -8%", "REPEAT 6 every 5s"),
-    "against": plan("DO sell 1 500 C, buy 1 505 C @ credit mid peg", "EXIT time >= 10:01", "REPEAT 3 every 9s"),
+    "puts": plan(
+        "DO sell 2 500 P, buy 2 495 P @ credit mid peg esc bid 5s", "TP +5%", "STOP -8%", "REPEAT 20 every 5s"
+    ),
+    "against": plan("DO sell 1 500 C, buy 1 505 C @ credit mid peg", "EXIT time >= 10:01", "REPEAT 9 every 9s"),
 }
 OWNERS = {("500C",): "calls", ("495P", "500P"): "puts", ("500C", "505C"): "against"}
 
@@ -91,7 +94,8 @@ class World(Rig):
         super().__init__(folder)
         self.chance, self.counts, self.is_stormy = random.Random(seed), Counter(), True
         self.broker = Unreliable(self, amends=seed % 2)
-        self.write(PLANS)
+        Path(folder, "look").write_text("== every\nNEXT 30s")
+        self.write(PLANS, book={"watcher": "script:look"} if seed % 5 == 0 else None)
         self.spot = 500.0
 
     def strikes(self, fault, odds):

@@ -5,6 +5,7 @@ changes nothing. Where a broker cannot amend, an order is cancelled and its rema
 has the amendment's number: so every id is on the Bus before it is used.
 """
 
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import zip_longest
@@ -14,7 +15,7 @@ from attrs import evolve, frozen
 
 from kestrel_actors.live.broker import Broker, Declined, Slip, Standing, State, Unanswered, Unsent
 from kestrel_actors.live.line import RETRY, Line, Urgency, answered
-from kestrel_runtime.events import Filled, OrderSeen, Report
+from kestrel_runtime.events import Alerted, Event, Filled, OrderSeen, Report
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state.lifecycle import Status
@@ -25,7 +26,7 @@ FRESH = 20 * SECOND
 """An entry that could not be sent in this time is given up."""
 GRACE = 30.0
 """Seconds after which an order that the broker still does not know is taken never to have reached it."""
-AGAIN, LINGER = 1.0, 120.0
+AGAIN, LONGEST_REST, STUCK_AFTER, LINGER = 1.0, 15.0, 15.0, 120.0
 ENDINGS = {State.EXPIRED: Report.EXPIRED, State.REJECTED: Report.REJECTED}
 
 
@@ -63,7 +64,7 @@ class Office:
     line: Line
     prefix: str
     clock: Callable[[], Ns]
-    tell: Callable[[OrderSeen], Awaitable[None]]
+    tell: Callable[[Event], Awaitable[object]]
     must_wait: Callable[["Errand", Usd], bool]
 
 
@@ -81,7 +82,9 @@ class Errand:
         """The highest limit at which the broker may be working it."""
         self.reported: int | None = None
         """How many of its slip had filled at the last look, if it was open."""
-        self._nudged, self._asked_at = trio.Event(), -AGAIN
+        self._nudged, self._has_news = trio.Event(), is_inherited
+        self._asked_at, self._asks = -AGAIN, 0
+        self._stuck_since: float | None = None
 
     @property
     def slip(self) -> Slip:
@@ -93,17 +96,22 @@ class Errand:
     def want(self, wish: Wish) -> None:
         before, self.wish = self.wish, wish
         if (wish.amendment, wish.is_unwanted) != (before.amendment, before.is_unwanted) and self.exposed is not None:
-            self.nudge()
+            self._asks = 0
+            self.nudge(has_news=wish.is_cancelling)
 
-    def nudge(self) -> None:
+    def nudge(self, has_news: bool) -> None:
+        """Only a look that is likely to find something may use the calls that are kept for exits."""
+        self._has_news |= has_news
         self._nudged.set()
 
     async def run(self) -> None:
         """Until the order has been closed, and quiet, for a while."""
         while True:
             self._nudged, wait = trio.Event(), AGAIN
-            with suppress(Unanswered, Declined):
+            try:
                 wait = await self._step()
+            except (Unanswered, Declined) as error:
+                await self._note_trouble(str(error))
             with trio.move_on_after(wait) as quiet:
                 await self._nudged.wait()
             if quiet.cancelled_caught and wait == LINGER and self.exposed is None and not self.wish.is_open:
@@ -129,8 +137,16 @@ class Errand:
         return await self._finish(standing)
 
     async def _look(self) -> Standing | None:
-        urgency = Urgency.CHECK if self.wish.is_entry else Urgency.EXIT
+        urgency, self._has_news = Urgency.EXIT if self._has_news else Urgency.CHECK, False
         return await self._office.line.ask(urgency, self._office.broker.look, self.slip)
+
+    async def _note_trouble(self, reason: str) -> None:
+        """Said once, of a close or a cancel that is getting nowhere."""
+        wish, now = self.wish, trio.current_time()
+        self._stuck_since = now if self._stuck_since is None else self._stuck_since
+        if now - self._stuck_since >= STUCK_AFTER and wish.is_open and (wish.is_cancelling or not wish.is_entry):
+            self._stuck_since = math.inf
+            await self._office.tell(Alerted("stuck", f"order {wish.order}, for {wish.package}, is stuck: {reason}"))
 
     async def _place(self) -> Standing | float:
         """The slip is not at the broker, as far as anyone can see."""
@@ -146,9 +162,11 @@ class Errand:
             return RETRY
         self._sent_at, self.exposed = trio.current_time(), self.slip.limit
         try:
+            self._has_news = True
             return await answered(office.broker.place, self.slip) or 0
         except Unsent:
             self._sent_at, self.exposed = sent_at, None if sent_at is None else self.exposed
+            raise
         except Unanswered as error:
             await self._tell_of_silence(str(error))
         except Declined as error:  # which is also its answer to an id that it has already
@@ -163,20 +181,28 @@ class Errand:
         await self._tell(self._acceptance(standing), standing)
         wish, office = self.wish, self._office
         changed = wish.pending if wish.amendment > self._answered else None
-        if not (changed or wish.is_unwanted or standing.state == State.HELD):
+        must_go = wish.is_unwanted or standing.state == State.HELD
+        if not (changed or must_go):
+            self._stuck_since = None
             return LINGER if standing.filled.qty >= standing.reported else AGAIN
-        if (rest := self._asked_at + AGAIN - trio.current_time()) > 0:
-            return rest
-        if wish.is_unwanted or standing.state == State.HELD or not changed:
-            urgency = Urgency.EXIT
+        if self._asks:
+            await self._note_trouble("the broker has not confirmed its cancel or its change")
+        if must_go:
+            urgency = Urgency.CHECK if self._asks else Urgency.EXIT
         else:
-            urgency = Urgency.ENTRY if wish.is_entry else Urgency.CHECK
-            if office.must_wait(self, changed.limit):
-                return AGAIN
-        if not office.line.admits(urgency):
-            return AGAIN * 2
-        self._asked_at = trio.current_time()
-        if changed and urgency != Urgency.EXIT and self._amends(changed):
+            urgency = Urgency.ENTRY if wish.is_entry else Urgency.CHASE
+        due = self._asked_at + min(AGAIN * 2**self._asks, LONGEST_REST) * (bool(self._asks) or not must_go)
+        # It waits here, since to look again meanwhile would use up calls.
+        while (
+            trio.current_time() < due
+            or (changed and not must_go and office.must_wait(self, changed.limit))
+            or not office.line.admits(urgency)
+        ):
+            await trio.sleep(RETRY)
+            if self._nudged.is_set():
+                return 0
+        self._asked_at, self._asks = trio.current_time(), min(self._asks + 1, 9)
+        if changed and not must_go and self._amends(changed):
             return await self._amend(changed)
         with suppress(Declined):  # that proves nothing either way
             await answered(office.broker.cancel, self.slip)
@@ -236,7 +262,8 @@ class Errand:
         if calendar.session_for(self.wish.made).day >= calendar.local(self._office.clock()).date():
             return AGAIN * 5 if self.wish.is_open else LINGER
         self.exposed = None
-        await self._report(evolve(self._seen, report=Report.EXPIRED, reason=""))
+        reason = "the broker no longer lists it. If it filled, the account will show a mismatch"
+        await self._report(evolve(self._seen, report=Report.EXPIRED, reason=reason))
         return LINGER
 
     async def _give_up(self, reason: str) -> float:

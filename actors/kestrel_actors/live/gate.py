@@ -21,7 +21,8 @@ from kestrel_runtime.account import holdings
 from kestrel_runtime.live import LiveCore
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.ticks import Ticks, joined
-from kestrel_runtime.state.account import FEED, STARTING, STOPPING, WARMING
+from kestrel_runtime.state.account import FEED, STARTING, STOPPING, UNCANCELLED, WARMING
+from kestrel_runtime.state.model import Order
 from kestrel_runtime.units import Ns
 
 SAVE_EVERY, STOP_WITHIN = 1.0, 15.0
@@ -80,14 +81,17 @@ class LiveGate:
                     stopped_at = trio.current_time() if stopped_at is None else stopped_at
                     self._hear(e.Blocked(STOPPING, "the Pod is stopping"))
                     self._publish()
-                    working = (
-                        order for each in self.core.pod.open_positions.values() for order in each.orders.values()
-                    )
-                    if not any(each.is_entry for each in working) or trio.current_time() > stopped_at + STOP_WITHIN:
+                    if not self._entries() or trio.current_time() > stopped_at + STOP_WITHIN:
                         break
             nursery.cancel_scope.cancel()
+        for order in self._entries() if self.venue else ():
+            reason = f"order {order.id}, for {order.unfilled} of {order.package}, may still be working"
+            self.core.hear(e.Alerted(UNCANCELLED, reason))
         self.core.hear(e.Stopped())
         self._publish()
+
+    def _entries(self) -> list[Order]:
+        return [x for each in self.core.pod.open_positions.values() for x in each.orders.values() if x.is_entry]
 
     def _tick(self, tick: Tick) -> None:
         core, day = self.core, calendar.session_for(tick.now).day

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from kestrel_actors.live.broker import Unanswered
+from kestrel_actors.live.broker import Unanswered, Unsent
 
 ANSWER_WITHIN, MINUTE, RETRY = 8.0, 60.0, 0.2
 
@@ -18,7 +18,9 @@ class Urgency(Enum):
     """The share of a minute's calls that may have been used. So there is always room for an exit."""
 
     EXIT = 1.0
-    CHECK = 0.8
+    CHECK = 0.85
+    CHASE = 0.65
+    """Repricing a close."""
     ENTRY = 0.5
 
 
@@ -35,7 +37,10 @@ class Line:
         return has_room
 
     async def ask(self, urgency: Urgency, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        deadline = trio.current_time() + MINUTE / 2
         while not self.admits(urgency):
+            if trio.current_time() > deadline:
+                raise Unsent("the rate limit leaves no call to spare")
             await trio.sleep(RETRY)
         return await answered(call, *arguments)
 

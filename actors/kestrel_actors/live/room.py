@@ -1,6 +1,8 @@
 """A busy day's quotes outgrow memory. Long columns are kept in files that have no name, and paged in when read."""
 
 import mmap
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +29,8 @@ class Room:
         if self._latest is None or self._used + size > len(self._latest):
             with TemporaryFile(dir=self._folder) as file:
                 file.truncate(max(size, CHUNK))
+                if sys.platform == "linux":  # or a full disk would end the process with no chance to cancel
+                    os.posix_fallocate(file.fileno(), 0, max(size, CHUNK))
                 self._latest, self._used = mmap.mmap(file.fileno(), 0), 0
             self._latest.madvise(mmap.MADV_RANDOM)
             self._chunks.add(self._latest)

@@ -1,5 +1,6 @@
 """The Venue: orders out to a broker, and what the broker says back in."""
 
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -31,20 +32,25 @@ class Venue:
     ) -> None:
         """`since` is when the run last wrote. `tell` returns once the event is on the Bus."""
         self._broker, self._line, self._tell, self._clock = broker, Line(broker.calls_a_minute), tell, clock
-        self._office = Office(broker, self._line, f"k{run}-", clock, self._seen, self._must_wait)
+        self._office = Office(broker, self._line, f"k{run}-", clock, tell, self._must_wait)
         self._errands: dict[int, Errand] = {}
+        self._wishes: dict[int, Wish] = {}
         self._new, self._news = list[Errand](), trio.Event()
         self._puzzles, self._puzzled = list[str](), 0
         self._agreed_at, self._held_until = since, trio.current_time() + FIRST_CHECK_WITHIN
 
     def want(self, wish: Wish, is_inherited: bool = False) -> None:
         """A slot for each order, so the Gate never waits here."""
+        self._wishes[wish.order] = wish
         if wish.order in self._errands:
             self._errands[wish.order].want(wish)
         elif wish.is_open:
-            self._errands[wish.order] = errand = Errand(self._office, wish, is_inherited)
-            self._new.append(errand)
-            self._news.set()
+            self._start(wish, is_inherited)
+
+    def _start(self, wish: Wish, is_inherited: bool) -> None:
+        self._errands[wish.order] = errand = Errand(self._office, wish, is_inherited)
+        self._new.append(errand)
+        self._news.set()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -76,9 +82,6 @@ class Venue:
         await errand.run()
         del self._errands[errand.wish.order]
 
-    async def _seen(self, seen: e.OrderSeen) -> None:
-        await self._tell(seen)
-
     def _must_wait(self, errand: Errand, limit: Usd) -> bool:
         others = (each for each in self._errands.values() if each is not errand)
         return trio.current_time() < self._held_until or any(
@@ -86,14 +89,18 @@ class Venue:
             for each in others
         )
 
+    def _order_of(self, slip: str) -> int | None:
+        found = re.fullmatch(rf"{self._office.prefix}(\d{{1,9}})-\d+", slip)
+        return int(found[1]) if found else None
+
     def _nudge(self, slip: str | None) -> None:
-        for errand in self._errands.values():
-            if (
-                errand.exposed is not None
-                if slip is None
-                else slip.startswith(f"{self._office.prefix}{errand.wish.order}-")
-            ):
-                errand.nudge()
+        if slip is None:
+            for errand in (each for each in self._errands.values() if each.exposed is not None):
+                errand.nudge(has_news=False)
+        elif (order := self._order_of(slip)) in self._errands:
+            self._errands[order].nudge(has_news=True)
+        elif order in self._wishes:  # it was given up, and has turned up after all
+            self._start(self._wishes[order], is_inherited=True)
 
     def _puzzle(self, message: str) -> None:
         self._nudge(None)
@@ -110,14 +117,15 @@ class Venue:
         await for_ever(attempt)
 
     async def _poll_orders(self) -> None:
-        """Also for a while after an order has ended, in case it turns up after all."""
         while True:
             await trio.sleep(ORDERS_EVERY)
             with suppress(Unanswered, Declined):
-                working = await self._line.ask(Urgency.CHECK, self._broker.working) if self._errands else {}
+                working = await self._line.ask(Urgency.CHECK, self._broker.working) if self._wishes else {}
                 for errand in self._errands.values():
                     if working.get(errand.slip.id) != errand.reported:
-                        errand.nudge()
+                        errand.nudge(has_news=errand.reported is not None)
+                for slip in (each for each in working if self._order_of(each) not in self._errands):
+                    self._nudge(slip)
 
     async def _check_holdings(self) -> None:
         failures, is_suspect = 0, True

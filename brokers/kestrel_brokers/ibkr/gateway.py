@@ -16,7 +16,7 @@ from kestrel_runtime.market.contracts import INDEXES, option
 from kestrel_runtime.units import ONE
 
 CONNECT_WITHIN = 5
-LINK_LOST, LINK_BACK = (1100, 2110), (1101, 1102)
+LINK_LOST, LINK_BACK = (1100,), (1101, 1102)
 HOMES = {"NDX": "NASDAQ", "RUT": "RUSSELL"}
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ from kestrel_runtime.desk import Desk
 from kestrel_runtime.market.contracts import multiplier, option, underlying
 from kestrel_runtime.plans import expiry
 from kestrel_runtime.risk import sharing
-from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state.account import MISMATCH, STARTING
 from kestrel_runtime.state.model import Position
@@ -21,11 +20,9 @@ def is_news(desk: Desk, seen: e.HoldingsSeen) -> bool:
     if any(each.id not in pod.liquidations for each in seen.liquidations):
         return True
     others, differences = _compare(desk, seen.holdings)
-    if (others, differences) != (pod.others, pod.differences):
+    if (others, differences) != (pod.others, pod.differences) or (pod.carried and _is_clean(desk, differences)):
         return True
-    return (STARTING in pod.blocks or bool(differences) != (MISMATCH in pod.blocks)) and (
-        not differences or _is_due(desk)
-    )
+    return (STARTING in pod.blocks or differences != pod.mismatch) and (not differences or _is_due(desk))
 
 
 def take(desk: Desk, seen: e.HoldingsSeen, new: list[e.Liquidation]) -> None:
@@ -36,9 +33,10 @@ def take(desk: Desk, seen: e.HoldingsSeen, new: list[e.Liquidation]) -> None:
         if ours * each.qty < 0:  # what is not the Pod's is taken to go first
             _remove(desk, each.symbol, min(abs(ours), abs(each.qty) - abs(apart)), each.price, "liquidated")
     _book_assignments(desk, seen.holdings)
+    _book_surprises(desk, seen.holdings)
     others, differences = _compare(desk, seen.holdings)
-    confirmed = not differences or (_is_due(desk) and (differences == pod.differences or MISMATCH in pod.blocks))
-    _emit(desk, e.Compared(others, differences, confirmed), RUNTIME)
+    confirmed = not differences or (_is_due(desk) and differences == pod.differences)
+    _emit(desk, e.Compared(others, differences, confirmed, _is_clean(desk, differences)), RUNTIME)
 
 
 def accept(desk: Desk, by: Author) -> None:
@@ -48,12 +46,12 @@ def accept(desk: Desk, by: Author) -> None:
         return
     theirs = {symbol: pod.others.get(symbol, 0) + qty for symbol, qty in sharing.holdings(pod).items()}
     theirs |= {symbol: found for symbol, (_, found) in pod.differences.items()}
-    for position in [each for each in pod.open_positions.values() if each.held and sharing.is_missing(each)]:
+    for position, units in sharing.missing(pod):
         _withdraw_orders(desk, position)
-        reason = f"the broker does not show all of {position.package}, and what is left is no longer managed"
-        desk.emit(
-            e.Unsettled(position.id, expiry.closing_value(desk, position), committed(position), reason), position, by
-        )
+        lowest = None if position.left_behind and position.cost else position.package.payoff_range[0]
+        net = position.basis if lowest is None else lowest
+        value = net * units * position.package.multiplier
+        desk.emit(e.Settled(position.id, "written off", None, net, value, units), position, by)
     ours = sharing.holdings(pod)
     others = pod.others | {symbol: found - ours.get(symbol, 0) for symbol, found in theirs.items()}
     _emit(desk, e.Compared({symbol: qty for symbol, qty in sorted(others.items()) if qty}, {}, True), by)
@@ -70,18 +68,47 @@ def _is_due(desk: Desk) -> bool:
     return today.open - BEFORE_THE_OPEN <= desk.now < today.close
 
 
-def _compare(desk: Desk, theirs: dict[str, int]) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+def _is_clean(desk: Desk, differences: dict[str, tuple[int, int]]) -> bool:
+    return not differences and desk.market.session.open <= desk.now < desk.market.session.close
+
+
+def _compare(
+    desk: Desk, theirs: dict[str, int], expired_too: bool = False
+) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
     """A symbol that the Pod neither holds nor has ordered today is the owner's own affair."""
     pod, ours = desk.pod, sharing.holdings(desk.pod)
-    working = {leg.symbol for each in pod.open_positions.values() for leg in each.package.legs}
+    packages = [each.package for each in pod.open_positions.values()]
+    watched = {leg.symbol for each in packages for leg in each.legs} | pod.ordered | pod.carried
+    watched |= {each.underlying for each in packages if _has_expired(desk, each.legs[0].symbol)}
     others, differences = {}, {}
-    for symbol in sorted({*theirs, *pod.others, *working, *pod.ordered}):
-        contract, found = option(symbol), theirs.get(symbol, 0)
-        has_expired = contract is not None and desk.now >= contract.last_session.close
-        others[symbol] = pod.others.get(symbol, 0) if symbol in working or symbol in pod.ordered else found
-        if not has_expired and (expected := others[symbol] + ours.get(symbol, 0)) != found:
+    for symbol in sorted({*theirs, *pod.others, *watched}):
+        found = theirs.get(symbol, 0)
+        others[symbol] = pod.others.get(symbol, 0) if symbol in watched else found
+        if (expected := others[symbol] + ours.get(symbol, 0)) != found and (
+            expired_too or not _has_expired(desk, symbol)
+        ):
             differences[symbol] = expected, found
     return {symbol: qty for symbol, qty in others.items() if qty}, differences
+
+
+def _has_expired(desk: Desk, symbol: str) -> bool:
+    return (contract := option(symbol)) is not None and desk.now >= contract.last_session.close
+
+
+def _book_surprises(desk: Desk, theirs: dict[str, int]) -> None:
+    """A holder may exercise what closed out of the money. The legs nearest to it are taken to have gone first."""
+    for share, (expected, found) in _compare(desk, theirs)[1].items():
+        legs = [
+            (origin, x, qty * (100 if x.right == "C" else -100))
+            for origin, symbol, qty in desk.pod.expired
+            if (x := option(symbol)) and underlying(symbol) == share
+        ]
+        legs = [each for each in legs if each[2] * (found - expected) > 0]
+        if (left := abs(found - expected)) % 100 == 0 and left <= sum(abs(most) for _, _, most in legs):
+            for origin, contract, most in sorted(legs, key=lambda x: x[1].strike * (1 if x[1].right == "C" else -1)):
+                if shares := min(left, abs(most)):
+                    expiry.deliver(desk, origin, shares if most > 0 else -shares, contract.strike)
+                    left -= shares
 
 
 def _book_assignments(desk: Desk, theirs: dict[str, int]) -> None:
@@ -89,7 +116,7 @@ def _book_assignments(desk: Desk, theirs: dict[str, int]) -> None:
     pod, ours = desk.pod, sharing.holdings(desk.pod)
     gone = {
         symbol: expected - found
-        for symbol, (expected, found) in _compare(desk, theirs)[1].items()
+        for symbol, (expected, found) in _compare(desk, theirs, expired_too=True)[1].items()
         if option(symbol) and 0 < (expected - found) * ours.get(symbol, 0) <= ours.get(symbol, 0) ** 2
     }
     for share in sorted(set(map(underlying, gone))):

@@ -36,13 +36,14 @@ class Attention:
             look_out(self._board, subject)
 
     def resume(self, today: Sequence[e.Record]) -> None:
-        """After a restart, whoever has answered today's open is not woken for it again."""
+        """After a restart, whoever has answered today's open is not woken for it again. Each manager looks at once."""
         opening = {each.event.wake for each in today if isinstance(each.event, e.Woke) and "open" in each.event.causes}
         answered = {
             (x.book, x.authored_by.tier) for x in today if isinstance(x.event, e.TurnLanded) and x.event.wake in opening
         }
         for place, seat in self._board.seats.items():
             seat.opened = seat.tier == Tier.WATCHER or place in answered
+            seat.next_look = self._desk.now if seat.book else None
         for record in today:
             if (lookout := self._board.lookouts.get(record.book or "")) and isinstance(record.event, e.Shocked):
                 lookout.shocked_at[record.event.symbol] = record.ts

@@ -7,7 +7,7 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.explain import explain
 from kestrel_runtime.lang.parse import parse, reread, resolved
 from kestrel_runtime.lang.printer import show, show_head
-from kestrel_runtime.risk import envelopes
+from kestrel_runtime.risk import envelopes, sharing
 from kestrel_runtime.risk.direction import adds_risk
 from kestrel_runtime.spec import OWNER
 from kestrel_runtime.state.model import Book
@@ -64,7 +64,12 @@ def _weigh(turn: Turn, statement: s.Statement) -> list[str]:
         case _:
             most = (book or pod).budget
     whose = book.name if book and not isinstance(statement, s.Fund) else "the Pod"
-    return [f"Worst case: after `{show_head(statement)}`, {whose} can lose up to {dollars(most)}.", ""]
+    lost = sharing.missing(pod) if isinstance(statement, s.Resume) and not book else []
+    return [
+        f"Worst case: after `{show_head(statement)}`, {whose} can lose up to {dollars(most)}.",
+        *(f"It writes off {units} of {each.package}, and no longer manages any leg of those." for each, units in lost),
+        "",
+    ]
 
 
 def _plan(book: Book, plan: s.PlanDef) -> list[str]:

@@ -14,7 +14,7 @@ from kestrel_runtime.plans import prices, targets
 from kestrel_runtime.plans.wanted import Wanted, legs_to_close
 from kestrel_runtime.risk.closes import floor
 from kestrel_runtime.risk.entries import unquoted
-from kestrel_runtime.risk.sharing import is_missing
+from kestrel_runtime.risk.sharing import missing
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Position, Terms
 from kestrel_runtime.units import premium
@@ -23,20 +23,19 @@ from kestrel_runtime.units import premium
 def keep_orders(desk: Desk, position: Position) -> None:
     """Bring the orders into line with what is wanted. None grows until others have given up the quantity."""
     orders = {(each.closing, each.clause): each for each in position.orders.values() if not each.is_entry}
-    if is_missing(position):
-        for order in orders.values():
-            gate.cancel(desk, order, "the broker does not show all of the position")
-        return
-    wanted = _closes(desk, position)
+    lacking = sum(units for each, units in missing(desk.pod) if each is position)
+    if lacking and position.closings:
+        gate.flag(desk, position, "missing", f"{lacking} of {position.package} cannot be closed: the broker lacks them")
+    wanted = _closes(desk, position, position.held - lacking)
     if not position.left_behind:
-        wanted += targets.resting(desk, position, position.held - sum(each.qty for each in wanted), orders)
+        wanted += targets.resting(desk, position, position.held - lacking - sum(each.qty for each in wanted), orders)
     slots = {each.slot: each for each in wanted}
     for slot, order in orders.items():
         if slot not in slots:
             gate.cancel(desk, order, "another close takes its place")
         elif slots[slot].package != order.package:
             gate.cancel(desk, order, "the legs that have a bid have changed")
-    free = position.closable
+    free = position.closable - lacking
     for want in wanted:
         own = orders.get(want.slot)
         more = want.qty - (own.unfilled if own else 0)
@@ -49,7 +48,7 @@ def keep_orders(desk: Desk, position: Position) -> None:
             gate.amend_close(desk, own, want.qty, want.limit)
 
 
-def _closes(desk: Desk, position: Position) -> list[Wanted]:
+def _closes(desk: Desk, position: Position, left: int) -> list[Wanted]:
     """The firmest close takes its quantity first, so that no close can slow another."""
 
     def firmness(closing: Closing) -> tuple[bool, ...]:
@@ -58,7 +57,7 @@ def _closes(desk: Desk, position: Position) -> list[Wanted]:
 
     if not position.closings:
         return []
-    package, left, wanted = legs_to_close(desk, position), position.held, []
+    package, wanted = legs_to_close(desk, position), []
     for closing in sorted(position.closings.values(), key=firmness, reverse=True):
         if left and not (closing.purpose == Purpose.CLOSE and _is_under_floor(desk, position, package)):
             qty = min(left, closing.remaining or left)

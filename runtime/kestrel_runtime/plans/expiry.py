@@ -12,6 +12,7 @@ from kestrel_runtime.market.curve import Curve, Floats, merged
 from kestrel_runtime.market.fair import WORTHLESS_ASK
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import RUNTIME
+from kestrel_runtime.state.account import STARTING
 from kestrel_runtime.state.model import Position
 from kestrel_runtime.units import CENT, MINUTE, Ns, Usd
 
@@ -20,6 +21,8 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
     contract, package = position.package.contract, position.package
     if not contract or not desk.agenda.reached(contract.last_session.end) or position.orders:
         return False
+    if STARTING in desk.pod.blocks:  # the broker may know better what became of it
+        return True
     price, cash = _settlement(desk, contract), contract.product.cash_settled
     if price is not None:
         counted = [(each, ratio) for each, ratio in package.options if each.intrinsic(price) >= (1 if cash else CENT)]

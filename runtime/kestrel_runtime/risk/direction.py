@@ -9,6 +9,8 @@ from kestrel_runtime.state.model import Book, Envelope, Pod
 
 # A regime can release a Plan that was waiting for it.
 ALWAYS = (s.PlanDef, s.Arm, s.Add, s.Approve, s.Fund, s.Resume, s.Regime)
+SWAYS = (s.Brief, s.WakeDef, s.ViewDef)
+"""With real money, what reaches a model in its owner's name counts too."""
 
 
 def as_limits(mandate: s.Mandate, pod: Pod) -> Limits:
@@ -31,4 +33,6 @@ def adds_risk(statement: s.Statement, tier: Tier, envelope: Envelope, pod: Pod) 
         case s.Mandate():
             asked, own = as_limits(statement, pod), evolve(envelope.mandates.get(tier, Limits()), coverage=None)
             return any(getattr(asked, name) not in (None, narrowest(name, (asked, own))) for name in FIELDS)
-    return isinstance(statement, ALWAYS)
+    return isinstance(statement, ALWAYS) or (
+        pod.spec.mode == "live" and tier == Tier.OWNER and isinstance(statement, SWAYS)
+    )

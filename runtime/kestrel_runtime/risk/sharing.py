@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.state.account import MISMATCH
 from kestrel_runtime.state.model import Order, Pod, Position
 from kestrel_runtime.units import Usd
 
@@ -31,15 +30,17 @@ def holdings(pod: Pod) -> dict[str, int]:
     return {symbol: qty for symbol, qty in held.items() if qty}
 
 
-def is_missing(position: Position) -> bool:
-    """Whether the broker lacks part of it, so that a close might open something."""
-    pod = position.plan.book.pod
-    if MISMATCH not in pod.blocks:
-        return False
-    ours = holdings(pod)
-    found = (
-        (ours.get(x.symbol, 0), pod.differences[x.symbol][1])
-        for x in position.package.legs
-        if x.symbol in pod.differences
-    )
-    return any(own * theirs < own * own for own, theirs in found)
+def missing(pod: Pod) -> list[tuple[Position, int]]:
+    """How many units of which positions the broker lacks, newest first. To close them might open something."""
+    if not pod.mismatch:
+        return []
+    short, found = {}, []
+    for symbol, (expected, theirs) in pod.mismatch.items():
+        ours = expected - pod.others.get(symbol, 0)
+        short[symbol] = abs(ours) - max(0, theirs if ours > 0 else -theirs)
+    for position in reversed(pod.open_positions.values()):
+        legs = position.package.legs
+        if (units := min(position.held, max(-(-short.get(leg.symbol, 0) // abs(leg.ratio)) for leg in legs))) > 0:
+            short |= {leg.symbol: short.get(leg.symbol, 0) - units * abs(leg.ratio) for leg in legs}
+            found.append((position, units))
+    return found

@@ -5,6 +5,7 @@ from kestrel_runtime.state.model import Pod
 
 ACCOUNT = (e.Started, e.Authorised, e.Blocked, e.Unblocked, e.AccountSeen, e.OrderSeen, e.HoldingsSeen, e.Compared)
 STARTING, WARMING, FEED, MISMATCH, STOPPING = "starting", "warming", "feed", "mismatch", "stopping"
+UNCANCELLED = "uncancelled"
 
 
 def apply_account(pod: Pod, event: e.Event) -> None:
@@ -26,9 +27,12 @@ def apply_account(pod: Pod, event: e.Event) -> None:
             pod.orders[order].seen = event
         case e.HoldingsSeen(_, liquidations):
             pod.liquidations.update(each.id for each in liquidations)
-        case e.Compared(others, differences, confirmed):
+        case e.Compared(others, differences, confirmed, is_clean):
             pod.others, pod.differences = others, differences
+            if is_clean:
+                pod.carried, pod.expired = set(), []
             if confirmed:
+                pod.mismatch = differences
                 pod.blocks = {code: reason for code, reason in pod.blocks.items() if code not in (STARTING, MISMATCH)}
             if confirmed and differences:
                 pod.blocks[MISMATCH] = mismatch(differences)

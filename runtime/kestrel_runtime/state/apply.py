@@ -79,7 +79,7 @@ def _open_day(pod: Pod) -> None:
     for book in pod.books.values():
         book.halted = False
         book.tally.start_day(-carried.get(book.name, 0))
-    pod.halted, pod.ordered = False, set()
+    pod.halted, pod.carried, pod.ordered = False, pod.carried | pod.ordered, set()
     pod.tally.start_day(-sum(carried.values()))
 
 

@@ -246,6 +246,12 @@ class Pod(Envelope):
     buying_power: Usd | None = None
     others: dict[str, int] = field(factory=dict)
     differences: dict[str, tuple[int, int]] = field(factory=dict)
+    mismatch: dict[str, tuple[int, int]] = field(factory=dict)
+    """The differences that were last confirmed."""
     ordered: set[str] = field(factory=set)
     """Today's symbols, at a broker."""
+    carried: set[str] = field(factory=set)
+    """Those of earlier days, until the account has agreed with the Pod on a later one."""
+    expired: list[tuple[Position, str, int]] = field(factory=list)
+    """Legs that ended with no shares. They may yet have been exercised, until then."""
     liquidations: set[str] = field(factory=set)

@@ -53,6 +53,7 @@ def apply_trading(pod: Pod, record: e.Record) -> None:
         position.held += abs(event.qty)
         position.bought += abs(event.qty)
         position.cost += event.cost
+        pod.expired = [each for each in pod.expired if not (event.cost and each[0] is origin)]
         position.opened_at = position.opened_at or record.ts
     _file(pod, position, record.ts)
 
@@ -162,6 +163,13 @@ def _count(position: Position, ts: Ns, cash: Usd, units: int) -> None:
     book.revision += 1
 
 
+def _note_expiry(position: Position, ts: Ns, has_delivered: bool) -> None:
+    pod, package = position.plan.book.pod, position.package
+    if pod.spec.account and package.contract and ts >= package.contract.last_session.close:
+        pod.carried.add(package.underlying)
+        pod.expired += [(position, leg.symbol, leg.ratio * position.held) for leg in package.legs if not has_delivered]
+
+
 def _apply_to_position(position: Position, record: e.Record) -> None:
     match record.event:
         case e.CloseStarted() as close:
@@ -179,9 +187,11 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
         case e.Marked(_, value, fair, best, peak, trough):
             position.value, position.fair, position.best = value, fair, best
             position.round.peak, position.round.trough = peak, trough
-        case e.Settled(value=value, qty=qty):
+        case e.Settled(value=value, qty=qty, how=how):
+            _note_expiry(position, record.ts, has_delivered=how != "lapsed")
             _release(position, record.ts, qty or position.held, value)
         case e.Unsettled(_, value, at_risk):
+            _note_expiry(position, record.ts, has_delivered=False)
             # Nobody knows how it came out, so its envelope goes on counting the worst.
             _release(position, record.ts, position.held, value, realised=-at_risk)
 
