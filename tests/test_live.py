@@ -289,3 +289,16 @@ async def test_one_missing_contract_costs_only_its_own_exit(autojump_clock, rig)
         await trio.sleep(20)
         assert not rig.pod.blocks and not rig.held
     assert rig.outcome.result.pnl == 7 * 30 - 800 and rig.replays()
+
+
+async def test_an_amendment_is_never_sent_twice_since_the_first_might_arrive_after_the_next(autojump_clock, rig):
+    async def unanswered(slip):
+        sent.append(slip)
+        raise Unanswered("no answer")
+
+    sent, rig.broker = [], Direct(rig.exchange, amends=True)
+    rig.broker.amend = unanswered
+    rig.write(plan("DO buy 2 500 C @ 0.5 esc 0.6 5s"))
+    async with rig.running():
+        await rig.until(lambda: [each.limit for each in rig.exchange.working] == [0.6])
+    assert (len(sent), len(rig.exchange.tickets)) == (1, 2)

@@ -84,6 +84,8 @@ class Errand:
         """How many of its slip had filled at the last look, if it was open."""
         self._nudged, self._has_news = trio.Event(), is_inherited
         self._asked_at, self._asks = -AGAIN, 0
+        self._unsure_of = wish.amendment if is_inherited else None
+        """An amendment that may be on its way."""
         self._stuck_since: float | None = None
 
     @property
@@ -128,6 +130,7 @@ class Errand:
             standing = placed
         self._is_known, self.reported = True, standing.reported if standing.is_open else None
         if standing.is_open:
+            self._in_doubt.clear()  # no later slip goes out while this one works
             self.exposed = standing.limit if self.exposed is None else max(self.exposed, standing.limit)
             return await self._work(standing)
         self.exposed = None
@@ -209,11 +212,14 @@ class Errand:
         return RETRY
 
     def _amends(self, terms: Terms) -> bool:
-        """An order that grew in place could pass for filled while the rest of it still worked."""
-        return self._office.broker.amends and terms.qty <= self.wish.terms.qty
+        """An order that grew in place could pass for filled while the rest of it still worked. An amendment that
+        was sent twice could arrive again after the next one."""
+        wish = self.wish
+        return self._office.broker.amends and terms.qty <= wish.terms.qty and wish.amendment != self._unsure_of
 
     async def _amend(self, terms: Terms) -> float:
         self.exposed, amendment = max(self.exposed or terms.limit, terms.limit), self.wish.amendment
+        self._unsure_of = amendment
         try:
             slip = evolve(self.slip, qty=terms.qty - self._before.qty, limit=terms.limit)
             await answered(self._office.broker.amend, slip)
@@ -251,7 +257,7 @@ class Errand:
     def _acceptance(self, standing: Standing) -> Report | None:
         wish = self.wish
         if wish.pending and wish.amendment > self._answered:
-            if self._slip == wish.amendment or (self._amends(wish.pending) and self._has_changed(standing)):
+            if self._slip == wish.amendment or self._has_changed(standing):
                 self._answered, self.exposed = wish.amendment, standing.limit if standing.is_open else None
                 return Report.AMENDED
             return None

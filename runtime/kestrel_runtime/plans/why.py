@@ -19,7 +19,8 @@ def no_fill(desk: Desk, plan: Plan) -> str:
     if plan.last_entry:
         order = desk.pod.orders[plan.last_entry]
         entry = f"its entry for {order.package} at {premium(abs(order.terms.limit))}"
-        return f"{entry} never filled: {order.cancelled_for or f'the order {order.status} at the close'}"
+        ending = f"the order {order.status} at the close" if order.status == "expired" else f"it was {order.status}"
+        return f"{entry} never filled: {order.cancelled_for or ending}"
     if plan.refusals:
         refusal = next(reversed(plan.refusals.values()))
         return f"{'its entry was refused' if plan.rounds else 'it could not enter'}: {refusal.reason}"
