@@ -3,13 +3,17 @@ BIN := .venv/bin
 
 SEEDS ?= 1000
 
-.PHONY: run test lint hostile mutants calibration faults flood
+.PHONY: run test test-training lint hostile mutants calibration faults flood
 
 run: .venv/installed
 	$(BIN)/kestrel run scenarios/cascade/pod.toml
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+test-training: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[train]'
+	$(BIN)/pytest -q tests/training/check_train.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

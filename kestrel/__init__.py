@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kestrel.looking import frame
     from kestrel.result import Result
     from kestrel.running import run
+    from kestrel.training.rewards import Reward
     from kestrel_actors.models.agent import Answer, Prompt
     from kestrel_runtime.frames.model import Frame
     from kestrel_runtime.lang.errors import LanguageError
@@ -30,6 +31,7 @@ __all__ = [
     "Program",
     "Prompt",
     "Result",
+    "Reward",
     "Usage",
     "__version__",
     "format",
@@ -52,6 +54,7 @@ _HOMES = {
     "Answer": "kestrel_actors.models.agent:Answer",
     "Usage": "kestrel_runtime.spec:Usage",
     "Result": "kestrel.result:Result",
+    "Reward": "kestrel.training.rewards:Reward",
     "parse": "kestrel_runtime.lang.parse:parse",
     "format": "kestrel_runtime.lang.printer:show_program",
     "Program": "kestrel_runtime.lang.statements:Program",

@@ -18,6 +18,7 @@ from kestrel.cli.setting_up import doctor, secrets
 from kestrel.cli.supervising import supervise
 from kestrel.cli.tapes import tape
 from kestrel.cli.trading import act
+from kestrel.cli.training import export, map_watchers, train
 from kestrel.cli.writing import card, check, fmt, init
 from kestrel_runtime import VERSION
 
@@ -33,6 +34,9 @@ from kestrel_runtime import VERSION
         fmt,
         run,
         grade,
+        export,
+        train,
+        map_watchers,
         runs,
         log,
         replay,

@@ -11,6 +11,14 @@ from kestrel.cli.running import progress_bar
 from kestrel_actors.faults import first_cause
 
 
+def before_paying(expected: float, cap: float) -> None:
+    from kestrel.grading.grade import announce_cost
+
+    announce_cost(expected, cap)
+    if caller().is_person and not click.confirm("Go on?", err=True):
+        raise click.exceptions.Exit(1)
+
+
 @click.command()
 @click.argument("pod", type=click.Path(path_type=Path))
 @click.argument("file", type=click.Path(path_type=Path), required=False)
@@ -45,11 +53,6 @@ def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, 
     from kestrel import confinement
     from kestrel.grading import grade as grading
     from kestrel.reports.writing import check_free, write
-
-    def before_paying(expected: float, cap: float) -> None:
-        grading.announce_cost(expected, cap)
-        if caller().is_person and not click.confirm("Go on?", err=True):
-            raise click.exceptions.Exit(1)
 
     confinement.FOLDER.set(within.resolve() if within else None)
     check_free(html)

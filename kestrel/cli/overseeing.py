@@ -15,6 +15,7 @@ INTENTS = {
     "see the market": ["kestrel", "frame", "tape"],
     "write a plan": ["init", "card", "check", "fmt"],
     "test it": ["run", "grade"],
+    "train a Watcher": ["export", "train", "map"],
     "review": ["runs", "log", "replay", "report"],
     "oversee, and connect": ["attach", "act", "mcp", "secrets", "doctor"],
     "supervise, and sign": ["supervise", "deck", "owner"],

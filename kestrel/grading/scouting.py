@@ -6,7 +6,7 @@ Keys, the cap and remembered turns then never leave this process, and workers ne
 import inspect
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from kestrel.grading.store import Store, key_of
 from kestrel.pods.pod_file import PodFile
 from kestrel.tiers.seating import Place, imported, make_agent, opened, seat_all, unreachable
 from kestrel.tiers.settings import Model
-from kestrel_actors.models.agent import Unreachable
+from kestrel_actors.models.agent import Prompt, Unreachable
 from kestrel_actors.pod import run_pod
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core
@@ -76,7 +76,13 @@ class Scout:
         return key_of(*where[:2], self._versions[where], model.effort, model.spec.context, model.spec.max_tokens)
 
     def run(
-        self, pod: PodFile, tape: Manifest, batches: Iterator[Batch], pasts: dict[str, Past], until_flat: bool
+        self,
+        pod: PodFile,
+        tape: Manifest,
+        batches: Iterator[Batch],
+        pasts: dict[str, Past],
+        until_flat: bool,
+        overhear: Callable[[Prompt], None] | None = None,
     ) -> Scouted:
         core, meter, whole = Core(pod.spec, tape, first_market(pod.spec, tape, pasts)), Meter(), trio.CancelScope()
         records: list[e.Record] = []
@@ -102,6 +108,8 @@ class Scout:
             if model.kind in ASKED:
                 kept = Remembering(seats[place], model, self.identity(place, model), self._store, self._purse, meter)
                 seats[place] = evolve(seats[place], agent=kept)
+        for place, seat in seats.items() if overhear else ():
+            seats[place] = evolve(seat, overhear=overhear)
         core.desk.listeners.append(at_each_close)
         trio.run(host)
         return Scouted(records[: min(last, default=None)], meter.milliseconds, meter.unanswered)

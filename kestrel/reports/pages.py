@@ -18,7 +18,7 @@ def render(name: str, **values: object) -> str:
     def joined(*files: str) -> str:
         return "\n".join((STATIC / each).read_text("utf-8") for each in files)
 
-    script = joined("uplot/uPlot.iife.min.js", "charts.js", f"{name}.js")
+    script = joined("uplot/uPlot.iife.min.js", "charts.js", f"{name}.js") if values["data"] else ""
     return _templates.get_template(f"{name}.html").render(
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),

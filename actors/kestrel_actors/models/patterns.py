@@ -7,11 +7,11 @@ classes, groups and counts, and `check` refuses anything else before it is sent.
 import re
 from collections.abc import Iterable
 
+from kestrel_actors.models.ollama_form import END
 from kestrel_runtime.lang.statements import ESCALATIONS
 from kestrel_runtime.lang.vocabulary import Vocabulary
 from kestrel_runtime.market.contracts import USUAL_ROOTS
 
-END = ";"
 MOST_NAMES = 40
 
 _SAFE = re.compile(r"""\^(?:[\w \n"@:;,%<>=~-]|[()|]|\[[\w .,%+()-]+\]|\{\d+,\d+\})*\$""", re.ASCII)

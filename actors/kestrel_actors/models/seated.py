@@ -1,5 +1,7 @@
 """An agent under a deadline. Whatever goes wrong with it is one failed turn."""
 
+from collections.abc import Callable
+
 import trio
 from attrs import astuple, field, frozen
 
@@ -20,6 +22,7 @@ class Seated:
     queue: trio.CapacityLimiter
     """Shared by the tiers that use one server, so that waiting in line does not run down a deadline."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    overhear: Callable[[Prompt], None] | None = None
 
     def scrubbed(self, text: str) -> str:
         text = text.encode(errors="replace").decode()  # half a character would break every later request
@@ -29,6 +32,8 @@ class Seated:
 
 
 async def ask(seated: Seated, prompt: Prompt) -> Answer:
+    if seated.overhear:
+        seated.overhear(prompt)
     async with seated.queue:
         with trio.move_on_after(seated.timeout):
             try:

@@ -1,0 +1,75 @@
+"""The breakout map, as a table and as a page."""
+
+from collections.abc import Callable
+from math import log10
+from typing import Any
+
+from kestrel.reports.pages import render
+from kestrel.training.mapping import Map, Point
+
+HEADINGS = (
+    "Watcher",
+    "model",
+    "training",
+    "a day",
+    "against the teacher",
+    "$ a day",
+    "s a turn",
+    "valid",
+    "agrees",
+    "missed",
+    "needless",
+)
+FASTEST = 0.001
+
+
+def cells(point: Point) -> list[str]:
+    gap, marks = point.against_teacher, point.marks
+    bounds = "" if gap.low is None else f" ({gap.low:+.2f} to {gap.high:+.2f})"
+    shares = (
+        "" if each is None else f"{each:.0%}" for each in (point.valid, marks.agreement, marks.missed, marks.needless)
+    )
+    what = [point.name, f"{point.family} {point.size}".strip(), point.training]
+    made = [f"{point.r_a_day:+.2f}R", f"{gap.mean:+.2f}{bounds}"]
+    return [*what, *made, f"{point.dollars_a_day:.4f}", f"{point.seconds_a_turn:.2f}", *shares]
+
+
+def verdict(found: Map) -> str:
+    within = f"the teacher's grade to within {found.tolerance:g}R a day"
+    return (
+        f"The cheapest that holds {within} is {found.cheapest}."
+        if found.cheapest
+        else f"None is shown to hold {within}."
+    )
+
+
+def exam(found: Map) -> str:
+    asked = ", ".join(f"{count} {kind}" for kind, count in found.points[0].marks.asked.items()) or "none"
+    days = f"{len(found.days)} days, {found.days[0]} to {found.days[-1]}"
+    return f"{days}. The teacher is first. Agreement is on its turns: {asked}."
+
+
+def report(found: Map) -> str:
+    seconds = [log10(max(each.seconds_a_turn, FASTEST)) for each in found.points]
+    plots = [
+        _plot(
+            found, "dollars a day, for all tiers", [each.dollars_a_day for each in found.points], lambda x: f"${x:.3f}"
+        ),
+        _plot(found, "seconds a turn", seconds, lambda x: f"{10**x:.2g}"),
+    ]
+    words = {"verdict": verdict(found), "exam": exam(found), "headings": HEADINGS}
+    return render("map", found=found, rows=list(map(cells, found.points)), plots=plots, data={}, **words)
+
+
+def _plot(found: Map, title: str, xs: list[float], label: Callable[[float], str]) -> dict[str, Any]:
+    """Places are fractions of the plot, from its top left."""
+    ys, floor = [each.r_a_day for each in found.points], found.points[0].r_a_day - found.tolerance
+    left, width = min(xs), max(xs) - min(xs)
+    low, height = min(*ys, floor), max(ys) - min(*ys, floor) or 1
+    return {
+        "title": title,
+        "dots": [((x - left) / (width or 1), 1 - (y - low) / height) for x, y in zip(xs, ys, strict=True)],
+        "floor": 1 - (floor - low) / height,
+        "across": [(step / 4, label(left + width * step / 4)) for step in range(5 if width else 1)],
+        "up": [(1 - step / 4, low + height * step / 4) for step in range(5)],
+    }

@@ -1,0 +1,1 @@
+"""Make a Watcher: export a teacher's turns, distil, reinforce, and map the result."""

@@ -1,0 +1,93 @@
+"""Put the teacher's own prompts to another Watcher, and count where they agree."""
+
+import random
+from collections import Counter, defaultdict
+from contextlib import closing
+
+import trio
+from attrs import evolve, frozen
+
+from kestrel.grading.paying import Meter, Purse, Remembering
+from kestrel.grading.question import Question
+from kestrel.grading.scouting import ASKED, Scout
+from kestrel.grading.store import Store
+from kestrel.grading.stretches import Stretches
+from kestrel.pods.pod_file import PodFile
+from kestrel.tapes.shelf import Shelf
+from kestrel.tapes.tape import open_tape
+from kestrel.tiers.seating import opened, seat_all
+from kestrel.training.turns import ESCALATE, EXIT, OTHER, PASS, admitted, kind_of
+from kestrel_actors.models.agent import Prompt, TurnFailure
+from kestrel_actors.models.seated import ask
+from kestrel_runtime.spec import Tier, Usage
+
+KINDS = (PASS, EXIT, ESCALATE)
+Exam = list[tuple[Prompt, str]]
+
+
+@frozen
+class Marks:
+    asked: dict[str, int]
+    agreed: dict[str, float]
+    """Of the teacher's turns of each kind."""
+    agreement: float | None
+    """The mean of those."""
+    missed: float | None
+    """Of the teacher's escalations."""
+    needless: float | None
+    """Of its other turns, weighed as often as they come."""
+
+
+def set_exam(question: Question, scout: Scout, each_kind: int) -> tuple[Exam, Counter[str]]:
+    """A seeded sample of each kind of turn, and how many there are of each in all."""
+    pod, piles = question.pod, defaultdict[str, Exam](list)
+    with open_tape(pod.sources, question.read) as tape, closing(Shelf()) as shelf:
+        cut = Stretches(tape, pod.spec.fills, shelf)
+        day = next(number for number, each in enumerate(cut.days) if each.day in question.graded)
+        while day < len(cut.days):
+            rest, prompts = range(day, len(cut.days)), list[Prompt]()
+            scouted = scout.run(pod, cut.manifest(rest), cut.batches(rest), cut.pasts(day), True, prompts.append)
+            turns = admitted(scouted.records)
+            for prompt in sorted(prompts, key=lambda each: each.wake):
+                if prompt.wake in turns:
+                    piles[kind := kind_of(turns[prompt.wake])].append((prompt, kind))
+            day += scouted.days
+    chance = random.Random(0)
+    exam = [each for kind in KINDS for each in chance.sample(piles[kind], min(each_kind, len(piles[kind])))]
+    return exam, Counter({kind: len(piles[kind]) for kind in KINDS})
+
+
+def sit(pod: PodFile, exam: Exam, scout: Scout, store: Store, purse: Purse) -> list[str]:
+    """The kind of each answer. A turn that fails agrees with nothing."""
+    models, meter, kinds = {place: x for place, x in pod.models.items() if place[1] == Tier.WATCHER}, Meter(), []
+    seats = seat_all(models)
+    for place, model in models.items():
+        if model.kind in ASKED:
+            kept = Remembering(seats[place], model, scout.identity(place, model), store, purse, meter)
+            seats[place] = evolve(seats[place], agent=kept)
+
+    async def answer_all() -> None:
+        async with opened(seats):
+            for prompt, _ in exam:
+                seat = seats[prompt.book, Tier.WATCHER]
+                meter.worst[prompt.wake] = seat.spec.prices.of(Usage(0, seat.spec.max_tokens, seat.spec.context))
+                try:
+                    kinds.append(kind_of((await ask(seat, prompt)).text))
+                except TurnFailure:
+                    kinds.append(OTHER)
+
+    trio.run(answer_all)
+    return kinds
+
+
+def mark(exam: Exam, answers: list[str], in_all: Counter[str]) -> Marks:
+    asked, pairs = Counter(kind for _, kind in exam), Counter(zip((kind for _, kind in exam), answers, strict=True))
+    agreed, others = {kind: pairs[kind, kind] / asked[kind] for kind in asked}, [x for x in asked if x != ESCALATE]
+    needless = sum(in_all[kind] * pairs[kind, ESCALATE] / asked[kind] for kind in others)
+    return Marks(
+        dict(asked),
+        agreed,
+        sum(agreed.values()) / len(agreed) if agreed else None,
+        1 - agreed[ESCALATE] if ESCALATE in agreed else None,
+        needless / sum(in_all[kind] for kind in others) if others else None,
+    )

@@ -1,0 +1,97 @@
+"""`kestrel export`: runs as chat-format training data."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from kestrel.auditing import records_of
+from kestrel.training.turns import admitted, kind_of
+from kestrel_actors.store import read_bus
+from kestrel_runtime import VERSION
+from kestrel_runtime import events as e
+from kestrel_runtime.frames.roles import system_prompt
+from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.lang.printer import show
+from kestrel_runtime.lang.statements import ViewDef
+from kestrel_runtime.market import calendar
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import BookSpec, Tier
+
+FORMAT = 1
+Example = dict[str, Any]
+
+
+def view_version(book: BookSpec) -> str:
+    """It changes with the View's panes, the Watcher's card, or the engine that words a Frame."""
+    name = next(each.view for each in book.tiers if each.tier == Tier.WATCHER)
+    own = {each.name: each for each in parse(book.plans).statements if isinstance(each, ViewDef)}
+    terms = "\n".join([VERSION, system_prompt(Tier.WATCHER), show((built_in_views() | own)[name])])
+    return f"{name}@{sha256(terms.encode()).hexdigest()[:8]}"
+
+
+def export(runs: Sequence[Path], out: Path, held_out: float = 0.2) -> dict[str, Any]:
+    """The latest days are held out, whichever runs they are in."""
+    if out.exists() and any(out.iterdir()):
+        raise KestrelError("file_exists", f"{out} is not empty", "Choose another --out.")
+    found = {}
+    for run in runs:
+        for each in _examples(run):  # a run that is named twice, or a day that was run twice, counts once
+            found[each["day"], sha256(json.dumps(each["messages"]).encode()).digest()] = each | {
+                "run": os.path.relpath(run.resolve(), out.resolve())
+            }
+    if not (examples := list(found.values())):
+        raise KestrelError("no_examples", "no Watcher has an admitted turn in these runs", "Give a Book a watcher.")
+    if len(views := sorted({each["view"] for each in examples})) > 1:
+        raise KestrelError("mixed_views", f"these Watchers saw {' and '.join(views)}", "Export each View's runs apart.")
+    days = sorted({each["day"] for each in examples})
+    kept = max(1, len(days) - round(len(days) * held_out))
+    about: dict[str, Any] = {"format": FORMAT, "view": views[0], "teachers": sorted({x["teacher"] for x in examples})}
+    about |= {key: max(each[key] for each in examples) for key in ("synthetic", "context", "max_tokens")}
+    out.mkdir(parents=True, exist_ok=True)
+    for name, own in (("train", days[:kept]), ("test", days[kept:])):
+        rows = [each for each in examples if own and own[0] <= each["day"] <= own[-1]]
+        with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
+            file.writelines(f"{json.dumps(each)}\n" for each in rows)
+        about[name] = {"days": own, "turns": dict(Counter(each["kind"] for each in rows))}
+    (out / "about.json").write_text(json.dumps(about, indent=1))
+    return about
+
+
+def _examples(run: Path) -> Iterator[Example]:
+    """Chat is left out, since a reply to it has less authority. So is a turn with any part refused."""
+    header, records = records_of(read_bus(run).verified())
+    if header.engine != VERSION:
+        reason = f"Kestrel {header.engine} wrote {run}, and its Watcher's card may not have been this one's"
+        raise KestrelError("other_version", reason, "Export it with that release.")
+    views = {x.name: view_version(x) for x in header.pod.books if (x.name, Tier.WATCHER) in header.pod.seats}
+    system = {"role": "system", "content": system_prompt(Tier.WATCHER)}
+    transcripts, wakes, chatting = defaultdict[str, list[dict[str, str]]](list), set[int | None](), dict[str, bool]()
+    good = admitted(records)
+    for record in records:
+        book, author = record.book or "", record.authored_by
+        match record.event:
+            case e.Woke(wake, Tier.WATCHER, causes, frame=str(frame), keyframe=keyframe, attempt=attempt):
+                wakes.add(wake)
+                chatting[book] = "chat" in causes or (attempt > 1 and chatting[book])
+                transcripts[book] = [*([] if keyframe else transcripts[book]), {"role": "user", "content": frame}]
+            case e.TurnLanded(number, text) if number in wakes:
+                transcripts[book].append({"role": "assistant", "content": text})
+                if number in good and not chatting[book]:
+                    yield {
+                        "messages": [system, *transcripts[book]],
+                        "kind": kind_of(text),
+                        "view": views[book],
+                        "context": header.pod.seats[book, Tier.WATCHER].context,
+                        "max_tokens": header.pod.seats[book, Tier.WATCHER].max_tokens,
+                        "teacher": "@".join(filter(None, (author.model, author.version))),
+                        "day": calendar.local(record.ts).date().isoformat(),
+                        "synthetic": header.tape.synthetic,
+                        "mode": header.pod.mode,
+                        "book": book,
+                        "wake": number,
+                    }

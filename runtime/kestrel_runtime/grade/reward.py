@@ -1,0 +1,110 @@
+"""What a Watcher's turn was worth: the day with it, against the day with PASS, from the same moment of a run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+
+from attrs import evolve, frozen
+
+from kestrel_runtime import events as e
+from kestrel_runtime.core import Core, Reply, Retold
+from kestrel_runtime.grade.scoring import Scorer
+from kestrel_runtime.grade.subject import Subject
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.replay import drive
+from kestrel_runtime.spec import OWNER, Author, Tier
+from kestrel_runtime.turns.owner import standing_turn
+from kestrel_runtime.units import Usd
+
+CANDIDATE = Author(Tier.WATCHER, "candidate")
+OVERREACH = ("not_permitted", "beyond_plan", "beyond_mandate")
+
+
+@frozen
+class Tariff:
+    """In R."""
+
+    escalating: float = 0.02
+    """Beside what the Strategist's answer was billed."""
+    invalid: float = 0.25
+    overreaching: float = 0.5
+
+
+@frozen
+class Moment:
+    """A recorded wake, and every turn that no standing Plan gave before its own landed."""
+
+    header: e.RunStarted
+    turn: Retold
+    before: tuple[Retold, ...]
+    answer: Retold | None
+    """The Strategist's, if the recorded turn called it."""
+    bill: Usd
+
+    @property
+    def day(self) -> date:
+        return calendar.local(self.turn.ts).date()
+
+
+@frozen
+class Outcome:
+    pnl: Usd
+    faults: tuple[str, ...]
+    escalated: bool
+
+
+def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> Moment | None:
+    tiers, before, turn, called, answer, bill = dict[int | None, Tier](), [], None, None, None, 0
+    for record in records:
+        match record.event:
+            case e.Woke(number, tier, causes):
+                tiers[number] = tier
+                if called == 0 and record.book == (turn and turn.book) and "escalation" in causes:
+                    called = number
+            case e.TurnLanded(number) | e.TurnFailed(number) if number == wake and tiers[wake] == Tier.WATCHER:
+                turn = Retold(record.ts, CANDIDATE, record.book, "")
+            case e.TurnLanded(number, text) if not turn and tiers.get(number) != Tier.OWNER:
+                before.append(Retold(record.ts, record.authored_by, record.book, text))
+            case e.Escalated(withheld=None) if turn and (record.ts, record.book) == (turn.ts, turn.book):
+                called = 0
+            case e.TurnLanded(number, text) if called and number == called:
+                answer = Retold(record.ts, record.authored_by, record.book, text)
+            case e.Billed(number, cost) if number == called:
+                bill = cost
+            case e.DayClosed() if turn:
+                break
+    return Moment(header, turn, tuple(before), answer, bill) if turn else None
+
+
+def outcome(moment: Moment, text: str, batches: Callable[[], Iterable[Batch]]) -> Outcome:
+    """No model speaks again that day, but for the Strategist's recorded answer to a turn that escalates."""
+    alone = _play(moment, [evolve(moment.turn, text=text)], batches())
+    if not (alone.escalated and moment.answer):
+        return alone
+    return evolve(alone, pnl=_play(moment, [evolve(moment.turn, text=text), moment.answer], batches()).pnl)
+
+
+def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> float:
+    """A faulty turn gets no credit for what it gained, so that no windfall can teach overreaching."""
+    gain = (turn.pnl - passing.pnl - moment.bill * turn.escalated) / moment.header.pod.r
+    gain -= tariff.escalating * turn.escalated
+    if not turn.faults:
+        return gain
+    return min(gain, 0) - (tariff.overreaching if set(turn.faults) & set(OVERREACH) else tariff.invalid)
+
+
+def _play(moment: Moment, turns: list[Retold], batches: Iterable[Batch]) -> Outcome:
+    pod = moment.header.pod
+    spec = evolve(pod, books=tuple(evolve(book, tiers=()) for book in pod.books), pm=None)
+    core, books = Core(spec, moment.header.tape), {book.name: book for book in spec.books}
+    scorer, faults, escalated = Scorer(core.desk, Subject("pod", pod.name)), list[str](), False
+    core.retell([*moment.before, *turns])
+    for record in drive(core, batches, lambda book, woke: Reply(woke.wake, OWNER, standing_turn(books[book], woke))):
+        match record.event if record.authored_by == CANDIDATE else None:
+            case e.TurnDiscarded(code) | e.Refused(code, arming=None, order=None):
+                faults.append(code)
+            case e.Said(said):
+                escalated |= isinstance(reread(said).statements[0], s.Escalate)
+    return Outcome(scorer.scores[-1].pnl, tuple(faults), escalated)

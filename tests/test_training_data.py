@@ -1,0 +1,110 @@
+"""The export and the reward. Neither needs torch."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import kestrel
+from tests.harness import minutely, plan
+
+SEEN = []
+TURNS = {2: "CLOSE nothing", 4: "gibberish", 6: 'ESCALATE flagged "Look."', 8: "CLOSE p"}
+DAY = minutely([500] * 60)
+
+
+def teacher(prompt):
+    SEEN.append(prompt)
+    return kestrel.Answer(TURNS.get(prompt.number, "PASS"), version="v7")
+
+
+def rows(name):
+    return [json.loads(line) for line in Path("data", f"{name}.jsonl").read_text().splitlines()]
+
+
+def taught(sim, **settings):
+    tape = "\n".join(f"day 2025-03-{day}\n{DAY}" for day in range(10, 15))
+    watcher = {"model": "python:tests.test_training_data:teacher", "context": 1500, "max_tokens": 50, **settings}
+    return sim(plan("DO buy 2 510 C @ ask", ttl="10:25"), tape, book={"watcher": watcher}).result.run
+
+
+def test_an_export_has_exactly_the_prompts_that_were_seen_and_only_admitted_turns_split_by_day(sim, cli):
+    SEEN.clear()
+    run = taught(sim)
+    assert "python:tests.test_training_data:teacher@v7" in cli("export", run, run, "--out", "data").stdout
+    admitted = [each for each in SEEN if each.number not in (2, 4)]
+    assert [each["messages"] for each in rows("train") + rows("test")] == [
+        [
+            {"role": "system", "content": x.system},
+            *x.messages,
+            {"role": "assistant", "content": TURNS.get(x.number, "PASS")},
+        ]
+        for x in admitted
+    ]
+    assert {len(each.messages) for each in admitted} == {1, 3, 5}
+    assert [sorted({each["day"][-2:] for each in rows(name)}) for name in ("train", "test")] == [
+        ["10", "11", "12", "13"],
+        ["14"],
+    ]
+    assert [each["kind"] for each in rows("test")] == ["pass"] * 3 + ["escalate", "pass", "exit", "pass"]
+    with kestrel.Reward("data") as reward:
+        assert reward.of(rows("test")[0]["run"], rows("test")[0]["wake"], "PASS") == 0
+    assert "is not empty" in cli("export", run, "--out", "data").output
+
+
+def test_two_views_are_never_mixed_and_a_run_with_no_watcher_says_so(sim, cli):
+    assert "mixed_views" in cli("export", taught(sim), taught(sim, view="zoom-1m"), "--out", "data").output
+    assert "no_examples" in cli("export", sim("", DAY).result.run, "--out", "data").output
+    assert "does not hold an export" in cli("train", "data", "--name", "w").output
+
+
+# Two calls are bought at 1.00. They are bid 0.90 at the first look, and 0.40 when the ttl sells them.
+FALLING = """
+09:30 SPY 500 | 510C 0.99 1.00
+09:34 SPY 500 | 510C 0.90 0.90
+09:35:10 SPY 500 | 510C 0.80 0.80
+09:40 SPY 500 | 510C 0.40 0.40
+10:30 SPY 500 | 510C 0.40 0.40
+"""
+
+
+def rewarded(sim, turn, recorded="PASS", tape=FALLING):
+    scripts = {
+        "watcher": f"== look\n{recorded}\n== every\nPASS",
+        "strategist": "== escalation\nCLOSE p\n== every\nPASS",
+    }
+    run = sim.scripted(plan("DO buy 2 510 C @ ask", ttl="10:00"), tape, **scripts)
+    wake = next(each.wake for each in run.events("woke") if each.causes == ("look",))
+    with kestrel.Reward() as reward:
+        completions = [[{"role": "assistant", "content": f'"{turn};'}], turn]
+        first, second = reward(prompts=[], completions=completions, run=[run.result.run] * 2, wake=[wake] * 2)
+    assert first == second
+    return round(first, 6)
+
+
+@pytest.mark.parametrize("recorded", ["PASS", "CLOSE p"])
+@pytest.mark.parametrize(
+    ("turn", "worth"),
+    [
+        ("PASS", 0),
+        ('NOTE "Hm."', 0),
+        ("CLOSE p", 2 * (90 - 40) / 1000),
+        ("CLOSE p frac 0.5", (90 - 40) / 1000),
+        ('ESCALATE flagged "Look."', -0.02),
+        ("sell it all", -0.25),
+        ("CLOSE q", -0.25),
+        ("CLOSE p\nFUND 1R", -0.5),
+    ],
+)
+def test_a_turn_is_worth_its_outcome_against_pass_whatever_was_recorded(sim, turn, worth, recorded):
+    assert rewarded(sim, turn, recorded) == worth
+
+
+def test_an_escalation_earns_what_the_strategists_recorded_answer_saved_less_its_cost(sim):
+    calling = 'ESCALATE flagged "Look."'
+    assert rewarded(sim, calling, recorded=calling) == round(2 * (80 - 40) / 1000 - 0.02, 6)
+    assert rewarded(sim, "PASS", recorded=calling) == 0
+
+
+def test_selling_before_a_rise_costs_what_was_missed(sim):
+    assert rewarded(sim, "CLOSE p", tape=FALLING.replace("0.40", "1.50")) == -2 * (150 - 90) / 1000
