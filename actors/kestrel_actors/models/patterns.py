@@ -64,7 +64,7 @@ def _plan(words: Vocabulary) -> str:
     level = "([1-9][0-9]{0,4}([.][0-9]{1,2}){0,1}|open|HOD|LOD|or-(high|low)[(]15m[)]|ema[(]9, 5m[)])"
     test = f"(spot (>|<|crosses above|crosses below) {level}( held [1-5]m){{0,1}}|time >= {CLOCK})"
     strike, size = "(atm|[+][1-5]|-[1-5]|[1-4][05]d)", "([1-9]|max)"
-    spreads = (f"sell {size} {strike} {right}, buy 1 wing [1-5] {right} @ credit (bid|mid|fair)" for right in "CP")
+    spreads = (f"sell (1|max) {strike} {right}, buy 1 wing [1-5] {right} @ credit (bid|mid|fair)" for right in "CP")
     ticket = _any([f"buy {size} {strike} (C|P) @ (ask|mid|fair)", *spreads])
     exits = f"(\nTP [+][1-9]0%){{0,1}}(\nSTOP -[1-9]0%){{0,1}}(\nEXIT {test}){{0,1}}(\nINVALIDATE {test}){{0,1}}"
     using = _any(
