@@ -89,3 +89,18 @@ async def test_the_window_follows_spot_within_the_limit_and_keeps_what_is_held_o
         strikes = {short(each) for each in rig.fake.subscribed}
         assert {"500C", "410P", "552C", "568P"} <= strikes and not {"500P", "501C"} & strikes
         assert later not in rig.fake.subscribed and rig.fake.most_subscribed <= 41 and not rig.alerts
+
+
+@pytest.mark.parametrize(("strike", "bought"), [("atm", "500C"), ("+2", "502C"), ("~0.20", "503C")])
+async def test_a_strike_is_never_chosen_from_the_few_that_were_quoted_first(hurry, rig, strike, bought):
+    prices = {499: 1.5, 500: 1.0, 501: 0.6, 502: 0.35, 503: 0.2, 504: 0.1, 505: 0.05}
+    rig.exchange.quotes |= {occ(f"{each}C"): (price - 0.01, price + 0.01) for each, price in prices.items()}
+    rig.exchange.quiet = {occ(f"{each}C") for each in (500, 502, 503)}
+    rig.write(plan(f"DO buy 1 {strike} C @ ask"), account=None)
+    async with rig.running():
+        await rig.until(lambda: rig.fake.subscribed and not rig.pod.blocks)
+        await trio.sleep(2)
+        assert not rig.pod.orders
+        rig.exchange.quiet = set()
+        await rig.until(lambda: rig.held)
+    assert rig.held == {bought: 1} and rig.replays()

@@ -35,6 +35,7 @@ class Ticket:
 
 class Exchange:
     def __init__(self, now):
+        self.quiet = set()  # listed, but not yet ticking
         self.now, self.lock, self.listeners = now, RLock(), []
         self.tickets, self.positions, self.quotes, self.bars = [], Counter(), {}, []
         self.buying_power, self.faults, self.crossings = 50_000, Counter(), []

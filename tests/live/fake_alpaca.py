@@ -206,7 +206,7 @@ class FakeAlpaca:
     def rows(self, wanted, is_options):
         now, quotes = self.exchange.now(), self.exchange.quotes
         t = msgpack.Timestamp.from_unix_nano(now) if is_options else stamp(now)
-        for symbol in sorted(wanted & quotes.keys()):
+        for symbol in sorted(wanted & quotes.keys() - self.exchange.quiet):
             yield {"T": "q", "S": symbol, "t": t, "bp": quotes[symbol][0], "ap": quotes[symbol][1], "bs": 50, "as": 50}
             if not is_options:
                 yield {"T": "t", "S": symbol, "t": t, "p": quotes[symbol][0], "s": 10, "c": ["@"]}

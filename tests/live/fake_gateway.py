@@ -254,6 +254,8 @@ class Client(StreamRequestHandler):
                 self.send(4, 2, -1, 1101, "Connectivity restored, data lost", "")
                 self.lines = {}
             for request, symbol in [] if self.exchange.faults["silence"] else list(self.lines.items()):
+                if symbol in self.exchange.quiet:
+                    continue
                 bid, ask = self.exchange.quotes[symbol]
                 for kind, price in ((1, bid), (2, ask), (4, bid), (66, 1.0)):
                     self.send(1, 6, request, kind, price, 50, 0)

@@ -29,6 +29,7 @@ class Feed:
         self._now = self._connected_at = after
         self._interest, self._window = window.Interest(), frozenset[str]()
         self._listed: dict[tuple[date, str, int], list[Option]] = {}
+        self._chains, self._shown, self._shown_on = set[str](), set[str](), calendar.local(after).date()
         self._connection = trio.CancelScope()
         self._lost = None if history is not None else "the feed's history cannot be read"
         self._owed = calendar.at(calendar.session_for(after).day) if history is None else after - MINUTE
@@ -46,11 +47,20 @@ class Feed:
             while True:
                 await trio.sleep(TICK)
                 history, self._history = self._history, None
+                self._show_chains()
                 self._now, rows = self._sink.take()
                 today = calendar.session_for(self._now)
                 rows = rows.between(calendar.at(today.day) - 1, self._now)
                 trouble = self._trouble(today) if today.open <= self._now < today.close else None
                 await ticks.send(Tick(self._now, rows, trouble, bool(self._sink.heard["shares"]), history))
+
+    def _show_chains(self) -> None:
+        """Every strike, once a day and ahead of its quotes, or `atm` would be whichever was quoted first."""
+        if (today := calendar.local(self._now).date()) != self._shown_on:
+            self._shown, self._shown_on = set(), today
+        if new := self._chains - self._shown:
+            self._sink.blank(new)
+            self._shown |= new
 
     def _trouble(self, today: calendar.Session) -> str | None:
         for kind, heard in self._sink.heard.items():
@@ -82,9 +92,13 @@ class Feed:
             moved = any(each not in bounds or abs(spots[each] - bounds[each][0]) > bounds[each][1] for each in spots)
             if moved or chosen_for != (self._interest, today):
                 interest, _ = chosen_for = self._interest, today
-                chosen = window.choose(interest, await self._list(interest, today), spots, today, self._source.limit)
+                chains = window.chains(interest, await self._list(interest, today), today)
+                chosen = window.choose(interest, chains, spots, self._source.limit)
+                self._chains = {*chosen, *(each.symbol for chain in chains.values() for each in chain)}
+                self._show_chains()
                 if chosen != self._window:
                     await subscribe(chosen)
+                    self._sink.blank(self._window - chosen)
                 self._window = chosen
                 bounds = {each: (spot, window.reach(chosen, each, spot)) for each, spot in spots.items()}
             heard = self._sink.heard

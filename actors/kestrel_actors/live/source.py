@@ -76,6 +76,12 @@ class Sink:
         number = self._numbers.setdefault(symbol, len(self._numbers))
         self._quotes += (number, self._stamp, millionths(bid), millionths(ask), _count(bid_size), _count(ask_size))
 
+    def blank(self, symbols: Iterable[str]) -> None:
+        """Empty quotes, which say that these are listed. They are no sign of life."""
+        self.arrive()
+        for symbol in sorted(symbols):
+            self.quote(symbol, 0, 0, 0, 0)
+
     def trade(self, symbol: str, price: float, size: float) -> None:
         if (last := millionths(price)) > ABSENT:
             number = self._numbers.setdefault(symbol, len(self._numbers))
@@ -91,7 +97,8 @@ class Sink:
             if len(priced := prices[prices > ABSENT]):
                 self.spots[symbol] = int(priced[-1])
         self.heard |= {"shares": now} if shares else {}
-        self.heard |= {"options": now} if len(self._numbers) > len(shares) else {}
+        sided = np.concatenate([ticks.quotes[ticks.quotes[:, 2:4].any(axis=1), 0], ticks.trades[:, 0]])
+        self.heard |= {} if np.isin(sided, [self._numbers[each] for each in shares]).all() else {"options": now}
         self._numbers, self._quotes, self._trades = {}, [], []
         return now, ticks
 

@@ -9,6 +9,8 @@ from kestrel_runtime.market.contracts import USUAL_ROOTS, Option, option, produc
 from kestrel_runtime.state.model import Pod
 from kestrel_runtime.units import Usd
 
+Chains = dict[tuple[str, int], list[Option]]
+
 
 @frozen
 class Interest:
@@ -32,16 +34,21 @@ def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
     return Interest(frozenset(filter(option, held)), frozenset(chains), frozenset(strikes))
 
 
-def choose(
-    interest: Interest, listed: Mapping[str, list[Option]], spots: Mapping[str, Usd], today: date, limit: int
-) -> frozenset[str]:
+def chains(interest: Interest, listed: Mapping[str, list[Option]], today: date) -> Chains:
+    found = {}
+    for root, dte in interest.chains:
+        offered = listed.get(root, [])
+        expiry = min((each.expiry for each in offered if each.expiry >= today + timedelta(dte)), default=None)
+        found[root, dte] = [each for each in offered if each.expiry == expiry]
+    return found
+
+
+def choose(interest: Interest, listed: Chains, spots: Mapping[str, Usd], limit: int) -> frozenset[str]:
     """What is held, then what is named, and then each chain's strikes in turn, outward from spot."""
     ranked: dict[str, int] = {}
-    for root, dte in interest.chains:
-        offered, spot = listed.get(root, []), spots.get(product(root).underlying)
-        expiry = min((each.expiry for each in offered if each.expiry >= today + timedelta(dte)), default=None)
-        if spot:
-            distances = sorted((abs(x.strike - spot), x.symbol, x.strike) for x in offered if x.expiry == expiry)
+    for (root, dte), offered in listed.items():
+        if spot := spots.get(product(root).underlying):
+            distances = sorted((abs(x.strike - spot), x.symbol, x.strike) for x in offered)
             for rank, (_, symbol, strike) in enumerate(distances):
                 ranked[symbol] = -1 if (root, dte, strike) in interest.strikes else ranked.get(symbol, rank)
     rest = sorted(ranked.keys() - interest.held, key=lambda each: (ranked[each], each))

@@ -32,6 +32,10 @@ class Quote:
     bid_size: int
     ask_size: int
 
+    @property
+    def is_empty(self) -> bool:
+        return self.bid == self.ask == ABSENT
+
 
 def _faults(bid: Any, ask: Any) -> dict[str, Any]:
     """What can be wrong with a quote, or with each of an array of quotes."""

@@ -87,11 +87,26 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
             out = f" ({decimal(_wing(wanted, right, before))})" if wanted.by == "wing" else ""
             reason = f"{plan.root} {chain.expiry} shows no strike for {show_strike(wanted)} {right}{out}"
             return Refusal("no_strike", reason, "Choose a strike that the tape quotes.")
+        if wanted.by not in ("price", "wing", "steps") and (
+            blank := _blank_beside(market, chain, strike, now, spot or 0)
+        ):
+            reason = f"{blank} has no quote, and may be nearer to {show_strike(wanted)}"
+            return Refusal("no_quote", reason, "Choose a strike nearer the money.")
         legs.append(Leg(chain.option(right, strike).symbol, ratio))
         before = strike
     if len({leg.symbol for leg in legs}) < len(legs):
         return Refusal("same_strike", "two legs come to the same contract", "Move their strikes further apart.")
     return Package(tuple(legs))
+
+
+def _blank_beside(market: Market, chain: Chain, strike: Usd, now: Ns, spot: Usd) -> str | None:
+    """The smile may end here only because a feed has not quoted any further."""
+    listed = sorted({*chain.strikes("C", now), *chain.strikes("P", now)})
+    for each in listed[max(0, (place := listed.index(strike)) - 1) : place + 2]:
+        ticker = market.ticker(chain.option("C" if each >= spot else "P", each).symbol)
+        if (quote := ticker.latest(now)) and quote.is_empty:
+            return ticker.symbol
+    return None
 
 
 def _wing(wanted: Strike, right: str, before: Usd) -> Usd:
