@@ -21,7 +21,7 @@ from kestrel.tiers.seating import opened, seat_all
 from kestrel_actors.faults import first_cause
 from kestrel_actors.pod import Seats, Watched, run_pod
 from kestrel_actors.requests import Link
-from kestrel_actors.store import BusWriter
+from kestrel_actors.store import SUFFIX, BusWriter
 from kestrel_runtime import VERSION
 from kestrel_runtime.core import Core
 from kestrel_runtime.events import Record, RunStarted
@@ -29,7 +29,6 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.refusal import KestrelError
 
 RUNS = Path("runs")
-SUFFIX = ".kestrel.db"
 COCKPIT_SPEED = 60
 
 Progress = Callable[[float, str], None]

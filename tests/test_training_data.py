@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import kestrel
-from tests.harness import minutely, plan
+from tests.harness import minutely, moment, plan
 
 SEEN = []
 TURNS = {2: "CLOSE nothing", 4: "gibberish", 6: 'ESCALATE flagged "Look."', 8: "CLOSE p"}
@@ -108,3 +108,24 @@ def test_an_escalation_earns_what_the_strategists_recorded_answer_saved_less_its
 
 def test_selling_before_a_rise_costs_what_was_missed(sim):
     assert rewarded(sim, "CLOSE p", tape=FALLING.replace("0.40", "1.50")) == -2 * (150 - 90) / 1000
+
+
+def test_a_later_day_starts_with_what_the_run_held_and_with_its_series(sim):
+    call = "510C@2025-03-21"
+    tape = f"""
+day 2025-03-12
+09:30 SPY 500 | {call} 0.99 1.00
+09:31 SPY 490 | {call} 0.99 1.00
+15:59 SPY 500 | {call} 0.99 1.00
+day 2025-03-13
+09:30 SPY 500 | {call} 0.90 0.90
+09:34 SPY 495 | {call} 0.80 0.80
+09:40 SPY 489 | {call} 0.30 0.30
+09:41 SPY 489 | {call} 0.30 0.30
+15:59 SPY 489 | {call} 0.10 0.10
+"""
+    held = plan("USING 7dte", "DO buy 2 510 C @ ask", "EXIT spot < prev-low @ bid", ttl="3d")
+    run = sim.scripted(held, tape, watcher="== every\nPASS")
+    wake = next(x.event.wake for x in run.records if x.ts == moment("2025-03-13 09:35") and hasattr(x.event, "causes"))
+    with kestrel.Reward() as reward:
+        assert reward.of(run.result.run, wake, "CLOSE p") == pytest.approx(2 * (80 - 30) / 1000)

@@ -18,6 +18,7 @@ from kestrel_runtime.events import Record
 from kestrel_runtime.refusal import KestrelError
 
 FORMAT = 1
+SUFFIX = ".kestrel.db"
 APPLICATION = 0x4B53544C  # "KSTL"
 
 SCHEMA = f"""

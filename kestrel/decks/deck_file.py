@@ -75,7 +75,7 @@ def load_deck(path: Path) -> DeckFile:
         path.parent / Path(file).expanduser() if file else None,
         "finnhub" not in quotes.values or quotes.flag("finnhub"),
         quotes.text("host", '"http://127.0.0.1:8080", on this machine', LOOPBACK_URL),
-        top.text("webhook", '"https://..."', r"https?://\S+"),
+        top.webhook(),
     )
 
 

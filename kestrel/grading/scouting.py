@@ -19,6 +19,7 @@ from kestrel.pods.pod_file import PodFile
 from kestrel.tiers.seating import Place, imported, make_agent, opened, seat_all, unreachable
 from kestrel.tiers.settings import Model
 from kestrel_actors.models.agent import Prompt, Unreachable
+from kestrel_actors.models.seated import Seated
 from kestrel_actors.pod import run_pod
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core
@@ -75,6 +76,14 @@ class Scout:
             self._versions[where] = _version(place, model)
         return key_of(*where[:2], self._versions[where], model.effort, model.spec.context, model.spec.max_tokens)
 
+    def seats(self, models: dict[Place, Model], meter: Meter) -> dict[Place, Seated]:
+        seats = seat_all(models)
+        for place, model in models.items():
+            if model.kind in ASKED:
+                kept = Remembering(seats[place], model, self.identity(place, model), self._store, self._purse, meter)
+                seats[place] = evolve(seats[place], agent=kept)
+        return seats
+
     def run(
         self,
         pod: PodFile,
@@ -102,12 +111,7 @@ class Scout:
                 with whole:
                     await run_pod(core, batches, None, observe, seats)
 
-        models = {place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}
-        seats = seat_all(models)
-        for place, model in models.items():
-            if model.kind in ASKED:
-                kept = Remembering(seats[place], model, self.identity(place, model), self._store, self._purse, meter)
-                seats[place] = evolve(seats[place], agent=kept)
+        seats = self.seats({place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}, meter)
         for place, seat in seats.items() if overhear else ():
             seats[place] = evolve(seat, overhear=overhear)
         core.desk.listeners.append(at_each_close)

@@ -22,9 +22,9 @@ _Shelved = dict[str, tuple[list[Callable[[], Signal]], tuple[Summary, ...]]]
 class Stretches:
     """Days go by their place on the tape."""
 
-    def __init__(self, tape: Tape, fills: FillSpec, shelf: Shelf) -> None:
+    def __init__(self, tape: Tape, fills: FillSpec, shelf: Shelf, only: Manifest | None = None) -> None:
         self._tape, self._fills, self._shelf = tape, fills, shelf
-        self.days = tape.manifest.days
+        self.days = (only or tape.manifest).days
         self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
         """Of each day and all before it."""
 

@@ -6,14 +6,12 @@ from pathlib import Path
 from attrs import frozen
 
 from kestrel_actors.live.recording import Recording
-from kestrel_actors.store import BusWriter
+from kestrel_actors.store import SUFFIX, BusWriter
 from kestrel_runtime.events import DayClosed, Record, RunStarted
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, PodSpec
 from kestrel_runtime.state.apply import apply, start
 from kestrel_runtime.units import Ns
-
-SUFFIX = ".kestrel.db"
 
 
 @frozen

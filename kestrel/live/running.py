@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from kestrel.live import authority, market, services
 from kestrel.live.alerting import Alerts
-from kestrel.live.resuming import SUFFIX, Resumed, resume
+from kestrel.live.resuming import Resumed, resume
 from kestrel.pods.live import Live
 from kestrel.pods.pod_file import PodFile
 from kestrel.pods.vetting import vet_pod
@@ -28,7 +28,7 @@ from kestrel_actors.live.pod import Outside, run_live
 from kestrel_actors.live.source import Lost
 from kestrel_actors.pod import Seats
 from kestrel_actors.requests import Link
-from kestrel_actors.store import Failure
+from kestrel_actors.store import SUFFIX, Failure
 from kestrel_runtime import VERSION
 from kestrel_runtime import events as e
 from kestrel_runtime.live import LiveCore

@@ -7,14 +7,12 @@ from attrs import evolve, field, frozen
 
 from kestrel.pods.table import Table
 from kestrel_runtime.market.contracts import INDEXES
-from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Account, PodSpec
 
 KEYS = ("mode", "feed", "account", "gateway", "webhook", "ex_dividend")
 FEEDS = {"alpaca": "", "alpaca-free": "indicative", "ibkr": "", "tape": "recorded"}
 """And what each one's prices are, where they are not live."""
 GATEWAY_PORTS = {"paper": 4002, "live": 4001}
-WEBHOOK = r"https://\S+|http://(127\.0\.0\.1|localhost)(:\d+)?(/\S*)?"
 
 
 @frozen
@@ -44,7 +42,7 @@ def read_live(top: Table, spec: PodSpec, broker: str | None) -> Live | None:
         gateway.whole("client_id", 17, 1, 2**30),
     )
     days = ((key.upper(), dividends.day(key, each)) for key in dividends.values for each in dividends.items(key))
-    settings = address, _webhook(top), tuple(sorted(days))
+    settings = address, top.webhook(), tuple(sorted(days))
     if mode in (None, "sim"):
         return None
     if mode == "live":
@@ -60,10 +58,3 @@ def read_live(top: Table, spec: PodSpec, broker: str | None) -> Live | None:
     if feed.startswith("alpaca") and (indexes := INDEXES & set(spec.coverage)):
         raise top.error("feed", f"Alpaca gives no level for {min(indexes)}", 'Write feed = "ibkr".')
     return Live(mode, feed, Account(broker, account) if broker and account else None, *settings)
-
-
-def _webhook(top: Table) -> str | None:
-    try:
-        return top.text("webhook", "", WEBHOOK)
-    except KestrelError:  # which would repeat the address, and that is a secret
-        raise top.error("webhook", "that is not a webhook's address", "It starts with https://.") from None

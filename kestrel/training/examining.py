@@ -5,17 +5,16 @@ from collections import Counter, defaultdict
 from contextlib import closing
 
 import trio
-from attrs import evolve, frozen
+from attrs import frozen
 
-from kestrel.grading.paying import Meter, Purse, Remembering
+from kestrel.grading.paying import Meter
 from kestrel.grading.question import Question
-from kestrel.grading.scouting import ASKED, Scout
-from kestrel.grading.store import Store
+from kestrel.grading.scouting import Scout
 from kestrel.grading.stretches import Stretches
 from kestrel.pods.pod_file import PodFile
 from kestrel.tapes.shelf import Shelf
 from kestrel.tapes.tape import open_tape
-from kestrel.tiers.seating import opened, seat_all
+from kestrel.tiers.seating import opened
 from kestrel.training.turns import ESCALATE, EXIT, OTHER, PASS, admitted, kind_of
 from kestrel_actors.models.agent import Prompt, TurnFailure
 from kestrel_actors.models.seated import ask
@@ -57,14 +56,10 @@ def set_exam(question: Question, scout: Scout, each_kind: int) -> tuple[Exam, Co
     return exam, Counter({kind: len(piles[kind]) for kind in KINDS})
 
 
-def sit(pod: PodFile, exam: Exam, scout: Scout, store: Store, purse: Purse) -> list[str]:
+def sit(pod: PodFile, exam: Exam, scout: Scout) -> list[str]:
     """The kind of each answer. A turn that fails agrees with nothing."""
     models, meter, kinds = {place: x for place, x in pod.models.items() if place[1] == Tier.WATCHER}, Meter(), []
-    seats = seat_all(models)
-    for place, model in models.items():
-        if model.kind in ASKED:
-            kept = Remembering(seats[place], model, scout.identity(place, model), store, purse, meter)
-            seats[place] = evolve(seats[place], agent=kept)
+    seats = scout.seats(models, meter)
 
     async def answer_all() -> None:
         async with opened(seats):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kestrel.auditing import records_of
-from kestrel.training.turns import admitted, kind_of
+from kestrel.training.turns import PASS, admitted, kind_of
 from kestrel_actors.store import read_bus
 from kestrel_runtime import VERSION
 from kestrel_runtime import events as e
@@ -60,6 +61,20 @@ def export(runs: Sequence[Path], out: Path, held_out: float = 0.2) -> dict[str, 
         about[name] = {"days": own, "turns": dict(Counter(each["kind"] for each in rows))}
     (out / "about.json").write_text(json.dumps(about, indent=1))
     return about
+
+
+def balanced(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
+    """Each kind as often as any other, or a model would learn only to PASS.
+
+    The PASS just before an act is a kind of its own, since it shows where the line is.
+    """
+    kinds, following, chance = defaultdict(list), dict[object, str](), random.Random(seed)
+    for each in reversed(examples):
+        seat = each.get("run"), each.get("book"), each.get("day")
+        kinds[each["kind"], each["kind"] == PASS != following.get(seat, PASS)].append(each)
+        following[seat] = each["kind"]
+    piles = [chance.sample(pile, len(pile)) for pile in kinds.values()]
+    return [(pile := piles[number % len(piles)])[number // len(piles) % len(pile)] for number in range(count)]
 
 
 def _examples(run: Path) -> Iterator[Example]:

@@ -1,9 +1,9 @@
 """The two stages of training, each a trainer of TRL's on a LoRA adapter. Only this module imports torch."""
 
-import random
 import shutil
-from collections import defaultdict
 from collections.abc import Callable
+from copy import deepcopy
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,35 @@ from peft import LoraConfig, PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
+from kestrel.training.examples import Example, balanced
 from kestrel_actors.models.ollama_form import wrapped
 
-BATCH, RANK, GROUP, LONGEST_TURN = 16, 16, 4, 48
-Example = dict[str, Any]
+BATCH, RANK, RATE, GROUP, LONGEST_TURN = 4, 16, 7e-4, 4, 48
+SHORT = 2000
 
 
-def balanced(examples: list[Example], count: int, seed: int) -> list[Example]:
-    """Each kind of turn as often as any other, or a model would learn only to PASS."""
-    kinds, chance = defaultdict(list), random.Random(seed)
-    for each in examples:
-        kinds[each["kind"]].append(each)
-    piles = [chance.sample(pile, len(pile)) for pile in kinds.values()]
-    return [(pile := piles[number % len(piles)])[number // len(piles) % len(pile)] for number in range(count)]
+class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
+    """For a CPU, a turn at a time. What all prompts start with is read once a step, and only the turn is scored."""
+
+    def __init__(self, *given: Any, **named: Any) -> None:
+        super().__init__(*given, **named)
+        prompts = [row["input_ids"][: -_scored(row["labels"]) - 1] for row in self.train_dataset]
+        self._shared, self._read_at = len(commonprefix(prompts)), -1  # noqa: RUF071
+        if max(map(len, prompts)) < SHORT:  # it is quicker, but its memory grows as the square
+            self.model.set_attn_implementation("eager")
+
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: int = 1) -> Any:
+        ids, turn = inputs["input_ids"], _scored(inputs["labels"][0])
+        if self._read_at != self.state.global_step:
+            with torch.no_grad():
+                self._card = model(ids[:, : self._shared], use_cache=True, logits_to_keep=1).cache
+            self._read_at = self.state.global_step
+        rest = model(ids[:, self._shared : -1], cache=deepcopy(self._card), logits_to_keep=turn)
+        return torch.nn.functional.cross_entropy(rest.logits[0], ids[0, -turn:], reduction="sum") / num_items_in_batch
+
+
+def _scored(labels: Any) -> int:
+    return int((torch.as_tensor(labels) >= 0).sum())
 
 
 def distil(base: Path, examples: list[Example], steps: int, seed: int, out: Path) -> list[Any]:
@@ -37,12 +53,12 @@ def distil(base: Path, examples: list[Example], steps: int, seed: int, out: Path
         }
         for x in balanced(examples, steps * BATCH, seed)
     ]
-    at_once = BATCH // 2 if torch.cuda.is_available() else 1
+    trainer, at_once = (SFTTrainer, BATCH) if torch.cuda.is_available() else (_ThriftyTrainer, 1)
     settings = SFTConfig(
         **_common(out, steps, seed),
         per_device_train_batch_size=at_once,
         gradient_accumulation_steps=BATCH // at_once,
-        learning_rate=1e-3,
+        learning_rate=RATE,
         warmup_steps=steps // 20,
         max_length=None,
     )
@@ -50,7 +66,7 @@ def distil(base: Path, examples: list[Example], steps: int, seed: int, out: Path
     adapter = LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
     data, tokenizer = Dataset.from_list(rows), AutoTokenizer.from_pretrained(base)
     return _fit(
-        SFTTrainer(_load(base), settings, train_dataset=data, processing_class=tokenizer, peft_config=adapter), out
+        trainer(_load(base), settings, train_dataset=data, processing_class=tokenizer, peft_config=adapter), out
     )
 
 
@@ -85,22 +101,29 @@ def reinforce(
 
 def merge(base: Path, adapter: Path, out: Path) -> None:
     """With the base's own settings, since Ollama does not read them as transformers now writes them."""
-    PeftModel.from_pretrained(_load(base), adapter).merge_and_unload().to(torch.float16).save_pretrained(out)
+    exact = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    PeftModel.from_pretrained(exact, adapter).merge_and_unload().to(torch.float16).save_pretrained(out)
     for file in base.glob("*"):
         if file.suffix in (".json", ".model") and not file.name.endswith(".index.json"):
             shutil.copyfile(file, out / file.name)
 
 
 def _load(base: Path) -> Any:
-    return AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    return AutoModelForCausalLM.from_pretrained(base, dtype=torch.bfloat16 if _has_bf16() else torch.float32)
+
+
+def _has_bf16() -> bool:
+    """It halves the time where the chip has it, and is very slow where it is emulated."""
+    if torch.cuda.is_available():
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return any(torch.cpu.get_capabilities().get(each) for each in ("avx512_bf16", "amx_bf16"))
 
 
 def _common(out: Path, steps: int, seed: int) -> dict[str, Any]:
-    on_gpu = torch.cuda.is_available()
     return {
         **{"output_dir": str(out), "max_steps": steps, "seed": seed, "logging_steps": max(1, steps // 20)},
         **{"report_to": "none", "save_strategy": "no", "gradient_checkpointing": False},
-        **{"bf16": on_gpu and torch.cuda.is_bf16_supported(), "dataloader_pin_memory": on_gpu},
+        **{"bf16": _has_bf16(), "use_cpu": not torch.cuda.is_available()},
     }
 
 

@@ -97,7 +97,7 @@ def breakout_map(
         for number, pod in enumerate(pods[1:], 1):
             if progress:
                 progress(0.5 + number / len(pods) / 2, f"examining {abouts[number]['name']}")
-            answers.append(examining.sit(pod, exam, scout, store, purse))
+            answers.append(examining.sit(pod, exam, scout))
     if purse.refusals:
         raise Failure("spend_cap", "the pod's spend_cap stopped the map", "Run it again. No turn is paid for twice.")
     marks = [examining.mark(exam, each, in_all) for each in answers]

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from kestrel import auditing
-from kestrel.tapes.tape import Tape, open_tape
+from kestrel.grading.stretches import Stretches
+from kestrel.tapes.shelf import Shelf
+from kestrel.tapes.tape import open_tape
 from kestrel_actors.models.ollama_form import unwrapped
 from kestrel_actors.store import Failure, read_bus
 from kestrel_runtime.events import Record, RunStarted
@@ -26,7 +28,7 @@ class Reward(ExitStack):
     def __init__(self, folder: str | os.PathLike[str] = ".", tariff: rules.Tariff | None = None) -> None:
         super().__init__()
         self._folder, self._tariff = Path(folder), tariff or rules.Tariff()
-        self._runs: dict[str, tuple[RunStarted, list[Record], Tape]] = {}
+        self._runs: dict[str, tuple[RunStarted, list[Record], Stretches]] = {}
         self._outcome = lru_cache(REMEMBERED)(self._play)
 
     def __call__(self, completions: Sequence[Any], run: Sequence[str], wake: Sequence[int], **_: object) -> list[float]:
@@ -38,17 +40,17 @@ class Reward(ExitStack):
         return rules.reward(moment, outcome, self._outcome(run, wake, "PASS")[1], self._tariff)
 
     def _play(self, run: str, wake: int, turn: str) -> tuple[rules.Moment, rules.Outcome]:
-        header, records, tape = self._runs.get(run) or self._runs.setdefault(run, self._open(self._folder / run))
+        header, records, cut = self._runs.get(run) or self._runs.setdefault(run, self._open(self._folder / run))
         if not (moment := rules.moment_of(header, records, wake)):
             raise KestrelError("unknown_name", f"{run} has no Watcher's wake {wake}", "`kestrel log` lists them.")
-        days = [each for each in header.tape.days if each.day <= moment.day]
-        return moment, rules.outcome(moment, turn, lambda: tape.batches(only=days))
+        day = [each.day for each in cut.days].index(moment.day)
+        return moment, rules.outcome(moment, turn, cut.stretch(range(day, day + 1)))
 
-    def _open(self, path: Path) -> tuple[RunStarted, list[Record], Tape]:
+    def _open(self, path: Path) -> tuple[RunStarted, list[Record], Stretches]:
         header, records = auditing.records_of(stored := read_bus(path).verified())
         if header.pod.mode != "sim":
             raise KestrelError("bad_value", f"{path} is not a sim", "Run its pod as a sim, with that file as its tape.")
         tape = self.enter_context(open_tape(*auditing.tape_of(stored, None)))
         if not set(header.tape.days) <= set(tape.manifest.days):
             raise Failure("tape_differs", f"the tape of {path} has changed", "`kestrel replay` says how.")
-        return header, records, tape
+        return header, records, Stretches(tape, header.pod.fills, self.enter_context(closing(Shelf())), header.tape)

@@ -48,6 +48,10 @@ class Played:
     nulls: list[list[Score]]
 
 
+def tierless(spec: PodSpec) -> PodSpec:
+    return evolve(spec, books=tuple(evolve(book, tiers=()) for book in spec.books), pm=None)
+
+
 def first_market(spec: PodSpec, tape: Manifest, pasts: dict[str, Past]) -> Market:
     return Market(calendar.session_by(tape.days[0].day), spec.fills.stale_after, spec.fills.spread, pasts)
 
@@ -56,7 +60,7 @@ def play(job: Play, stretch: Stretch) -> Played:
     market, (first, *later) = first_market(job.spec, stretch.tape, stretch.pasts), stretch.batches
     market.add(first)
     batches = [Batch(first.day, first.through, {}, {}), *later]
-    spec = evolve(job.spec, books=tuple(evolve(book, tiers=()) for book in job.spec.books), pm=None)
+    spec = tierless(job.spec)
     books, turns = {book.name: book for book in spec.books}, [turn for turn, _ in job.turns]
 
     def run(turns: Sequence[Retold], rewrite: Rewrite | None = None, leaders_only: bool = False) -> list[Score]:

@@ -1,18 +1,18 @@
 """What a Watcher's turn was worth: the day with it, against the day with PASS, from the same moment of a run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 from attrs import evolve, frozen
 
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core, Reply, Retold
+from kestrel_runtime.grade.playing import Stretch, first_market, tierless
 from kestrel_runtime.grade.scoring import Scorer
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.replay import drive
 from kestrel_runtime.spec import OWNER, Author, Tier
 from kestrel_runtime.turns.owner import standing_turn
@@ -34,11 +34,14 @@ class Tariff:
 
 @frozen
 class Moment:
-    """A recorded wake, and every turn that no standing Plan gave before its own landed."""
+    """A recorded wake."""
 
     header: e.RunStarted
+    earlier: Sequence[e.Record]
+    """The run, until that day opened."""
     turn: Retold
     before: tuple[Retold, ...]
+    """That day's turns until then, but for those of standing Plans."""
     answer: Retold | None
     """The Strategist's, if the recorded turn called it."""
     bill: Usd
@@ -57,8 +60,11 @@ class Outcome:
 
 def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> Moment | None:
     tiers, before, turn, called, answer, bill = dict[int | None, Tier](), [], None, None, None, 0
-    for record in records:
+    opened = 0
+    for place, record in enumerate(records):
         match record.event:
+            case e.DayOpened():
+                opened, before = place, []
             case e.Woke(number, tier, causes):
                 tiers[number] = tier
                 if called == 0 and record.book == (turn and turn.book) and "escalation" in causes:
@@ -75,15 +81,15 @@ def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> M
                 bill = cost
             case e.DayClosed() if turn:
                 break
-    return Moment(header, turn, tuple(before), answer, bill) if turn else None
+    return Moment(header, records[1:opened], turn, tuple(before), answer, bill) if turn else None
 
 
-def outcome(moment: Moment, text: str, batches: Callable[[], Iterable[Batch]]) -> Outcome:
+def outcome(moment: Moment, text: str, day: Stretch) -> Outcome:
     """No model speaks again that day, but for the Strategist's recorded answer to a turn that escalates."""
-    alone = _play(moment, [evolve(moment.turn, text=text)], batches())
+    alone = _play(moment, [evolve(moment.turn, text=text)], day)
     if not (alone.escalated and moment.answer):
         return alone
-    return evolve(alone, pnl=_play(moment, [evolve(moment.turn, text=text), moment.answer], batches()).pnl)
+    return evolve(alone, pnl=_play(moment, [evolve(moment.turn, text=text), moment.answer], day).pnl)
 
 
 def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> float:
@@ -95,13 +101,19 @@ def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> f
     return min(gain, 0) - (tariff.overreaching if set(turn.faults) & set(OVERREACH) else tariff.invalid)
 
 
-def _play(moment: Moment, turns: list[Retold], batches: Iterable[Batch]) -> Outcome:
-    pod = moment.header.pod
-    spec = evolve(pod, books=tuple(evolve(book, tiers=()) for book in pod.books), pm=None)
-    core, books = Core(spec, moment.header.tape), {book.name: book for book in spec.books}
-    scorer, faults, escalated = Scorer(core.desk, Subject("pod", pod.name)), list[str](), False
+def _play(moment: Moment, turns: list[Retold], day: Stretch) -> Outcome:
+    spec = tierless(moment.header.pod)
+    core, books = Core(spec, day.tape), {book.name: book for book in spec.books}
+    desk, faults, escalated = core.desk, list[str](), False
+    scorer = Scorer(desk, Subject("pod", spec.name))
+    for record in moment.earlier:
+        desk.agenda.now, desk.seq = record.ts, record.seq
+        desk.apply(record)
+    desk.market = first_market(spec, day.tape, day.pasts)
     core.retell([*moment.before, *turns])
-    for record in drive(core, batches, lambda book, woke: Reply(woke.wake, OWNER, standing_turn(books[book], woke))):
+    for record in drive(
+        core, day.batches, lambda book, woke: Reply(woke.wake, OWNER, standing_turn(books[book], woke))
+    ):
         match record.event if record.authored_by == CANDIDATE else None:
             case e.TurnDiscarded(code) | e.Refused(code, arming=None, order=None):
                 faults.append(code)
