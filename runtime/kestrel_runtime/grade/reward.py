@@ -59,8 +59,8 @@ class Outcome:
 
 
 def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> Moment | None:
-    tiers, before, turn, called, answer, bill = dict[int | None, Tier](), [], None, None, None, 0
-    opened = 0
+    tiers, turn, called, answer, bill = dict[int | None, Tier](), None, None, None, 0
+    opened, before = 0, list[Retold]()
     for place, record in enumerate(records):
         match record.event:
             case e.DayOpened():
