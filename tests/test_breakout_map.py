@@ -48,6 +48,12 @@ def test_the_map_gives_each_watchers_grade_and_its_marks_and_names_the_cheapest_
     assert found["cheapest"] == names[0] and "The teacher is a program, and not a model." in found["notes"]
 
 
+def test_always_passing_is_a_control_and_is_never_the_cheapest(pod, cli):
+    name = "python:tests.test_breakout_map:nervous"
+    found = json.loads(cli("map", pod, name, "--tolerance", 0.5, "--json").stdout)
+    assert found["cheapest"] == name and "do not show that a Watcher is needed" in found["notes"][-1]
+
+
 def test_the_page_plots_each_watcher_and_says_when_it_saw_the_days(pod, cli, page, monkeypatch):
     made = {"training": "<script>alert(1)</script>", "days": ["2025-03-04"], "view": "default@0"}
     shown = {"details": {"family": "llama", "parameter_size": "135M"}, "model_info": {}}

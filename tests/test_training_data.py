@@ -1,11 +1,13 @@
 """The export and the reward. Neither needs torch."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import kestrel
+from kestrel.training.examples import balanced
 from tests.harness import minutely, moment, plan
 
 SEEN = []
@@ -56,6 +58,13 @@ def test_two_views_are_never_mixed_and_a_run_with_no_watcher_says_so(sim, cli):
     assert "mixed_views" in cli("export", taught(sim), taught(sim, view="zoom-1m"), "--out", "data").output
     assert "no_examples" in cli("export", sim("", DAY).result.run, "--out", "data").output
     assert "does not hold an export" in cli("train", "data", "--name", "w").output
+
+
+def test_acts_and_the_passes_just_before_them_are_drawn_as_often_as_all_other_passes():
+    day = [{"book": "a", "kind": kind, "wake": n} for n, kind in enumerate(["pass"] * 6 + ["exit"])]
+    day.insert(6, {"book": "b", "kind": "pass", "wake": 0})
+    drawn = Counter(each["wake"] for each in balanced(day, 18, seed=0))
+    assert drawn == {6: 6, 5: 6, 0: 2, 1: 1, 2: 1, 3: 1, 4: 1}
 
 
 # Two calls are bought at 1.00. They are bid 0.90 at the first look, and 0.40 when the ttl sells them.

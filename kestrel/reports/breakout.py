@@ -21,6 +21,7 @@ HEADINGS = (
     "needless",
 )
 FASTEST = 0.001
+NAME_WIDTH, LINE = 0.4, 0.06
 
 
 def cells(point: Point) -> list[str]:
@@ -51,10 +52,11 @@ def exam(found: Map) -> str:
 
 def report(found: Map) -> str:
     seconds = [log10(max(each.seconds_a_turn, FASTEST)) for each in found.points]
+    dollars, busy = [each.dollars_a_day for each in found.points], [each.seconds_a_day for each in found.points]
     plots = [
-        _plot(
-            found, "dollars a day, for all tiers", [each.dollars_a_day for each in found.points], lambda x: f"${x:.3f}"
-        ),
+        _plot(found, "dollars a day, for all tiers", dollars, lambda x: f"${x:.3f}")
+        if any(dollars)
+        else _plot(found, "seconds of the model a day", busy, lambda x: f"{x:.3g}"),
         _plot(found, "seconds a turn", seconds, lambda x: f"{10**x:.2g}"),
     ]
     words = {"verdict": verdict(found), "exam": exam(found), "headings": HEADINGS}
@@ -66,10 +68,21 @@ def _plot(found: Map, title: str, xs: list[float], label: Callable[[float], str]
     ys, floor = [each.r_a_day for each in found.points], found.points[0].r_a_day - found.tolerance
     left, width = min(xs), max(xs) - min(xs)
     low, height = min(*ys, floor), max(ys) - min(*ys, floor) or 1
+    dots = [((x - left) / (width or 1), 1 - (y - low) / height) for x, y in zip(xs, ys, strict=True)]
     return {
         "title": title,
-        "dots": [((x - left) / (width or 1), 1 - (y - low) / height) for x, y in zip(xs, ys, strict=True)],
+        "dots": [(x, y, at) for (x, y), at in zip(dots, _label_heights(dots), strict=True)],
         "floor": 1 - (floor - low) / height,
         "across": [(step / 4, label(left + width * step / 4)) for step in range(5 if width else 1)],
         "up": [(1 - step / 4, low + height * step / 4) for step in range(5)],
     }
+
+
+def _label_heights(dots: list[tuple[float, float]]) -> list[float]:
+    """Each name goes beside its dot, or a line higher for as long as another is in the way."""
+    placed: list[tuple[float, float]] = []
+    for x, y in dots:
+        while any(abs(x - across) < NAME_WIDTH and abs(y - up) < LINE for across, up in placed):
+            y -= LINE / 4
+        placed.append((x, y))
+    return [y for _, y in placed]

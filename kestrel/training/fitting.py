@@ -122,7 +122,7 @@ def _has_bf16() -> bool:
 def _common(out: Path, steps: int, seed: int) -> dict[str, Any]:
     return {
         **{"output_dir": str(out), "max_steps": steps, "seed": seed, "logging_steps": max(1, steps // 20)},
-        **{"report_to": "none", "save_strategy": "no", "gradient_checkpointing": False},
+        **{"report_to": "none", "save_strategy": "no", "activation_checkpointing": False},
         **{"bf16": _has_bf16(), "use_cpu": not torch.cuda.is_available()},
     }
 

@@ -39,6 +39,8 @@ class Point:
     against_teacher: Estimate
     holds: bool
     dollars_a_day: float
+    seconds_a_day: float
+    """What a local model costs."""
     seconds_a_turn: float
     valid: float
     marks: examining.Marks
@@ -50,7 +52,7 @@ class Map:
     days: list[str]
     tolerance: float
     points: list[Point]
-    """The teacher is first."""
+    """The teacher is first, and the Watcher that always passes is last."""
     cheapest: str | None
     notes: list[str]
 
@@ -70,7 +72,7 @@ def breakout_map(
     taught = [book for book in question.pod.spec.books if (book.name, Tier.WATCHER) in question.pod.models]
     if len(specs := {question.pod.models[book.name, Tier.WATCHER].spec for book in taught}) != 1:
         raise KestrelError("mismatch", "a map needs one teacher", "Give each Book that has a watcher the same one.")
-    (teacher,), names = specs, dict.fromkeys([*watchers, ALWAYS_PASS])
+    (teacher,), names = specs, [*dict.fromkeys(watchers), ALWAYS_PASS]
     room = {"context": teacher.context, "max_tokens": teacher.max_tokens}
     entrants: list[list[Given]] = [[]]
     entrants += [[{"model": name, **room}] for name in names]
@@ -102,10 +104,11 @@ def breakout_map(
         raise Failure("spend_cap", "the pod's spend_cap stopped the map", "Run it again. No turn is paid for twice.")
     marks = [examining.mark(exam, each, in_all) for each in answers]
     points = [_point(*each, grades[0], tolerance) for each in zip(abouts, grades, marks, strict=True)]
-    holding = (each for each in points[1:] if each.holds)
-    cheapest = min(holding, key=lambda each: (each.dollars_a_day, each.seconds_a_turn), default=None)
+    holding = (each for each in points[1:-1] if each.holds)
+    cheapest = min(holding, key=lambda each: (each.dollars_a_day, each.seconds_a_day), default=None)
     days = sorted(_daily(grades[0]))
     notes = list(_notes(abouts, grades, days, view_version(taught[0]), models[0]))
+    notes += ["Always passing holds it too, so these days do not show that a Watcher is needed."] * points[-1].holds
     return Map(question.pod.spec.name, days, tolerance, points, cheapest.name if cheapest else None, notes)
 
 
@@ -133,6 +136,7 @@ def _point(about: dict[str, Any], grade: Grade, marks: examining.Marks, teacher:
         against_teacher=Estimate(sum(gaps) / len(gaps), low, high),
         holds=low is not None and low >= -tolerance,
         dollars_a_day=sum(each.dollars for each in grade.tiers) / len(own),
+        seconds_a_day=sum(each.seconds for each in turns) / len(own),
         seconds_a_turn=sum(each.seconds for each in turns) / calls,
         valid=sum(each.valid * each.calls for each in turns) / calls,
         marks=marks,
