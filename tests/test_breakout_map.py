@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import kestrel
 from tests.harness import minutely, plan
 from tests.servers import chat, like_ollama, serving
 
@@ -30,6 +31,18 @@ def nervous(prompt):
     return turn(prompt, "09:40", None)
 
 
+def misnaming(prompt):
+    return teacher(prompt).replace("CLOSE p", "CLOSE q")
+
+
+def unsure(prompt):
+    return teacher(prompt).replace("PASS", "PASS\nCONFIDENCE 0.1")
+
+
+def paid(prompt):
+    return kestrel.Answer(teacher(prompt), kestrel.Usage(1000, 0))
+
+
 @pytest.fixture
 def pod(sim):
     tape = "\n".join(f"day 2025-03-{day:02}\n{DAY}" for day in DAYS)
@@ -52,6 +65,34 @@ def test_always_passing_is_a_control_and_is_never_the_cheapest(pod, cli):
     name = "python:tests.test_breakout_map:nervous"
     found = json.loads(cli("map", pod, name, "--tolerance", 0.5, "--json").stdout)
     assert found["cheapest"] == name and "do not show that a Watcher is needed" in found["notes"][-1]
+
+
+def test_bills_count_a_refused_turn_agrees_with_nothing_and_low_confidence_is_an_escalation(sim, cli):
+    book = {"watcher": {"model": f"python:{__name__}:paid", "prices": {"input": 20, "output": 20}}}
+    pod = sim.write(plan("DO buy 2 510 C @ ask", ttl="09:50"), DAY, book=book)
+    names = [f"python:{__name__}:{each}" for each in ("teacher", "misnaming", "unsure")]
+    _, free, wrong, shy, _ = json.loads(cli("map", pod, *names, "--json").stdout)["points"]
+    assert free["against_teacher"]["mean"] == pytest.approx(5 * 0.02 / 1000)
+    assert (wrong["marks"]["agreed"]["exit"], shy["marks"]["needless"]) == (0, 0.75)
+
+
+def test_a_model_that_is_down_holds_nothing_and_one_that_is_missing_is_found_first(pod, cli, monkeypatch):
+    def answer(request):
+        if request.path != "/api/show":
+            return 500, {"error": "out of memory"}, {}
+        return (
+            {"model_info": {"llama.context_length": 4096}}
+            if request.json["model"] == "tiny"
+            else (404, {"error": "no"}, {})
+        )
+
+    with serving(like_ollama(answer)) as server:
+        monkeypatch.setenv("OLLAMA_HOST", server.url)
+        assert "no model called typo" in cli("map", pod, "ollama:tiny", "ollama:typo").output
+        assert not [each for each in server.requests if each.path == "/api/chat"]
+        found = json.loads(cli("map", pod, "ollama:tiny", "--tolerance", 1, "--sample", 1, "--json").stdout)
+    assert found["cheapest"] is None and any("calls to ollama:tiny failed" in each for each in found["notes"])
+    assert {each.json["options"]["num_ctx"] for each in server.requests if each.path == "/api/chat"} == {4096}
 
 
 def test_the_page_plots_each_watcher_and_says_when_it_saw_the_days(pod, cli, page, monkeypatch):

@@ -10,7 +10,7 @@ from kestrel.live import market
 from kestrel.live.services import open_source
 from kestrel.pods.live import Live
 from kestrel_actors.live.feed import Feed
-from tests.harness import moment, occ, plan, short
+from tests.harness import minutely, moment, occ, plan, short
 from tests.live.fake_alpaca import FakeAlpaca
 from tests.live.fake_gateway import FakeGateway
 from tests.live.rig import HANGS_UP, Rig
@@ -104,3 +104,9 @@ async def test_a_strike_is_never_chosen_from_the_few_that_were_quoted_first(hurr
         rig.exchange.quiet = set()
         await rig.until(lambda: rig.held)
     assert rig.held == {bought: 1} and rig.replays()
+
+
+@pytest.mark.parametrize(("target", "fires"), [("~0.20", True), ("~0.22", True), ("~0.18", False)])
+def test_an_empty_quote_holds_back_only_a_target_on_its_side(sim, target, fires):
+    tape = minutely([500] * 6, "502C 0.34 0.36 | 503C 0.19 0.21 | 504C 0 0 | 505C 0.04 0.06")
+    assert bool(sim(plan(f"DO buy 1 {target} C @ ask", ttl="09:34"), tape).events("plan_fired")) == fires

@@ -1,14 +1,22 @@
 """The export and the reward. Neither needs torch."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import kestrel
+from kestrel.pods.pod_file import load_pod
+from kestrel.tapes.tape import open_tape
 from kestrel.training.examples import balanced
-from tests.harness import minutely, moment, plan
+from kestrel_runtime.core import Core, Reply
+from kestrel_runtime.grade.playing import Stretch
+from kestrel_runtime.grade.reward import moment_of, outcome
+from kestrel_runtime.replay import Act, drive
+from kestrel_runtime.spec import OWNER, Author, Tier
+from tests.harness import minutely, moment, owner_replies, plan
 
 SEEN = []
 TURNS = {2: "CLOSE nothing", 4: "gibberish", 6: 'ESCALATE flagged "Look."', 8: "CLOSE p"}
@@ -60,6 +68,30 @@ def test_two_views_are_never_mixed_and_a_run_with_no_watcher_says_so(sim, cli):
     assert "does not hold an export" in cli("train", "data", "--name", "w").output
 
 
+def test_a_view_that_the_strategist_redefines_is_another_version_and_low_confidence_is_an_escalation(sim, cli):
+    scripts = {
+        "watcher": "== every\nPASS\nCONFIDENCE 0.1",
+        "strategist": "== escalation\nVIEW default\n  levels\n== every\nPASS",
+    }
+    run = sim.scripted(plan("DO buy 2 510 C @ ask", ttl="09:50"), minutely([500] * 21), **scripts).result.run
+    _, other = re.findall(r"default@\w+", cli("export", run, "--out", "data").output)
+    cli("export", run, "--out", "data", "--view", other)
+    assert {(each["view"], each["kind"]) for each in rows("train")} == {(other, "escalate")}
+
+
+def test_what_would_stop_training_is_found_before_it_starts(sim, cli):
+    run = taught(sim)
+    assert "from 0 to 0.9" in cli("export", run, "--out", "data", "--held-out", "nan").output
+    cli("export", run, "--out", "data")
+    Path(run).unlink()
+    assert "no_such_run" in cli("train", "data", "--name", "w", "--reinforce", 1).output
+    lines = Path("data", "train.jsonl").read_text().splitlines()
+    Path("data", "train.jsonl").write_text("\n".join([lines[0], lines[1][:-9]]))
+    assert "line 2 of train.jsonl" in cli("train", "data", "--name", "w").output
+    Path("data", "about.json").write_text('{"format": 1}')
+    assert "about.json is missing or damaged" in cli("train", "data", "--name", "w").output
+
+
 def test_acts_and_the_passes_just_before_them_are_drawn_as_often_as_all_other_passes():
     day = [{"book": "a", "kind": kind, "wake": n} for n, kind in enumerate(["pass"] * 6 + ["exit"])]
     day.insert(6, {"book": "b", "kind": "pass", "wake": 0})
@@ -100,6 +132,8 @@ def rewarded(sim, turn, recorded="PASS", tape=FALLING):
         ("CLOSE p", 2 * (90 - 40) / 1000),
         ("CLOSE p frac 0.5", (90 - 40) / 1000),
         ('ESCALATE flagged "Look."', -0.02),
+        ("PASS\nCONFIDENCE 0.1", -0.02),
+        ("PASS\nCONFIDENCE 0.9", 0),
         ("sell it all", -0.25),
         ("CLOSE q", -0.25),
         ("CLOSE p\nFUND 1R", -0.5),
@@ -113,6 +147,41 @@ def test_an_escalation_earns_what_the_strategists_recorded_answer_saved_less_its
     calling = 'ESCALATE flagged "Look."'
     assert rewarded(sim, calling, recorded=calling) == round(2 * (80 - 40) / 1000 - 0.02, 6)
     assert rewarded(sim, "PASS", recorded=calling) == 0
+
+
+def looking_first(prompt):
+    turn = "SHOW chain" if "escalation" in prompt.causes else "CLOSE p" if "show" in prompt.causes else "PASS"
+    return kestrel.Answer(turn, kestrel.Usage(1000, 0))
+
+
+def test_an_escalation_earns_and_pays_for_the_strategists_second_look_too(sim):
+    strategist = {"model": f"python:{__name__}:looking_first", "prices": {"input": 5, "output": 5}}
+    script, text = "== look\nPASS\nCONFIDENCE 0.1\n== every\nPASS", plan("DO buy 2 510 C @ ask", ttl="10:00")
+    run = sim.scripted(text, FALLING, watcher=script, book={"strategist": strategist})
+    wake = next(each.wake for each in run.events("woke") if each.causes == ("look",))
+    with kestrel.Reward() as reward:
+        worth = reward.of(run.result.run, wake, "PASS\nCONFIDENCE 0.1")
+    assert worth == pytest.approx((2 * (80 - 40) - 2 * 0.005) / 1000 - 0.02, abs=1e-9)
+
+
+def test_a_plan_that_a_reply_to_chat_only_proposed_is_not_armed_for_the_reward(sim):
+    def reply(book, woke):
+        turn = plan("DO buy 3 510 C @ ask", name="q", budget="0.4R") if "chat" in woke.causes else "PASS"
+        return owner(book, woke) or Reply(woke.wake, Author(woke.tier), turn)
+
+    text, tiers = plan("DO buy 2 510 C @ ask", budget="0.4R"), dict.fromkeys(["watcher", "strategist"], "script:s")
+    file = load_pod(sim.write(text, FALLING, book=tiers, files={"s": "== every\nPASS"}))
+    standing, chat = owner_replies(file.spec), Act(moment("09:31"), OWNER, "a", "More?", Tier.STRATEGIST)
+
+    def owner(book, woke):
+        return standing(book, woke) if woke.tier == Tier.OWNER else None
+
+    with open_tape(file.sources, file.days) as tape:
+        records = list(drive(Core(file.spec, tape.manifest), tape.batches(), reply, [chat]))
+        day = Stretch(tape.manifest, list(tape.batches()), {})
+    assert any(each.event.kind == "proposed" for each in records)
+    wake = next(x.event.wake for x in records if x.event.kind == "woke" and x.event.causes == ("look",))
+    assert outcome(moment_of(records[0].event, records, wake), "CLOSE q", day).faults
 
 
 def test_selling_before_a_rise_costs_what_was_missed(sim):

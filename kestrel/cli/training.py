@@ -14,15 +14,14 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @click.command()
 @click.argument("runs", type=click.Path(path_type=Path), nargs=-1, required=True)
 @click.option("--out", type=click.Path(path_type=Path, file_okay=False), required=True, metavar="FOLDER")
-@click.option(
-    "--held-out", type=click.FloatRange(0, 0.9), default=0.2, show_default=True, help="The share of days to test on."
-)
+@click.option("--held-out", type=float, default=0.2, show_default=True, help="The share of days to test on.")
+@click.option("--view", metavar="NAME@VERSION", help="Which View's turns to keep, where there are several.")
 @json_option
-def export(runs: tuple[Path, ...], out: Path, held_out: float, as_json: bool) -> None:
+def export(runs: tuple[Path, ...], out: Path, held_out: float, view: str | None, as_json: bool) -> None:
     """Write what Watchers saw and said in these runs, as chat-format training data."""
     from kestrel.training import examples
 
-    about = examples.export(runs, out, held_out)
+    about = examples.export(runs, out, held_out, view)
     if as_json:
         say_json(about)
         return

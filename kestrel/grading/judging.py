@@ -86,6 +86,7 @@ class Judge:
             versus=versus,
             cells=self._cells(scores),
             daily=list(map(self.in_r, made)),
+            daily_after_models=list(map(self.in_r, net)),
             nulls=[list(map(self.in_r, each)) for each in nulls],
         )
 

@@ -63,6 +63,7 @@ class Cohort:
     versus: list[Versus]
     cells: list[Cell]
     daily: list[float]
+    daily_after_models: list[float]
     nulls: list[list[float]]
     """Each null's days."""
 

@@ -18,7 +18,7 @@ from kestrel.tiers.seating import opened
 from kestrel.training.turns import ESCALATE, EXIT, OTHER, PASS, admitted, kind_of
 from kestrel_actors.models.agent import Prompt, TurnFailure
 from kestrel_actors.models.seated import ask
-from kestrel_runtime.spec import Tier, Usage
+from kestrel_runtime.spec import BookSpec, Tier, Usage
 
 KINDS = (PASS, EXIT, ESCALATE)
 Exam = list[tuple[Prompt, str]]
@@ -34,7 +34,7 @@ class Marks:
     missed: float | None
     """Of the teacher's escalations."""
     needless: float | None
-    """Of its other turns, weighed as often as they come."""
+    """Of its passes and exits, weighed as often as they come."""
 
 
 def set_exam(question: Question, scout: Scout, each_kind: int) -> tuple[Exam, Counter[str]]:
@@ -49,15 +49,15 @@ def set_exam(question: Question, scout: Scout, each_kind: int) -> tuple[Exam, Co
             turns = admitted(scouted.records)
             for prompt in sorted(prompts, key=lambda each: each.wake):
                 if prompt.wake in turns:
-                    piles[kind := kind_of(turns[prompt.wake])].append((prompt, kind))
+                    piles[kind := kind_of(turns[prompt.wake], _book(pod, prompt))].append((prompt, kind))
             day += scouted.days
     chance = random.Random(0)
     exam = [each for kind in KINDS for each in chance.sample(piles[kind], min(each_kind, len(piles[kind])))]
     return exam, Counter({kind: len(piles[kind]) for kind in KINDS})
 
 
-def sit(pod: PodFile, exam: Exam, scout: Scout) -> list[str]:
-    """The kind of each answer. A turn that fails agrees with nothing."""
+def sit(pod: PodFile, exam: Exam, scout: Scout) -> tuple[list[str], bool]:
+    """The kind of each answer, and whether every call got through. A turn that fails agrees with nothing."""
     models, meter, kinds = {place: x for place, x in pod.models.items() if place[1] == Tier.WATCHER}, Meter(), []
     seats = scout.seats(models, meter)
 
@@ -67,12 +67,16 @@ def sit(pod: PodFile, exam: Exam, scout: Scout) -> list[str]:
                 seat = seats[prompt.book, Tier.WATCHER]
                 meter.worst[prompt.wake] = seat.spec.prices.of(Usage(0, seat.spec.max_tokens, seat.spec.context))
                 try:
-                    kinds.append(kind_of((await ask(seat, prompt)).text))
+                    kinds.append(kind_of((await ask(seat, prompt)).text, _book(pod, prompt), prompt.vocabulary))
                 except TurnFailure:
                     kinds.append(OTHER)
 
     trio.run(answer_all)
-    return kinds
+    return kinds, not meter.unanswered
+
+
+def _book(pod: PodFile, prompt: Prompt) -> BookSpec:
+    return next(each for each in pod.spec.books if each.name == prompt.book)
 
 
 def mark(exam: Exam, answers: list[str], in_all: Counter[str]) -> Marks:

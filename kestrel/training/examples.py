@@ -4,7 +4,7 @@ import json
 import os
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,29 +14,32 @@ from kestrel.training.turns import PASS, admitted, kind_of
 from kestrel_actors.store import read_bus
 from kestrel_runtime import VERSION
 from kestrel_runtime import events as e
+from kestrel_runtime.attention.follow_up import wakes_for_chat
 from kestrel_runtime.frames.roles import system_prompt
 from kestrel_runtime.frames.views import built_in_views
-from kestrel_runtime.lang.parse import parse
+from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import show
 from kestrel_runtime.lang.statements import ViewDef
 from kestrel_runtime.market import calendar
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import BookSpec, Tier
 
-FORMAT = 1
+FORMAT, MOST_HELD_OUT = 1, 0.9
 Example = dict[str, Any]
 
 
-def view_version(book: BookSpec) -> str:
+def view_version(book: BookSpec, since: Mapping[str, ViewDef] | None = None) -> str:
     """It changes with the View's panes, the Watcher's card, or the engine that words a Frame."""
     name = next(each.view for each in book.tiers if each.tier == Tier.WATCHER)
-    own = {each.name: each for each in parse(book.plans).statements if isinstance(each, ViewDef)}
-    terms = "\n".join([VERSION, system_prompt(Tier.WATCHER), show((built_in_views() | own)[name])])
+    own = {each.name: each for each in reread(book.plans).statements if isinstance(each, ViewDef)}
+    terms = "\n".join([VERSION, system_prompt(Tier.WATCHER), show({**built_in_views(), **own, **(since or {})}[name])])
     return f"{name}@{sha256(terms.encode()).hexdigest()[:8]}"
 
 
-def export(runs: Sequence[Path], out: Path, held_out: float = 0.2) -> dict[str, Any]:
+def export(runs: Sequence[Path], out: Path, held_out: float = 0.2, view: str | None = None) -> dict[str, Any]:
     """The latest days are held out, whichever runs they are in."""
+    if not 0 <= held_out <= MOST_HELD_OUT:
+        raise KestrelError("bad_value", f"the share held out is from 0 to {MOST_HELD_OUT}", "Try 0.2.")
     if out.exists() and any(out.iterdir()):
         raise KestrelError("file_exists", f"{out} is not empty", "Choose another --out.")
     found = {}
@@ -47,11 +50,13 @@ def export(runs: Sequence[Path], out: Path, held_out: float = 0.2) -> dict[str, 
             }
     if not (examples := list(found.values())):
         raise KestrelError("no_examples", "no Watcher has an admitted turn in these runs", "Give a Book a watcher.")
-    if len(views := sorted({each["view"] for each in examples})) > 1:
-        raise KestrelError("mixed_views", f"these Watchers saw {' and '.join(views)}", "Export each View's runs apart.")
+    views = sorted({each["view"] for each in examples})
+    if (view := view or (views[0] if len(views) == 1 else "")) not in views:
+        raise KestrelError("mixed_views", f"these Watchers saw {' and '.join(views)}", "Name one with --view.")
+    examples = [each for each in examples if each["view"] == view]
     days = sorted({each["day"] for each in examples})
     kept = max(1, len(days) - round(len(days) * held_out))
-    about: dict[str, Any] = {"format": FORMAT, "view": views[0], "teachers": sorted({x["teacher"] for x in examples})}
+    about: dict[str, Any] = {"format": FORMAT, "view": view, "teachers": sorted({x["teacher"] for x in examples})}
     about |= {key: max(each[key] for each in examples) for key in ("synthetic", "context", "max_tokens")}
     out.mkdir(parents=True, exist_ok=True)
     for name, own in (("train", days[:kept]), ("test", days[kept:])):
@@ -83,24 +88,25 @@ def _examples(run: Path) -> Iterator[Example]:
     if header.engine != VERSION:
         reason = f"Kestrel {header.engine} wrote {run}, and its Watcher's card may not have been this one's"
         raise KestrelError("other_version", reason, "Export it with that release.")
-    views = {x.name: view_version(x) for x in header.pod.books if (x.name, Tier.WATCHER) in header.pod.seats}
+    books, defined = {each.name: each for each in header.pod.books}, defaultdict[str, dict[str, ViewDef]](dict)
     system = {"role": "system", "content": system_prompt(Tier.WATCHER)}
-    transcripts, wakes, chatting = defaultdict[str, list[dict[str, str]]](list), set[int | None](), dict[str, bool]()
-    good = admitted(records)
+    transcripts, views = defaultdict[str, list[dict[str, str]]](list), dict[int | None, str]()
+    good = admitted(records).keys() - wakes_for_chat(records)
     for record in records:
         book, author = record.book or "", record.authored_by
         match record.event:
-            case e.Woke(wake, Tier.WATCHER, causes, frame=str(frame), keyframe=keyframe, attempt=attempt):
-                wakes.add(wake)
-                chatting[book] = "chat" in causes or (attempt > 1 and chatting[book])
+            case e.Said(text) if isinstance(said := reread(text).statements[0], ViewDef):
+                defined[book][said.name] = said
+            case e.Woke(wake, Tier.WATCHER, frame=str(frame), keyframe=keyframe):
+                views[wake] = view_version(books[book], defined[book])
                 transcripts[book] = [*([] if keyframe else transcripts[book]), {"role": "user", "content": frame}]
-            case e.TurnLanded(number, text) if number in wakes:
+            case e.TurnLanded(number, text) if number in views:
                 transcripts[book].append({"role": "assistant", "content": text})
-                if number in good and not chatting[book]:
+                if number in good:
                     yield {
                         "messages": [system, *transcripts[book]],
-                        "kind": kind_of(text),
-                        "view": views[book],
+                        "kind": kind_of(text, books[book]),
+                        "view": views[number],
                         "context": header.pod.seats[book, Tier.WATCHER].context,
                         "max_tokens": header.pod.seats[book, Tier.WATCHER].max_tokens,
                         "teacher": "@".join(filter(None, (author.model, author.version))),

@@ -1,23 +1,27 @@
 """The two stages of training, each a trainer of TRL's on a LoRA adapter. Only this module imports torch."""
 
+import json
 import shutil
 from collections.abc import Callable
 from copy import deepcopy
 from os.path import commonprefix
 from pathlib import Path
+from sys import maxsize
 from typing import Any
 
 import torch
 from datasets import Dataset
 from peft import LoraConfig, PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from kestrel.training.examples import Example, balanced
 from kestrel_actors.models.ollama_form import wrapped
+from kestrel_runtime.refusal import KestrelError
 
-BATCH, RANK, RATE, GROUP, LONGEST_TURN = 4, 16, 7e-4, 4, 48
+BATCH, RANK, RATE, GROUP = 4, 16, 7e-4, 4
 SHORT = 2000
+"""In tokens."""
 
 
 class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
@@ -42,6 +46,24 @@ class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
 
 def _scored(labels: Any) -> int:
     return int((torch.as_tensor(labels) >= 0).sum())
+
+
+def room_in(base: Path, examples: list[Example]) -> int:
+    """The most tokens that the base can read. It must be a chat model, with room for every example."""
+    try:
+        config, tokenizer = AutoConfig.from_pretrained(base).get_text_config(), AutoTokenizer.from_pretrained(base)
+        texts = tokenizer.apply_chat_template([each["messages"] for each in examples], tokenize=False)
+    except (OSError, ValueError) as error:
+        hint = "Name an instruction-tuned model, with its config and tokenizer."
+        raise KestrelError("no_model", f"{base} does not hold a chat model ({type(error).__name__})", hint) from None
+    longest, room = (
+        max(len(tokenizer.encode(each)) for each in texts),
+        getattr(config, "max_position_embeddings", maxsize),
+    )
+    if longest > room:
+        reason = f"the longest example has {longest:,} tokens, and the base reads {room:,}"
+        raise KestrelError("too_large", reason, f"Run the teacher again with context = {room}, or less.")
+    return room
 
 
 def distil(base: Path, examples: list[Example], steps: int, seed: int, out: Path) -> list[Any]:
@@ -75,6 +97,7 @@ def reinforce(
     adapter: Path,
     examples: list[Example],
     reward: Callable[..., list[float]],
+    max_tokens: int,
     steps: int,
     seed: int,
     out: Path,
@@ -87,7 +110,7 @@ def reinforce(
         per_device_train_batch_size=1,
         gradient_accumulation_steps=GROUP,
         learning_rate=2e-5,
-        max_completion_length=LONGEST_TURN,
+        max_completion_length=max_tokens,
         temperature=1.5,  # a distilled model is too sure of itself to try anything else
         scale_rewards="none",  # an R is an R
     )
@@ -106,6 +129,8 @@ def merge(base: Path, adapter: Path, out: Path) -> None:
     for file in base.glob("*"):
         if file.suffix in (".json", ".model") and not file.name.endswith(".index.json"):
             shutil.copyfile(file, out / file.name)
+    settings, template = out / "tokenizer_config.json", AutoTokenizer.from_pretrained(base).chat_template
+    settings.write_text(json.dumps(json.loads(settings.read_bytes()) | {"chat_template": template}))
 
 
 def _load(base: Path) -> Any:

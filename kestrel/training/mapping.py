@@ -16,7 +16,7 @@ from kestrel.grading.result import MEANINGS, Estimate, Grade
 from kestrel.grading.scouting import Scout
 from kestrel.grading.store import Store
 from kestrel.grading.variants import Given, variants
-from kestrel.pods.pod_file import load_pod
+from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.tiers.settings import Model
 from kestrel.training import examining, serving
 from kestrel.training.examples import view_version
@@ -26,6 +26,8 @@ from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import ONE, millionths
 
 ALWAYS_PASS = "python:kestrel.training.turns:always_pass"
+LEAST_VALID = 0.9
+"""Or a model that is down would hold any grade that the Plans hold alone."""
 
 
 @frozen
@@ -67,20 +69,27 @@ def breakout_map(
     before_paying: Callable[[float, float], None] = grading.announce_cost,
 ) -> Map:
     """The teacher is the pod's own Watcher. The others take its settings, so that they are shown as much."""
+    if not tolerance >= 0:
+        raise KestrelError("bad_value", "a tolerance is 0 or more", "Try 0.1.")
     file = load_pod(path)
     (question,) = questions(file, None, whole := f"GRADE pod {file.spec.name}", Flags(over=over))
     taught = [book for book in question.pod.spec.books if (book.name, Tier.WATCHER) in question.pod.models]
     if len(specs := {question.pod.models[book.name, Tier.WATCHER].spec for book in taught}) != 1:
         raise KestrelError("mismatch", "a map needs one teacher", "Give each Book that has a watcher the same one.")
     (teacher,), names = specs, [*dict.fromkeys(watchers), ALWAYS_PASS]
-    room = {"context": teacher.context, "max_tokens": teacher.max_tokens}
+
+    def seated(given: Sequence[Given]) -> tuple[PodFile, Model]:
+        pod = variants(question, (), {Tier.WATCHER: given})[0].pod
+        if not (model := pod.models.get((taught[0].name, Tier.WATCHER))):
+            raise KestrelError("bad_value", "none is not a Watcher", "One that always passes is on every map.")
+        return pod, model
+
+    abouts = [_about(seated(each)[1]) for each in ([], *([name] for name in names))]
     entrants: list[list[Given]] = [[]]
-    entrants += [[{"model": name, **room}] for name in names]
-    pods = [variants(question, (), {Tier.WATCHER: each})[0].pod for each in entrants]
-    models = [pod.models.get((taught[0].name, Tier.WATCHER)) for pod in pods]
-    if None in models:
-        raise KestrelError("bad_value", "none is not a Watcher", "One that always passes is on every map.")
-    abouts = [_about(model) for model in models if model]
+    for name, about in zip(names, abouts[1:], strict=True):
+        context = min(teacher.context, about.get("context") or teacher.context)
+        entrants.append([{"model": name, "context": context, "max_tokens": teacher.max_tokens}])
+    pods, models = zip(*map(seated, entrants), strict=True)
     purse, grades = Purse(file.spec.spend_cap), []
     for number, given in enumerate(entrants):
         if progress:
@@ -95,19 +104,21 @@ def breakout_map(
         grades.append(grade)
     with closing(Store(grading.STORE)) as store:
         exam, in_all = examining.set_exam(question, scout := Scout(store, purse), each_kind)
-        answers = [[kind for _, kind in exam]]
+        sittings = [([kind for _, kind in exam], True)]
         for number, pod in enumerate(pods[1:], 1):
             if progress:
                 progress(0.5 + number / len(pods) / 2, f"examining {abouts[number]['name']}")
-            answers.append(examining.sit(pod, exam, scout))
+            sittings.append(examining.sit(pod, exam, scout))
     if purse.refusals:
         raise Failure("spend_cap", "the pod's spend_cap stopped the map", "Run it again. No turn is paid for twice.")
-    marks = [examining.mark(exam, each, in_all) for each in answers]
+    marks = [examining.mark(exam, each, in_all) for each, _ in sittings]
     points = [_point(*each, grades[0], tolerance) for each in zip(abouts, grades, marks, strict=True)]
     holding = (each for each in points[1:-1] if each.holds)
     cheapest = min(holding, key=lambda each: (each.dollars_a_day, each.seconds_a_day), default=None)
     days = sorted(_daily(grades[0]))
     notes = list(_notes(abouts, grades, days, view_version(taught[0]), models[0]))
+    unheard = (about["name"] for about, (_, is_whole) in zip(abouts, sittings, strict=True) if not is_whole)
+    notes += [f"Some calls to {name} failed, and count as disagreeing." for name in unheard]
     notes += ["Always passing holds it too, so these days do not show that a Watcher is needed."] * points[-1].holds
     return Map(question.pod.spec.name, days, tolerance, points, cheapest.name if cheapest else None, notes)
 
@@ -116,12 +127,14 @@ def _about(model: Model) -> dict[str, Any]:
     if model.spec.model == ALWAYS_PASS:
         return {"name": "always PASS", "training": "none"}
     found = serving.describe(model.name, model.host) if model.kind == "ollama" else None
+    if model.kind == "ollama" and not found:
+        raise Failure("tier_unreachable", f"Ollama has no model called {model.name}", "`ollama list` shows them.")
     how = "a program" if model.kind in ("python", "script", "recorded") else "prompted"
     return {"training": how, **(found or {}), "name": model.spec.model}
 
 
 def _daily(grade: Grade) -> dict[str, float]:
-    return {day: made for each in grade.cohorts for day, made in zip(each.days, each.daily, strict=True)}
+    return {day: made for each in grade.cohorts for day, made in zip(each.days, each.daily_after_models, strict=True)}
 
 
 def _point(about: dict[str, Any], grade: Grade, marks: examining.Marks, teacher: Grade, tolerance: float) -> Point:
@@ -130,15 +143,16 @@ def _point(about: dict[str, Any], grade: Grade, marks: examining.Marks, teacher:
     low, high = interval(gaps, -extreme, extreme, LEVEL, 0) if len(gaps) >= FEWEST_DAYS else (None, None)
     turns = [each for each in grade.tiers if each.tier == Tier.WATCHER]
     calls = max(1, sum(each.calls for each in turns))
+    valid = sum(each.valid * each.calls for each in turns) / calls
     return Point(
         **{key: str(about.get(key) or "") for key in ("name", "family", "size", "training")},
         r_a_day=sum(each.r_after_models for each in grade.cohorts) / len(own),
         against_teacher=Estimate(sum(gaps) / len(gaps), low, high),
-        holds=low is not None and low >= -tolerance,
+        holds=low is not None and low >= -tolerance and valid >= LEAST_VALID,
         dollars_a_day=sum(each.dollars for each in grade.tiers) / len(own),
         seconds_a_day=sum(each.seconds for each in turns) / len(own),
         seconds_a_turn=sum(each.seconds for each in turns) / calls,
-        valid=sum(each.valid * each.calls for each in turns) / calls,
+        valid=valid,
         marks=marks,
     )
 

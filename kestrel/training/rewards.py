@@ -39,14 +39,18 @@ class Reward(ExitStack):
         moment, outcome = self._outcome(run, wake, turn)
         return rules.reward(moment, outcome, self._outcome(run, wake, "PASS")[1], self._tariff)
 
+    def open(self, run: str) -> tuple[RunStarted, list[Record], Stretches]:
+        """It is done at a run's first turn, unless it has been done before."""
+        return self._runs.get(run) or self._runs.setdefault(run, self._read(self._folder / run))
+
     def _play(self, run: str, wake: int, turn: str) -> tuple[rules.Moment, rules.Outcome]:
-        header, records, cut = self._runs.get(run) or self._runs.setdefault(run, self._open(self._folder / run))
+        header, records, cut = self.open(run)
         if not (moment := rules.moment_of(header, records, wake)):
             raise KestrelError("unknown_name", f"{run} has no Watcher's wake {wake}", "`kestrel log` lists them.")
         day = [each.day for each in cut.days].index(moment.day)
         return moment, rules.outcome(moment, turn, cut.stretch(range(day, day + 1)))
 
-    def _open(self, path: Path) -> tuple[RunStarted, list[Record], Stretches]:
+    def _read(self, path: Path) -> tuple[RunStarted, list[Record], Stretches]:
         header, records = auditing.records_of(stored := read_bus(path).verified())
         if header.pod.mode != "sim":
             raise KestrelError("bad_value", f"{path} is not a sim", "Run its pod as a sim, with that file as its tape.")

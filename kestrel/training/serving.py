@@ -42,6 +42,7 @@ def describe(name: str, host: str | None = None) -> dict[str, Any] | None:
                 return None
             raise
     found = {"family": shown.details.family, "size": shown.details.parameter_size} if shown.details else {}
+    found["context"] = next((n for key, n in (shown.modelinfo or {}).items() if key.endswith(".context_length")), None)
     with suppress(ValueError, TypeError):
         found |= json.loads((shown.license or "").partition(NOTICE)[2])
     return found | {"name": name}

@@ -4,7 +4,8 @@ import json
 import shutil
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from hashlib import sha256
+from functools import partial
+from hashlib import file_digest, sha256
 from importlib.util import find_spec
 from pathlib import Path
 from sys import stderr
@@ -30,45 +31,61 @@ class Recipe:
 
 
 def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
-    """A stage that has been finished with the same data and settings is not done again."""
-    about, examples, digest = _read(data)
-    if missing := [each for each in NEEDS if not find_spec(each)]:
-        raise KestrelError(
-            "not_installed", f"training needs {', '.join(missing)}", "From a checkout: pip install '.[train]'"
-        )
-    serving.check_free(name)
-    base, folder = _fetch(recipe.base), data / "models"
-    from kestrel.training import fitting
+    """What can go wrong is tried first. A stage that was finished with the same data and settings is not done again."""
+    made, examples, digest = _read(data)
+    with Reward(data) as reward:
+        for run in sorted({str(each.get("run")) for each in examples}) if recipe.reinforce else ():
+            reward.open(run)
+        if missing := [each for each in NEEDS if not find_spec(each)]:
+            hint = "From a checkout: pip install '.[train]'"
+            raise KestrelError("not_installed", f"training needs {', '.join(missing)}", hint)
+        serving.check_free(name)
+        base, folder = _fetch(recipe.base), data / "models"
+        from kestrel.training import fitting
 
-    terms = digest, recipe.base, recipe.steps, recipe.seed
-    adapter = _stage(
-        folder, "distilled", terms, lambda out: fitting.distil(base, examples, recipe.steps, recipe.seed, out)
-    )
-    if recipe.reinforce:
-        with Reward(data) as reward:
-            given = base, adapter, examples, reward, recipe.reinforce, recipe.seed
-            adapter = _stage(
-                folder, "reinforced", (*terms, recipe.reinforce), lambda out: fitting.reinforce(*given, out)
-            )
-    merged = _stage(folder, "merged", adapter.name, lambda out: fitting.merge(base, adapter, out))
+        made["context"] = min(made["context"], fitting.room_in(base, examples))
+        terms = digest, _digest(base), recipe.steps, recipe.seed
+        adapter = _stage(folder, "distilled", terms, partial(fitting.distil, base, examples, recipe.steps, recipe.seed))
+        if recipe.reinforce:
+            given = base, adapter, examples, reward, made["max_tokens"], recipe.reinforce, recipe.seed
+            adapter = _stage(folder, "reinforced", (*terms, recipe.reinforce), partial(fitting.reinforce, *given))
+    merged = _stage(folder, "merged", adapter.name, partial(fitting.merge, base, adapter))
     how = f"distilled for {recipe.steps} steps" + f", reinforced for {recipe.reinforce}" * bool(recipe.reinforce)
-    made = {"base": recipe.base, "training": how, "days": about["train"]["days"]}
-    made |= {key: about[key] for key in ("view", "teachers", "synthetic", "context", "max_tokens")}
-    serving.create(name, merged, made)
+    serving.create(name, merged, made := {"base": recipe.base, "training": how, **made})
     return {"model": f"ollama:{name}", "weights": str(merged), "log": str(adapter / "log.json"), **made}
 
 
 def _read(data: Path) -> tuple[dict[str, Any], list[Example], str]:
+    """What a model of this export is made from, the examples, and their digest."""
+    place, examples = "about.json", list[Any]()
     try:
-        about, lines = json.loads((data / "about.json").read_bytes()), (data / "train.jsonl").read_bytes()
-        examples = [json.loads(line) for line in lines.splitlines() if line.strip()]
-        if about["format"] == FORMAT and examples and all(each["kind"] and each["messages"] for each in examples):
-            return about, examples, sha256(lines).hexdigest()
+        about = json.loads((data / place).read_bytes())
+        made = {key: about[key] for key in ("view", "teachers", "synthetic")} | {"days": about["train"]["days"]}
+        made |= {key: int(about[key]) for key in ("context", "max_tokens")}
+        if about["format"] != FORMAT:
+            raise ValueError
+        lines = (data / (place := "train.jsonl")).read_bytes()
+        for number, line in enumerate(lines.splitlines(), 1):
+            place = f"line {number} of train.jsonl"
+            match json.loads(line) if line.strip() else None:
+                case {"kind": str(), "messages": [_, *_, {"role": "assistant", "content": str()}]} as example:
+                    examples.append(example)
+                case _ if line.strip():
+                    raise ValueError
+        if examples:
+            return made, examples, sha256(lines).hexdigest()
     except (OSError, ValueError, KeyError, TypeError):
         pass
-    raise KestrelError(
-        "bad_value", f"{data} does not hold an export", "Make one with `kestrel export RUN --out FOLDER`."
-    )
+    reason = f"{data} does not hold an export: {place} is missing or damaged"
+    raise KestrelError("bad_value", reason, "Make one with `kestrel export RUN --out FOLDER`.")
+
+
+def _digest(base: Path) -> list[str]:
+    digests = []
+    for path in sorted(filter(Path.is_file, base.iterdir())):
+        with path.open("rb") as file:
+            digests.append(file_digest(file, "sha256").hexdigest())
+    return digests
 
 
 def _fetch(base: str) -> Path:

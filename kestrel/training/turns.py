@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 
 from kestrel_runtime import events as e
+from kestrel_runtime.attention.follow_up import reason_to_escalate
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import parse
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.lang.vocabulary import Vocabulary
+from kestrel_runtime.risk import authority
+from kestrel_runtime.spec import BookSpec, Tier
 
 PASS, EXIT, ESCALATE, OTHER = "pass", "exit", "escalate", "other"
 _QUIET = (s.Pass, s.Note, s.Confidence, s.Next)
@@ -25,15 +28,24 @@ def admitted(records: Iterable[e.Record]) -> dict[int | None, str]:
     return turns
 
 
-def kind_of(text: str) -> str:
+def kind_of(text: str, book: BookSpec, words: Vocabulary | None = None) -> str:
+    """With `words`, for a turn that the Gate has not seen: one that it would refuse is of no kind."""
     try:
         statements = parse(text).statements
     except LanguageError:
         return OTHER
-    for kind, name in ((s.Escalate, ESCALATE), (s.Close, EXIT)):
-        if any(isinstance(each, kind) for each in statements):
-            return name
+    if words and not all(_may_be_said(each, book.name, words) for each in statements):
+        return OTHER
+    if reason_to_escalate(book, statements):
+        return ESCALATE
+    if any(isinstance(each, s.Close) for each in statements):
+        return EXIT
     return PASS if statements and all(isinstance(each, _QUIET) for each in statements) else OTHER
+
+
+def _may_be_said(statement: s.Statement, book: str, words: Vocabulary) -> bool:
+    is_known = not isinstance(statement, s.Close) or statement.plan in (*words.plans, *words.held)
+    return is_known and not authority.admit(authority.Speech(statement, Tier.WATCHER, book))
 
 
 async def always_pass(prompt: object) -> str:

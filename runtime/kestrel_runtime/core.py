@@ -61,6 +61,7 @@ class Retold:
     author: Author
     book: str | None
     text: str
+    answers_chat: bool = False
 
 
 @frozen
@@ -191,8 +192,8 @@ class Core:
                 self._attention.land(seat, lambda: self._land(subject))
             case Landing():
                 self._land(subject)
-            case Retold(_, author, book, text):
-                self.act(author, book, text)
+            case Retold(_, author, book, text, answers_chat):
+                land(Turn(desk, author, book, answers_chat), text)
             case proposals.Expiry():
                 proposals.expire(desk, subject)
             case Rank.OPEN:

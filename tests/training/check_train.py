@@ -17,14 +17,33 @@ def teacher(prompt):
 def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, smollm, ollama, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", ollama)
     monkeypatch.setattr("kestrel.training.fitting.BATCH", 2)
+    monkeypatch.setattr("kestrel.training.fitting.GROUP", 2)
     text, tape = plan("DO buy 2 510 C @ ask", ttl="09:38"), minutely([500] * 9)
-    cli("export", sim(text, tape, book={"watcher": f"python:{__name__}:teacher"}).result.run, "--out", "data")
+    watcher = {"model": f"python:{__name__}:teacher", "max_tokens": 12}
+    cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
     assert "another model called smol" in cli("train", "data", "--name", "smol").output
-    recipe = ["--base", smollm, "--steps", 3, "--reinforce", 2]
+    assert "does not hold a chat model" in cli("train", "data", "--name", "pupil", "--base", "data").output
+    recipe = ["--base", smollm, "--steps", 3, "--reinforce", 1]
     made = json.loads(cli("train", "data", "--name", "pupil", *recipe, "--json").stdout)
     logs = {x.parent.name.split("-")[0]: json.loads(x.read_text()) for x in Path("data", "models").glob("*/log.json")}
     losses = [each["loss"] for each in logs["distilled"] if "loss" in each]
-    rewards = [each["reward"] for each in logs["reinforced"] if "reward" in each]
-    assert losses[-1] < losses[0] and len(rewards) == 2 and all(-0.6 < each < 0.1 for each in rewards)
+    assert losses[-1] < losses[0]
+    # After three steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
+    assert [each["reward"] for each in logs["reinforced"] if "reward" in each] == [-0.25]
+    assert made["context"] == 8192
     turns = sim(text, tape, book={"watcher": made["model"]}).result.turns
     assert turns and {each.outcome for each in turns} == {"admitted"}
+
+
+def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch):
+    from kestrel.training import fitting
+
+    monkeypatch.setattr(fitting, "_has_bf16", lambda: False)
+    card = {"role": "system", "content": "You are the Watcher of a trading Book."}
+    examples = [
+        {"kind": turn, "messages": [card, {"role": "user", "content": seen}, {"role": "assistant", "content": turn}]}
+        for seen, turn in (("All is well.", "PASS"), ("It has fallen a long way.", "CLOSE p frac 0.5"))
+    ]
+    thrifty = fitting.distil(Path(smollm), examples, 1, 0, tmp_path)[0]["loss"]
+    monkeypatch.setattr(fitting, "_ThriftyTrainer", fitting.SFTTrainer)
+    assert thrifty == pytest.approx(fitting.distil(Path(smollm), examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)

@@ -1,13 +1,14 @@
 """What follows from a turn: a second try, another look, its next look, or an escalation."""
 
+from collections.abc import Iterable, Sequence
+
 from kestrel_runtime import events as e
 from kestrel_runtime.attention.calling import MAX_LOOKS
 from kestrel_runtime.attention.seat import Seat
 from kestrel_runtime.attention.switchboard import URGENT, Switchboard, plain_cause
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
-from kestrel_runtime.spec import Tier
-from kestrel_runtime.state.model import Book
+from kestrel_runtime.spec import BookSpec, Tier
 from kestrel_runtime.units import decimal
 
 FAULTS_SHOWN = 5
@@ -34,11 +35,13 @@ def follow_up(board: Switchboard, seat: Seat, records: list[e.Record]) -> None:
         seat.add(plain_cause("show", f"you asked to see {views[0]}", views[0], URGENT + 1))
     if seat.tier == Tier.WATCHER and seat.book:
         refusals = [each.event for each in faults if isinstance(each.event, e.Refused) and not retry]
-        if reason := _reason_to_escalate(seat.book, spoken, refusals):
+        if reason := reason_to_escalate(seat.book.spec, spoken, refusals):
             board.escalate(seat.book, *reason, records[0].authored_by, from_chat=seat.chatting)
 
 
-def _reason_to_escalate(book: Book, spoken: list[s.Statement], refusals: list[e.Refused]) -> tuple[str, str] | None:
+def reason_to_escalate(
+    book: BookSpec, spoken: Sequence[s.Statement], refusals: Sequence[e.Refused] = ()
+) -> tuple[str, str] | None:
     """A turn escalates at most once. Overreach counts only when the Watcher has had its second try."""
     for statement in spoken:
         if isinstance(statement, s.Escalate):
@@ -47,6 +50,23 @@ def _reason_to_escalate(book: Book, spoken: list[s.Statement], refusals: list[e.
         if refusal.code in ("not_permitted", "beyond_plan"):
             return "mandate-edge", f"the Watcher tried `{refusal.subject}`"
     least = min((each.value for each in spoken if isinstance(each, s.Confidence)), default=None)
-    if least is not None and least < book.spec.escalations.confidence:
+    if least is not None and least < book.escalations.confidence:
         return "low-certainty", f"the Watcher's confidence is {decimal(least)}"
     return None
+
+
+def wakes_for_chat(records: Iterable[e.Record]) -> set[int | None]:
+    """Those whose turns had only a reply's authority: chat, what followed from it, and what it escalated."""
+    wakes, chatting, passed_on = set[int | None](), dict[tuple[str | None, Tier], bool](), set[str | None]()
+    for record in records:
+        match record.event:
+            case e.Escalated(withheld=None) if chatting.get((record.book, record.authored_by.tier)):
+                passed_on.add(record.book)
+            case e.Woke(wake, tier, causes, attempt=attempt):
+                if attempt == 1:
+                    chatting[record.book, tier] = "chat" in causes or (
+                        "escalation" in causes and record.book in passed_on
+                    )
+                passed_on -= {record.book} if "escalation" in causes else set()
+                wakes |= {wake} if chatting.get((record.book, tier)) else set()
+    return wakes

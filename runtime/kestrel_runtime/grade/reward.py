@@ -6,6 +6,7 @@ from datetime import date
 from attrs import evolve, frozen
 
 from kestrel_runtime import events as e
+from kestrel_runtime.attention.follow_up import reason_to_escalate, wakes_for_chat
 from kestrel_runtime.core import Core, Reply, Retold
 from kestrel_runtime.grade.playing import Stretch, first_market, tierless
 from kestrel_runtime.grade.scoring import Scorer
@@ -42,8 +43,8 @@ class Moment:
     turn: Retold
     before: tuple[Retold, ...]
     """That day's turns until then, but for those of standing Plans."""
-    answer: Retold | None
-    """The Strategist's, if the recorded turn called it."""
+    answers: tuple[Retold, ...]
+    """The Strategist's, with its second looks and tries, if the recorded turn called it."""
     bill: Usd
 
     @property
@@ -59,37 +60,46 @@ class Outcome:
 
 
 def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> Moment | None:
-    tiers, turn, called, answer, bill = dict[int | None, Tier](), None, None, None, 0
-    opened, before = 0, list[Retold]()
+    tiers, chats, opened, before = dict[int | None, Tier](), wakes_for_chat(records), 0, list[Retold]()
     for place, record in enumerate(records):
         match record.event:
             case e.DayOpened():
                 opened, before = place, []
-            case e.Woke(number, tier, causes):
+            case e.Woke(number, tier):
                 tiers[number] = tier
-                if called == 0 and record.book == (turn and turn.book) and "escalation" in causes:
-                    called = number
             case e.TurnLanded(number) | e.TurnFailed(number) if number == wake and tiers[wake] == Tier.WATCHER:
-                turn = Retold(record.ts, CANDIDATE, record.book, "")
-            case e.TurnLanded(number, text) if not turn and tiers.get(number) != Tier.OWNER:
-                before.append(Retold(record.ts, record.authored_by, record.book, text))
-            case e.Escalated(withheld=None) if turn and (record.ts, record.book) == (turn.ts, turn.book):
-                called = 0
-            case e.TurnLanded(number, text) if called and number == called:
-                answer = Retold(record.ts, record.authored_by, record.book, text)
-            case e.Billed(number, cost) if number == called:
-                bill = cost
-            case e.DayClosed() if turn:
+                turn = Retold(record.ts, CANDIDATE, record.book, "", wake in chats)
+                return Moment(header, records[1:opened], turn, tuple(before), *_answers(turn, records[place + 1 :]))
+            case e.TurnLanded(number, text) if tiers.get(number) != Tier.OWNER:
+                before.append(Retold(record.ts, record.authored_by, record.book, text, number in chats))
+    return None
+
+
+def _answers(turn: Retold, later: Sequence[e.Record]) -> tuple[tuple[Retold, ...], Usd]:
+    is_called, wakes, answers, bill = False, set[int | None](), [], 0
+    for record in (each for each in later if each.book in (turn.book, None)):
+        match record.event:
+            case e.Escalated(withheld=None) if record.ts == turn.ts:
+                is_called = True
+            case e.Woke(number, Tier.STRATEGIST, causes, attempt=attempt) if is_called:
+                if wakes and attempt == 1:
+                    break
+                wakes |= {number} if wakes or "escalation" in causes else set()
+            case e.TurnLanded(number, text) if number in wakes:
+                answers.append(Retold(record.ts, record.authored_by, record.book, text, turn.answers_chat))
+            case e.Billed(number, cost) if number in wakes:
+                bill += cost
+            case e.DayClosed():
                 break
-    return Moment(header, records[1:opened], turn, tuple(before), answer, bill) if turn else None
+    return tuple(answers), bill
 
 
 def outcome(moment: Moment, text: str, day: Stretch) -> Outcome:
     """No model speaks again that day, but for the Strategist's recorded answer to a turn that escalates."""
     alone = _play(moment, [evolve(moment.turn, text=text)], day)
-    if not (alone.escalated and moment.answer):
+    if not (alone.escalated and moment.answers):
         return alone
-    return evolve(alone, pnl=_play(moment, [evolve(moment.turn, text=text), moment.answer], day).pnl)
+    return evolve(alone, pnl=_play(moment, [evolve(moment.turn, text=text), *moment.answers], day).pnl)
 
 
 def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> float:
@@ -104,7 +114,7 @@ def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> f
 def _play(moment: Moment, turns: list[Retold], day: Stretch) -> Outcome:
     spec = tierless(moment.header.pod)
     core, books = Core(spec, day.tape), {book.name: book for book in spec.books}
-    desk, faults, escalated = core.desk, list[str](), False
+    desk, faults, spoken = core.desk, list[str](), list[s.Statement]()
     scorer = Scorer(desk, Subject("pod", spec.name))
     for record in moment.earlier:
         desk.agenda.now, desk.seq = record.ts, record.seq
@@ -118,5 +128,6 @@ def _play(moment: Moment, turns: list[Retold], day: Stretch) -> Outcome:
             case e.TurnDiscarded(code) | e.Refused(code, arming=None, order=None):
                 faults.append(code)
             case e.Said(said):
-                escalated |= isinstance(reread(said).statements[0], s.Escalate)
+                spoken += reread(said).statements
+    escalated = reason_to_escalate(books[moment.turn.book or ""], spoken) is not None
     return Outcome(scorer.scores[-1].pnl, tuple(faults), escalated)

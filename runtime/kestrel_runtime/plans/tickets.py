@@ -83,15 +83,10 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
     legs, before = [], 0
     for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True):
         wanted, right = leg.strike or Strike("steps", 0), leg.right or ""
-        if (strike := _strike(wanted, right, chain, now, spot or 0, before, smile)) is None:
+        if (strike := _strike(wanted, right, market, chain, now, spot or 0, before, smile)) is None:
             out = f" ({decimal(_wing(wanted, right, before))})" if wanted.by == "wing" else ""
             reason = f"{plan.root} {chain.expiry} shows no strike for {show_strike(wanted)} {right}{out}"
             return Refusal("no_strike", reason, "Choose a strike that the tape quotes.")
-        if wanted.by not in ("price", "wing", "steps") and (
-            blank := _blank_beside(market, chain, strike, now, spot or 0)
-        ):
-            reason = f"{blank} has no quote, and may be nearer to {show_strike(wanted)}"
-            return Refusal("no_quote", reason, "Choose a strike nearer the money.")
         legs.append(Leg(chain.option(right, strike).symbol, ratio))
         before = strike
     if len({leg.symbol for leg in legs}) < len(legs):
@@ -99,22 +94,19 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
     return Package(tuple(legs))
 
 
-def _blank_beside(market: Market, chain: Chain, strike: Usd, now: Ns, spot: Usd) -> str | None:
-    """The smile may end here only because a feed has not quoted any further."""
-    listed = sorted({*chain.strikes("C", now), *chain.strikes("P", now)})
-    for each in listed[max(0, (place := listed.index(strike)) - 1) : place + 2]:
-        ticker = market.ticker(chain.option("C" if each >= spot else "P", each).symbol)
-        if (quote := ticker.latest(now)) and quote.is_empty:
-            return ticker.symbol
-    return None
-
-
 def _wing(wanted: Strike, right: str, before: Usd) -> Usd:
     return before + (wanted.value if right == "C" else -wanted.value)
 
 
 def _strike(
-    wanted: Strike, right: str, chain: Chain, now: Ns, spot: Usd, before: Usd, smile: Callable[[], fair.Smile]
+    wanted: Strike,
+    right: str,
+    market: Market,
+    chain: Chain,
+    now: Ns,
+    spot: Usd,
+    before: Usd,
+    smile: Callable[[], fair.Smile],
 ) -> Usd | None:
     listed = chain.strikes(right, now)
     if wanted.by in ("price", "wing"):
@@ -130,6 +122,13 @@ def _strike(
         values = call_delta if right == "C" else 100 * ONE - call_delta
     else:
         values = time_value + np.maximum(0, spot - strikes if right == "C" else strikes - spot)
-    misses = zip(np.abs(values - wanted.value).tolist(), map(int, strikes), strict=True)
-    nearest = min(((miss, strike) for miss, strike in misses if strike in listed), default=None)
-    return nearest and nearest[1]
+    misses = zip((values - wanted.value).tolist(), map(int, strikes), strict=True)
+    if not (nearest := min(((abs(miss), strike, miss) for miss, strike in misses if strike in listed), default=None)):
+        return None
+    _, strike, miss = nearest
+    # The next strike toward the target may be nearer, and only not quoted yet.
+    if miss and 0 <= (index := listed.index(strike) + (1 if (miss > 0) == (right == "C") else -1)) < len(listed):
+        beside = chain.option("C" if listed[index] >= spot else "P", listed[index])
+        if (quote := market.ticker(beside.symbol).latest(now)) and quote.is_empty:
+            return None
+    return strike
