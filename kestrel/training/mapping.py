@@ -75,7 +75,8 @@ def breakout_map(
     (question,) = questions(file, None, whole := f"GRADE pod {file.spec.name}", Flags(over=over))
     taught = [book for book in question.pod.spec.books if (book.name, Tier.WATCHER) in question.pod.models]
     if len(specs := {question.pod.models[book.name, Tier.WATCHER].spec for book in taught}) != 1:
-        raise KestrelError("mismatch", "a map needs one teacher", "Give each Book that has a watcher the same one.")
+        hint = "Give each Book that has a watcher the same one." if specs else "Give a Book a watcher to compare with."
+        raise KestrelError("mismatch", f"a map needs one teacher, and this pod has {len(specs)}", hint)
     (teacher,), names = specs, [*dict.fromkeys(watchers), ALWAYS_PASS]
 
     def seated(given: Sequence[Given]) -> tuple[PodFile, Model]:
