@@ -106,6 +106,17 @@ async def test_a_strike_is_never_chosen_from_the_few_that_were_quoted_first(hurr
     assert rig.held == {bought: 1} and rig.replays()
 
 
+async def test_a_restart_keeps_the_last_quote_of_what_is_held(hurry, rig):
+    rig.write(plan("DO buy 1 500 C @ ask"), account=None)
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+    rig.exchange.quiet = {occ("500C")}
+    async with rig.running():
+        await rig.until(lambda: rig.core.desk.market.ticker(occ("495P")).quotes.bid.tolist().count(0) == 2)
+        assert await rig.act("CLOSE p @ bid") == []
+        await rig.until(lambda: not rig.held)
+
+
 @pytest.mark.parametrize(("target", "fires"), [("~0.20", True), ("~0.22", True), ("~0.18", False)])
 def test_an_empty_quote_holds_back_only_a_target_on_its_side(sim, target, fires):
     tape = minutely([500] * 6, "502C 0.34 0.36 | 503C 0.19 0.21 | 504C 0 0 | 505C 0.04 0.06")

@@ -40,6 +40,8 @@ class Feed:
 
     def want(self, interest: window.Interest) -> None:
         self._interest = interest
+        if not self._chains:  # after a restart, an exit may need the quote that was recorded before it
+            self._shown |= interest.quoted
 
     async def run(self, ticks: trio.MemorySendChannel[Tick | None]) -> None:
         async with trio.open_nursery() as nursery:

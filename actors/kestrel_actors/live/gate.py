@@ -169,6 +169,6 @@ class LiveGate:
         if self.venue:
             for number in dict.fromkeys(filter(None, (getattr(each.event, "order", None) for each in records))):
                 self.venue.want(Wish.of(pod.orders[number]))
-        self.feed.want(interest_of(pod, self.also))
+        self.feed.want(interest_of(pod, self.core.desk.market, self.also))
         self.observer(records)
         self.waking.wake(records)

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping
 from datetime import date, timedelta
 
-from attrs import frozen
+from attrs import field, frozen
 
 from kestrel_runtime.market.contracts import USUAL_ROOTS, Option, option, product
+from kestrel_runtime.market.market import Market
 from kestrel_runtime.state.model import Pod
 from kestrel_runtime.units import Usd
 
@@ -20,9 +21,11 @@ class Interest:
     """A root, and the fewest days to expiry."""
     strikes: frozenset[tuple[str, int, Usd]] = frozenset()
     """Those of a chain that a Plan names outright."""
+    quoted: frozenset[str] = field(default=frozenset(), eq=False)
+    """Those held that the Pod already has a quote of today."""
 
 
-def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
+def interest_of(pod: Pod, market: Market, also: Collection[int] = ()) -> Interest:
     """Each covered symbol's nearest expiry, those `also` that many days out, and whatever a Plan trades."""
     chains, strikes = {(USUAL_ROOTS.get(each, each), dte) for each in pod.coverage for dte in (0, *also)}, set()
     for plan in (each for book in pod.books.values() for each in book.plans.values()):
@@ -30,8 +33,9 @@ def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
         for strike in (leg.strike for entry in plan.definition.entries for leg in entry.ticket.legs if leg.strike):
             chains.add(chain)
             strikes.update([(*chain, strike.value)] * (strike.by == "price"))
-    held = (leg.symbol for each in pod.open_positions.values() for leg in each.package.legs)
-    return Interest(frozenset(filter(option, held)), frozenset(chains), frozenset(strikes))
+    held = frozenset(filter(option, (leg.symbol for x in pod.open_positions.values() for leg in x.package.legs)))
+    quoted = frozenset(each for each in held if market.ticker(each).quoted_since)
+    return Interest(held, frozenset(chains), frozenset(strikes), quoted)
 
 
 def chains(interest: Interest, listed: Mapping[str, list[Option]], today: date) -> Chains:
