@@ -13,6 +13,7 @@ HEADINGS = (
     "training",
     "a day",
     "against the teacher",
+    "holds",
     "$ a day",
     "s a turn",
     "valid",
@@ -31,7 +32,7 @@ def cells(point: Point) -> list[str]:
         "" if each is None else f"{each:.0%}" for each in (point.valid, marks.agreement, marks.missed, marks.needless)
     )
     what = [point.name, f"{point.family} {point.size}".strip(), point.training]
-    made = [f"{point.r_a_day:+.2f}R", f"{gap.mean:+.2f}{bounds}"]
+    made = [f"{point.r_a_day:+.2f}R", f"{gap.mean:+.2f}{bounds}", "yes" if point.holds else "no"]
     return [*what, *made, f"{point.dollars_a_day:.4f}", f"{point.seconds_a_turn:.2f}", *shares]
 
 

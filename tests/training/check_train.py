@@ -19,7 +19,7 @@ def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, sm
     monkeypatch.setattr("kestrel.training.fitting.BATCH", 2)
     monkeypatch.setattr("kestrel.training.fitting.GROUP", 2)
     text, tape = plan("DO buy 2 510 C @ ask", ttl="09:38"), minutely([500] * 9)
-    watcher = {"model": f"python:{__name__}:teacher", "max_tokens": 12}
+    watcher = {"model": f"python:{__name__}:teacher", "max_tokens": 16}
     cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
     assert "another model called smol" in cli("train", "data", "--name", "smol").output
     assert "does not hold a chat model" in cli("train", "data", "--name", "pupil", "--base", "data").output
