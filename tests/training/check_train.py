@@ -23,12 +23,12 @@ def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, sm
     cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
     assert "another model called smol" in cli("train", "data", "--name", "smol").output
     assert "does not hold a chat model" in cli("train", "data", "--name", "pupil", "--base", "data").output
-    recipe = ["--base", smollm, "--steps", 3, "--reinforce", 1]
+    recipe = ["--base", smollm, "--steps", 8, "--reinforce", 1]
     made = json.loads(cli("train", "data", "--name", "pupil", *recipe, "--json").stdout)
     logs = {x.parent.name.split("-")[0]: json.loads(x.read_text()) for x in Path("data", "models").glob("*/log.json")}
     losses = [each["loss"] for each in logs["distilled"] if "loss" in each]
     assert losses[-1] < losses[0]
-    # After three steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
+    # After eight steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
     assert [each["reward"] for each in logs["reinforced"] if "reward" in each] == [-0.25]
     assert made["context"] == 8192
     turns = sim(text, tape, book={"watcher": made["model"]}).result.turns
