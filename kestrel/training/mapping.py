@@ -145,23 +145,24 @@ def _point(about: dict[str, Any], grade: Grade, marks: examining.Marks, teacher:
     turns = [each for each in grade.tiers if each.tier == Tier.WATCHER]
     calls = max(1, sum(each.calls for each in turns))
     valid = sum(each.valid * each.calls for each in turns) / calls
+    seconds = sum(each.seconds for each in turns)
     return Point(
         **{key: str(about.get(key) or "") for key in ("name", "family", "size", "training")},
         r_a_day=sum(each.r_after_models for each in grade.cohorts) / len(own),
         against_teacher=Estimate(sum(gaps) / len(gaps), low, high),
         holds=low is not None and low >= -tolerance and valid >= LEAST_VALID,
         dollars_a_day=sum(each.dollars for each in grade.tiers) / len(own),
-        seconds_a_day=sum(each.seconds for each in turns) / len(own),
-        seconds_a_turn=sum(each.seconds for each in turns) / calls,
+        seconds_a_day=seconds / len(own),
+        seconds_a_turn=seconds / calls,
         valid=valid,
         marks=marks,
     )
 
 
 def _notes(
-    abouts: list[dict[str, Any]], grades: list[Grade], days: list[str], view: str, teacher: Model | None
+    abouts: list[dict[str, Any]], grades: list[Grade], days: list[str], view: str, teacher: Model
 ) -> Iterator[str]:
-    if teacher and teacher.kind in ("script", "python"):
+    if teacher.kind in ("script", "python"):
         yield "The teacher is a program, and not a model."
     if len(days) < FEWEST_DAYS:
         yield f"{len(days)} days are too few to tell. It takes {FEWEST_DAYS}."
