@@ -108,3 +108,10 @@ def test_the_page_plots_each_watcher_and_says_when_it_saw_the_days(pod, cli, pag
     )
     page.goto(Path("map.html").resolve().as_uri())
     assert page.locator("circle").count() == 6 and made["training"] in page.inner_text("table")
+
+
+def test_the_tables_fit_a_narrow_terminal_with_no_word_broken(pod, cli, monkeypatch):
+    monkeypatch.setattr("kestrel.cli.report.WIDTH_FOR_AGENTS", 80)
+    rows = [x.split() for x in cli("map", pod, "python:tests.test_breakout_map:quiet").stdout.splitlines()]
+    _, grade, marks = (row[1:] for row in rows if row[:1] == ["python:tests.test_breakout_map:quiet"])
+    assert (grade[:2], grade[-1], marks) == (["-0.02R", "+0.00"], "yes", ["100%", "67%", "100%", "0%"])

@@ -39,7 +39,7 @@ def export(runs: tuple[Path, ...], out: Path, held_out: float, view: str | None,
 @click.argument("data", type=click.Path(path_type=Path), metavar="FOLDER")
 @click.option("--name", required=True, help="What Ollama is to call it.")
 @click.option("--base", default=BASE, show_default=True, help="A chat model on Hugging Face, or in a folder.")
-@click.option("--steps", type=click.IntRange(1, 100_000), default=300, show_default=True, help="Of 4 turns each.")
+@click.option("--steps", type=click.IntRange(1, 100_000), default=150, show_default=True, help="Of 4 turns each.")
 @click.option("--reinforce", type=click.IntRange(0, 100_000), default=0, metavar="STEPS", help="Of GRPO, afterwards.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 @json_option
@@ -77,7 +77,7 @@ def map_watchers(
 ) -> None:
     """Grade these Watchers against the pod's own, and name the cheapest that holds its grade."""
     from attrs import asdict
-    from rich.table import Table
+    from rich.table import Column, Table
 
     from kestrel.cli.grading import before_paying
     from kestrel.cli.report import console
@@ -88,16 +88,22 @@ def map_watchers(
     writing.check_free(html)
     stop_cleanly()
     with progress_bar(caller().is_person, at_once=False) as progress:
-        found = breakout_map(pod, watchers, over, tolerance, sample, progress, before_paying)
+
+        def ask(expected: float, cap: float) -> None:
+            if progress:
+                progress(1, "")  # the bar would draw over the question
+            before_paying(expected, cap)
+
+        found = breakout_map(pod, watchers, over, tolerance, sample, progress, ask)
     if html:
         writing.write(html, breakout.report(found))
     if as_json:
         say_json(asdict(found))
         return
-    table = Table(*breakout.HEADINGS, box=None, header_style="dim", pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-    for point in found.points:
-        table.add_row(*map(inert, breakout.cells(point)))
-    console().print(table)
-    say("", breakout.verdict(found), breakout.exam(found), *found.notes, *[f"Wrote {html}."] * bool(html))
+    for group in breakout.GROUPS:
+        headings = "Watcher", *group
+        table = Table(*(Column(x, overflow="fold") for x in headings), box=None, header_style="dim", pad_edge=False)
+        for cells in map(breakout.cells, found.points):
+            table.add_row(*(inert(cells[each]) for each in headings))
+        console().print(table, "")
+    say(breakout.verdict(found), breakout.exam(found), *found.notes, *[f"Wrote {html}."] * bool(html))

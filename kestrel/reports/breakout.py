@@ -7,33 +7,31 @@ from typing import Any
 from kestrel.reports.pages import render
 from kestrel.training.mapping import Map, Point
 
-HEADINGS = (
-    "Watcher",
-    "model",
-    "training",
-    "a day",
-    "against the teacher",
-    "holds",
-    "$ a day",
-    "s a turn",
-    "valid",
-    "agrees",
-    "missed",
-    "needless",
+GROUPS = (
+    ("model", "training", "$ a day", "s a turn"),
+    ("a day", "against the teacher", "holds"),
+    ("valid", "agrees", "missed", "needless"),
 )
+"""A terminal gets a table for each, since one of them all is too wide for it."""
 FASTEST = 0.001
 NAME_WIDTH, LINE = 0.4, 0.06
 
 
-def cells(point: Point) -> list[str]:
+def cells(point: Point) -> dict[str, str]:
     gap, marks = point.against_teacher, point.marks
     bounds = "" if gap.low is None else f" ({gap.low:+.2f} to {gap.high:+.2f})"
-    shares = (
-        "" if each is None else f"{each:.0%}" for each in (point.valid, marks.agreement, marks.missed, marks.needless)
-    )
-    what = [point.name, f"{point.family} {point.size}".strip(), point.training]
-    made = [f"{point.r_a_day:+.2f}R", f"{gap.mean:+.2f}{bounds}", "yes" if point.holds else "no"]
-    return [*what, *made, f"{point.dollars_a_day:.4f}", f"{point.seconds_a_turn:.2f}", *shares]
+    shares = {"valid": point.valid, "agrees": marks.agreement, "missed": marks.missed, "needless": marks.needless}
+    return {
+        "Watcher": point.name,
+        "model": f"{point.family} {point.size}".strip(),
+        "training": point.training,
+        "$ a day": f"{point.dollars_a_day:.4f}",
+        "s a turn": f"{point.seconds_a_turn:.2f}",
+        "a day": f"{point.r_a_day:+.2f}R",
+        "against the teacher": f"{gap.mean:+.2f}{bounds}",
+        "holds": "yes" if point.holds else "no",
+        **{heading: "" if share is None else f"{share:.0%}" for heading, share in shares.items()},
+    }
 
 
 def verdict(found: Map) -> str:
@@ -60,7 +58,7 @@ def report(found: Map) -> str:
         else _plot(found, "seconds of the model a day", busy, lambda x: f"{x:.3g}"),
         _plot(found, "seconds a turn", seconds, lambda x: f"{10**x:.2g}"),
     ]
-    words = {"verdict": verdict(found), "exam": exam(found), "headings": HEADINGS}
+    words = {"verdict": verdict(found), "exam": exam(found)}
     return render("map", found=found, rows=list(map(cells, found.points)), plots=plots, data={}, **words)
 
 

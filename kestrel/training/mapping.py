@@ -11,7 +11,7 @@ from kestrel.grading import grade as grading
 from kestrel.grading.intervals import interval
 from kestrel.grading.judging import FEWEST_DAYS, LEVEL
 from kestrel.grading.paying import Purse
-from kestrel.grading.question import Flags, questions
+from kestrel.grading.question import Flags, Question, questions
 from kestrel.grading.result import MEANINGS, Estimate, Grade
 from kestrel.grading.scouting import Scout
 from kestrel.grading.store import Store
@@ -22,7 +22,7 @@ from kestrel.training import examining, serving
 from kestrel.training.examples import view_version
 from kestrel_actors.store import Failure
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.spec import BookSpec, Tier
 from kestrel_runtime.units import ONE, millionths
 
 ALWAYS_PASS = "python:kestrel.training.turns:always_pass"
@@ -59,6 +59,17 @@ class Map:
     notes: list[str]
 
 
+@frozen
+class _Entrant:
+    given: list[Given]
+    """What takes the teacher's seat. For the teacher, nothing."""
+    about: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.about["name"])
+
+
 def breakout_map(
     path: Path,
     watchers: Sequence[str],
@@ -68,60 +79,72 @@ def breakout_map(
     progress: Callable[[float, str], None] | None = None,
     before_paying: Callable[[float, float], None] = grading.announce_cost,
 ) -> Map:
-    """The teacher is the pod's own Watcher. The others take its settings, so that they are shown as much."""
+    """The teacher is the pod's own Watcher."""
     if not tolerance >= 0:
         raise KestrelError("bad_value", "a tolerance is 0 or more", "Try 0.1.")
     file = load_pod(path)
     (question,) = questions(file, None, whole := f"GRADE pod {file.spec.name}", Flags(over=over))
-    taught = [book for book in question.pod.spec.books if (book.name, Tier.WATCHER) in question.pod.models]
-    if len(specs := {question.pod.models[book.name, Tier.WATCHER].spec for book in taught}) != 1:
-        hint = "Give each Book that has a watcher the same one." if specs else "Give a Book a watcher to compare with."
-        raise KestrelError("mismatch", f"a map needs one teacher, and this pod has {len(specs)}", hint)
-    (teacher,), names = specs, [*dict.fromkeys(watchers), ALWAYS_PASS]
+    book, teacher = _teacher(question.pod)
+    entrants = [_Entrant([], _about(teacher))]
+    entrants += [_enter(question, book, name) for name in (*dict.fromkeys(watchers), ALWAYS_PASS)]
 
-    def seated(given: Sequence[Given]) -> tuple[PodFile, Model]:
-        pod = variants(question, (), {Tier.WATCHER: given})[0].pod
-        if not (model := pod.models.get((taught[0].name, Tier.WATCHER))):
-            raise KestrelError("bad_value", "none is not a Watcher", "One that always passes is on every map.")
-        return pod, model
-
-    abouts = [_about(seated(each)[1]) for each in ([], *([name] for name in names))]
-    entrants: list[list[Given]] = [[]]
-    for name, about in zip(names, abouts[1:], strict=True):
-        context = min(teacher.context, about.get("context") or teacher.context)
-        entrants.append([{"model": name, "context": context, "max_tokens": teacher.max_tokens}])
-    pods, models = zip(*map(seated, entrants), strict=True)
-    purse, grades = Purse(file.spec.spend_cap), []
-    for number, given in enumerate(entrants):
-        if progress:
-            progress(number / len(entrants) / 2, f"grading {abouts[number]['name']}")
+    purse, grades, progress = Purse(file.spec.spend_cap), [], progress or (lambda done, doing: None)
+    for number, each in enumerate(entrants):
+        progress(number / len(entrants) / 2, f"grading {each.name}")
         cap = max(0, purse.cap - purse.spent) / ONE
-        (grade,) = grading.grade(path, text=whole, over=over, watchers=given, cap=cap, before_paying=before_paying)
+        (grade,) = grading.grade(path, text=whole, over=over, watchers=each.given, cap=cap, before_paying=before_paying)
         for day, reason in grade.failed.items():
-            raise Failure(
-                "day_failed", f"{abouts[number]['name']} did not get through {day}: {reason}", "Run it again."
-            )
+            raise Failure("day_failed", f"{each.name} did not get through {day}: {reason}", "Run it again.")
         purse.spent += millionths(grade.spent)
         grades.append(grade)
-    with closing(Store(grading.STORE)) as store:
-        exam, in_all = examining.set_exam(question, scout := Scout(store, purse), each_kind)
-        sittings = [([kind for _, kind in exam], True)]
-        for number, pod in enumerate(pods[1:], 1):
-            if progress:
-                progress(0.5 + number / len(pods) / 2, f"examining {abouts[number]['name']}")
-            sittings.append(examining.sit(pod, exam, scout))
-    if purse.refusals:
-        raise Failure("spend_cap", "the pod's spend_cap stopped the map", "Run it again. No turn is paid for twice.")
-    marks = [examining.mark(exam, each, in_all) for each, _ in sittings]
+    marks, unheard = _examine(question, entrants, each_kind, purse, progress)
+
+    abouts, days = [each.about for each in entrants], sorted(_daily(grades[0]))
     points = [_point(*each, grades[0], tolerance) for each in zip(abouts, grades, marks, strict=True)]
     holding = (each for each in points[1:-1] if each.holds)
     cheapest = min(holding, key=lambda each: (each.dollars_a_day, each.seconds_a_day), default=None)
-    days = sorted(_daily(grades[0]))
-    notes = list(_notes(abouts, grades, days, view_version(taught[0]), models[0]))
-    unheard = (about["name"] for about, (_, is_whole) in zip(abouts, sittings, strict=True) if not is_whole)
+    notes = list(_notes(abouts, grades, days, view_version(book), teacher))
     notes += [f"Some calls to {name} failed, and count as disagreeing." for name in unheard]
     notes += ["Always passing holds it too, so these days do not show that a Watcher is needed."] * points[-1].holds
     return Map(question.pod.spec.name, days, tolerance, points, cheapest.name if cheapest else None, notes)
+
+
+def _teacher(pod: PodFile) -> tuple[BookSpec, Model]:
+    taught = [(book, model) for book in pod.spec.books if (model := pod.models.get((book.name, Tier.WATCHER)))]
+    if len(specs := {model.spec for _, model in taught}) != 1:
+        hint = "Give each Book that has a watcher the same one." if specs else "Give a Book a watcher to compare with."
+        raise KestrelError("mismatch", f"a map needs one teacher, and this pod has {len(specs)}", hint)
+    return taught[0]
+
+
+def _enter(question: Question, book: BookSpec, name: str) -> _Entrant:
+    """It takes the teacher's settings, so that it is shown as much, unless it cannot read that much."""
+    if not (model := _seated(question, [name]).models.get(seat := (book.name, Tier.WATCHER))):
+        raise KestrelError("bad_value", "none is not a Watcher", "One that always passes is on every map.")
+    about, teacher = _about(model), question.pod.models[seat].spec
+    context = min(teacher.context, about.get("context") or teacher.context)
+    return _Entrant([{"model": name, "context": context, "max_tokens": teacher.max_tokens}], about)
+
+
+def _seated(question: Question, given: Sequence[Given]) -> PodFile:
+    return variants(question, (), {Tier.WATCHER: given})[0].pod
+
+
+def _examine(
+    question: Question, entrants: list[_Entrant], each_kind: int, purse: Purse, progress: Callable[[float, str], None]
+) -> tuple[list[examining.Marks], list[str]]:
+    """Each one's marks, and the names of those that some calls did not reach."""
+    with closing(Store(grading.STORE)) as store:
+        exam, in_all = examining.set_exam(question, scout := Scout(store, purse), each_kind)
+        marks, unheard = [examining.mark(exam, [kind for _, kind in exam], in_all)], list[str]()
+        for number, each in enumerate(entrants[1:], 1):
+            progress(0.5 + number / len(entrants) / 2, f"examining {each.name}")
+            answers, is_whole = examining.sit(_seated(question, each.given), exam, scout)
+            marks.append(examining.mark(exam, answers, in_all))
+            unheard += [each.name] * (not is_whole)
+    if purse.refusals:
+        raise Failure("spend_cap", "the pod's spend_cap stopped the map", "Run it again. No turn is paid for twice.")
+    return marks, unheard
 
 
 def _about(model: Model) -> dict[str, Any]:
