@@ -100,7 +100,7 @@ def like_ollama(reply):
 def token_counter(smollm):
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(smollm / "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(str(smollm / "tokenizer.json"))
     return lambda text: len(tokenizer.encode(text).ids)
 
 
