@@ -1,4 +1,4 @@
-"""The two stages of training, each a trainer of TRL's on a LoRA adapter. Only this module imports torch."""
+"""The stages of training, each a trainer of TRL's on a LoRA adapter. Only this module imports torch."""
 
 import json
 import shutil
@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import LoraConfig, PeftModel
+from peft import LoraConfig, PeftModel, get_peft_model
+from tokenizers import Regex, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
@@ -19,9 +20,13 @@ from kestrel.training.examples import Example, balanced
 from kestrel_actors.models.ollama_form import wrapped
 from kestrel_runtime.refusal import KestrelError
 
-BATCH, RANK, RATE, GROUP = 4, 16, 7e-4, 4
-SHORT = 2000
+BATCH, RANK, RATE, GROUP = 4, 16, 3e-4, 4
+WORTH_SHARING, SHORT = 100, 2000
 """In tokens."""
+KNOWN_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+"""Qwen2's rule for splitting text. Ollama knows it by its digest, so not a character may change."""
 
 
 class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
@@ -30,13 +35,14 @@ class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
     def __init__(self, *given: Any, **named: Any) -> None:
         super().__init__(*given, **named)
         prompts = [row["input_ids"][: -_scored(row["labels"]) - 1] for row in self.train_dataset]
-        self._shared, self._read_at = len(commonprefix(prompts)), -1  # noqa: RUF071
+        shared = len(commonprefix(prompts))  # noqa: RUF071
+        self._shared, self._card, self._read_at = shared if shared >= WORTH_SHARING else 0, None, -1
         if max(map(len, prompts)) < SHORT:  # it is quicker, but its memory grows as the square
             self.model.set_attn_implementation("eager")
 
     def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: int = 1) -> Any:
         ids, turn = inputs["input_ids"], _scored(inputs["labels"][0])
-        if self._read_at != self.state.global_step:
+        if self._shared and self._read_at != self.state.global_step:
             with torch.no_grad():
                 self._card = model(ids[:, : self._shared], use_cache=True, logits_to_keep=1).cache
             self._read_at = self.state.global_step
@@ -48,10 +54,27 @@ def _scored(labels: Any) -> int:
     return int((torch.as_tensor(labels) >= 0).sum())
 
 
+def tokenizer_of(base: Path) -> Any:
+    """Where a base spells out no rule for splitting text, Ollama serves it with one that it never saw.
+
+    Such a base is trained and served with a rule that Ollama knows. For SmolLM2 that changes only runs of white space.
+    """
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    rule = json.dumps(json.loads(tokenizer.backend_tokenizer.to_str())["pre_tokenizer"])
+    if '"ByteLevel"' in rule and '"Split"' not in rule:
+        tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+            [
+                pre_tokenizers.Split(Regex(KNOWN_SPLIT), "isolated"),
+                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+            ]
+        )
+    return tokenizer
+
+
 def room_in(base: Path, examples: list[Example]) -> int:
     """The most tokens that the base can read. It must be a chat model, with room for every example."""
     try:
-        config, tokenizer = AutoConfig.from_pretrained(base).get_text_config(), AutoTokenizer.from_pretrained(base)
+        config, tokenizer = AutoConfig.from_pretrained(base).get_text_config(), tokenizer_of(base)
         texts = tokenizer.apply_chat_template([each["messages"] for each in examples], tokenize=False)
     except (OSError, ValueError) as error:
         hint = "Name an instruction-tuned model, with its config and tokenizer."
@@ -66,30 +89,35 @@ def room_in(base: Path, examples: list[Example]) -> int:
     return room
 
 
-def distil(base: Path, examples: list[Example], steps: int, seed: int, out: Path) -> list[Any]:
+def prime(base: Path, examples: list[Example], steps: int, seed: int, out: Path) -> list[Any]:
+    """Each turn after its own Frame alone. That is quick, and a small model sees which number decided it."""
+    set_seed(seed)
+    adapter = LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
+    chats = [each["messages"][-2:] for each in balanced(examples, steps * BATCH, seed)]
+    return _imitate(get_peft_model(_load(base), adapter), tokenizer_of(base), chats, RATE, seed, out)
+
+
+def distil(base: Path, adapter: Path, examples: list[Example], steps: int, seed: int, out: Path) -> list[Any]:
+    """Each turn after all that the Watcher saw. It goes gently, or it would lose what priming found."""
+    set_seed(seed)
+    chats = [each["messages"] for each in balanced(examples, steps * BATCH, seed + 1)]
+    return _imitate(_resume(base, adapter), tokenizer_of(base), chats, RATE / 2, seed, out)
+
+
+def _imitate(model: Any, tokenizer: Any, chats: list[Any], rate: float, seed: int, out: Path) -> list[Any]:
     """The loss is on the last turn alone, in the form that Ollama will hold the model to."""
-    rows = [
-        {
-            "prompt": x["messages"][:-1],
-            "completion": [{"role": "assistant", "content": wrapped(x["messages"][-1]["content"])}],
-        }
-        for x in balanced(examples, steps * BATCH, seed)
-    ]
+    rows = [{"prompt": seen, "completion": [turn | {"content": wrapped(turn["content"])}]} for *seen, turn in chats]
     trainer, at_once = (SFTTrainer, BATCH) if torch.cuda.is_available() else (_ThriftyTrainer, 1)
+    steps = len(rows) // BATCH
     settings = SFTConfig(
         **_common(out, steps, seed),
         per_device_train_batch_size=at_once,
         gradient_accumulation_steps=BATCH // at_once,
-        learning_rate=RATE,
+        learning_rate=rate,
         warmup_steps=steps // 20,
         max_length=None,
     )
-    set_seed(seed)
-    adapter = LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
-    data, tokenizer = Dataset.from_list(rows), AutoTokenizer.from_pretrained(base)
-    return _fit(
-        trainer(_load(base), settings, train_dataset=data, processing_class=tokenizer, peft_config=adapter), out
-    )
+    return _fit(trainer(model, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer), out)
 
 
 def reinforce(
@@ -115,10 +143,7 @@ def reinforce(
         scale_rewards="none",  # an R is an R
     )
     set_seed(seed)
-    model, tokenizer = (
-        PeftModel.from_pretrained(_load(base), adapter, is_trainable=True),
-        AutoTokenizer.from_pretrained(base),
-    )
+    model, tokenizer = _resume(base, adapter), tokenizer_of(base)
     return _fit(GRPOTrainer(model, reward, settings, Dataset.from_list(rows), processing_class=tokenizer), out)
 
 
@@ -129,12 +154,17 @@ def merge(base: Path, adapter: Path, out: Path) -> None:
     for file in base.glob("*"):
         if file.suffix in (".json", ".model") and not file.name.endswith(".index.json"):
             shutil.copyfile(file, out / file.name)
-    settings, template = out / "tokenizer_config.json", AutoTokenizer.from_pretrained(base).chat_template
-    settings.write_text(json.dumps(json.loads(settings.read_bytes()) | {"chat_template": template}))
+    settings, tokenizer = out / "tokenizer_config.json", tokenizer_of(base)
+    settings.write_text(json.dumps(json.loads(settings.read_bytes()) | {"chat_template": tokenizer.chat_template}))
+    tokenizer.backend_tokenizer.save(str(out / "tokenizer.json"))
 
 
 def _load(base: Path) -> Any:
     return AutoModelForCausalLM.from_pretrained(base, dtype=torch.bfloat16 if _has_bf16() else torch.float32)
+
+
+def _resume(base: Path, adapter: Path) -> Any:
+    return PeftModel.from_pretrained(_load(base), adapter, is_trainable=True)
 
 
 def _has_bf16() -> bool:

@@ -1,6 +1,7 @@
-"""`kestrel train`: distil, perhaps reinforce, and give the result to Ollama."""
+"""`kestrel train`: prime, distil, perhaps reinforce, and give the result to Ollama."""
 
 import json
+import os
 import shutil
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -41,11 +42,14 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
             raise KestrelError("not_installed", f"training needs {', '.join(missing)}", hint)
         serving.check_free(name)
         base, folder = _fetch(recipe.base), data / "models"
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # or torch spends half its time on page faults
         from kestrel.training import fitting
 
         made["context"] = min(made["context"], fitting.room_in(base, examples))
         terms = digest, _digest(base), recipe.steps, recipe.seed
-        adapter = _stage(folder, "distilled", terms, partial(fitting.distil, base, examples, recipe.steps, recipe.seed))
+        primed = _stage(folder, "primed", terms, partial(fitting.prime, base, examples, 2 * recipe.steps, recipe.seed))
+        distil = partial(fitting.distil, base, primed, examples, recipe.steps, recipe.seed)
+        adapter = _stage(folder, "distilled", primed.name, distil)
         if recipe.reinforce:
             given = base, adapter, examples, reward, made["max_tokens"], recipe.reinforce, recipe.seed
             adapter = _stage(folder, "reinforced", (*terms, recipe.reinforce), partial(fitting.reinforce, *given))

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.harness import minutely, plan
@@ -23,27 +24,41 @@ def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, sm
     cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
     assert "another model called smol" in cli("train", "data", "--name", "smol").output
     assert "does not hold a chat model" in cli("train", "data", "--name", "pupil", "--base", "data").output
-    recipe = ["--base", smollm, "--steps", 8, "--reinforce", 1]
+    recipe = ["--base", smollm, "--steps", 5, "--reinforce", 1]
     made = json.loads(cli("train", "data", "--name", "pupil", *recipe, "--json").stdout)
     logs = {x.parent.name.split("-")[0]: json.loads(x.read_text()) for x in Path("data", "models").glob("*/log.json")}
-    losses = [each["loss"] for each in logs["distilled"] if "loss" in each]
-    assert losses[-1] < losses[0]
-    # After eight steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
+    primed, distilled = ([x["loss"] for x in logs[stage] if "loss" in x] for stage in ("primed", "distilled"))
+    assert primed[-1] < primed[0] and distilled[-1] < distilled[0]
+    # After so few steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
     assert [each["reward"] for each in logs["reinforced"] if "reward" in each] == [-0.25]
     assert made["context"] == 8192
     turns = sim(text, tape, book={"watcher": made["model"]}).result.turns
     assert turns and {each.outcome for each in turns} == {"admitted"}
+    assert_ollama_reads_the_tokens_that_training_did(ollama, smollm)
 
 
-def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch):
+def assert_ollama_reads_the_tokens_that_training_did(ollama, smollm):
+    from kestrel.training.fitting import tokenizer_of
+
+    for line in Path("data", "train.jsonl").read_text().splitlines():
+        seen = json.loads(line)["messages"][:-1]
+        request = {"model": "pupil", "messages": seen, "stream": False, "options": {"num_predict": 1}}
+        served = httpx.post(f"http://{ollama}/api/chat", json=request, timeout=60, trust_env=False).json()
+        trained = tokenizer_of(smollm).apply_chat_template(seen, add_generation_prompt=True)
+        assert served["prompt_eval_count"] == len(trained["input_ids"])
+
+
+@pytest.mark.parametrize("lines", [1, 20], ids=["a short card", "a card that is read once"])
+def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, lines):
     from kestrel.training import fitting
 
     monkeypatch.setattr(fitting, "_has_bf16", lambda: False)
-    card = {"role": "system", "content": "You are the Watcher of a trading Book."}
+    card = {"role": "system", "content": "You are the Watcher of a trading Book.\n" * lines}
     examples = [
         {"kind": turn, "messages": [card, {"role": "user", "content": seen}, {"role": "assistant", "content": turn}]}
         for seen, turn in (("All is well.", "PASS"), ("It has fallen a long way.", "CLOSE p frac 0.5"))
     ]
-    thrifty = fitting.distil(Path(smollm), examples, 1, 0, tmp_path)[0]["loss"]
+    fitting.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
+    thrifty = fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"]
     monkeypatch.setattr(fitting, "_ThriftyTrainer", fitting.SFTTrainer)
-    assert thrifty == pytest.approx(fitting.distil(Path(smollm), examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)
+    assert thrifty == pytest.approx(fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)
