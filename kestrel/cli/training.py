@@ -39,7 +39,13 @@ def export(runs: tuple[Path, ...], out: Path, held_out: float, view: str | None,
 @click.argument("data", type=click.Path(path_type=Path), metavar="FOLDER")
 @click.option("--name", required=True, help="What Ollama is to call it.")
 @click.option("--base", default=BASE, show_default=True, help="A chat model on Hugging Face, or in a folder.")
-@click.option("--steps", type=click.IntRange(1, 100_000), default=150, show_default=True, help="Of 4 turns each.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1, 100_000),
+    default=150,
+    show_default=True,
+    help="Of 4 turns each. Priming takes twice as many.",
+)
 @click.option("--reinforce", type=click.IntRange(0, 100_000), default=0, metavar="STEPS", help="Of GRPO, afterwards.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 @json_option

@@ -76,8 +76,8 @@ def room_in(base: Path, examples: list[Example]) -> int:
     try:
         config, tokenizer = AutoConfig.from_pretrained(base).get_text_config(), tokenizer_of(base)
         texts = tokenizer.apply_chat_template([each["messages"] for each in examples], tokenize=False)
-    except (OSError, ValueError) as error:
-        hint = "Name an instruction-tuned model, with its config and tokenizer."
+    except (OSError, ValueError, AttributeError) as error:
+        hint = "Name an instruction-tuned model, with its config and tokenizer.json."
         raise KestrelError("no_model", f"{base} does not hold a chat model ({type(error).__name__})", hint) from None
     longest, room = (
         max(len(tokenizer.encode(each)) for each in texts),

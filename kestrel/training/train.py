@@ -18,6 +18,7 @@ from kestrel.training import serving
 from kestrel.training.examples import FORMAT, Example
 from kestrel.training.rewards import Reward
 from kestrel_actors.store import Failure
+from kestrel_runtime import VERSION
 from kestrel_runtime.refusal import KestrelError
 
 NEEDS = ("torch", "transformers", "trl", "peft")
@@ -46,15 +47,17 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
         from kestrel.training import fitting
 
         made["context"] = min(made["context"], fitting.room_in(base, examples))
-        terms = digest, _digest(base), recipe.steps, recipe.seed
+        terms = VERSION, digest, _digest(base), recipe.steps, recipe.seed
         primed = _stage(folder, "primed", terms, partial(fitting.prime, base, examples, 2 * recipe.steps, recipe.seed))
         distil = partial(fitting.distil, base, primed, examples, recipe.steps, recipe.seed)
         adapter = _stage(folder, "distilled", primed.name, distil)
         if recipe.reinforce:
             given = base, adapter, examples, reward, made["max_tokens"], recipe.reinforce, recipe.seed
-            adapter = _stage(folder, "reinforced", (*terms, recipe.reinforce), partial(fitting.reinforce, *given))
+            after = adapter.name, made["max_tokens"], recipe.reinforce
+            adapter = _stage(folder, "reinforced", after, partial(fitting.reinforce, *given))
     merged = _stage(folder, "merged", adapter.name, partial(fitting.merge, base, adapter))
-    how = f"distilled for {recipe.steps} steps" + f", reinforced for {recipe.reinforce}" * bool(recipe.reinforce)
+    how = f"primed for {2 * recipe.steps} steps, distilled for {recipe.steps}"
+    how += f", reinforced for {recipe.reinforce}" * bool(recipe.reinforce)
     serving.create(name, merged, made := {"base": recipe.base, "training": how, **made})
     return {"model": f"ollama:{name}", "weights": str(merged), "log": str(adapter / "log.json"), **made}
 

@@ -24,11 +24,10 @@ def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, sm
     cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
     assert "another model called smol" in cli("train", "data", "--name", "smol").output
     assert "does not hold a chat model" in cli("train", "data", "--name", "pupil", "--base", "data").output
-    recipe = ["--base", smollm, "--steps", 5, "--reinforce", 1]
+    recipe = ["--base", smollm, "--steps", 2, "--reinforce", 1]
     made = json.loads(cli("train", "data", "--name", "pupil", *recipe, "--json").stdout)
     logs = {x.parent.name.split("-")[0]: json.loads(x.read_text()) for x in Path("data", "models").glob("*/log.json")}
-    primed, distilled = ([x["loss"] for x in logs[stage] if "loss" in x] for stage in ("primed", "distilled"))
-    assert primed[-1] < primed[0] and distilled[-1] < distilled[0]
+    assert sorted(logs) == ["distilled", "primed", "reinforced"]
     # After so few steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
     assert [each["reward"] for each in logs["reinforced"] if "reward" in each] == [-0.25]
     assert made["context"] == 8192
@@ -48,16 +47,31 @@ def assert_ollama_reads_the_tokens_that_training_did(ollama, smollm):
         assert served["prompt_eval_count"] == len(trained["input_ids"])
 
 
-@pytest.mark.parametrize("lines", [1, 20], ids=["a short card", "a card that is read once"])
-def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, lines):
-    from kestrel.training import fitting
-
-    monkeypatch.setattr(fitting, "_has_bf16", lambda: False)
-    card = {"role": "system", "content": "You are the Watcher of a trading Book.\n" * lines}
-    examples = [
+def two_turns(card_lines=1):
+    card = {"role": "system", "content": "You are the Watcher of a trading Book.\n" * card_lines}
+    return [
         {"kind": turn, "messages": [card, {"role": "user", "content": seen}, {"role": "assistant", "content": turn}]}
         for seen, turn in (("All is well.", "PASS"), ("It has fallen a long way.", "CLOSE p frac 0.5"))
     ]
+
+
+def test_what_each_stage_learns_reaches_the_next(smollm, tmp_path):
+    from kestrel.training import fitting
+
+    examples, (primed, distilled, merged) = two_turns(), (tmp_path / each for each in "abc")
+    untrained = fitting.prime(smollm, examples, 10, 0, primed)[0]["loss"]
+    assert fitting.distil(smollm, primed, examples, 1, 0, distilled)[0]["loss"] < 0.7 * untrained
+    fitting.merge(smollm, distilled, merged)
+    assert fitting.prime(merged, examples, 1, 0, tmp_path)[0]["loss"] < 0.7 * untrained
+
+
+@pytest.mark.parametrize("card_lines", [1, 20], ids=["a short card", "a card that is read once"])
+def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, card_lines):
+    from kestrel.training import fitting
+
+    monkeypatch.setattr(fitting, "_has_bf16", lambda: False)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    examples = two_turns(card_lines)
     fitting.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
     thrifty = fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"]
     monkeypatch.setattr(fitting, "_ThriftyTrainer", fitting.SFTTrainer)
