@@ -85,6 +85,7 @@ def test_what_would_stop_training_is_found_before_it_starts(sim, cli):
     cli("export", run, "--out", "data")
     Path(run).unlink()
     assert "no_such_run" in cli("train", "data", "--name", "w", "--reinforce", 1).output
+    assert "only a distilled model" in cli("train", "data", "--name", "w", "--steps", 0, "--reinforce", 1).output
     lines = Path("data", "train.jsonl").read_text().splitlines()
     Path("data", "train.jsonl").write_text("\n".join([lines[0], lines[1][:-9]]))
     assert "line 2 of train.jsonl" in cli("train", "data", "--name", "w").output
@@ -97,6 +98,12 @@ def test_acts_and_the_passes_just_before_them_are_drawn_as_often_as_all_other_pa
     day.insert(6, {"book": "b", "kind": "pass", "wake": 0})
     drawn = Counter(each["wake"] for each in balanced(day, 18, seed=0))
     assert drawn == {6: 6, 5: 6, 0: 2, 1: 1, 2: 1, 3: 1, 4: 1}
+
+
+def test_the_passes_before_a_rare_act_are_drawn_as_often_as_those_before_a_common_one():
+    days = [{"day": n, "kind": kind, "last": act} for n, act in enumerate("xxxy") for kind in ("pass", act)]
+    drawn = Counter((each["kind"], each["last"]) for each in balanced(days, 12, seed=0))
+    assert drawn == {("pass", "x"): 3, ("x", "x"): 3, ("pass", "y"): 3, ("y", "y"): 3}
 
 
 # Two calls are bought at 1.00. They are bid 0.90 at the first look, and 0.40 when the ttl sells them.

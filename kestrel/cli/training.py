@@ -41,10 +41,10 @@ def export(runs: tuple[Path, ...], out: Path, held_out: float, view: str | None,
 @click.option("--base", default=BASE, show_default=True, help="A chat model on Hugging Face, or in a folder.")
 @click.option(
     "--steps",
-    type=click.IntRange(1, 100_000),
-    default=150,
+    type=click.IntRange(0, 100_000),
+    default=100,
     show_default=True,
-    help="Of 4 turns each. Priming takes twice as many.",
+    help="Of 4 turns each. Priming takes ten times as many. With 0, the base is served untrained, to compare with.",
 )
 @click.option("--reinforce", type=click.IntRange(0, 100_000), default=0, metavar="STEPS", help="Of GRPO, afterwards.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
@@ -58,7 +58,7 @@ def train(data: Path, name: str, base: str, steps: int, reinforce: int, seed: in
         say_json(made)
     else:
         room = f"context = {made['context']}, max_tokens = {made['max_tokens']}"
-        say(f"{made['base']} has been {made['training']}. In a Book:")
+        say(f"{made['model']} is {made['base']}, {made['training']}. In a Book:")
         say(f'watcher = {{ model = "{made["model"]}", {room} }}')
 
 

@@ -71,12 +71,12 @@ def export(runs: Sequence[Path], out: Path, held_out: float = 0.2, view: str | N
 def balanced(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
     """Each kind as often as any other, or a model would learn only to PASS.
 
-    The PASS just before an act is a kind of its own, since it shows where the line is.
+    The PASS just before each kind of act is a kind of its own, since it shows where that line is.
     """
     kinds, following, chance = defaultdict(list), dict[object, str](), random.Random(seed)
     for each in reversed(examples):
         seat = each.get("run"), each.get("book"), each.get("day")
-        kinds[each["kind"], each["kind"] == PASS != following.get(seat, PASS)].append(each)
+        kinds[each["kind"], following.get(seat, PASS) if each["kind"] == PASS else None].append(each)
         following[seat] = each["kind"]
     piles = [chance.sample(pile, len(pile)) for pile in kinds.values()]
     return [(pile := piles[number % len(piles)])[number // len(piles) % len(pile)] for number in range(count)]

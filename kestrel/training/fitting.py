@@ -37,8 +37,6 @@ class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
         prompts = [row["input_ids"][: -_scored(row["labels"]) - 1] for row in self.train_dataset]
         shared = len(commonprefix(prompts))  # noqa: RUF071
         self._shared, self._card, self._read_at = shared if shared >= WORTH_SHARING else 0, None, -1
-        if max(map(len, prompts)) < SHORT:  # it is quicker, but its memory grows as the square
-            self.model.set_attn_implementation("eager")
 
     def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: int = 1) -> Any:
         ids, turn = inputs["input_ids"], _scored(inputs["labels"][0])
@@ -48,6 +46,17 @@ class _ThriftyTrainer(SFTTrainer):  # type: ignore[misc]
             self._read_at = self.state.global_step
         rest = model(ids[:, self._shared : -1], cache=deepcopy(self._card), logits_to_keep=turn)
         return torch.nn.functional.cross_entropy(rest.logits[0], ids[0, -turn:], reduction="sum") / num_items_in_batch
+
+
+class _PackingTrainer(SFTTrainer):  # type: ignore[misc]
+    """For a CPU, short turns end to end. The model tells where each starts by its positions, and reads no padding."""
+
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: int = 1) -> Any:
+        real = inputs["attention_mask"].bool()
+        ids, positions = inputs["input_ids"][real], (real.cumsum(1) - 1)[real]
+        (turns,) = torch.where(inputs["labels"][real] >= 0)
+        read = model(ids[None], position_ids=positions[None], use_cache=False, logits_to_keep=turns - 1)
+        return torch.nn.functional.cross_entropy(read.logits[0], ids[turns], reduction="sum") / num_items_in_batch
 
 
 def _scored(labels: Any) -> int:
@@ -93,7 +102,8 @@ def prime(base: Path, examples: list[Example], steps: int, seed: int, out: Path)
     """Each turn after its own Frame alone. That is quick, and a small model sees which number decided it."""
     set_seed(seed)
     adapter = LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
-    chats = [each["messages"][-2:] for each in balanced(examples, steps * BATCH, seed)]
+    no_card = {"role": "system", "content": ""}  # or the base's template adds a greeting of its own
+    chats = [[no_card, *each["messages"][-2:]] for each in balanced(examples, steps * BATCH, seed)]
     return _imitate(get_peft_model(_load(base), adapter), tokenizer_of(base), chats, RATE, seed, out)
 
 
@@ -107,7 +117,7 @@ def distil(base: Path, adapter: Path, examples: list[Example], steps: int, seed:
 def _imitate(model: Any, tokenizer: Any, chats: list[Any], rate: float, seed: int, out: Path) -> list[Any]:
     """The loss is on the last turn alone, in the form that Ollama will hold the model to."""
     rows = [{"prompt": seen, "completion": [turn | {"content": wrapped(turn["content"])}]} for *seen, turn in chats]
-    trainer, at_once = (SFTTrainer, BATCH) if torch.cuda.is_available() else (_ThriftyTrainer, 1)
+    trainer, at_once = _choose_trainer(model, max(map(len, tokenizer.apply_chat_template(chats)["input_ids"])))
     steps = len(rows) // BATCH
     settings = SFTConfig(
         **_common(out, steps, seed),
@@ -118,6 +128,15 @@ def _imitate(model: Any, tokenizer: Any, chats: list[Any], rate: float, seed: in
         max_length=None,
     )
     return _fit(trainer(model, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer), out)
+
+
+def _choose_trainer(model: Any, longest: int) -> tuple[Any, int]:
+    """And how many turns it reads at once."""
+    if torch.cuda.is_available():
+        return SFTTrainer, BATCH
+    if longest < SHORT:  # it is quicker, but its memory grows as the square
+        model.set_attn_implementation("eager")
+    return (_PackingTrainer, BATCH) if longest * BATCH < SHORT else (_ThriftyTrainer, 1)
 
 
 def reinforce(
@@ -147,10 +166,11 @@ def reinforce(
     return _fit(GRPOTrainer(model, reward, settings, Dataset.from_list(rows), processing_class=tokenizer), out)
 
 
-def merge(base: Path, adapter: Path, out: Path) -> None:
+def merge(base: Path, adapter: Path | None, out: Path) -> None:
     """With the base's own settings, since Ollama does not read them as transformers now writes them."""
     exact = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
-    PeftModel.from_pretrained(exact, adapter).merge_and_unload().to(torch.float16).save_pretrained(out)
+    merged = PeftModel.from_pretrained(exact, adapter).merge_and_unload() if adapter else exact
+    merged.to(torch.float16).save_pretrained(out)
     for file in base.glob("*"):
         if file.suffix in (".json", ".model") and not file.name.endswith(".index.json"):
             shutil.copyfile(file, out / file.name)

@@ -31,6 +31,19 @@ class Recipe:
     reinforce: int
     seed: int
 
+    @property
+    def priming(self) -> int:
+        """Its steps are cheap, and a small model takes most of them to find where a line is."""
+        return 10 * self.steps
+
+    def __attrs_post_init__(self) -> None:
+        if self.reinforce and not self.steps:
+            raise KestrelError("bad_value", "only a distilled model can be reinforced", "Give --steps 1 or more.")
+
+    def __str__(self) -> str:
+        stages = f"primed for {self.priming} steps, distilled for {self.steps}" if self.steps else "untrained"
+        return stages + f", reinforced for {self.reinforce}" * bool(self.reinforce)
+
 
 def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
     """What can go wrong is tried first. A stage that was finished with the same data and settings is not done again."""
@@ -47,19 +60,21 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
         from kestrel.training import fitting
 
         made["context"] = min(made["context"], fitting.room_in(base, examples))
-        terms = VERSION, digest, _digest(base), recipe.steps, recipe.seed
-        primed = _stage(folder, "primed", terms, partial(fitting.prime, base, examples, 2 * recipe.steps, recipe.seed))
-        distil = partial(fitting.distil, base, primed, examples, recipe.steps, recipe.seed)
-        adapter = _stage(folder, "distilled", primed.name, distil)
-        if recipe.reinforce:
+        terms, adapter = (VERSION, digest, _digest(base), recipe.steps, recipe.seed), None
+        if recipe.steps:
+            prime = partial(fitting.prime, base, examples, recipe.priming, recipe.seed)
+            primed = _stage(folder, "primed", terms, prime)
+            distil = partial(fitting.distil, base, primed, examples, recipe.steps, recipe.seed)
+            adapter = _stage(folder, "distilled", primed.name, distil)
+        if adapter and recipe.reinforce:
             given = base, adapter, examples, reward, made["max_tokens"], recipe.reinforce, recipe.seed
             after = adapter.name, made["max_tokens"], recipe.reinforce
             adapter = _stage(folder, "reinforced", after, partial(fitting.reinforce, *given))
-    merged = _stage(folder, "merged", adapter.name, partial(fitting.merge, base, adapter))
-    how = f"primed for {2 * recipe.steps} steps, distilled for {recipe.steps}"
-    how += f", reinforced for {recipe.reinforce}" * bool(recipe.reinforce)
-    serving.create(name, merged, made := {"base": recipe.base, "training": how, **made})
-    return {"model": f"ollama:{name}", "weights": str(merged), "log": str(adapter / "log.json"), **made}
+    merged = _stage(folder, "merged", adapter.name if adapter else terms, partial(fitting.merge, base, adapter))
+    if not adapter:  # it has seen none of the export
+        made = {key: made[key] for key in ("context", "max_tokens")}
+    serving.create(name, merged, made := {"base": recipe.base, "training": str(recipe), **made})
+    return {"model": f"ollama:{name}", "weights": str(merged), "log": adapter and str(adapter / "log.json"), **made}
 
 
 def _read(data: Path) -> tuple[dict[str, Any], list[Example], str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+import kestrel
 from tests.harness import minutely, plan
 
 pytestmark = pytest.mark.filterwarnings("default")
@@ -24,26 +25,42 @@ def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, sm
     cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
     assert "another model called smol" in cli("train", "data", "--name", "smol").output
     assert "does not hold a chat model" in cli("train", "data", "--name", "pupil", "--base", "data").output
-    recipe = ["--base", smollm, "--steps", 2, "--reinforce", 1]
+    recipe, given, score = ["--base", smollm, "--steps", 1, "--reinforce", 1], [], kestrel.Reward.of
+    monkeypatch.setattr(kestrel.Reward, "of", lambda *turn: given.append(score(*turn)) or given[-1])
     made = json.loads(cli("train", "data", "--name", "pupil", *recipe, "--json").stdout)
     logs = {x.parent.name.split("-")[0]: json.loads(x.read_text()) for x in Path("data", "models").glob("*/log.json")}
     assert sorted(logs) == ["distilled", "primed", "reinforced"]
-    # After so few steps it cannot yet write a turn unaided, so each sample earns the penalty for that.
-    assert [each["reward"] for each in logs["reinforced"] if "reward" in each] == [-0.25]
+    assert [each["reward"] for each in logs["reinforced"] if "reward" in each] == [pytest.approx(sum(given) / 2)]
+    assert json.loads(cli("train", "data", "--name", "pupil", *recipe, "--json").stdout) == made
+    assert len(given) == 2, "a finished stage was done again"
     assert made["context"] == 8192
     turns = sim(text, tape, book={"watcher": made["model"]}).result.turns
     assert turns and {each.outcome for each in turns} == {"admitted"}
     assert_ollama_reads_the_tokens_that_training_did(ollama, smollm)
 
 
+def test_with_no_steps_the_base_is_served_as_it_is(sim, cli, smollm, ollama, monkeypatch):
+    from safetensors.torch import load_file
+
+    monkeypatch.setenv("OLLAMA_HOST", ollama)
+    run = sim(plan("DO buy 2 510 C @ ask"), minutely([500] * 9), book={"watcher": f"python:{__name__}:teacher"})
+    cli("export", run.result.run, "--out", "data")
+    made = json.loads(cli("train", "data", "--name", "pupil", "--base", smollm, "--steps", 0, "--json").stdout)
+    assert (made["training"], made.get("days"), made.get("teachers")) == ("untrained", None, None)
+    served, base = (load_file(Path(each, "model.safetensors")) for each in (made["weights"], smollm))
+    assert all(served[name].equal(weights.half()) for name, weights in base.items())
+    assert_ollama_reads_the_tokens_that_training_did(ollama, smollm)
+
+
 def assert_ollama_reads_the_tokens_that_training_did(ollama, smollm):
     from kestrel.training.fitting import tokenizer_of
 
+    tokenizer = tokenizer_of(smollm)
     for line in Path("data", "train.jsonl").read_text().splitlines():
         seen = json.loads(line)["messages"][:-1]
         request = {"model": "pupil", "messages": seen, "stream": False, "options": {"num_predict": 1}}
         served = httpx.post(f"http://{ollama}/api/chat", json=request, timeout=60, trust_env=False).json()
-        trained = tokenizer_of(smollm).apply_chat_template(seen, add_generation_prompt=True)
+        trained = tokenizer.apply_chat_template(seen, add_generation_prompt=True)
         assert served["prompt_eval_count"] == len(trained["input_ids"])
 
 
@@ -65,7 +82,23 @@ def test_what_each_stage_learns_reaches_the_next(smollm, tmp_path):
     assert fitting.prime(merged, examples, 1, 0, tmp_path)[0]["loss"] < 0.7 * untrained
 
 
-@pytest.mark.parametrize("card_lines", [1, 20], ids=["a short card", "a card that is read once"])
+def test_reinforcing_moves_the_adapter_only_where_some_turns_earn_more(smollm, tmp_path):
+    from safetensors.torch import load_file
+
+    from kestrel.training import fitting
+
+    examples = [each | {"run": "", "wake": 0} for each in two_turns()]
+    fitting.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
+
+    def moves(rewards):
+        fitting.reinforce(smollm, primed, examples, lambda **_: rewards, 4, 1, 0, tmp_path)
+        before, after = (load_file(each / "adapter_model.safetensors") for each in (primed, tmp_path))
+        return any(not before[name].equal(after[name]) for name in before)
+
+    assert (moves([0.0, 0.0, 0.0, 1.0]), moves([1.0] * 4)) == (True, False)
+
+
+@pytest.mark.parametrize("card_lines", [1, 60], ids=["turns end to end", "a card that is read once"])
 def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, card_lines):
     from kestrel.training import fitting
 
@@ -74,5 +107,5 @@ def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeyp
     examples = two_turns(card_lines)
     fitting.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
     thrifty = fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"]
-    monkeypatch.setattr(fitting, "_ThriftyTrainer", fitting.SFTTrainer)
+    monkeypatch.setattr(fitting, "_choose_trainer", lambda *_: (fitting.SFTTrainer, fitting.BATCH))
     assert thrifty == pytest.approx(fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)
