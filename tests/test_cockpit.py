@@ -45,7 +45,7 @@ def test_a_session_of_looks_acts_and_chat_replays_byte_for_byte(sim):
         screen.sees("CHAIN SPY 0dte")
 
         screen.type("CLSOE rider", ENTER)
-        screen.sees("Did you mean CLOSE?", "Nothing was sent")
+        screen.sees("Did you mean CLOSE?", "Nothing was sent", "Esc clear")
         screen.type("\x7f" * 11, "clo", TAB, "ri", TAB, "frac 0.25", ENTER)
         screen.sees("Done: a: CLOSE rider frac 0.25", "3 SPY 510C")
         screen.type(UP, ENTER)

@@ -36,12 +36,9 @@ async def submit(state: State, link: r.Link, model: Oversight, text: str) -> boo
         meant = interpret(text, model.symbols, _names(model), book)
     except LanguageError as error:
         line, caret = error.excerpt
-        tell(
-            state,
-            "refusal",
-            f"{error.reason.partition(': ')[2]}. {error.hint} Nothing was sent; to chat, start with @strategist.",
-        )
-        state.notice = [[("", f"   {line}")], [("refusal", f"   {caret}")], *state.notice]
+        tell(state, "refusal", f"{error.reason.partition(': ')[2]}. {error.hint}")
+        unsent = wrapped([("", "   ")], "dim", "Nothing was sent; to chat, start with @strategist.", state.size[0], 1)
+        state.notice = [[("", f"   {line}")], [("refusal", f"   {caret}")], *state.notice, *unsent]
         return False
     match meant:
         case Look(symbol, dte, view, named):

@@ -13,6 +13,7 @@ from kestrel_tui.style import Row, gauge, money, span, spread, width_of, wrapped
 
 SMALLEST = (40, 12)
 PACES = {"paused": "‖ paused", "waiting": "◌ waiting for a model", "ended": "■ ended"}
+TYPING_KEYS = [("⏎", "send"), ("Esc", "clear"), ("Tab", "complete"), ("↑↓", "history")]
 KEYS = [
     ("?", "help"),
     ("←→", "focus"),
@@ -59,7 +60,7 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
         ("weight", 1, body),
         *[(len(talk), _box(talk))] * bool(talk),
         (typing, urwid.Filler(box, "bottom")),
-        (1, _box([_footer(state, width)])),
+        (1, _box([_footer(state, width, bool(box.edit_text))])),
     ]
     return urwid.Pile(parts, focus_item=len(parts) - 2), len(top)
 
@@ -135,8 +136,8 @@ def _proposals(model: Oversight) -> list[Row]:
     ]
 
 
-def _footer(state: State, width: int) -> Row:
-    keys = KEYS
+def _footer(state: State, width: int, is_typing: bool) -> Row:
+    keys = TYPING_KEYS if is_typing else KEYS
     if state.sheet:
         keys = (
             [("y", "go ahead"), ("n", "cancel"), ("PgUp/Dn", "scroll")]
