@@ -93,17 +93,30 @@ def test_what_would_stop_training_is_found_before_it_starts(sim, cli):
     assert "about.json is missing or damaged" in cli("train", "data", "--name", "w").output
 
 
-def test_acts_and_the_passes_just_before_them_are_drawn_as_often_as_all_other_passes():
-    day = [{"book": "a", "kind": kind, "wake": n} for n, kind in enumerate(["pass"] * 6 + ["exit"])]
-    day.insert(6, {"book": "b", "kind": "pass", "wake": 0})
-    drawn = Counter(each["wake"] for each in balanced(day, 18, seed=0))
-    assert drawn == {6: 6, 5: 6, 0: 2, 1: 1, 2: 1, 3: 1, 4: 1}
+def days_that_end_in(acts):
+    """Three passes and an act in one Book, and between them a pass in another."""
+    turns = [("a", "pass"), ("a", "pass"), ("a", "pass"), ("b", "pass")]
+    return [
+        {
+            "day": day,
+            "book": book,
+            "kind": kind,
+            "place": act if wake == 4 else f"before {act}" if wake == 2 else "idle",
+        }
+        for day, act in enumerate(acts)
+        for wake, (book, kind) in enumerate([*turns, ("a", act)])
+    ]
 
 
-def test_the_passes_before_a_rare_act_are_drawn_as_often_as_those_before_a_common_one():
-    days = [{"day": n, "kind": kind, "last": act} for n, act in enumerate("xxxy") for kind in ("pass", act)]
-    drawn = Counter((each["kind"], each["last"]) for each in balanced(days, 12, seed=0))
-    assert drawn == {("pass", "x"): 3, ("x", "x"): 3, ("pass", "y"): 3, ("y", "y"): 3}
+def test_each_act_and_the_passes_just_before_it_are_drawn_as_often_as_all_other_passes():
+    drawn = balanced(days_that_end_in("x" * 60 + "y" * 20), 300, seed=0)
+    assert Counter(each["place"] for each in drawn) == dict.fromkeys(["x", "y", "before x", "before y", "idle"], 60)
+    assert Counter(each["day"] for each in drawn if each["kind"] == "y") == dict.fromkeys(range(60, 80), 3)
+
+
+def test_a_stray_turn_is_not_much_of_the_lesson():
+    drawn = Counter(each["place"] for each in balanced(days_that_end_in("x" * 60 + "y"), 620, seed=0))
+    assert drawn == {"x": 200, "before x": 200, "idle": 200, "y": 10, "before y": 10}
 
 
 # Two calls are bought at 1.00. They are bid 0.90 at the first look, and 0.40 when the ttl sells them.

@@ -6,6 +6,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import BookSpec, Tier
 
-FORMAT, MOST_HELD_OUT = 1, 0.9
+FORMAT, MOST_HELD_OUT, ENOUGH = 1, 0.9, 20
 Example = dict[str, Any]
 
 
@@ -72,14 +73,15 @@ def balanced(examples: Sequence[Example], count: int, seed: int) -> list[Example
     """Each kind as often as any other, or a model would learn only to PASS.
 
     The PASS just before each kind of act is a kind of its own, since it shows where that line is.
+    A kind with too few turns gets a smaller share, or one stray turn would be much of the lesson.
     """
     kinds, following, chance = defaultdict(list), dict[object, str](), random.Random(seed)
     for each in reversed(examples):
         seat = each.get("run"), each.get("book"), each.get("day")
         kinds[each["kind"], following.get(seat, PASS) if each["kind"] == PASS else None].append(each)
         following[seat] = each["kind"]
-    piles = [chance.sample(pile, len(pile)) for pile in kinds.values()]
-    return [(pile := piles[number % len(piles)])[number // len(piles) % len(pile)] for number in range(count)]
+    piles = [(len(pile), cycle(chance.sample(pile, len(pile)))) for pile in kinds.values()]
+    return list(islice((next(pile) for lap in cycle(range(ENOUGH)) for size, pile in piles if lap < size), count))
 
 
 def _examples(run: Path) -> Iterator[Example]:

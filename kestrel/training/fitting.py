@@ -23,6 +23,7 @@ from kestrel_runtime.refusal import KestrelError
 BATCH, RANK, RATE, GROUP = 4, 16, 3e-4, 4
 WORTH_SHARING, SHORT = 100, 2000
 """In tokens."""
+ATTENTION = ("full_attention", "sliding_attention")
 KNOWN_SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -136,7 +137,9 @@ def _choose_trainer(model: Any, longest: int) -> tuple[Any, int]:
         return SFTTrainer, BATCH
     if longest < SHORT:  # it is quicker, but its memory grows as the square
         model.set_attn_implementation("eager")
-    return (_PackingTrainer, BATCH) if longest * BATCH < SHORT else (_ThriftyTrainer, 1)
+    # A recurrent or convolutional layer would carry one turn into the next.
+    can_pack = all(each in ATTENTION for each in getattr(model.config.get_text_config(), "layer_types", None) or ())
+    return (_PackingTrainer, BATCH) if can_pack and longest * BATCH < SHORT else (_ThriftyTrainer, 1)
 
 
 def reinforce(

@@ -52,7 +52,7 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
         for run in sorted({str(each.get("run")) for each in examples}) if recipe.reinforce else ():
             reward.open(run)
         if missing := [each for each in NEEDS if not find_spec(each)]:
-            hint = "From a checkout: pip install '.[train]'"
+            hint = "From a checkout: pipx install --force '.[train]', or pip install '.[train]'"
             raise KestrelError("not_installed", f"training needs {', '.join(missing)}", hint)
         serving.check_free(name)
         base, folder = _fetch(recipe.base), data / "models"
@@ -60,7 +60,7 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
         from kestrel.training import fitting
 
         made["context"] = min(made["context"], fitting.room_in(base, examples))
-        terms, adapter = (VERSION, digest, _digest(base), recipe.steps, recipe.seed), None
+        terms, adapter = (VERSION, digest, _digest(base), recipe.priming, recipe.steps, recipe.seed), None
         if recipe.steps:
             prime = partial(fitting.prime, base, examples, recipe.priming, recipe.seed)
             primed = _stage(folder, "primed", terms, prime)

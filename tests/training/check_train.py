@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 import kestrel
+from kestrel.training import serving
 from tests.harness import minutely, plan
 
 pytestmark = pytest.mark.filterwarnings("default")
@@ -45,11 +46,11 @@ def test_with_no_steps_the_base_is_served_as_it_is(sim, cli, smollm, ollama, mon
     monkeypatch.setenv("OLLAMA_HOST", ollama)
     run = sim(plan("DO buy 2 510 C @ ask"), minutely([500] * 9), book={"watcher": f"python:{__name__}:teacher"})
     cli("export", run.result.run, "--out", "data")
-    made = json.loads(cli("train", "data", "--name", "pupil", "--base", smollm, "--steps", 0, "--json").stdout)
-    assert (made["training"], made.get("days"), made.get("teachers")) == ("untrained", None, None)
+    made = json.loads(cli("train", "data", "--name", "plain", "--base", smollm, "--steps", 0, "--json").stdout)
+    shown = serving.describe("plain")
+    assert (shown["training"], shown.get("days"), shown.get("teachers")) == ("untrained", None, None)
     served, base = (load_file(Path(each, "model.safetensors")) for each in (made["weights"], smollm))
     assert all(served[name].equal(weights.half()) for name, weights in base.items())
-    assert_ollama_reads_the_tokens_that_training_did(ollama, smollm)
 
 
 def assert_ollama_reads_the_tokens_that_training_did(ollama, smollm):
@@ -64,11 +65,11 @@ def assert_ollama_reads_the_tokens_that_training_did(ollama, smollm):
         assert served["prompt_eval_count"] == len(trained["input_ids"])
 
 
-def two_turns(card_lines=1):
+def two_turns(card_lines=1, frame_lines=1):
     card = {"role": "system", "content": "You are the Watcher of a trading Book.\n" * card_lines}
     return [
         {"kind": turn, "messages": [card, {"role": "user", "content": seen}, {"role": "assistant", "content": turn}]}
-        for seen, turn in (("All is well.", "PASS"), ("It has fallen a long way.", "CLOSE p frac 0.5"))
+        for seen, turn in (("All is well.\n" * frame_lines, "PASS"), ("It has fallen a long way.", "CLOSE p frac 0.5"))
     ]
 
 
@@ -98,14 +99,20 @@ def test_reinforcing_moves_the_adapter_only_where_some_turns_earn_more(smollm, t
     assert (moves([0.0, 0.0, 0.0, 1.0]), moves([1.0] * 4)) == (True, False)
 
 
-@pytest.mark.parametrize("card_lines", [1, 60], ids=["turns end to end", "a card that is read once"])
-def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, card_lines):
+@pytest.mark.parametrize(
+    ("card_lines", "frame_lines", "trainer"),
+    [(1, 1, "_PackingTrainer"), (60, 1, "_ThriftyTrainer"), (1, 100, "_ThriftyTrainer")],
+    ids=["turns end to end", "a card that is read once", "a long Frame"],
+)
+def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, card_lines, frame_lines, trainer):
     from kestrel.training import fitting
 
     monkeypatch.setattr(fitting, "_has_bf16", lambda: False)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    examples = two_turns(card_lines)
-    fitting.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
+    examples, fit, used = two_turns(card_lines, frame_lines), fitting._fit, []
+    fitting.prime(smollm, two_turns(), 1, 0, primed := tmp_path / "primed")
+    monkeypatch.setattr(fitting, "_fit", lambda own, out: used.append(type(own).__name__) or fit(own, out))
     thrifty = fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"]
     monkeypatch.setattr(fitting, "_choose_trainer", lambda *_: (fitting.SFTTrainer, fitting.BATCH))
     assert thrifty == pytest.approx(fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)
+    assert used == [trainer, "SFTTrainer"]
