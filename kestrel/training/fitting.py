@@ -14,10 +14,12 @@ from datasets import Dataset
 from peft import LoraConfig, PeftModel, get_peft_model
 from tokenizers import Regex, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
+from transformers.utils import cached_file
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from kestrel.training.examples import Example, balanced
 from kestrel_actors.models.ollama_form import wrapped
+from kestrel_actors.store import Failure
 from kestrel_runtime.refusal import KestrelError
 
 BATCH, RANK, RATE, GROUP = 4, 16, 3e-4, 4
@@ -62,6 +64,19 @@ class _PackingTrainer(SFTTrainer):  # type: ignore[misc]
 
 def _scored(labels: Any) -> int:
     return int((torch.as_tensor(labels) >= 0).sum())
+
+
+def fetch(base: str) -> Path:
+    """Loading a model by name brings just the files that it needs, and works offline once they are cached."""
+    if Path(base).is_dir():
+        return Path(base)
+    try:
+        AutoTokenizer.from_pretrained(base, trust_remote_code=False)
+        AutoModelForCausalLM.from_pretrained(base, trust_remote_code=False)
+        return Path(cached_file(base, "config.json")).parent
+    except Exception as error:
+        hint = "Name a model on Hugging Face, or a folder that holds one."
+        raise Failure("no_model", f"{base} could not be fetched ({type(error).__name__})", hint) from None
 
 
 def tokenizer_of(base: Path) -> Any:

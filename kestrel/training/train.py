@@ -17,7 +17,6 @@ from attrs import frozen
 from kestrel.training import serving
 from kestrel.training.examples import FORMAT, Example
 from kestrel.training.rewards import Reward
-from kestrel_actors.store import Failure
 from kestrel_runtime import VERSION
 from kestrel_runtime.refusal import KestrelError
 
@@ -55,10 +54,10 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
             hint = "From a checkout: pipx install --force '.[train]', or pip install '.[train]'"
             raise KestrelError("not_installed", f"training needs {', '.join(missing)}", hint)
         serving.check_free(name)
-        base, folder = _fetch(recipe.base), data / "models"
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # or torch spends half its time on page faults
         from kestrel.training import fitting
 
+        base, folder = fitting.fetch(recipe.base), data / "models"
         made["context"] = min(made["context"], fitting.room_in(base, examples))
         terms, adapter = (VERSION, digest, _digest(base), recipe.priming, recipe.steps, recipe.seed), None
         if recipe.steps:
@@ -108,22 +107,6 @@ def _digest(base: Path) -> list[str]:
         with path.open("rb") as file:
             digests.append(file_digest(file, "sha256").hexdigest())
     return digests
-
-
-def _fetch(base: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    if Path(base).is_dir():
-        return Path(base)
-    try:
-        return Path(
-            snapshot_download(
-                base, allow_patterns=["*.safetensors", "*.json", "*.model", "*.jinja"], ignore_patterns="*/*"
-            )
-        )
-    except Exception as error:
-        hint = "Name a model on Hugging Face, or a folder that holds one."
-        raise Failure("no_model", f"{base} could not be fetched ({type(error).__name__})", hint) from None
 
 
 def _stage(folder: Path, name: str, terms: object, work: Callable[[Path], object]) -> Path:
