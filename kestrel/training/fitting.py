@@ -67,7 +67,7 @@ def _scored(labels: Any) -> int:
 
 
 def fetch(base: str) -> Path:
-    """Loading a model by name brings just the files that it needs, and works offline once they are cached."""
+    """Loading a model by name brings just the files that it needs, even from a mirror that lists none."""
     if Path(base).is_dir():
         return Path(base)
     try:
