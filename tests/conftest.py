@@ -13,6 +13,7 @@ from kestrel.tiers import secrets
 from kestrel_actors import clock
 from tests.decks import Demo
 from tests.harness import Sim
+from tests.live.world import world  # noqa: F401
 from tests.servers import real_ollama, token_counter
 
 settings.register_profile(
