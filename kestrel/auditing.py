@@ -20,7 +20,7 @@ from kestrel.tapes.tape import open_tape
 from kestrel_actors.live.recording import Recording
 from kestrel_actors.live.room import room_in
 from kestrel_actors.store import Failure, StoredBus, damaged, read_bus, reading
-from kestrel_runtime import VERSION, bus
+from kestrel_runtime import ENGINE, bus
 from kestrel_runtime.events import Record, RunEnded, RunStarted
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
@@ -39,13 +39,11 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     """
     stored = read_bus(Path(run))
     header, records = records_of(stored)
-    if header.engine != VERSION:
+    if header.engine != ENGINE:
         stored.verified()
-        reason = (
-            f"the hash chain of {stored.path} is intact, but Kestrel {header.engine} wrote it and this is {VERSION}"
-        )
+        reason = f"the hash chain of {stored.path} is intact, but engine {header.engine} wrote it and this is {ENGINE}"
         raise Failure(
-            "other_version", reason, f"Replay it with Kestrel {header.engine}. `kestrel log` reads it in any."
+            "other_version", reason, "CHANGELOG.md names the release to replay it with. `kestrel log` reads it in any."
         )
     if header.pod.mode == "sim":
         changed, difference, notes = _on_its_tape(stored, records, header, pod)

@@ -22,7 +22,7 @@ from kestrel_actors.faults import first_cause
 from kestrel_actors.pod import Seats, Watched, run_pod
 from kestrel_actors.requests import Link
 from kestrel_actors.store import SUFFIX, BusWriter
-from kestrel_runtime import VERSION
+from kestrel_runtime import ENGINE
 from kestrel_runtime.core import Core
 from kestrel_runtime.events import Record, RunStarted
 from kestrel_runtime.market import calendar
@@ -71,7 +71,7 @@ def run(
     with open_tape(file.sources, file.days) as tape:
         vet_pod(file, tape.manifest)
         summary, places = (
-            Summary(RunStarted(VERSION, file.spec, tape.manifest), tape.notes()),
+            Summary(RunStarted(ENGINE, file.spec, tape.manifest), tape.notes()),
             {day: n for n, day in enumerate(tape.days)},
         )
 

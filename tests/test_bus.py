@@ -22,7 +22,7 @@ from kestrel.tapes.tape import open_tape
 from kestrel_actors.book import run_book
 from kestrel_actors.pod import run_pod
 from kestrel_actors.store import BusWriter, read_bus
-from kestrel_runtime import bus
+from kestrel_runtime import ENGINE, bus
 from kestrel_runtime.core import Core
 from kestrel_runtime.state.apply import rebuild
 from tests.harness import plan
@@ -139,9 +139,9 @@ def test_an_altered_tape_is_named_with_its_day(pod, run, old, new, words):
 
 
 def test_another_engines_run_is_verified_and_named(run, monkeypatch):
-    monkeypatch.setattr(auditing, "VERSION", "9.0.0")
+    monkeypatch.setattr(auditing, "ENGINE", "9.0.0")
     error = failure(run)
-    assert (error.code, f"intact, but Kestrel {kestrel.__version__} wrote it" in error.reason) == (
+    assert (error.code, f"intact, but engine {ENGINE} wrote it" in error.reason) == (
         "other_version",
         True,
     )

@@ -173,7 +173,7 @@ async def test_a_later_release_takes_the_run_up(autojump_clock, rig, monkeypatch
     async with rig.running(crash=True):
         await rig.until(lambda: rig.held)
     for module in ("live", "desk"):
-        monkeypatch.setattr(f"kestrel_runtime.{module}.VERSION", "99.0")
+        monkeypatch.setattr(f"kestrel_runtime.{module}.ENGINE", "99.0")
     rig.exchange.quote(_500C=(0.3, 0.35))
     async with rig.running():
         await rig.until(lambda: not rig.held)

@@ -20,7 +20,7 @@ from kestrel.cli.tapes import tape
 from kestrel.cli.trading import act
 from kestrel.cli.training import export, map_watchers, train
 from kestrel.cli.writing import card, check, fmt, init
-from kestrel_runtime import VERSION
+from kestrel_runtime import ENGINE, VERSION
 
 
 @click.group(
@@ -52,7 +52,7 @@ from kestrel_runtime import VERSION
     ],
     invoke_without_command=True,
 )
-@click.version_option(VERSION, prog_name="kestrel")
+@click.version_option(VERSION, prog_name="kestrel", message=f"%(prog)s, version %(version)s (engine {ENGINE})")
 @caller_options
 def main() -> None:
     """Write bounded Plans, run them on a tape, and replay every decision.

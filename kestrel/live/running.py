@@ -29,7 +29,7 @@ from kestrel_actors.live.source import Lost
 from kestrel_actors.pod import Seats
 from kestrel_actors.requests import Link
 from kestrel_actors.store import SUFFIX, Failure
-from kestrel_runtime import VERSION
+from kestrel_runtime import ENGINE
 from kestrel_runtime import events as e
 from kestrel_runtime.live import LiveCore
 from kestrel_runtime.market import calendar
@@ -134,7 +134,7 @@ async def _seat(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Opt
 async def _trade(
     core: LiveCore, run: Resumed, outside: Outside, news: list[e.Event], file: PodFile, live: Live, options: Options
 ) -> Result:
-    summary, stop = Summary(e.RunStarted(VERSION, run.spec, run.tape)), trio.Event()
+    summary, stop = Summary(e.RunStarted(ENGINE, run.spec, run.tape)), trio.Event()
     alerts = Alerts(live.webhook, f"Kestrel {run.spec.name} ({live.mode})", options.warn)
     summary.add(run.records)
     if not run.records:

@@ -1,7 +1,7 @@
 """Check a pod's Plans against its tape before the run, by the Gate's own rules."""
 
 from kestrel.pods.pod_file import PodFile
-from kestrel_runtime import VERSION
+from kestrel_runtime import ENGINE
 from kestrel_runtime.events import RunStarted
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.statements import PlanDef
@@ -11,7 +11,7 @@ from kestrel_runtime.state.apply import start
 
 
 def vet_pod(pod: PodFile, tape: Manifest) -> None:
-    for book in start(RunStarted(VERSION, pod.spec, tape)).books.values():
+    for book in start(RunStarted(ENGINE, pod.spec, tape)).books.values():
         for symbol in book.coverage:
             if refusal := unknown_symbol(symbol, tape.underlyings):
                 raise pod.tables[book.name].error("coverage", refusal.reason, refusal.hint, refusal.code)

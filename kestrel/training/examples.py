@@ -13,7 +13,7 @@ from typing import Any
 from kestrel.auditing import records_of
 from kestrel.training.turns import PASS, admitted, kind_of
 from kestrel_actors.store import read_bus
-from kestrel_runtime import VERSION
+from kestrel_runtime import SAME_FRAMES
 from kestrel_runtime import events as e
 from kestrel_runtime.attention.follow_up import wakes_for_chat
 from kestrel_runtime.frames.roles import system_prompt
@@ -30,10 +30,11 @@ Example = dict[str, Any]
 
 
 def view_version(book: BookSpec, since: Mapping[str, ViewDef] | None = None) -> str:
-    """It changes with the View's panes, the Watcher's card, or the engine that words a Frame."""
+    """It changes with the View's panes, the Watcher's card, or how the engine words a Frame."""
     name = next(each.view for each in book.tiers if each.tier == Tier.WATCHER)
     own = {each.name: each for each in reread(book.plans).statements if isinstance(each, ViewDef)}
-    terms = "\n".join([VERSION, system_prompt(Tier.WATCHER), show({**built_in_views(), **own, **(since or {})}[name])])
+    view = {**built_in_views(), **own, **(since or {})}[name]
+    terms = "\n".join([SAME_FRAMES[0], system_prompt(Tier.WATCHER), show(view)])
     return f"{name}@{sha256(terms.encode()).hexdigest()[:8]}"
 
 
@@ -87,8 +88,8 @@ def balanced(examples: Sequence[Example], count: int, seed: int) -> list[Example
 def _examples(run: Path) -> Iterator[Example]:
     """Chat is left out, since a reply to it has less authority. So is a turn with any part refused."""
     header, records = records_of(read_bus(run).verified())
-    if header.engine != VERSION:
-        reason = f"Kestrel {header.engine} wrote {run}, and its Watcher's card may not have been this one's"
+    if header.engine not in SAME_FRAMES:
+        reason = f"engine {header.engine} wrote {run}, and its Watcher's card may not have been this one's"
         raise KestrelError("other_version", reason, "Export it with that release.")
     books, defined = {each.name: each for each in header.pod.books}, defaultdict[str, dict[str, ViewDef]](dict)
     system = {"role": "system", "content": system_prompt(Tier.WATCHER)}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from kestrel_runtime import VERSION
+from kestrel_runtime import ENGINE
 from kestrel_runtime import events as e
 from kestrel_runtime.agenda import Agenda, Rank, watch_curves, watch_fall
 from kestrel_runtime.guidance import Guidance
@@ -44,7 +44,7 @@ _NEW_LIMITS = (
 
 class Desk:
     def __init__(self, spec: PodSpec, tape: Manifest) -> None:
-        header, first = e.RunStarted(VERSION, spec, tape), calendar.session_by(tape.days[0].day)
+        header, first = e.RunStarted(ENGINE, spec, tape), calendar.session_by(tape.days[0].day)
         self.spec, self.pod, self.guidance = spec, start(header), Guidance()
         self.spending = Spending()
         self.agenda = Agenda(tape.start or calendar.at(first.day))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import date
 
-from kestrel_runtime import VERSION, bus, signing
+from kestrel_runtime import ENGINE, bus, signing
 from kestrel_runtime import events as e
 from kestrel_runtime.account import holdings, reports
 from kestrel_runtime.agenda import Rank
@@ -46,7 +46,7 @@ class LiveCore(Core):
             self.keep_journal()
         opened, closed, since = self._rebuild(records)
         desk.agenda.now, self._days = now, 1
-        desk.emit(e.Started(VERSION))
+        desk.emit(e.Started(ENGINE))
         if opened and not closed and opened != today.day:
             desk.market.add(recorded(opened))
             for position in list(self.pod.open_positions.values()):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import astuple, evolve, frozen
 
-from kestrel_runtime import VERSION
+from kestrel_runtime import ENGINE
 from kestrel_runtime.units import CENT, MILLISECOND, MINUTE, ONE, Micro, Ns, Usd
 
 
@@ -29,7 +29,7 @@ class Author:
 
 
 OWNER = Author(Tier.OWNER)
-RUNTIME = Author(Tier.RUNTIME, version=VERSION)
+RUNTIME = Author(Tier.RUNTIME, version=ENGINE)
 
 
 @frozen

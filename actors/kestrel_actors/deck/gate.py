@@ -13,7 +13,7 @@ from cattrs import BaseValidationError
 
 from kestrel_actors import clock
 from kestrel_actors.store import BusWriter, damaged
-from kestrel_runtime import VERSION, bus
+from kestrel_runtime import ENGINE, bus
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.supervision import decisions
@@ -69,7 +69,7 @@ class DeckGate:
                 self._catch_up()
                 clerk = Clerk(self._deck, self._settings, clock.now(), caller)
                 if not self._deck.records:
-                    clerk.emit(DeckOpened(secrets.token_hex(16), VERSION), RUNTIME)
+                    clerk.emit(DeckOpened(secrets.token_hex(16), ENGINE), RUNTIME)
                 decisions.expire(clerk, {})
                 try:
                     result = work(clerk)
