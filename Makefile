@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SEEDS ?= 1000
 
-.PHONY: run test test-training lint hostile mutants calibration faults flood
+.PHONY: run test test-training lint hostile mutants calibration faults flood restart
 
 run: .venv/installed
 	$(BIN)/kestrel run scenarios/cascade/pod.toml
@@ -29,6 +29,9 @@ faults: .venv/installed-dev
 
 flood: .venv/installed-dev
 	$(BIN)/python -m tests.live.flood
+
+restart: .venv/installed-dev
+	$(BIN)/python -m tests.live.restart
 
 calibration: .venv/installed-dev
 	$(BIN)/python -m tests.calibration 200

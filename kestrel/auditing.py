@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -14,6 +14,7 @@ from cattrs import BaseValidationError
 from kestrel.origin import locate
 from kestrel.pods.pod_file import load_pod
 from kestrel.result import Result
+from kestrel.stretches import Stretch, stretches
 from kestrel.summary import Summary
 from kestrel.tapes.source import Days, Source
 from kestrel.tapes.tape import open_tape
@@ -22,24 +23,28 @@ from kestrel_actors.live.room import room_in
 from kestrel_actors.store import Failure, StoredBus, damaged, read_bus, reading
 from kestrel_runtime import ENGINE, bus
 from kestrel_runtime.events import Record, RunEnded, RunStarted
+from kestrel_runtime.live import LiveCore
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.replay import replay as decide_again
-from kestrel_runtime.replay_live import replay_live
+from kestrel_runtime.replay_live import replay_stretch
 from kestrel_runtime.spec import Manifest
 
 MAX_DIFFERENCES = 5
+UNAUDITED = "NOT DECIDED AGAIN"
 
 
 def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = None) -> Result:
     """Prove that a run's inputs and tape give its Bus, byte for byte, or raise an error that says what differs.
 
+    Of a run that several engines wrote, this one's stretches are decided again, and `notes` name the others.
     The tape is looked for where the run found it. `pod` names a pod file to take it from instead.
     """
     stored = read_bus(Path(run))
-    header, records = records_of(stored)
-    if header.engine != ENGINE:
+    own = [each for each in stretches(stored) if each.engine == ENGINE]
+    header, records = records_of(stored, needed=own[-1].end if own else 1)
+    if not own and header.engine != ENGINE:
         stored.verified()
         reason = f"the hash chain of {stored.path} is intact, but engine {header.engine} wrote it and this is {ENGINE}"
         raise Failure(
@@ -48,10 +53,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     if header.pod.mode == "sim":
         changed, difference, notes = _on_its_tape(stored, records, header, pod)
     else:
-        with reading(stored.path) as db, room_in(Path(gettempdir())):
-            recording = Recording(db)
-            again = replay_live(header, records, recording.day, recording.history)
-            changed, difference, notes = "", _difference(stored, again, finished=False), []
+        changed, difference, notes = "", _on_its_ticks(stored, records, header, own), _unaudited(stored, len(records))
     if damage := stored.damage:
         raise damaged(stored.path, f"{damage}{f', and {difference}' if difference else ''}")
     if changed:
@@ -62,6 +64,30 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     summary = Summary(header, notes)
     summary.add(records)
     return summary.result(str(run), stored.hashes[-1])
+
+
+def _on_its_ticks(stored: StoredBus, records: list[Record], header: RunStarted, own: list[Stretch]) -> str | None:
+    with reading(stored.path) as db, room_in(Path(gettempdir())):
+        for each in own:
+            core, lines = LiveCore(header.pod, header.tape, stored.lines[0]), slice(each.start, each.end)
+            again = replay_stretch(core, records[: each.start], records[lines], each.until, Recording(db))
+            if difference := _difference(stored, again, finished=False, lines=lines):
+                return difference
+    return None
+
+
+def _unaudited(stored: StoredBus, readable: int) -> list[str]:
+    notes = []
+    for engine, group in groupby(stretches(stored), lambda each: each.engine):
+        if engine != ENGINE:
+            first, *_, last = [*group] * 2
+            notes.append(
+                f"{UNAUDITED}: events {first.start + 1} to {last.end} are engine {engine}'s, so only their chain was "
+                f"checked. `kestrel replay --cut {engine} --out FILE` makes a copy for that release to replay"
+            )
+    return notes + [f"the result stops at event {readable}, as this release cannot read the next"] * (
+        readable < len(stored.lines)
+    )
 
 
 def _on_its_tape(
@@ -102,7 +128,8 @@ def tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequ
         raise damaged(stored.path, "it does not say where its tape is") from None
 
 
-def records_of(stored: StoredBus) -> tuple[RunStarted, list[Record]]:
+def records_of(stored: StoredBus, needed: int | None = None) -> tuple[RunStarted, list[Record]]:
+    """With `needed`, what a later engine wrote after so many is left out if it cannot be read."""
     if not stored.lines and stored.verified():
         raise KestrelError("empty_run", f"{stored.path} was stopped before its first event", "Run the pod again.")
     if '"kind":"deck_opened"' in stored.lines[0]:
@@ -112,6 +139,9 @@ def records_of(stored: StoredBus) -> tuple[RunStarted, list[Record]]:
         try:
             records.append(bus.decode(line))
         except (ValueError, KeyError, TypeError, AttributeError, BaseValidationError):
+            later = (x for x in stretches(stored) if x.start < seq and x.engine != ENGINE)
+            if needed and seq > needed and not stored.damage and any(later):
+                break
             raise damaged(stored.path, stored.damage or f"event {seq} cannot be read") from None
     if not isinstance(header := records[0].event, RunStarted):
         raise damaged(stored.path, "its first event is not run_started")
@@ -130,9 +160,9 @@ def _changed_days(pinned: Manifest, found: Manifest) -> str:
     return "; ".join(changes[:MAX_DIFFERENCES])
 
 
-def _difference(stored: StoredBus, decided: Iterator[Record], finished: bool) -> str | None:
+def _difference(stored: StoredBus, decided: Iterator[Record], finished: bool, lines: slice = slice(None)) -> str | None:
     try:
-        for line, again in zip_longest(stored.lines, decided):
+        for line, again in zip_longest(stored.lines[lines], decided):
             if line is None and not finished:
                 return None
             if line is None or again is None:

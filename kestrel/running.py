@@ -1,8 +1,8 @@
 """Run a pod."""
 
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -27,6 +27,7 @@ from kestrel_runtime.core import Core
 from kestrel_runtime.events import Record, RunStarted
 from kestrel_runtime.market import calendar
 from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.spec import Account
 
 RUNS = Path("runs")
 COCKPIT_SPEED = 60
@@ -55,7 +56,8 @@ def run(
     """
     if mailbox < 1 or (batch_rows is not None and batch_rows < 1):
         raise KestrelError("bad_value", "a mailbox and a batch hold at least one", "Leave them at their defaults.")
-    file = load_pod(Path(pod))
+    with _saying_what_is_held(Path(pod), out):
+        file = load_pod(Path(pod))
     if out is not None and os.fspath(out).endswith(os.sep):
         raise KestrelError("bad_value", f"{out} is a folder's name", f"Name the file, as in {out}first{SUFFIX}.")
     if file.live and not FOLDER.get():  # for an agent, every pod is a sim
@@ -64,7 +66,8 @@ def run(
         if speed and file.live.feed != "tape":
             raise KestrelError("bad_value", "today's market has only one speed", "Leave --speed out.")
         options = (hosting or running.Options)(out=Path(out) if out else None, speed=speed or 1, screen=screen)
-        return running.run(file, file.live, options)
+        with _saying_what_is_held(Path(pod), out, file.live.account):
+            return running.run(file, file.live, options)
     speed = speed or (COCKPIT_SPEED if screen else None)
     if out is not None and os.path.lexists(out):
         raise _exists(Path(out))
@@ -100,6 +103,22 @@ def run(
 
         seats = seat_all(file.models)
         return trio.run(host)
+
+
+@contextmanager
+def _saying_what_is_held(
+    pod: Path, out: str | os.PathLike[str] | None, account: Account | None = None
+) -> Iterator[None]:
+    try:
+        yield
+    except KestrelError as error:
+        near = [each for mode in ("paper", "live") for each in (pod.parent / RUNS).glob(f"*.{mode}{SUFFIX}")]
+        if not FOLDER.get() and (near or out or account):
+            from kestrel.live import run_files, unprotected
+
+            paths = [*near, *run_files.last_on(account), *[Path(out or "")] * bool(out)]
+            error.hint = " ".join([error.hint, *unprotected.in_runs(paths)])
+        raise
 
 
 def _watched(

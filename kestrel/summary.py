@@ -11,7 +11,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.oversight.alerts import alert
+from kestrel_runtime.oversight.alerts import alert, overrun
 from kestrel_runtime.state.account import UNCANCELLED
 from kestrel_runtime.units import ONE, SECOND, Ns, Usd, decimal, dollars, premium
 
@@ -68,7 +68,7 @@ class Summary:
         self._notes += [f"{book.name} has no Plans" for book in self._spec.books if not book.plans and not book.tiers]
         self._days: list[str] = []
         self._turns = TurnSummary(self._spec)
-        self._ended = self._left_working = False
+        self._ended = self._left_working = self._faulted = False
 
     def add(self, records: Iterable[e.Record]) -> None:
         for record in records:
@@ -89,7 +89,9 @@ class Summary:
             name=self._spec.name,
             mode=self._spec.mode,
             hash=digest,
-            complete=self._ended and not self._left_working and not any(_is_open(each) for each in self._held.values()),
+            complete=self._ended
+            and not (self._left_working or self._faulted)
+            and not any(_is_open(each) for each in self._held.values()),
             synthetic=self._tape.synthetic,
             fill_model=self._spec.account.broker if self._spec.account else self._spec.fills.model,
             days=self._days,
@@ -169,7 +171,10 @@ class Summary:
                 self._notice(record, "clamped", f"{what} {change}: {reason}", "")
             case e.Flagged(_, code, reason):
                 self._notice(record, code, reason, "")
-            case e.TurnFailed(_, reason):
+            case e.Overran(_, amount):
+                self._notice(record, "overrun", overrun(amount), "")
+            case e.TurnFailed(_, reason, is_fault=is_fault):
+                self._faulted |= is_fault
                 self._notice(record, "turn_failed", f"the {record.authored_by.tier} gave no turn: {reason}", "")
             case e.WakeDropped(tier, _, code, reason):
                 self._notice(record, code, f"the {tier} was not called: {reason}", f"Raise {code} in the pod file.")
@@ -188,7 +193,7 @@ class Summary:
             case e.RunEnded() | e.Stopped() | e.Started():
                 self._ended = not isinstance(record.event, e.Started)
                 self._left_working &= self._ended
-            case e.Blocked() | e.Compared() | e.Alerted() | e.OrderSeen() if words := alert(record):
+            case e.Blocked() | e.Compared() | e.Alerted() | e.OrderSeen() | e.Carried() if words := alert(record):
                 self._notice(record, "alert", words, "")
                 self._left_working |= getattr(record.event, "code", "") == UNCANCELLED
 

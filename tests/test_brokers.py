@@ -13,7 +13,9 @@ import yaml
 
 from kestrel.live.services import open_broker
 from kestrel.pods.live import Live
-from kestrel_runtime.spec import Account
+from kestrel_actors.live.broker import Slip
+from kestrel_runtime.market.package import Leg, Package
+from kestrel_runtime.spec import Account, Author, Tier
 from tests.harness import occ, plan
 from tests.live.fake_alpaca import ACCOUNTS, FakeAlpaca
 from tests.live.fake_gateway import FakeGateway
@@ -170,7 +172,7 @@ async def test_a_corrected_execution_is_not_a_second_fill(hurry, rig):
     assert [each[-22:] for each in rig.outcome.fills] == [" buy 1 500C 0.93 entry"]
 
 
-@BOTH
+@pytest.mark.parametrize("name", ["alpaca"])
 async def test_a_part_fill_is_protected_and_exits_never_total_more_than_is_held(hurry, rig):
     rig.write(plan("DO buy 10 500 C @ 1.00 esc 1.20 5s", "TP 2x"))
     rig.exchange.quote(_500C=(0.9, 1.3))
@@ -261,7 +263,7 @@ async def test_positions_that_are_unknown_or_missing_block_entries_and_send_noth
 
 @BOTH
 async def test_a_liquidation_of_the_shorts_is_booked_and_the_spreads_exit_withdrawn(hurry, rig):
-    rig.write(plan("DO sell 9 103 C, buy 9 104 C @ credit bid", "TP +90%"))
+    rig.write(plan("DO sell 9 103 C, buy 9 104 C @ credit bid", "TP +90%"), broker="ibkr")  # for its later cut-off
     rig.exchange.quote(SPY=(101.99, 102.01), _103C=(0.3, 0.32), _104C=(0.08, 0.1))
     rig.exchange.fills_at_once = True
     rig.jump("15:29")
@@ -294,3 +296,152 @@ async def test_an_order_is_followed_when_its_owner_replaces_it_or_the_gateway_gr
         rig.exchange.fill(ticket, 1, 0.95)
         await rig.until(lambda: rig.held)
     assert ticket.state == "cancelled"
+
+
+@BOTH
+async def test_a_leg_with_a_ratio_that_is_left_alone_is_closed_in_contracts_at_the_price_of_one(hurry, rig):
+    rig.write(plan("DO buy 2 500 C, buy 1 495 P @ debit ask"))
+    rig.exchange.fills_at_once = True
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.quote(SPY=(503.99, 504.01), _500C=(4.1, 4.2), _495P=(0, 0.01))
+        await trio.sleep(1)
+        await rig.act("CLOSE p")
+        await rig.until(lambda: rig.held == {"495P": 1})
+    assert [(x.legs, x.qty, x.limit) for x in rig.exchange.tickets[1:]] == [({CALL: -1}, 2, -4.1)]
+    assert rig.outcome.fills[-1].endswith("sell 2 500C 4.10 close") and rig.replays()
+
+
+@BOTH
+@pytest.mark.parametrize("ends_between", [False, True])
+async def test_a_butterflys_buy_back_is_booked_even_a_contract_at_a_time(hurry, rig, ends_between):
+    rig.exchange.quote(_506C=(0.45, 0.5), _507C=(0.45, 0.5), _510C=(0.05, 0.1))
+    rig.write(plan("DO buy 2 506 C, sell 4 507 C, buy 2 510 C @ credit bid"))
+    async with rig.running():
+        rig.exchange.fill(await rig.ticket(1), 2)
+        rig.exchange.quote(_506C=(0, 0.05), _507C=(0.02, 0.04), _510C=(0, 0.05))
+        await rig.until(lambda: rig.held)
+        await trio.sleep(1)
+        await rig.act("FLATTEN")
+        rig.exchange.fill(close := await rig.ticket(2), 3)
+        await trio.sleep(25)
+        assert (close.qty, close.limit, close.state, rig.pod.blocks) == (4, 0.04, "working", {})
+        rig.exchange.fills_at_once = True
+        rig.exchange.end(close, "cancelled") if ends_between else rig.exchange.fill(close, 1)
+        await rig.until(lambda: rig.held == {"506C": 2, "510C": 2})
+    assert rig.exchange.positions[occ("507C")] == 0 and rig.pod.plans[1].realised == (60 - 16) * 10**6
+    assert rig.replays()
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+@pytest.mark.parametrize("refusals", [0, -1])
+async def test_a_spreads_close_follows_the_market_whether_or_not_ibkr_amends_it(hurry, rig, refusals):
+    rig.write(plan("DO buy 2 495 P, sell 2 500 P @ credit bid"))
+    rig.fake.contract(occ("500P"))  # so that IBKR's order of the legs is not the ticket's
+    async with rig.running():
+        rig.exchange.fill(await rig.ticket(1), 2)
+        await rig.until(lambda: rig.held)
+        await rig.act("CLOSE p")
+        await rig.ticket(2)
+        rig.exchange.faults["refuse_amend"] = refusals
+        rig.exchange.quote(_500P=(2.3, 2.4))
+        await rig.until(lambda: [each.limit for each in rig.exchange.working] == [1.7], within=10)
+    assert (len(rig.exchange.tickets), "IBKR said 110" in rig.alerts) == ((3, True) if refusals else (2, False))
+
+
+@BOTH
+async def test_each_rejection_after_an_acknowledgement_is_an_alert_with_its_reason(hurry, rig, name):
+    rig.write(plan("DO buy 2 500 C @ ask"))
+    rig.exchange.fills_at_once = True
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.faults["reject"] = 3
+        ((state, words),) = await rig.follow("FLATTEN")
+        await rig.until(lambda: not rig.held)
+    reason = "Alpaca rejected it" if name == "alpaca" else "IBKR said 201, 'Order rejected - reason:The account is"
+    assert (state, reason in words, rig.alerts.count(reason)) == ("stuck", True, 3)
+
+
+@BOTH
+async def test_a_cancel_is_an_alert_only_if_the_pod_did_not_ask_for_it(hurry, rig, name):
+    rig.write(plan("DO buy 2 500 C @ ask", "TP 2x"))
+    rig.exchange.fills_at_once = True
+    async with rig.running():
+        rig.exchange.end(await rig.ticket(2), "cancelled", "Halted series")
+        await rig.ticket(3)
+        await rig.act("FLATTEN")
+        await rig.until(lambda: not rig.held)
+    assert rig.alerts.count("the Pod did not ask") == 1 and ("Halted series" in rig.alerts) == (name == "ibkr")
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+async def test_at_ibkr_a_tp_and_an_entry_take_turns_and_the_tp_goes_first_when_it_is_due(hurry, rig):
+    def working():
+        return [(each.legs[CALL], each.qty) for each in rig.exchange.working]
+
+    rig.write(plan("DO buy 3 500 C @ 0.95", "RELOAD buy 4 500 C @ 0.95", "TP 2x"))
+    async with rig.running():
+        rig.exchange.fill(entry := await rig.ticket(1), 2, 0.95)
+        await trio.sleep(5)
+        assert working() == [(1, 3)]
+        rig.exchange.fill(entry, 1, 0.95)
+        await rig.until(lambda: working() == [(-1, 3)])
+        rig.core.act(Author(Tier.WATCHER, "test"), "a", "ADD p")
+        await rig.until(lambda: working() == [(1, 4)])
+        rig.exchange.fill(rig.exchange.working[0], 1, 0.95)
+        await rig.until(lambda: rig.held == {"500C": 4})
+        rig.exchange.quote(_500C=(1.9, 2.0))
+        await rig.until(lambda: working() == [(-1, 4)])
+    assert not rig.alerts
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+async def test_at_ibkr_a_stop_leaves_the_tp_resting_in_the_place_of_a_part_filled_entry(hurry, rig):
+    rig.write(plan("DO buy 3 500 C @ 0.95", "TP 2x"))
+    async with rig.running():
+        rig.exchange.fill(await rig.ticket(1), 2, 0.95)
+        await rig.until(lambda: rig.held)
+    assert [(each.legs, each.qty, each.limit) for each in rig.exchange.working] == [({CALL: -1}, 2, -1.9)]
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+async def test_ibkr_has_a_morning_settled_option_under_its_last_trading_day(hurry, rig):
+    rig.exchange.quote(**{"SPX:5000C@2025-03-21": (1.0, 1.1)})
+    await rig.broker.place(Slip("k-1-0", Package.of(symbol := occ("SPX:5000C@2025-03-21")), 1, 10**6, True))
+    assert rig.exchange.tickets[0].legs == {symbol: 1}
+
+
+@pytest.mark.parametrize("name", ["ibkr"])
+async def test_what_ibkr_says_of_funds_in_euros_a_slow_combo_and_a_completed_order(rig):
+    rig.fake.currency, rig.fake.combo_delay = ("EUR", 0.8), 3.5
+    assert (await rig.broker.statement()).buying_power == 50_000 * 10**6
+    await rig.broker.place(slip := Slip("k-1-0", Package((Leg(CALL, 1), Leg(occ("495P"), 1))), 5, 10**6, True))
+    rig.exchange.fill(rig.exchange.tickets[0], 3)
+    rig.exchange.end(rig.exchange.tickets[0], "cancelled")
+    standing = await rig.broker.look(slip)
+    assert (standing.qty, standing.filled.qty) == (5, 3)
+
+
+@BOTH
+async def test_a_broker_tells_the_time(rig):
+    assert await rig.broker.time() == rig.time
+
+
+@pytest.mark.parametrize("name", ["alpaca"])
+async def test_one_429_holds_an_exit_for_a_second_and_others_calls_leave_it_room(hurry, rig):
+    rig.write(
+        {
+            "a": plan("DO buy 2 500 C @ ask"),
+            **{f"b{n}": plan("DO sell 1 500 P, buy 1 495 P @ credit ask peg") for n in range(6)},
+        }
+    )
+    rig.exchange.fills_at_once, rig.fake.others_calls = True, 90
+    async with rig.running():
+        for second in range(70):
+            rig.exchange.quote(_500P=(2, 2.1 + second % 2 / 100))
+            await trio.sleep(1)
+        calls = [each.ts for each in rig.fake.requests]
+        assert max(sum(start <= each < start + 60 * 10**9 for each in calls) for start in calls) <= 110
+        rig.exchange.faults["busy"] = 1
+        await rig.act("a: CLOSE p")
+        await rig.until(lambda: "500C" not in rig.held, within=15)

@@ -7,13 +7,13 @@ import trio
 import trio.testing
 
 from kestrel.live import market
-from kestrel.live.services import open_source
+from kestrel.live.services import open_source, witness
 from kestrel.pods.live import Live
-from kestrel_actors.live.feed import Feed
+from kestrel.pods.pod_file import load_pod
 from tests.harness import minutely, moment, occ, plan, short
 from tests.live.fake_alpaca import FakeAlpaca
 from tests.live.fake_gateway import FakeGateway
-from tests.live.rig import HANGS_UP, Rig
+from tests.live.rig import HANGS_UP, Rig, write_pod
 
 pytestmark = HANGS_UP
 
@@ -29,8 +29,10 @@ async def rig(request, tmp_path, monkeypatch):
     with (FakeGateway if request.param == "ibkr" else FakeAlpaca)(rig.exchange).serving() as rig.fake:
         for key, value in getattr(rig.fake, "environment", {}).items():
             monkeypatch.setenv(key, value)
-        rig.source = open_source(Live("paper", request.param, None, ("127.0.0.1", getattr(rig.fake, "port", 0), 17)))
-        rig.feed = lambda now: Feed(rig.source, ["SPY"], rig.now, now, rig.history)
+        live = Live("paper", request.param, None, ("127.0.0.1", getattr(rig.fake, "port", 0), 17))
+        rig.source = open_source(live)
+        rig.witness = witness(live, rig.source, None)
+        rig.stream(rig.source, every=0.05)
         try:
             yield rig
         finally:
@@ -106,18 +108,75 @@ async def test_a_strike_is_never_chosen_from_the_few_that_were_quoted_first(hurr
     assert rig.held == {bought: 1} and rig.replays()
 
 
-async def test_a_restart_keeps_the_last_quote_of_what_is_held(hurry, rig):
+async def test_a_restart_gets_the_quote_of_what_is_held_though_it_never_changes(hurry, rig):
     rig.write(plan("DO buy 1 500 C @ ask"), account=None)
     async with rig.running():
         await rig.until(lambda: rig.held)
-    rig.exchange.quiet = {occ("500C")}
+    rig.exchange.quote(_500C=(1.2, 1.3))
     async with rig.running():
-        await rig.until(lambda: rig.core.desk.market.ticker(occ("495P")).quotes.bid.tolist().count(0) == 2)
-        assert await rig.act("CLOSE p @ bid") == []
+        assert await rig.act("CLOSE p") == []
         await rig.until(lambda: not rig.held)
+    assert rig.outcome.fills[1].endswith("1.20 close") and not rig.alerts and rig.replays()
 
 
 @pytest.mark.parametrize(("target", "fires"), [("~0.20", True), ("~0.22", True), ("~0.18", False)])
 def test_an_empty_quote_holds_back_only_a_target_on_its_side(sim, target, fires):
     tape = minutely([500] * 6, "502C 0.34 0.36 | 503C 0.19 0.21 | 504C 0 0 | 505C 0.04 0.06")
     assert bool(sim(plan(f"DO buy 1 {target} C @ ask", ttl="09:34"), tape).events("plan_fired")) == fires
+
+
+@pytest.mark.parametrize("rig", ["alpaca-free"], indirect=True)
+@pytest.mark.parametrize("skew", [35, 0])
+async def test_a_fast_clock_is_told_from_a_late_stream_and_the_stop_fires_either_way(hurry, rig, skew):
+    rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"), account=None)
+    rig.skew = skew * 10**9
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.fake.late_by = (35 - skew) * 10**9
+        await trio.sleep(10)
+        rig.exchange.quote(_500C=(0.3, 0.35))
+        await rig.until(lambda: not rig.held and rig.alerts, within=30)
+    assert ("clock is 3" in rig.alerts, "the feed has" in rig.alerts) == (bool(skew), not skew)
+
+
+async def test_options_that_are_only_quiet_raise_no_alarm_and_can_be_closed(hurry, rig):
+    rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"), account=None)
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        await trio.sleep(70)
+        rig.jump("10:04")  # past the age at which a sampled quote is stale
+        await trio.sleep(10)
+        await rig.act("CLOSE p")
+        await rig.until(lambda: not rig.held, within=10)
+    assert not any(each.event.kind in ("blocked", "flagged") for each in rig.records if each.ts < moment("10:03"))
+
+
+@pytest.mark.parametrize("rig", ["ibkr"], indirect=True)
+async def test_10168_is_told_as_the_lack_of_a_subscription(hurry, rig):
+    rig.write("", account=None)
+    rig.exchange.faults["not_subscribed"] = -1
+    async with rig.running():
+        await rig.until(lambda: "10168, 'Requested market data is not subscribed" in rig.alerts, within=30)
+
+
+@pytest.mark.parametrize(
+    ("lines", "first"),
+    [
+        (["DO buy 1 70d C @ ask"], "2025-03-07"),
+        (["WHEN spot > high(10d)", "DO buy 1 70d C @ ask"], "2025-02-27"),
+        (["DO buy 1 atm C @ ask", "EXIT spot < low(6d)"], "2025-03-05"),
+    ],
+)
+def test_history_reaches_back_as_far_as_triggers_look_and_a_delta_is_no_length_of_time(lines, first):
+    spec = load_pod(write_pod(".", plan(*lines))).spec
+    assert market.first_needed(spec, moment("10:00")) == moment(f"{first} 09:30")
+
+
+@pytest.mark.parametrize(("traded", "spot"), [("| SPY last 500.01", 500.01), ("", None)])
+def test_a_wide_quote_on_one_exchange_does_not_move_spot(sim, traded, spot):
+    tape = f"10:00 SPY 500 | 500C 0.9 1.0\n10:01 SPY 499.99 515.00 {traded}\n10:02 SPY 500"
+    run = sim(
+        {"a": plan("WHEN spot > 501", "DO buy 1 500 C @ ask"), "b": plan("WHEN time >= 10:01", "DO buy 1 500 C @ ask")},
+        tape,
+    )
+    assert [each.spot and each.spot / 1e6 for each in run.events("plan_fired")] == [spot]

@@ -184,6 +184,10 @@ def test_an_order_placed_inside_a_bar_cannot_have_that_bars_prices(sim):
         ("sell 1 5000 C, buy 1 5010 C @ credit 3.27", "SPXW", -3.30),
         ("buy 1 5000 C @ 3.27", "AAPL", 3.25),
         ("buy 1 5000 C @ 2.987", "AAPL", 2.98),
+        ("buy 1 5000 C @ 2.987", "ACME", 2.95),
+        ("buy 1 5000 C @ 3.27", "ACME", 3.20),
+        ("buy 1 5000 C @ 1.67", "XND", 1.67),
+        ("buy 1 5000 C @ 3.27", "MRUT", 3.27),
     ],
 )
 def test_a_limit_rounds_to_the_tick_inside_its_bound(sim, ticket, root, limit):
@@ -192,6 +196,29 @@ def test_a_limit_rounds_to_the_tick_inside_its_bound(sim, ticket, root, limit):
     assert sim(plan(f"DO {ticket}"), tape, book={"coverage": [symbol]}).events("order_sent")[0].limit == round(
         limit * 1e6
     )
+
+
+@pytest.mark.parametrize(("root", "low", "high"), [("VIX", 1.67, 3.25), ("VIXW", 1.67, 3.27), ("DJX", 1.67, 3.25)])
+def test_the_ticks_of_morning_settled_indexes(sim, root, low, high):
+    text = plan(f"USING exec {root}", "DO buy 1 20 C @ 1.67", "ALSO buy 1 20 C @ 3.27")
+    run = sim(text, f"10:00 {root[:3]} last 19 | {root}:20C@2025-03-19 3.4 3.5", book={"coverage": [root[:3]]})
+    assert [each.limit / 1e6 for each in run.events("order_sent")] == [low, high]
+
+
+def test_a_class_trades_in_nickels_until_its_quotes_show_pennies(sim):
+    tape = "10:00 ACME 50 | ACME:50C 0.95 1.00\n10:01 ACME 50 | ACME:55C 0.11 0.12\n10:02 ACME 50"
+    run = sim(plan("DO buy 1 50 C @ ask", "TP +12%"), tape, book={"coverage": ["ACME"]})
+    assert (run.events("order_sent")[1].limit, run.events("amend_sent")[0].limit) == (-1_150_000, -1_120_000)
+    assert run.times("amend_sent")[0] == "10:01"
+
+
+def test_a_ratio_leg_that_closes_alone_keeps_to_the_tick_of_one_contract(sim):
+    tape = """10:00 SPX last 5000 | SPXW:5000C 0.95 1.00 | SPXW:4900P 0.05 0.10
+              10:01 SPX last 5000 | SPXW:5000C 2.00 2.30 | SPXW:4900P 0 0.05"""
+    run = sim(
+        plan("DO buy 2 5000 C, buy 1 4900 P @ debit ask", "EXIT time >= 10:01 @ 4.25"), tape, book={"coverage": ["SPX"]}
+    )
+    assert run.events("order_sent")[1].limit == -2 * 2_150_000
 
 
 def test_a_sale_rounds_up_to_the_tick(sim):

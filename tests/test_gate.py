@@ -207,6 +207,8 @@ class TestTheGateTrustsNoCaller:
         call = legs(("500C", 1))
         assert self.refusal(desk, call) is None
         assert self.refusal(desk, legs(("500C", 1), ("490P", -1))) == "naked"
+        for cover in ("490P@2025-03-21", "QQQ:490P", "SPY"):
+            assert self.refusal(desk, legs(("500P", -1), (cover, 1))) == "mixed_legs"
         assert self.refusal(desk, legs(("510C", 1))) == "bad_quote"
         assert self.refusal(desk, legs(("QQQ", 1))) == "not_covered"
         assert self.refusal(desk, call, float("nan")) is not None

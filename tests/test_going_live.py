@@ -9,13 +9,15 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import trio
 
 import kestrel
 from kestrel import doors, owners
+from kestrel.live import heartbeat
 from kestrel.live.running import Options
 from tests.harness import csv_of, minutely, occ, plan
 from tests.live.fake_alpaca import ACCOUNTS
-from tests.live.rig import HANGS_UP, write_pod
+from tests.live.rig import HANGS_UP, Rig, write_pod
 from tests.live.world import kinds, stopped, until
 from tests.servers import chat, like_ollama, serving
 from tests.terminal import CTRL_C, ENTER, terminal
@@ -95,6 +97,7 @@ def test_going_live_takes_the_owners_signature_and_so_does_each_act_that_adds_ri
         ({**LIVE, "r_usd": 60_000}, "$50,000.00 of buying power"),
         ({"broker": "ibkr", "account": "U7654321"}, "the mode is paper, and U7654321 is a live account"),
         ({"webhook": "ftp://secret"}, "not a webhook's address"),
+        ({"heartbeat": "ftp://secret"}, "not a heartbeat's address"),
     ],
 )
 def test_it_does_not_start(world, cli, settings, words):
@@ -163,3 +166,52 @@ def test_a_live_pod_must_be_signed_again_when_a_tiers_script_or_host_changes(wor
             tiers = {"watcher": {"model": "ollama:tiny", "host": host.url}, "strategist": "script:script"}
             kestrel.run(write_pod(".", "", tiers, **LIVE), screen=leave, hosting=hosting)
     assert len(shown) == 3 and f"ollama:tiny at {other.url.removeprefix('http://')}" in shown[1]
+
+
+def test_a_pod_that_needs_a_higher_options_level_does_not_start(world, cli):
+    world.options_level = 2
+    done = cli("run", write_pod(".", plan("DO sell 1 500 P, buy 1 495 P @ credit bid"), **world.at["alpaca"]))
+    assert (done.exit_code, "level 2, and spreads need level 3" in done.output) == (2, True)
+
+
+def test_act_says_what_was_sent_and_a_refused_start_says_what_is_held(world, cli):
+    with serving(lambda _: {}) as monitor:
+        pod = write_pod(".", BUY, **world.at["alpaca"], heartbeat=f"{monitor.url}/beat")
+        running = world.launch("run", pod)
+        world.fill(until(lambda: world.tickets)[0], 2, 0.95)
+        until(lambda: "order_filled" in kinds() and monitor.requests)
+        assert "Still held" not in cli("run", pod).output
+        world.faults["reject"] = 1
+        refused = cli("act", "CLOSE p")
+        assert (refused.exit_code, "not working: Alpaca rejected it" in refused.stdout) == (1, True)
+        sent = cli("act", "FLATTEN")
+        assert (sent.exit_code, "sent an order to close 2 at 0.90" in sent.stdout) == (0, True)
+        assert "A new run begins in runs/desk.paper.kestrel.db" in stopped(running)
+    good = pod.read_text()
+    for old, new in (("r_usd", "r_us"), ("STOP", "STPO"), ("PA1234567", "PA7654321")):
+        pod.write_text(good.replace(old, new))
+        assert "with no STOP, EXIT or ttl to protect it: 2 of SPY 2025-03-14 500C" in cli("run", pod).output
+
+
+async def test_the_heartbeat_stops_while_the_pod_is_not_healthy(autojump_clock, tmp_path, monkeypatch):
+    async def call(*_):
+        beats.append(trio.current_time())
+
+    beats, rig = [], Rig(tmp_path)
+    monkeypatch.setattr(heartbeat, "call", call)
+    rig.write("", account=None)
+    rig.stream(every=0.5)
+    async with trio.open_nursery() as nursery:
+        async with rig.running(crash=True):
+            nursery.start_soon(heartbeat.beat, "url", rig.core, print)
+            for fault in (0, -1, 0):
+                rig.exchange.faults["cut_feed"] = fault
+                await trio.sleep(60)
+        await trio.sleep(60)
+        nursery.cancel_scope.cancel()
+    assert [any(start <= each < start + 40 for each in beats) for start in (0, 65, 135, 195)] == [
+        True,
+        False,
+        True,
+        False,
+    ]

@@ -26,8 +26,9 @@ def rig(tmp_path):
 
 
 def test_the_fault_simulation():
-    happened = sum(map(simulation.simulate, range(8)), Counter())
+    happened = sum(map(simulation.simulate, range(16)), Counter())
     assert all(happened[each] for each in ("fills", "disk full", "killed inside a commit", "answer lost", "delay"))
+    assert all(happened[each] for each in ("ratio closes", "reject", "clock jumps", "pods renamed", "edits"))
 
 
 async def test_a_refusal_of_a_second_attempt_says_nothing_of_the_first(autojump_clock, rig):
@@ -225,7 +226,7 @@ async def test_an_order_that_was_given_up_is_cancelled_whenever_it_turns_up(auto
         await rig.until(lambda: late.state == "cancelled" and rig.held == {"500C": 2})
 
 
-async def test_a_fill_of_an_order_that_the_broker_forgot_overnight_is_a_mismatch(autojump_clock, rig):
+async def test_a_fill_of_an_order_that_the_broker_forgot_overnight_is_booked_and_has_its_exits(autojump_clock, rig):
     rig.write(plan("USING 5dte", "DO buy 5 500 C @ 0.5"), book={"rearm": "once"})
     rig.exchange.quote(**{"500C@2025-03-21": (3.0, 3.1)})
     async with rig.running(crash=True):
@@ -234,8 +235,13 @@ async def test_a_fill_of_an_order_that_the_broker_forgot_overnight_is_a_mismatch
     rig.exchange.tickets.clear()
     rig.jump("2025-03-17 09:45")
     async with rig.running():
-        await rig.until(lambda: "mismatch" in rig.pod.blocks)
-    assert "no longer lists it" in rig.alerts and not rig.pod.others
+        await rig.until(lambda: len(rig.outcome.events("plan_ended")) == 2)
+    assert [each.split(maxsplit=2)[2] for each in rig.outcome.fills] == [
+        "buy 5 500C 0.50 entry",
+        "sell 5 500C 3.00 ttl",
+    ]
+    assert "no longer lists it" in rig.alerts and "booked at its limit" in rig.alerts and not rig.pod.others
+    assert rig.pod.books["a"].realised == 1250 * 10**6 and rig.replays()
 
 
 @pytest.mark.parametrize("restart", ["18:00", "2025-03-17 09:45"])
@@ -302,3 +308,31 @@ async def test_an_amendment_is_never_sent_twice_since_the_first_might_arrive_aft
     async with rig.running():
         await rig.until(lambda: [each.limit for each in rig.exchange.working] == [0.6])
     assert (len(sent), len(rig.exchange.tickets)) == (1, 2)
+
+
+async def test_the_legs_that_remain_of_a_spread_that_was_written_off_still_close_at_the_cutoff(autojump_clock, rig):
+    rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit bid", ttl="expiry"))
+    rig.jump("14:53")
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.positions[occ("495P")] = 0
+        await rig.until(lambda: "mismatch" in rig.pod.blocks)
+        await rig.act("RESUME")
+        assert rig.held == {"500P": -2} and "short on its own" in rig.alerts
+        await rig.until(lambda: not any(rig.exchange.positions.values()), within=130)
+    assert rig.replays()
+
+
+async def test_a_tp_that_filled_on_a_day_that_the_broker_has_forgotten_is_booked_and_not_sold_again(
+    autojump_clock, rig
+):
+    rig.exchange.quote(**{"500C@2025-03-21": (3.0, 3.1)})
+    rig.write(plan("USING 5dte", "DO buy 2 500 C @ ask", "TP 2x", ttl="+3d"), book={"rearm": "once"})
+    async with rig.running():
+        ticket = await rig.ticket(2)
+    rig.exchange.fill(ticket, 2, 6.2)
+    rig.exchange.tickets.clear()
+    rig.jump("2025-03-17 09:45")
+    async with rig.running():
+        await trio.sleep(30)
+    assert (rig.outcome.result.pnl, rig.held, rig.exchange.tickets) == (620, {}, []) and rig.replays()

@@ -70,3 +70,12 @@ async def test_no_book_sells_what_the_account_already_holds(autojump_clock, rig,
     async with rig.running():
         await trio.sleep(70)
     assert rig.outcome.refusals == ["self_trade"] and +rig.exchange.positions == {occ("500P"): 1}
+
+
+async def test_a_spread_is_not_sent_where_the_accounts_options_level_is_too_low(autojump_clock, rig):
+    late = "WHEN time >= 10:01"
+    rig.write({"a": plan(late, "DO sell 1 500 P, buy 1 495 P @ credit bid"), "b": plan(late, "DO buy 1 500 C @ ask")})
+    rig.exchange.options_level = 2
+    async with rig.running():
+        await trio.sleep(70)
+    assert (rig.outcome.refusals, rig.held) == (["options_level"], {"500C": 1})

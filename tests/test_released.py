@@ -42,6 +42,7 @@ def test_a_run_that_holds_a_position_is_taken_up_and_its_stop_fires(world, mode)
     result = json.loads((said := stopped(pod)).splitlines()[0])
     assert [(x["reason"], x["qty"], x["price"]) for x in result["fills"]] == [("entry", 2, 1.0), ("stop", 2, 0.3)]
     assert (result["pnl"], result["complete"], "has changed" in said) == (-140, True, False)
+    assert "are engine 0.1.0's, so only their chain was checked" in kestrel.replay(run).notes[0]
 
 
 def test_the_owners_key_unlocks_and_the_decks_approval_is_still_its_signature(cli, monkeypatch):

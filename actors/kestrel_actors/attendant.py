@@ -15,6 +15,7 @@ from kestrel_runtime.live import LiveCore, run_id
 from kestrel_runtime.market import calendar
 from kestrel_runtime.oversight.build import oversee
 from kestrel_runtime.oversight.model import Pace
+from kestrel_runtime.oversight.sending import progress
 from kestrel_runtime.oversight.story import Story
 from kestrel_runtime.oversight.weighing import weigh
 from kestrel_runtime.refusal import KestrelError, suggest
@@ -74,7 +75,7 @@ class Attendant:
             return ()  # it does not parse, so none of it will act
 
     def done(self, asked: Asked) -> None:
-        asked.answer(r.Response(lines=tuple(self._story.outcomes[None])))
+        asked.answer(r.Response(lines=tuple(self._story.outcomes[None]), closes=tuple(self._story.closes)))
 
     def end(self) -> None:
         self.ended = True
@@ -104,9 +105,13 @@ class Attendant:
                 return r.Response(
                     lines=None
                     if lines is None
-                    else tuple(evolve(each, detail="") if each.kind != "refusal" else each for each in lines),
+                    else tuple(
+                        evolve(each, detail="") if each.kind not in ("refusal", "alert") else each for each in lines
+                    ),
                     text=("market closed",) * shut,
                 )
+            case r.Follow(closes):
+                return r.Response(progress=tuple(progress(desk, each) for each in closes))
             case r.Weigh(text):
                 self._check_open()
                 return r.Response(text=tuple(weigh(desk, text)), signing=self._signing())

@@ -7,10 +7,11 @@ from attrs import frozen
 
 from kestrel_actors.attendant import Attendant
 from kestrel_actors.book import run_book
+from kestrel_actors.faults import described
 from kestrel_actors.feed import run_feed
 from kestrel_actors.gate import Gate, Observer
 from kestrel_actors.messages import Asked, Gone, ToGate, Wake
-from kestrel_actors.models.seated import Seated
+from kestrel_actors.models.seated import REASON_LENGTH, Seated
 from kestrel_actors.requests import Link, Request, Response
 from kestrel_actors.store import BusWriter
 from kestrel_actors.tier import run_tier
@@ -88,7 +89,7 @@ def staff(
         try:
             await actor(*arguments, to_gate)
         except Exception as error:
-            reason = f"its actor failed: {type(error).__name__}"
+            reason = f"its actor failed: {described(error)}"[:REASON_LENGTH]
         await to_gate.send(Gone(book, reason))
 
     for book in spec.books:

@@ -5,6 +5,7 @@ from typing import Protocol
 from attrs import frozen
 
 from kestrel_runtime.oversight.model import Line, Oversight
+from kestrel_runtime.oversight.sending import Close, Progress
 from kestrel_runtime.spec import Signature
 
 
@@ -41,6 +42,11 @@ class Do:
 
 
 @frozen
+class Follow:
+    closes: tuple[Close, ...]
+
+
+@frozen
 class Say:
     book: str | None
     tier: str
@@ -54,7 +60,7 @@ class SetPace:
     step: bool = False
 
 
-Request = Oversee | Show | Outcome | Weigh | Do | Say | SetPace
+Request = Oversee | Show | Outcome | Weigh | Do | Follow | Say | SetPace
 
 LOOKS = (Oversee, Show, Outcome)
 """All that an agent may ask."""
@@ -77,6 +83,8 @@ class Response:
     lines: tuple[Line, ...] | None = None
     error: str | None = None
     signing: Signing | None = None
+    closes: tuple[Close, ...] = ()
+    progress: tuple[Progress, ...] = ()
 
 
 class Link(Protocol):

@@ -1,42 +1,55 @@
 """A tier: it holds the transcript and the deadline. Whatever goes wrong with its model costs that one turn."""
 
 import trio
+from attrs import define, evolve, field
 
+from kestrel_actors.faults import described
 from kestrel_actors.messages import ToGate, Wake
 from kestrel_actors.models.agent import Prompt, TurnFailure
 from kestrel_actors.models.seated import REASON_LENGTH, Seated, ask, counted
 from kestrel_runtime.core import Reply
 from kestrel_runtime.frames.roles import system_prompt
 from kestrel_runtime.market import calendar
-from kestrel_runtime.spec import Author
+from kestrel_runtime.spec import Author, Usage
 from kestrel_runtime.turns.landing import MAX_MODEL_TURN
 
 
 async def run_tier(
     seated: Seated, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
 ) -> None:
-    spec = seated.spec
-    messages: list[dict[str, str]] = []
-    today = number = 0
+    tier = _Tier(seated)
     async for wake in wakes:
-        woke, call = wake.woke, wake.call
+        try:
+            reply = await tier.answer(wake)
+        except TurnFailure as failure:
+            reply = tier.failed(wake, failure.reason, counted(failure.usage))
+        except Exception as error:  # Kestrel's own, so the run says so. It too costs only this turn.
+            reply = evolve(tier.failed(wake, f"its actor failed: {described(error)}", None), is_fault=True)
+        await gate.send(reply)
+
+
+@define
+class _Tier:
+    seated: Seated
+    messages: list[dict[str, str]] = field(factory=list)
+    today: int = 0
+    number: int = 0
+
+    async def answer(self, wake: Wake) -> Reply:
+        seated, spec, woke, call = self.seated, self.seated.spec, wake.woke, wake.call
         if call is None or woke.frame is None:
             raise TypeError("a model's wake comes with a Frame")
-        today, number = call.day, number + 1 if call.day == today else 1
-        messages = [*([] if woke.keyframe else messages), {"role": "user", "content": woke.frame}]
-        place = (woke.causes, calendar.clock(wake.ts), number, today, call.vocabulary, woke.wake)
-        transcript = tuple(map(dict, messages))
+        self.today, self.number = call.day, self.number + 1 if call.day == self.today else 1
+        self.messages = [*([] if woke.keyframe else self.messages), {"role": "user", "content": woke.frame}]
+        place = (woke.causes, calendar.clock(wake.ts), self.number, self.today, call.vocabulary, woke.wake)
+        transcript = tuple(map(dict, self.messages))
         prompt = Prompt(spec.tier.value, wake.book, system_prompt(spec.tier), transcript, call.frame.as_json(), *place)
-        try:
-            answer = await ask(seated, prompt)
-        except TurnFailure as failure:
-            reason = seated.scrubbed(failure.reason)[:REASON_LENGTH]
-            reply = Reply(woke.wake, Author(spec.tier, spec.model), None, reason, counted(failure.usage))
-        else:
-            text, version = (
-                seated.scrubbed(answer.text)[: MAX_MODEL_TURN + 1],
-                answer.version and seated.scrubbed(str(answer.version))[:64],
-            )
-            messages.append({"role": "assistant", "content": text})
-            reply = Reply(woke.wake, Author(spec.tier, spec.model, version or None), text, usage=counted(answer.usage))
-        await gate.send(reply)
+        answer = await ask(seated, prompt)
+        text = seated.scrubbed(answer.text)[: MAX_MODEL_TURN + 1]
+        version = answer.version and seated.scrubbed(str(answer.version))[:64]
+        self.messages.append({"role": "assistant", "content": text})
+        return Reply(woke.wake, Author(spec.tier, spec.model, version or None), text, usage=counted(answer.usage))
+
+    def failed(self, wake: Wake, reason: str, usage: Usage | None) -> Reply:
+        spec, told = self.seated.spec, self.seated.scrubbed(reason)[:REASON_LENGTH]
+        return Reply(wake.woke.wake, Author(spec.tier, spec.model), None, told, usage)

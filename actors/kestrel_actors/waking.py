@@ -36,7 +36,8 @@ class Waking:
     def _send(self, wake: Wake) -> None:
         number, tier = wake.woke.wake, wake.woke.tier
         if wake.book in self._gone or (wake.book, tier) not in self.slots:
-            self.core.answer(Reply(number, Author(tier), None, self._gone.get(wake.book, "its model is not seated")))
+            reason = self._gone.get(wake.book, "its model is not seated")
+            self.core.answer(Reply(number, Author(tier), None, reason, is_fault=wake.book in self._gone))
         else:
             self.unanswered[number] = wake
             # Waiting here could deadlock with a Book that waits on us. The core keeps one wake a tier outstanding.

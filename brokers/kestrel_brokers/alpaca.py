@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
@@ -11,16 +12,17 @@ import httpx
 import trio
 import trio_websocket as ws
 
-from kestrel_actors import clock
 from kestrel_actors.live import alpaca
 from kestrel_actors.live.broker import Declined, Login, Slip, Standing, State, Statement, Unanswered, Unsent
 from kestrel_runtime.events import Filled, Liquidation
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.package import Leg
-from kestrel_runtime.units import HOUR, SECOND, Ns, millionths, premium
+from kestrel_runtime.units import HOUR, Ns, millionths, premium
 
 PAGE, PING_EVERY = 500, 20
+ALLOWED, COUNT_LASTS = 200, 5.0
+"""Calls a minute, and for how many seconds Alpaca's own count of them is believed."""
 OURS = re.compile(r"k[0-9a-f]{12}-\d+-\d+")
 ENDED = {
     "filled": State.FILLED,
@@ -48,10 +50,23 @@ class Alpaca:
         self._key, self._secret = login.keys()
         self._http = alpaca.client(self._host, self._key, self._secret)
         self._ids: dict[str, str] = {}
-        self._rest_until = 0.0
+        self._requests = deque[float]()
+        self._counted = 0.0, 0
 
     async def close(self) -> None:
         await self._http.aclose()
+
+    def calls_used(self) -> int:
+        """One call can take several requests. Where Alpaca's count is higher, exits are still tried."""
+        now, (when, counted) = trio.current_time(), self._counted
+        while self._requests and self._requests[0] <= now - 60:
+            self._requests.popleft()
+        return max(len(self._requests), min(counted, self.calls_a_minute - 1) if now < when + COUNT_LASTS else 0)
+
+    async def time(self) -> Ns:
+        clock = await self._call("GET", "/v2/clock")
+        with _readable():
+            return alpaca.moment(clock["timestamp"])
 
     async def statement(self) -> Statement:
         account = await self._call("GET", "/v2/account")
@@ -60,7 +75,8 @@ class Alpaca:
             stops += [f"status {account['status']}"] * (account["status"] != "ACTIVE")
             power = millionths(account.get("options_buying_power") or account["buying_power"])
             restriction = f"Alpaca shows {', '.join(stops)}" * bool(stops)
-            return Statement(account["account_number"], self._is_live, power, restriction)
+            level = account.get("options_trading_level")
+            return Statement(account["account_number"], self._is_live, power, restriction, level and int(level))
 
     async def place(self, slip: Slip) -> Standing:
         order: dict[str, Any] = {
@@ -85,7 +101,10 @@ class Alpaca:
 
     async def look(self, slip: Slip) -> Standing | None:
         try:
-            order = await self._call("GET", "/v2/orders:by_client_order_id", params={"client_order_id": slip.id})
+            if known := self._ids.get(slip.id):  # which gives its legs in the same request
+                order = await self._call("GET", f"/v2/orders/{known}", params={"nested": True})
+            else:
+                order = await self._call("GET", "/v2/orders:by_client_order_id", params={"client_order_id": slip.id})
         except Missing:
             return None
         with _readable():
@@ -168,7 +187,7 @@ class Alpaca:
             limit = millionths(order["limit_price"]) * (legs[0].ratio if len(legs) == 1 else 1)
             state, qty = ENDED.get(order["status"], State.WORKING), _whole(order["qty"])
             reported = qty if state == State.FILLED else _whole(order["filled_qty"])
-            reason = "Alpaca rejected it" * (state == State.REJECTED)
+            reason = "Alpaca rejected it, and gave no reason" * (state == State.REJECTED)
             return Standing(state, qty, limit, Filled(units, paid), reported, reason)
 
     async def _orders(self, **query: str) -> list[Any]:
@@ -184,8 +203,7 @@ class Alpaca:
                 query["after"] = page[-1]["submitted_at"]
 
     async def _call(self, method: str, path: str, **request: Any) -> Any:
-        if trio.current_time() < self._rest_until:
-            raise Unsent("Alpaca's rate limit has been reached")
+        self._requests.append(trio.current_time())
         try:
             response = await self._http.request(method, path, **request)
         except (httpx.ConnectError, httpx.ConnectTimeout):
@@ -195,9 +213,10 @@ class Alpaca:
         status = response.status_code
         said = f"Alpaca answered {status}, {response.text[:200]!a}"
         with _readable():
-            if status == httpx.codes.TOO_MANY_REQUESTS:
-                wait = int(response.headers.get("x-ratelimit-reset", 0)) - clock.now() // SECOND
-                self._rest_until = trio.current_time() + min(max(wait, 1), 60)
+            is_over = status == httpx.codes.TOO_MANY_REQUESTS
+            left = 0 if is_over else int(response.headers.get("x-ratelimit-remaining", ALLOWED))
+            self._counted = trio.current_time(), ALLOWED - left
+            if is_over:
                 raise Unsent(said)
             if status == httpx.codes.NOT_FOUND and response.json()["code"]:  # and not a proxy's page
                 raise Missing(said)

@@ -22,7 +22,7 @@ MONEY = {
     "peak",
     "trough",
 }
-MONEY |= {"against", "at_risk", "day_loss", "reserve", "cost", "buying_power", "paid", "price"}
+MONEY |= {"against", "at_risk", "day_loss", "reserve", "cost", "buying_power", "paid", "price", "lost", "today"}
 MOMENTS = {"deadline", "lands", "start", "end"}
 
 

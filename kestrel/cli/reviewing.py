@@ -75,9 +75,20 @@ def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[
 @click.argument("run", type=click.Path(path_type=Path))
 @click.option("--pod", type=click.Path(path_type=Path), help="Take the tape from this pod file, if it has moved.")
 @click.option("--tui", is_flag=True, help="Step through it in the cockpit.")
+@click.option("--cut", metavar="ENGINE", help="Only copy the run to --out, as that engine last left it.")
+@click.option("--out", type=click.Path(path_type=Path, dir_okay=False))
 @json_option
-def replay(run: Path, pod: Path | None, tui: bool, as_json: bool) -> None:
+def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | None, as_json: bool) -> None:
     """Decide a run again, and compare it byte for byte."""
+    if bool(cut) != bool(out):
+        raise click.UsageError("--cut and --out go together.")
+    if cut and out:
+        from kestrel import stretches
+        from kestrel_actors.store import read_bus
+
+        stretches.cut(read_bus(run), cut, out)
+        say_json({"run": str(out)}) if as_json else say(f"Wrote {out}. Replay it with the release of engine {cut}.")
+        return
     if tui:
         screen = cockpit()
         from kestrel.watching import step_through
@@ -93,7 +104,8 @@ def replay(run: Path, pod: Path | None, tui: bool, as_json: bool) -> None:
         from kestrel.cli.report import show_result
 
         show_result(result)
-        say("The replay is identical, byte for byte.")
+        is_whole = not any(note.startswith(auditing.UNAUDITED) for note in result.notes)
+        say(f"The replay{'' if is_whole else ' of what this engine wrote'} is identical, byte for byte.")
 
 
 @click.command()

@@ -59,10 +59,12 @@ def act(text: tuple[str, ...], pod: str | None, book: str | None, as_json: bool)
     """Act on a running Pod, as in: kestrel act FLATTEN.
 
     What reduces risk never asks. What adds risk shows its worst case, and on a live Pod needs the owner's passphrase.
+    It waits to say what each close really sent, and exits with 1 if one could not be sent.
     """
     from attrs import asdict
 
     from kestrel.live import acting
+    from kestrel_runtime.oversight.sending import DONE, SENT
     from kestrel_runtime.refusal import KestrelError
 
     def confirm(worst: tuple[str, ...], signing: Any) -> "Key | None":
@@ -73,12 +75,14 @@ def act(text: tuple[str, ...], pod: str | None, book: str | None, as_json: bool)
             raise click.exceptions.Exit(1)
         return signers({signing.owner: signing.key}, 1)[0] if signing else None
 
-    lines = acting.act(pod, " ".join(text), book, confirm).lines or ()
+    done = acting.act(pod, " ".join(text), book, confirm)
+    lines = done.lines or ()
     if as_json:
-        say_json({"lines": list(map(asdict, lines))})
+        say_json({"lines": list(map(asdict, lines)), "closes": list(map(asdict, done.progress))})
     else:
-        say(*(". ".join(filter(None, (each.text, each.detail))) for each in lines))
-    if any(each.kind == "refusal" for each in lines):
+        told = [". ".join(filter(None, (each.text, each.detail))) for each in lines]
+        say(*[*told, *(each.text for each in done.progress)] or ["There was nothing to do."])
+    if any(each.kind == "refusal" for each in lines) or any(x.state not in (DONE, SENT) for x in done.progress):
         raise click.exceptions.Exit(1)
 
 

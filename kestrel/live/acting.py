@@ -1,5 +1,6 @@
 """An owner's acts on a running Pod, signed where it is live."""
 
+import time
 from collections.abc import Callable
 
 from attrs import evolve
@@ -8,8 +9,11 @@ from kestrel import doors, watching
 from kestrel.owners import Key
 from kestrel_actors import requests as r
 from kestrel_runtime import signing
+from kestrel_runtime.oversight.sending import WAITING
 from kestrel_runtime.oversight.typed import Act, interpret
 from kestrel_runtime.refusal import KestrelError
+
+SENT_WITHIN, LOOK_EVERY = 12.0, 0.25
 
 Confirm = Callable[[tuple[str, ...], r.Signing | None], Key | None]
 
@@ -26,7 +30,17 @@ def act(name: str | None, text: str, book: str | None, confirm: Confirm) -> r.Re
         raise KestrelError("not_an_act", "that is not an act", "Try PAUSE, FLATTEN, DISARM p, CLOSE p or WITHDRAW 1R.")
     weighed = _ask(address, r.Weigh(meant.text))
     key = confirm(weighed.text, weighed.signing) if weighed.text else None
-    return _ask(address, _signed(r.Do(meant.text, weighed.text), weighed.signing, key))
+    return _followed(address, _ask(address, _signed(r.Do(meant.text, weighed.text), weighed.signing, key)))
+
+
+def _followed(address: doors.Address, done: r.Response) -> r.Response:
+    """Wait until each close has reached the broker, or cannot. It may be rejected just after it is accepted."""
+    deadline, settled = time.monotonic() + SENT_WITHIN, 0
+    while done.closes and settled < 2 and time.monotonic() < deadline:
+        time.sleep(LOOK_EVERY)
+        done = evolve(done, progress=_ask(address, r.Follow(done.closes)).progress)
+        settled = 0 if any(each.state == WAITING for each in done.progress) else settled + 1
+    return done
 
 
 def signing_with(link: r.Link, key: Key) -> r.Link:

@@ -1,9 +1,9 @@
 """Today's market, as far as a pod needs it before it starts."""
 
-import re
-
 from kestrel.pods.live import FEEDS
 from kestrel_actors.live.source import Source, as_ticks
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.triggers import terms
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import INDEXES, PRODUCTS
 from kestrel_runtime.market.signal import PAST_DAYS
@@ -22,8 +22,14 @@ def expected(spec: PodSpec, feed: str, now: Ns) -> Manifest:
     return Manifest((today,), symbols, tuple(sorted(roots)), traded, start=now, not_live=FEEDS[feed])
 
 
+def first_needed(spec: PodSpec, now: Ns) -> Ns:
+    """History is of a week of minutes, or of as many days as a trigger looks back."""
+    written = (each for book in spec.books for each in reread(book.plans).statements)
+    lines = (line for each in written for line in getattr(each, "clauses", ()))
+    read = (term for line in lines if (trigger := getattr(line, "trigger", None)) for term in terms(trigger))
+    named = (x.window.count * (x.periods or 1) + 1 for x in read if x.window and x.window.in_days)
+    return calendar.sessions_later(calendar.session_for(now).day, -min(max([WARM_DAYS, *named]), PAST_DAYS + 1)).open
+
+
 async def history(source: Source, spec: PodSpec, now: Ns) -> Ticks:
-    """A week of minutes, or as many days as a Plan looks back."""
-    named = (int(days) + 1 for book in spec.books for days in re.findall(r"\b(\d{1,4})d\b", book.plans))
-    first = calendar.sessions_later(calendar.session_for(now).day, -min(max([WARM_DAYS, *named]), PAST_DAYS + 1))
-    return as_ticks(await source.history(spec.coverage, first.open, now), now)
+    return as_ticks(await source.history(spec.coverage, first_needed(spec, now), now), now)

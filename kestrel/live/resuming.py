@@ -1,77 +1,142 @@
-"""A pod has one run file for each mode. Starting it again takes that run up."""
+"""Which run a start takes up. An account has one run at a time, and a new one begins only when that is flat."""
 
-from itertools import count
+from contextlib import ExitStack
+from itertools import count, takewhile
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, fields, frozen
 
+from kestrel.live import run_files
+from kestrel.live.run_files import RunFile
 from kestrel_actors.live.recording import Recording
 from kestrel_actors.store import SUFFIX, BusWriter
-from kestrel_runtime.events import DayClosed, Record, RunStarted
+from kestrel_runtime import events as e
+from kestrel_runtime.account.carrying import carried
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, PodSpec
-from kestrel_runtime.state.apply import apply, start
+from kestrel_runtime.state.apply import rebuild
 from kestrel_runtime.units import Ns
+
+OUTDATED = "The run goes on as it was, without its models: start it again once it is flat"
 
 
 @frozen
 class Resumed:
     bus: BusWriter
-    records: list[Record]
+    records: list[e.Record]
     spec: PodSpec
     tape: Manifest
-    header: str | None
-    through: Ns
+    header: str | None = None
+    through: Ns = 0
     is_holding: bool = False
     is_outdated: bool = False
-    """The pod file has changed, but the run holds positions and so goes on as it was."""
+    """It is not the pod that was asked for, but it holds positions and so goes on as it was."""
+    news: tuple[e.Event, ...] = ()
+    notes: tuple[str, ...] = ()
+    """For the owner, and not for the Bus: they name paths."""
 
 
 def resume(path: Path, spec: PodSpec, tape: Manifest) -> Resumed:
+    earlier = run_files.before(path, spec) if tape.is_streamed else []
+    own, why = _open(path, spec, tape) if path.exists() else (None, "")
+    with ExitStack() as unless_taken_up:
+        if own:
+            unless_taken_up.callback(own.bus.close)
+        places = [each.path for each in earlier]
+        is_copy = tape.is_streamed and path.resolve() not in places and own and own.spec.account == spec.account
+        taken = own if own and own.is_holding and not is_copy else _another_holder(path, earlier, spec, tape)
+        if not taken and own and not why and (not tape.is_streamed or places[:1] == [path.resolve()]):
+            taken = own
+        if not taken:
+            return _afresh(path, own, why, earlier[0] if earlier else None, spec, tape)
+        run_files.note_last(spec.account, taken.bus.path)
+        if taken is own:
+            unless_taken_up.pop_all()
+        return taken
+
+
+def _open(path: Path, spec: PodSpec, tape: Manifest) -> tuple[Resumed | None, str]:
+    """The run at that path, if it ever began, and why it is not the pod's own, if it is not."""
+    with ExitStack() as on_failure:
+        on_failure.callback((bus := BusWriter.resume(path)).close)
+        if not (records := bus.catch_up()):
+            return None, ""
+        header = records[0].event
+        if not isinstance(header, e.RunStarted) or not _is_same_desk(header.pod, spec):
+            reason = f"{path} is not a {spec.mode} run of {spec.name}"
+            raise KestrelError("file_exists", reason, "Choose another --out.")
+        is_same_tape = header.tape.not_live == tape.not_live and (tape.is_streamed or header.tape.days == tape.days)
+        why = _changes(header.pod, spec) or "its feed or tape has changed" * (not is_same_tape)
+        closed = (each.event.day for each in records if isinstance(each.event, e.DayClosed))
+        if not tape.is_streamed and tape.days[-1].day in closed:
+            why = "its tape was played to the end"
+        is_holding = bool(rebuild(records).open_positions) and (tape.is_streamed or not why)
+        if is_holding and (header.pod.account != spec.account or not is_same_tape):
+            reason = f"{path} has open positions, and the pod now names another account or feed"
+            raise KestrelError("pod_changed", reason, "Undo that, and close them first.")
+        with bus.transaction() as db:
+            line = db.execute("SELECT line FROM events WHERE seq = 1").fetchone()[0]
+            through = max(records[-1].ts, Recording(db).through)
+        on_failure.pop_all()
+    news = (e.Blocked("outdated", f"{why}. {OUTDATED}"),) * bool(why)
+    return Resumed(bus, records, header.pod, header.tape, line, through, is_holding, bool(why), news), why
+
+
+def _is_same_desk(old: PodSpec, new: PodSpec) -> bool:
+    return old.mode == new.mode and (old.name == new.name or (old.account is not None and old.account == new.account))
+
+
+def _changes(old: PodSpec, new: PodSpec) -> str:
+    old = evolve(old, broker=old.broker or new.broker)  # the first release did not record it
+    books = {each.name for each in {*old.books} ^ {*new.books}}
+    names = [each.name for each in fields(PodSpec) if getattr(old, each.name) != getattr(new, each.name)]
+    parts = [*(name for name in names if not (name == "books" and books)), *(f"Book {x}" for x in sorted(books))]
+    return f"the pod file has changed ({', '.join(parts[:5])}{', ...' * (len(parts) > 5)})" * bool(parts)
+
+
+def _another_holder(path: Path, earlier: list[RunFile], spec: PodSpec, tape: Manifest) -> Resumed | None:
+    for other in (each for each in earlier if each.path != path.resolve() and not each.is_put_away and spec.account):
+        if rebuild(other.records()).open_positions and (run := _open(other.path, spec, tape)[0]):
+            return evolve(run, notes=(f"{other.path} holds positions in this account, so that run is taken up.",))
+    return None
+
+
+def _afresh(path: Path, own: Resumed | None, why: str, last: RunFile | None, spec: PodSpec, tape: Manifest) -> Resumed:
+    news: list[e.Event] = []
+    notes, before = [], [last.path] if last else []
+    if last:
+        records = last.records()
+        is_today = any(each.event == e.DayOpened(tape.days[0].day) for each in records)
+        news.append(carried(rebuild(records), is_today, spec))
+        if last.path != path.resolve() and (own or not last.is_put_away):
+            why = f"the account's last run was of {last.spec.name}, and is in {last.path}"
+        elif not own:
+            why = f"the last was put away as {last.path}"
+    if gone := _gone(last, spec):
+        reason = "the account's last run cannot be found, so nobody knows what it held or had lost. Check, and RESUME"
+        news, before = [*news, e.Paused(), e.Alerted("run_missing", f"the Pod is paused: {reason}")], [gone]
+        why = f"the account's last run is no longer at {gone}"
+    if own:
+        kept = _put_away(own.bus)
+        before = [kept if each == path.resolve() else each for each in before]
+        notes.append(f"The run that was there is now {kept}.")
     bus = BusWriter.resume(path)
-    try:
-        return _resumed(bus, spec, tape) or _afresh(bus, spec, tape)
-    except BaseException:
-        bus.close()
-        raise
+    run_files.note_last(spec.account, path, *before)
+    began = f"A new run begins in {path}, since {why or 'there is none to take up'}."
+    return Resumed(bus, [], spec, tape, news=tuple(news), notes=(began, *notes))
 
 
-def _resumed(bus: BusWriter, spec: PodSpec, tape: Manifest) -> Resumed | None:
-    if not (records := bus.catch_up()):
-        return Resumed(bus, [], spec, tape, None, 0)
-    header = records[0].event
-    if not isinstance(header, RunStarted) or (header.pod.name, header.pod.mode) != (spec.name, spec.mode):
-        raise KestrelError(
-            "file_exists", f"{bus.path} is not a {spec.mode} run of {spec.name}", "Choose another --out."
-        )
-    pod = start(header)
-    for record in records[1:]:
-        apply(pod, record)
-    is_same_tape = header.tape.not_live == tape.not_live and (
-        tape.not_live != "recorded" or header.tape.days == tape.days
-    )
-    is_played_out = tape.not_live == "recorded" and any(
-        isinstance(each.event, DayClosed) and each.event.day == tape.days[-1].day for each in records
-    )
-    is_same = header.pod == spec and is_same_tape
-    if is_played_out or (not is_same and (not pod.open_positions or tape.not_live == "recorded")):
-        return None
-    if header.pod.account != spec.account or not is_same_tape:
-        reason = f"{bus.path} has open positions, and the pod now names another account or feed"
-        raise KestrelError("pod_changed", reason, "Undo that, and close them first.")
-    with bus.transaction() as db:
-        line = db.execute("SELECT line FROM events WHERE seq = 1").fetchone()[0]
-        through = max(records[-1].ts, Recording(db).through)
-    return Resumed(bus, records, header.pod, header.tape, line, through, bool(pod.open_positions), not is_same)
+def _gone(last: RunFile | None, spec: PodSpec) -> Path | None:
+    """A run that is later than any that was found. One that has only moved with its folder is found by its name."""
+    later = takewhile(lambda each: not last or each.name != last.path.name, run_files.last_on(spec.account))
+    return next((each for each in later if not run_files.never_began(each)), None)
 
 
-def _afresh(bus: BusWriter, spec: PodSpec, tape: Manifest) -> Resumed:
-    """The run before is kept under a numbered name."""
+def _put_away(bus: BusWriter) -> Path:
     with bus.transaction() as db:
         pass
     if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
         raise KestrelError("in_use", f"{bus.path} is being read", "Try again when that has ended.")
     bus.close()
     names = (bus.path.with_name(f"{bus.path.name.removesuffix(SUFFIX)}-{number}{SUFFIX}") for number in count(1))
-    bus.path.rename(next(each for each in names if not each.exists()))
-    return Resumed(BusWriter.resume(bus.path), [], spec, tape, None, 0)
+    return bus.path.rename(next(each for each in names if not each.exists()))

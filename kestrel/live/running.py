@@ -1,5 +1,6 @@
 """Run a pod on today's market, until it is stopped."""
 
+import math
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -9,16 +10,16 @@ from pathlib import Path
 import trio
 from attrs import evolve, frozen
 
-from kestrel.live import authority, market, services
+from kestrel.live import authority, heartbeat, market, services, unprotected
 from kestrel.live.alerting import Alerts
 from kestrel.live.resuming import Resumed, resume
 from kestrel.pods.live import Live
 from kestrel.pods.pod_file import PodFile
-from kestrel.pods.vetting import vet_pod
+from kestrel.pods.vetting import vet_level, vet_pod
 from kestrel.result import LISTED, Result
 from kestrel.summary import Summary
 from kestrel.tapes.tape import open_tape
-from kestrel.tiers.seating import opened, seat_all
+from kestrel.tiers.seating import opened, opening, seat_all
 from kestrel.watching import Screen, open_door
 from kestrel_actors import clock
 from kestrel_actors.faults import first_cause
@@ -34,10 +35,11 @@ from kestrel_runtime import events as e
 from kestrel_runtime.live import LiveCore
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.ticks import Ticks
-from kestrel_runtime.units import MINUTE
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.units import SECOND
 
 LAST_WORD_WITHIN = 10
-OUTDATED = "the pod file has changed. The run goes on as it was, without its models: start it again once it is flat"
+TIME_WITHIN, HISTORY_WITHIN = 1.0, 1.5
 
 
 @frozen
@@ -69,16 +71,19 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
             stack.enter_context(authority.alone_with(f"the {live.account.broker} account {live.account.id}"))
         path.parent.mkdir(parents=True, exist_ok=True)
         run, outside = await (_recorded if live.feed == "tape" else _today)(stack, file, live, options, path)
-        core = LiveCore(run.spec, run.tape, run.header)
+        if run.bus.path != path:
+            stack.enter_context(authority.alone_with(str(run.bus.path.resolve())))
+        for note in run.notes:
+            options.warn(note)
+        core, news = LiveCore(run.spec, run.tape, run.header), list(run.news)
         seats = {} if run.is_outdated else await _seat(stack, file, run, options)
-        news: list[e.Event] = [e.Blocked("outdated", OUTDATED)] * run.is_outdated
-        if account := live.account:
-            broker = services.open_broker(live, account)
-            stack.push_async_callback(_close, broker.close)
-            power = (await services.identify(broker, live, account)).buying_power
-            outside, news = evolve(outside, broker=broker), [*news, e.AccountSeen(power)]
+        if (account := live.account) and outside.broker:
+            statement = await services.identify(outside.broker, live, account)
+            news.append(e.AccountSeen(power := statement.buying_power, statement.options_level))
+            if not run.is_holding:
+                vet_level(file, statement.options_level)
             if live.mode == "live" and run.records:
-                authority.check_authorised(path, account, core.header, run.records)
+                authority.check_authorised(run.bus.path, account, core.header, run.records)
             elif live.mode == "live":
                 news.append(authority.authorise(run.spec, account, core.header, power, options.signer))
         return await _trade(core, run, evolve(outside, seats=seats, also=options.also), news, file, live, options)
@@ -88,22 +93,31 @@ async def _today(
     stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
 ) -> tuple[Resumed, Outside]:
     spec = evolve(live.applied_to(file.spec), seating=authority.seating(file.models) * (live.mode == "live"))
-    vet_pod(file, tape := market.expected(spec, live.feed, clock.now()))
+    vet_pod(file, market.expected(spec, live.feed, clock.now()))
     source = services.open_source(live)
     stack.push_async_callback(_close, source.close)
-    stack.callback((run := resume(path, spec, tape)).bus.close)
-    if run.through > clock.now() + MINUTE:
-        reason = f"this machine's clock is behind the run, which has reached {calendar.iso(run.through)}"
-        raise Failure("clock_behind", reason, "Set the clock.")
+    if broker := services.open_broker(live, live.account) if live.account else None:
+        stack.push_async_callback(_close, broker.close)
+    witness, told = services.witness(live, source, broker), None
+    with trio.move_on_after(TIME_WITHIN):
+        told = await witness() if witness else None
+    began, since = told or clock.now(), trio.current_time()
+    stack.callback((run := resume(path, spec, market.expected(spec, live.feed, began))).bus.close)
+    if calendar.session_for(run.through).day > calendar.session_for(began).day:
+        reason = (
+            f"by this machine's clock it is {calendar.iso(began)}, and the run has reached {calendar.iso(run.through)}"
+        )
+        raise Failure("clock_behind", reason, "Set the clock. If it is right, move the run file away.")
     history: Ticks | None = None
     try:
-        history = await market.history(source, run.spec, clock.now())
+        with trio.move_on_after(HISTORY_WITHIN if run.is_holding else math.inf):  # its exits matter more
+            history = await market.history(source, run.spec, began)
     except Lost as error:
-        if not run.is_holding:  # otherwise its exits matter more
+        if not run.is_holding:
             raise Failure("feed_down", f"the feed cannot be read: {error}", "Check its key or Gateway.") from None
-    now = max(clock.now(), run.through + 1)
-    feed = Feed(source, run.spec.coverage, clock.now, now, history)
-    return run, Outside(feed, history or Ticks.of(()), now, clock.now)
+    now = max(began + round((trio.current_time() - since) * SECOND), run.through + 1)
+    feed = Feed(source, run.spec.coverage, clock.now, now, history, market.first_needed(run.spec, now), witness)
+    return run, Outside(feed, history or Ticks.of(()), now, feed.clock, broker)
 
 
 async def _recorded(
@@ -120,21 +134,25 @@ async def _recorded(
 
 
 async def _seat(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Options) -> Seats:
-    try:
-        seats = seat_all(file.models)
-        await stack.enter_async_context(opened(seats))
-    except Failure as error:
-        if not run.is_holding:
-            raise
+    """A Pod that has positions never waits for its models, and runs without them if it must."""
+
+    def go_without(error: KestrelError) -> None:
         options.warn(f"{error.reason}. The Pod has positions, so it runs without its models")
+
+    if not run.is_holding:
+        await stack.enter_async_context(opened(seats := seat_all(file.models)))
+        return seats
+    try:
+        return await stack.enter_async_context(opening(seat_all(file.models), go_without))
+    except KestrelError as error:
+        go_without(error)
         return {}
-    return seats
 
 
 async def _trade(
     core: LiveCore, run: Resumed, outside: Outside, news: list[e.Event], file: PodFile, live: Live, options: Options
 ) -> Result:
-    summary, stop = Summary(e.RunStarted(ENGINE, run.spec, run.tape)), trio.Event()
+    summary, stop = Summary(e.RunStarted(ENGINE, run.spec, run.tape), run.notes), trio.Event()
     alerts = Alerts(live.webhook, f"Kestrel {run.spec.name} ({live.mode})", options.warn)
     summary.add(run.records)
     if not run.records:
@@ -158,31 +176,24 @@ async def _trade(
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_stop_on_signal, stop)
             nursery.start_soon(alerts.run)
+            if live.heartbeat:
+                nursery.start_soon(heartbeat.beat, live.heartbeat, core, options.warn)
             await run_live(core, run.bus, run.records, outside, observe, stop, oversee, news)
             nursery.cancel_scope.cancel()
         result = summary.result(str(run.bus.path), run.bus.hash)
         run.bus.note("result", {key: getattr(result, key) for key in LISTED})
-        if held := _held(core):
+        if held := unprotected.held(core.pod):
             alerts.say(f"it has stopped. {held}")
         return result
     except BaseException as error:
         cause = first_cause(error)
-        cause.add_note(last_words := f"{_held(core)} Start the same pod again to go on.".strip())
+        cause.add_note(last_words := f"{unprotected.held(core.pod)} Start the same pod again to go on.".strip())
         alerts.say(f"it has failed ({getattr(cause, 'code', type(cause).__name__)}). {last_words}")
         options.warn(last_words)
         raise
     finally:
         with trio.move_on_after(LAST_WORD_WITHIN, shield=True):
             await alerts.flush()
-
-
-def _held(core: LiveCore) -> str:
-    positions = core.pod.open_positions.values()
-    held = [f"{each.held} of {each.package}" for each in positions if each.held]
-    entries = [f"{x.unfilled} of {x.package}" for each in positions for x in each.orders.values() if x.is_entry]
-    said = [f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(held)}."] * bool(held)
-    said += [f"Entries that may still be working: {'; '.join(entries)}."] * bool(entries and core.pod.spec.account)
-    return " ".join(said)
 
 
 async def _stop_on_signal(stop: trio.Event) -> None:

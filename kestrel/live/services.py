@@ -1,5 +1,6 @@
 """Feeds and brokers, by the names that a pod gives them."""
 
+from contextlib import suppress
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -7,11 +8,13 @@ from kestrel.pods.live import Live
 from kestrel.tiers import secrets
 from kestrel_actors.live import alpaca
 from kestrel_actors.live.broker import Broker, Declined, Login, Statement, Unanswered
+from kestrel_actors.live.clock import Witness
 from kestrel_actors.live.line import answered
 from kestrel_actors.live.source import Source
 from kestrel_actors.store import Failure
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Account
+from kestrel_runtime.units import Ns
 
 
 def open_source(live: Live) -> Source:
@@ -32,6 +35,19 @@ def open_broker(live: Live, account: Account) -> Broker:
         Login(account.id, live.mode == "live", keys, live.gateway)
     )
     return broker
+
+
+def witness(live: Live, source: Source, broker: Broker | None) -> Witness | None:
+    """Who can be asked for the time."""
+    if not (keeper := source if live.feed == "ibkr" else broker):
+        return None
+
+    async def ask() -> Ns | None:
+        with suppress(Declined, Unanswered):
+            return await answered(keeper.time)
+        return None
+
+    return ask
 
 
 async def identify(broker: Broker, live: Live, account: Account) -> Statement:

@@ -9,7 +9,7 @@ from kestrel.pods.table import Table
 from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.spec import Account, PodSpec
 
-KEYS = ("mode", "feed", "account", "gateway", "webhook", "ex_dividend")
+KEYS = ("mode", "feed", "account", "gateway", "webhook", "heartbeat", "ex_dividend")
 FEEDS = {"alpaca": "", "alpaca-free": "indicative", "ibkr": "", "tape": "recorded"}
 """And what each one's prices are, where they are not live."""
 GATEWAY_PORTS = {"paper": 4002, "live": 4001}
@@ -23,6 +23,7 @@ class Live:
     gateway: tuple[str, int, int] = ("127.0.0.1", GATEWAY_PORTS["paper"], 17)
     webhook: str | None = field(default=None, repr=False)
     ex_dividend: tuple[tuple[str, date], ...] = ()
+    heartbeat: str | None = field(default=None, repr=False)
 
     def applied_to(self, spec: PodSpec) -> PodSpec:
         """A model cannot remember today, so it may know the date."""
@@ -30,9 +31,10 @@ class Live:
         return evolve(spec, mode=self.mode, account=self.account, ex_dividend=self.ex_dividend, show_date=show_date)
 
 
-def read_live(top: Table, spec: PodSpec, broker: str | None) -> Live | None:
+def read_live(top: Table, spec: PodSpec) -> Live | None:
     """A sim's are checked too, so that a slip shows before the day that it matters."""
     mode, account = top.choice("mode", ["sim", "paper", "live"]), top.text("account", '"U1234567"', r"[\w-]{1,64}")
+    broker = spec.broker
     usual = "ibkr" if broker == "ibkr" else "alpaca" if mode == "live" else "alpaca-free"
     feed, gateway, dividends = top.choice("feed", FEEDS) or usual, top.table("gateway"), top.table("ex_dividend")
     gateway.only("host", "port", "client_id")
@@ -42,7 +44,7 @@ def read_live(top: Table, spec: PodSpec, broker: str | None) -> Live | None:
         gateway.whole("client_id", 17, 1, 2**30),
     )
     days = ((key.upper(), dividends.day(key, each)) for key in dividends.values for each in dividends.items(key))
-    settings = address, top.webhook(), tuple(sorted(days))
+    settings = address, top.webhook(), tuple(sorted(days)), top.webhook("heartbeat")
     if mode in (None, "sim"):
         return None
     if mode == "live":

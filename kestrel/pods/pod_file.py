@@ -100,9 +100,10 @@ def load_pod(path: Path) -> PodFile:
         pm=pm.spec if pm else None,
         spend_cap=spec.spend_cap if cap is None else cap,
         show_date=top.flag("show_date"),
+        broker=top.choice("broker", BROKER_CUTOFFS),
         approval_window=top.duration("approval_window", '"5m"', MINUTE) or spec.approval_window,
     )
-    live = read_live(top, spec, top.choice("broker", BROKER_CUTOFFS))
+    live = read_live(top, spec)
     has_tape = "tape" in top.values or not live or live.feed == "tape"
     sources = tuple(_source(table, path.parent) for table in (top.tables("tape") if has_tape else ()))
     cutoffs = top.table("trained_until")

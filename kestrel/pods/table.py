@@ -67,11 +67,11 @@ class Table:
             raise self.wrong(key, example)
         return None if value is None else str(value).strip()
 
-    def webhook(self) -> str | None:
+    def webhook(self, key: str = "webhook") -> str | None:
         try:
-            return self.text("webhook", "", r"https://\S+|http://(127\.0\.0\.1|localhost)(:\d+)?(/\S*)?")
+            return self.text(key, "", r"https://\S+|http://(127\.0\.0\.1|localhost)(:\d+)?(/\S*)?")
         except KestrelError:  # which would repeat the address, and that is a secret
-            raise self.error("webhook", "that is not a webhook's address", "It starts with https://.") from None
+            raise self.error(key, f"that is not a {key}'s address", "It starts with https://.") from None
 
     def choice(self, key: str, choices: Collection[str]) -> Any:
         value = self.text(key, f'"{next(iter(choices))}"')

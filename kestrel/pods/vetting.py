@@ -5,7 +5,8 @@ from kestrel_runtime import ENGINE
 from kestrel_runtime.events import RunStarted
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.statements import PlanDef
-from kestrel_runtime.risk.arming import Arming, unknown_symbol, vet
+from kestrel_runtime.risk.arming import Arming, instrument, unknown_symbol, vet
+from kestrel_runtime.risk.entries import above_level
 from kestrel_runtime.spec import Manifest
 from kestrel_runtime.state.apply import start
 
@@ -21,3 +22,10 @@ def vet_pod(pod: PodFile, tape: Manifest) -> None:
             if fault := vet(Arming(plan, book, names)):
                 line, refusal = fault
                 raise LanguageError(refusal.code, refusal.reason, refusal.hint, line.place)
+
+
+def vet_level(pod: PodFile, options_level: int | None) -> None:
+    plans = (each for written in pod.statements.values() for each in written if isinstance(each, PlanDef))
+    for entry in (each for plan in plans for each in plan.entries):
+        if refusal := above_level(instrument(entry.ticket), options_level):
+            raise LanguageError(refusal.code, refusal.reason, refusal.hint, entry.place)

@@ -13,7 +13,6 @@ from kestrel_runtime.desk import Desk
 from kestrel_runtime.market import calendar, marks
 from kestrel_runtime.market.batch import Batch, Ints
 from kestrel_runtime.market.curve import Curve, Floats, as_of
-from kestrel_runtime.market.market import Market
 from kestrel_runtime.oversight.model import Line
 from kestrel_runtime.oversight.story import Story
 from kestrel_runtime.risk.envelopes import plan_used
@@ -106,7 +105,7 @@ class Retracing:
     def _open(self, day: date) -> None:
         desk, today = self._desk, calendar.session_by(day)
         self._start = self._x(desk.market.session.close + AFTER_HOURS) + 5 if self.days else 0
-        desk.market = Market(today, desk.spec.fills.stale_after, desk.spec.fills.spread)
+        desk.market = desk.market_for(today)
         if day in self._tape:
             desk.market.add(self._tape[day]())
         self.days.append({"day": str(day), "start": self._start})

@@ -1,7 +1,7 @@
 """Make each tier's agent, and open them all before anything is written."""
 
 import sys
-from collections.abc import AsyncIterator, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import reduce
 from importlib import import_module
@@ -10,11 +10,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import trio
+from attrs import evolve
 
 from kestrel.confinement import FOLDER, permitted
 from kestrel.tiers import secrets
 from kestrel.tiers.settings import Model
-from kestrel_actors.models.agent import Agent, Unreachable
+from kestrel_actors.faults import contained
+from kestrel_actors.models.agent import Agent, TurnFailure, Unreachable
 from kestrel_actors.models.python import PythonAgent
 from kestrel_actors.models.recorded import RecordedAgent
 from kestrel_actors.models.script import ScriptAgent
@@ -90,6 +92,34 @@ async def opened(seats: Mapping[Place, Seated]) -> AsyncIterator[None]:
         yield
 
 
+@asynccontextmanager
+async def opening(
+    seats: Mapping[Place, Seated], failed: Callable[[Failure], None]
+) -> AsyncIterator[dict[Place, Seated]]:
+    """Open them meanwhile. A turn waits for that, within its own deadline."""
+    done, failures = trio.Event(), list[Failure]()
+
+    async def keep_open() -> None:
+        try:
+            async with opened(seats):
+                done.set()
+                await trio.sleep_forever()
+        except Failure as failure:
+            failures.append(failure)
+            done.set()
+            failed(failure)
+
+    async def wait() -> None:
+        await done.wait()
+        if failures:
+            raise TurnFailure("its model is not seated")
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(keep_open)
+        yield {place: evolve(seated, opened=wait) for place, seated in seats.items()}
+        nursery.cancel_scope.cancel()
+
+
 def unreachable(place: Place, model: str, error: Unreachable) -> Failure:
     book, tier = place
     return Failure(
@@ -105,15 +135,12 @@ def imported(model: Model) -> object:
         sys.path.append(folder)
     if FOLDER.get():
         _check_confined(module)
-    try:
+    cannot, hint = (
+        f"python:{model.name} cannot be loaded",
+        "Write python:MODULE:NAME. The module may stand beside the pod file.",
+    )
+    with contained(lambda why: KestrelError("bad_agent", f"{cannot}: {secrets.scrubbed(why)}", hint)):
         target: object = reduce(getattr, name.split("."), import_module(module))
-    except Exception as error:
-        hint = "Write python:MODULE:NAME. The module may stand beside the pod file."
-        raise KestrelError(
-            "bad_agent",
-            f"python:{model.name} cannot be loaded: {type(error).__name__}: {secrets.scrubbed(str(error))}",
-            hint,
-        ) from None
     if not callable(getattr(target, "decide", target)):
         raise KestrelError(
             "bad_agent", f"python:{model.name} cannot be called", "Name a function, or a class with decide."

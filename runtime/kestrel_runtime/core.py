@@ -6,7 +6,6 @@ from enum import Enum, auto
 from attrs import evolve, frozen
 
 from kestrel_runtime import events as e
-from kestrel_runtime.account import reports
 from kestrel_runtime.agenda import Rank
 from kestrel_runtime.attention.seat import Call, Seat
 from kestrel_runtime.attention.switchboard import Lookout
@@ -51,6 +50,7 @@ class Reply:
     text: str | None
     failure: str = ""
     usage: Usage | None = Usage()
+    is_fault: bool = False
 
 
 @frozen
@@ -162,9 +162,8 @@ class Core:
     def _load(self, batch: Batch) -> None:
         desk, self._next = self.desk, None
         if not self._days or batch.day != desk.market.session.day:
-            today, fills = calendar.session_by(batch.day), desk.spec.fills
-            if today != desk.market.session:
-                desk.market = Market(today, fills.stale_after, fills.spread, desk.market.pasts(today))
+            if (today := calendar.session_by(batch.day)) != desk.market.session:
+                desk.market = desk.market_for(today, desk.market)
             self._days += 1
             desk.agenda.new_day()
             desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, today.open)
@@ -176,9 +175,7 @@ class Core:
     def _tend(self, subject: object) -> None:
         desk = self.desk
         match subject:
-            case Order() if desk.spec.account:
-                reports.clear_the_way(desk, subject)
-            case Order():
+            case Order() if not desk.spec.account:
                 self._venue.tend(subject)
             case Position():
                 exits.tend(desk, subject)
@@ -227,7 +224,7 @@ class Core:
         self.calls.pop(wake.wake, None)
         author = evolve(reply.author, tier=wake.tier)  # a reply cannot claim another tier's authority
         if reply.text is None:
-            desk.emit(e.TurnFailed(wake.wake, reply.failure, reply.usage), book, author)
+            desk.emit(e.TurnFailed(wake.wake, reply.failure, reply.usage, reply.is_fault), book, author)
         else:
             answers_chat = landing.seat is not None and landing.seat.chatting
             land(Turn(desk, author, book.name if book else None, answers_chat), reply.text, wake.wake, reply.usage)

@@ -19,12 +19,14 @@ from kestrel_runtime.spending import Spending
 from kestrel_runtime.state.apply import apply, start
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Position
 from kestrel_runtime.state.trading import TRADING
-from kestrel_runtime.units import Ns
+from kestrel_runtime.units import SECOND, Ns
 
 Subject = Envelope | Plan | Position | Order | None
 
 FACTS, LIMITS = "facts", "limits"
 """The topics that a task can follow for a Book."""
+
+FIRST_QUOTES_WITHIN = 5 * SECOND
 
 _NEW_RESULTS = (e.OrderFilled, e.Settled, e.Unsettled)
 _NEW_LIMITS = (
@@ -39,6 +41,7 @@ _NEW_LIMITS = (
     e.Blocked,
     e.Unblocked,
     e.Compared,
+    e.Carried,
 )
 
 
@@ -48,7 +51,7 @@ class Desk:
         self.spec, self.pod, self.guidance = spec, start(header), Guidance()
         self.spending = Spending()
         self.agenda = Agenda(tape.start or calendar.at(first.day))
-        self.market = Market(first, spec.fills.stale_after, spec.fills.spread)
+        self.market = self.market_for(first)
         self.outbox = [e.Record(1, self.now, None, None, RUNTIME, header)]
         self.seq = 1
         self.listeners: list[Callable[[e.Record], None]] = []
@@ -57,6 +60,10 @@ class Desk:
     @property
     def now(self) -> Ns:
         return self.agenda.now
+
+    def market_for(self, session: calendar.Session, before: Market | None = None) -> Market:
+        fills, pasts = self.spec.fills, before.pasts(session) if before else None
+        return Market(session, fills.stale_after, fills.spread, pasts, self.pod.tape.is_streamed)
 
     def emit(self, event: e.Event, about: Subject = None, by: Author | None = None, plan: str | None = None) -> None:
         """Record an event and apply it. Unless `by` says otherwise, it is the doing of whoever wrote its Plan."""
@@ -115,6 +122,11 @@ class Desk:
     def trades(self, package: Package) -> bool:
         today = self.market.session
         return self.agenda.reached(today.open) and not self.agenda.reached(stops_trading(package.legs[0].symbol, today))
+
+    def is_warming(self) -> bool:
+        """Whether a feed is still owed the moment that its first quotes take, after a start or the open."""
+        began = max(self.pod.started_at, self.market.session.open)
+        return self.pod.tape.is_streamed and not self.agenda.reached(began + FIRST_QUOTES_WITHIN)
 
     def holds(
         self, key: Hashable, curves: Sequence[Curve], test: Callable[..., Array], start: Ns | None = None

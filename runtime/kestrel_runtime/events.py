@@ -102,6 +102,8 @@ class TurnFailed(Event):
     wake: int
     reason: str
     usage: Usage | None = Usage()
+    is_fault: bool = False
+    """Kestrel's own actor failed, and not the model."""
 
 
 @frozen
@@ -404,6 +406,22 @@ class StopEnabled(Event):
 
 
 @frozen
+class Peaked(Event):
+    """A new best fair value, which a trailing stop must remember through a restart."""
+
+    position: int
+    best: Usd
+
+
+@frozen
+class Overran(Event):
+    """A forced close paid more than its worst case, so as to leave no shares."""
+
+    position: int
+    amount: Usd
+
+
+@frozen
 class Flagged(Event):
     position: int
     code: str
@@ -445,8 +463,8 @@ class Marked(Event):
 class Settled(Event):
     position: int
     how: str
-    """`settled` in cash, `exercised` or `lapsed`; at a broker also `assigned`, `liquidated`, `broken up`
-    or `written off`."""
+    """`settled` in cash, `exercised` or `lapsed`; at a broker also `assigned`, `liquidated`, `broken up`,
+    `closed` or `written off`."""
     against: Usd | None
     net: Usd
     """What one unit was worth."""
@@ -484,6 +502,23 @@ class Warmed(Event):
 
 
 @frozen
+class Used:
+    lost: Usd = 0
+    """Of the envelope, and not made good since."""
+    today: Usd = 0
+    """The day's result."""
+    halted: bool = False
+
+
+@frozen
+class Carried(Event):
+    """What the account's run before this one had used. The Pod's `lost` is what falls to none of its Books."""
+
+    pod: Used
+    books: dict[str, Used]
+
+
+@frozen
 class Authorised(Event):
     """Of the first event."""
 
@@ -512,6 +547,7 @@ class Alerted(Event):
 @frozen
 class AccountSeen(Event):
     buying_power: Usd
+    options_level: int | None = None
 
 
 @frozen
@@ -523,7 +559,10 @@ class Filled:
 
 @frozen
 class OrderSeen(Event):
-    """An order as the broker has it, with all of its fills so far. Seeing it twice changes nothing."""
+    """An order as the broker has it, with all of its fills so far. Seeing it twice changes nothing.
+
+    Its counts are of the reduced package, which is what the broker trades.
+    """
 
     order: int
     report: Report | None
@@ -536,6 +575,8 @@ class OrderSeen(Event):
     before: Filled = Filled()
     """Under the ids before that."""
     reason: str = ""
+    is_forgotten: bool = False
+    """The broker no longer lists it, so only the account can show what became of it."""
 
 
 @frozen

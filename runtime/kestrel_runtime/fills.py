@@ -9,8 +9,8 @@ from kestrel_runtime.market import marks
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.contracts import stops_trading
 from kestrel_runtime.market.curve import Array, Floats
-from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.ticker import Quote, pick
+from kestrel_runtime.risk.closes import ANY_PRICE
 from kestrel_runtime.state.lifecycle import is_final
 from kestrel_runtime.state.model import Order
 from kestrel_runtime.units import SECOND, Ns, Usd
@@ -61,7 +61,7 @@ class SimulatedVenue:
     def _first_meeting(self, order: Order, live_at: Ns) -> Ns | None:
         """When the order first meets a quote, and so may trade at the quote's price and not its own."""
         if self._rules.model != "next-quote":
-            return live_at
+            return self._first_quoted(order, live_at) if self._desk.pod.tape.is_streamed else live_at
         if self._met.get(order.id, -1) <= live_at:
             tickers = [self._desk.market.ticker(leg.symbol) for leg in order.package.legs]
 
@@ -72,6 +72,17 @@ class SimulatedVenue:
             if not self._desk.holds(("meets", live_at), [ticker.standing for ticker in tickers], all_new):
                 return None
             self._met[order.id] = self._desk.now
+        return self._met[order.id]
+
+    def _first_quoted(self, order: Order, live_at: Ns) -> Ns | None:
+        """The market was there while the feed was down, so a close that was sent blind gets its price."""
+        desk, cost = self._desk, marks.cost(self._desk.market, order.package)
+        if order.closing is None or cost.known(live_at) is not None:
+            return live_at
+        if self._met.get(order.id, -1) < live_at:
+            if not desk.falls(cost, ANY_PRICE):
+                return None
+            self._met[order.id] = desk.now
         return self._met[order.id]
 
     def _take(self, order: Order, net: Usd) -> bool:
@@ -87,8 +98,10 @@ class SimulatedVenue:
             return False
         for leg, side, quote, spent in zip(legs, sides, quotes, gone, strict=True):
             self._spent[side] = (quote.ts, spent + qty * abs(leg.ratio))
+        quoted = [quote.ask if leg.ratio > 0 else quote.bid for leg, quote in zip(legs, quotes, strict=True)]
+        prices = order.package.leg_prices(quoted, net)
         age = desk.now - min(quote.ts for quote in quotes)
-        gate.fill(desk, order, f"sim-{order.filled + 1}", qty, net, _leg_prices(order.package, quotes, net), age)
+        gate.fill(desk, order, f"sim-{order.filled + 1}", qty, net, prices, age)
         return True
 
     def _gone(self, side: tuple[str, bool], quote: Quote) -> int:
@@ -123,16 +136,3 @@ class SimulatedVenue:
             now = np.array([desk.now])
             net = int(fill_prices(now, ticker.last.sample(now))[0])
             gate.fill(desk, order, f"sim-{order.filled + 1}", order.terms.qty - order.filled, net, (abs(net),), None)
-
-
-def _leg_prices(package: Package, quotes: list[Quote], net: Usd) -> tuple[Usd, ...]:
-    """Each leg at its quote. Where the order filled at its own limit, the difference goes on the largest leg."""
-    legs = package.legs
-    prices = [quote.ask if leg.ratio > 0 else quote.bid for leg, quote in zip(legs, quotes, strict=True)]
-    extra = net - sum(leg.ratio * price for leg, price in zip(legs, prices, strict=True))
-    bought = [index for index, leg in enumerate(legs) if leg.ratio > 0]
-    for index in sorted(bought or range(len(legs)), key=lambda index: -prices[index]):
-        change = max(extra // legs[index].ratio, -prices[index])
-        prices[index] += change
-        extra -= change * legs[index].ratio
-    return tuple(prices)

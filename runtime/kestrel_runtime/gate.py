@@ -7,7 +7,7 @@ from kestrel_runtime.lang.printer import show_clause
 from kestrel_runtime.market.fair import Receipt
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.risk import closes, entries
+from kestrel_runtime.risk import closes, entries, sharing
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Order, Plan, Position, Round, Terms
@@ -30,6 +30,8 @@ def enter(
         desk.refuse(room, show_clause(plan.definition.entries[clause]), plan, by)
         return
     qty = _clamped(desk, request, room)
+    for target in sharing.in_the_way(desk.pod, package, request.limit):
+        cancel(desk, target, "the broker allows orders on one side only, so it waits while the entry works", RUNTIME)
     same = (each.id for each in plan.positions.values() if each.round is round and each.package == package)
     position, order = next(same, len(desk.pod.positions) + 1), len(desk.pod.orders) + 1
     sent = e.OrderSent(
@@ -64,6 +66,7 @@ def close(
     if refusal := closes.admit(closes.Exit(position, package, terms.qty, terms.limit, closing, desk.market, desk.now)):
         flag(desk, position, refusal.code, refusal.reason)
         return
+    _clear_the_way(desk, package, terms.limit)
     order, purpose = len(desk.pod.orders) + 1, closing.purpose if closing else Purpose.TP
     place = (position.plan.id, position.round.number, position.id)
     sent = e.OrderSent(
@@ -82,6 +85,7 @@ def amend_close(desk: Desk, order: Order, unfilled: int, limit: Usd) -> None:
     if refusal := closes.admit(request):
         _refuse_change(desk, order, refusal, f"the {order.purpose} order")
     else:
+        _clear_the_way(desk, order.package, limit)
         desk.emit(e.AmendSent(order.id, order.filled + unfilled, limit, 0), order)
 
 
@@ -106,12 +110,22 @@ def fill(desk: Desk, order: Order, execution: str, qty: int, net: Usd, prices: t
     fee = qty * order.package.contracts * desk.spec.fills.fee
     spot = desk.market.ticker(position.plan.signal).spot.known(desk.now) if order.is_entry else None
     desk.emit(e.OrderFilled(order.id, execution, qty, net, prices, fee, age, spot), order)
+    is_forced = order.purpose in (Purpose.CUTOFF, Purpose.FLATTEN) and not position.left_behind
+    if is_forced and (over := net - closes.most_to_pay(position)) > 0:
+        desk.emit(e.Overran(position.id, over * qty * order.package.multiplier), position, RUNTIME)
     traded = {leg.symbol for leg in order.package.legs}
     for leg in position.package.legs:
         if leg.symbol not in traded:
             stray = len(desk.pod.positions) + 1
             desk.emit(e.LeftBehind(stray, position.id, leg.symbol, leg.ratio * qty), position, RUNTIME)
             desk.tend(desk.pod.positions[stray])
+
+
+def _clear_the_way(desk: Desk, package: Package, limit: Usd) -> None:
+    """Exits go first. The Venue holds one until the entries that it could meet are gone."""
+    for other in sharing.in_the_way(desk.pod, package, limit):
+        if other.is_entry:
+            cancel(desk, other, "a close in the same account could have traded against it", RUNTIME)
 
 
 def _clamped(desk: Desk, request: entries.Entry, room: entries.Room) -> int:

@@ -10,7 +10,6 @@ from kestrel_runtime.agenda import Rank
 from kestrel_runtime.core import Core, Landing, Need, Reply
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.ticks import Ticks
 from kestrel_runtime.plans import days, expiry
 from kestrel_runtime.spec import OWNER, RUNTIME, Author, Manifest, PodSpec, Signature, Tier
@@ -20,7 +19,7 @@ from kestrel_runtime.turns.turn import Turn
 from kestrel_runtime.units import Ns
 
 Recorded = Callable[[date], Batch]
-PLAIN_INPUTS = (e.Blocked, e.Unblocked, e.Alerted, e.AccountSeen, e.Authorised)
+PLAIN_INPUTS = (e.Blocked, e.Unblocked, e.Alerted, e.AccountSeen, e.Authorised, e.Carried, e.Paused)
 
 
 def run_id(header: str) -> str:
@@ -40,7 +39,10 @@ class LiveCore(Core):
         self._landings: dict[int, Landing] = {}
 
     def start(self, records: Sequence[e.Record], recorded: Recorded, history: Ticks, now: Ns) -> None:
-        """Take the run up where these records leave it. Nothing that is in the past can fire."""
+        """Take the run up where these records leave it. Nothing that is in the past can fire.
+
+        `recorded` gives a day's rows up to now.
+        """
         desk, today = self.desk, calendar.session_for(now)
         if desk.spec.seats:
             self.keep_journal()
@@ -53,7 +55,11 @@ class LiveCore(Core):
                 if position.held:
                     expiry.settle_when_due(desk, position)
             days.close_day(desk)
-        self._open_market(today, recorded(today.day), history.between(0, now))
+        desk.market = desk.market_for(today)
+        desk.market.add(so_far := recorded(today.day))
+        if self.pod.tape.is_streamed:  # nobody has heard what became of those quotes
+            desk.market.add(Ticks.blank(so_far.quotes, now).batch(today.day, now))
+        self._add_history(history)
         if opened != today.day and now < today.close:
             desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, max(today.open, now))
         if (not closed and opened == today.day) or (opened != today.day and now < today.close):
@@ -99,11 +105,9 @@ class LiveCore(Core):
         self._run_to(desk.now)
 
     def warm(self, history: Ticks) -> None:
-        desk, today = self.desk, self.desk.market.session
+        desk = self.desk
         desk.emit(e.Warmed())
-        desk.market = desk.market.with_history(
-            history.between(calendar.at(today.day), desk.now).batch(today.day, desk.now)
-        )
+        self._add_history(history)
         desk.agenda.new_day()
         days.tend_everything(desk)
         if self._attention:
@@ -143,27 +147,21 @@ class LiveCore(Core):
             desk.agenda.now, desk.seq = record.ts, record.seq
             if isinstance(record.event, e.DayOpened):
                 opened, closed, since = record.event.day, False, record.seq
-                desk.market = self._market(calendar.session_by(opened))
+                desk.market = desk.market_for(calendar.session_by(opened))
             closed |= isinstance(record.event, e.DayClosed)
             desk.apply(record)
         if records:
             desk.outbox = []
         return opened, closed, since
 
-    def _market(self, session: calendar.Session, before: Market | None = None) -> Market:
-        fills = self.desk.spec.fills
-        return Market(session, fills.stale_after, fills.spread, before.pasts(session) if before else None)
-
-    def _open_market(self, today: calendar.Session, recorded: Batch, history: Ticks) -> None:
-        before, earlier = None, list(history.days())
-        for batch in (each for each in earlier if each.day < today.day):
-            before = self._market(calendar.session_by(batch.day), before)
+    def _add_history(self, history: Ticks) -> None:
+        desk, today, before = self.desk, self.desk.market.session, None
+        history = history.between(0, desk.now)
+        for batch in history.between(0, calendar.at(today.day) - 1).days():
+            before = desk.market_for(calendar.session_by(batch.day), before)
             before.add(batch)
-        market = self._market(today, before)
-        market.add(recorded)
-        for batch in (each for each in earlier if each.day == today.day):
-            market = market.with_history(batch)
-        self.desk.market = market
+        so_far = history.between(calendar.at(today.day), desk.now).batch(today.day, desk.now)
+        desk.market = desk.market.with_history(so_far, before.pasts(today) if before else None)
 
     def _fail_unanswered(self, records: Sequence[e.Record], again: bool) -> None:
         """A call that was in flight is charged at its worst. The owner's Plans are asked for again."""

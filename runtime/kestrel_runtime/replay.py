@@ -65,8 +65,8 @@ def recorded_inputs(records: Iterable[e.Record]) -> tuple[dict[int, Reply], list
                 acts.append(Act(record.ts, record.authored_by, record.book, text))
             case e.TurnLanded(int(wake), text, usage):
                 replies[wake] = Reply(wake, record.authored_by, text, usage=usage)
-            case e.TurnFailed(wake, reason, usage):
-                replies[wake] = Reply(wake, record.authored_by, None, reason, usage)
+            case e.TurnFailed(wake, reason, usage, is_fault):
+                replies[wake] = Reply(wake, record.authored_by, None, reason, usage, is_fault)
             case e.ChatSent(to, text):
                 acts.append(Act(record.ts, record.authored_by, record.book, text, to))
     return replies, acts

@@ -163,6 +163,17 @@ class PodSpec:
     ex_dividend: tuple[tuple[str, date], ...] = ()
     seating: tuple[str, ...] = ()
     """When live, what stands behind each tier's name, so that the owner signs that too."""
+    broker: str | None = None
+    """Whose rules its orders keep, even where they are simulated."""
+
+    @property
+    def is_one_sided(self) -> bool:
+        """IBKR refuses open orders on both sides of one US option, whatever their prices."""
+        return (self.account.broker if self.account else self.broker) == "ibkr"
+
+    @property
+    def shares_an_account(self) -> bool:
+        return self.account is not None or self.is_one_sided
 
     @property
     def coverage(self) -> tuple[str, ...]:
@@ -216,6 +227,11 @@ class Manifest:
     @property
     def caveat(self) -> str:
         return "synthetic" if self.synthetic else self.not_live
+
+    @property
+    def is_streamed(self) -> bool:
+        """It comes from a feed, which sends every change and nothing else."""
+        return self.not_live != "recorded"
 
     @cached_property
     def settlement(self) -> dict[tuple[str, date], Usd]:

@@ -1,8 +1,9 @@
-"""A broker with no wire between it and its Exchange, for tests that run on a simulated clock."""
+"""A broker and a feed with no wire between them and their Exchange, for tests that run on a simulated clock."""
 
 import trio
 
 from kestrel_actors.live.broker import Declined, Standing, State, Statement, Unanswered
+from kestrel_actors.live.source import Lost
 from kestrel_runtime.events import Filled, Liquidation
 from tests.live.exchange import Refused
 
@@ -31,8 +32,16 @@ class Direct:
         self.exchange.listeners[:] = [lambda ticket, _: nudge(ticket.name)]
         await trio.sleep_forever()
 
+    def calls_used(self):
+        return 0
+
+    async def time(self):
+        return await self.over_the_wire(self.exchange.now)
+
     async def statement(self):
-        return await self.over_the_wire(lambda: Statement("A1", False, micro(self.exchange.buying_power)))
+        return await self.over_the_wire(
+            lambda: Statement("A1", False, micro(self.exchange.buying_power), "", self.exchange.options_level)
+        )
 
     async def place(self, slip):
         def work():
@@ -54,7 +63,9 @@ class Direct:
                 fills = ticket.fills[:-1] if self.exchange.has("late_executions") else ticket.fills
                 paid = (sum(qty * micro(prices[leg]) for qty, prices, _ in fills) for leg in range(len(ticket.legs)))
                 filled = Filled(sum(qty for qty, _, _ in fills), tuple(paid) if fills else ())
-                return Standing(State[ticket.state.upper()], ticket.qty, micro(ticket.limit), filled, ticket.filled)
+                return Standing(
+                    State[ticket.state.upper()], ticket.qty, micro(ticket.limit), filled, ticket.filled, ticket.reason
+                )
             return None
 
         return await self.over_the_wire(work)
@@ -75,6 +86,64 @@ class Direct:
             for s, ratio in x.legs.items()
         ]
         return await self.over_the_wire(lambda: found)
+
+    async def close(self):
+        pass
+
+
+class DirectSource:
+    """Like Alpaca: its stream has only changes, each with the market's stamp, and the rest must be asked for."""
+
+    limit, has_snapshots = 200, True
+
+    def __init__(self, exchange, every):
+        self.exchange, self.every = exchange, every
+
+    async def answer(self, fault):
+        await trio.sleep(0.02)
+        if self.exchange.has(fault):
+            raise Lost("no answer")
+
+    async def history(self, symbols, start, end):
+        await self.answer("no_history")
+        return [(x, ts, *[price] * 4, 100, price) for x, ts, price in self.exchange.bars if start <= ts <= end]
+
+    async def contracts(self, root, spot, first, last):
+        await self.answer("no_history")
+        return [each for each in self.exchange.quotes if each[:-15] == root]
+
+    async def poll(self, symbols, sink, since):
+        asked = sink.clock()
+        await self.answer("no_snapshots")
+        sink.arrive()
+        for symbol in sorted(self.exchange.quotes.keys() & symbols - self.exchange.quiet):
+            sink.clock.polled(self.exchange.now())
+            sink.snapshot(asked, symbol, *self.exchange.quotes[symbol], 100, 100)
+
+    async def stream(self, symbols, sink, follow):
+        async def subscribe(options):
+            known.update({each: exchange.quotes.get(each) for each in options - wanted})
+            wanted.symmetric_difference_update(wanted ^ {*symbols, *options})
+
+        exchange, wanted, known = self.exchange, set(symbols), dict(self.exchange.quotes)
+        await self.answer("cut_feed")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(follow, subscribe)
+            while not exchange.has("cut_feed"):
+                await trio.sleep(self.every)
+                if not exchange.faults["silence"]:
+                    sink.clock.streamed(now := exchange.now())
+                    if now >= sink.arrive():
+                        self.send(wanted - exchange.quiet, known, sink)
+            raise Lost("it was cut")
+
+    def send(self, wanted, known, sink):
+        for symbol in sorted(wanted & self.exchange.quotes.keys()):
+            if (sides := self.exchange.quotes[symbol]) != known[symbol]:
+                known[symbol] = sides
+                sink.quote(symbol, *sides, 100, 100)
+            if len(symbol) < 15:
+                sink.trade(symbol, sides[0], 10)
 
     async def close(self):
         pass

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from math import gcd
 from threading import RLock
 
 from tests.harness import occ
+
+BOTH_SIDES = "Cannot have open orders on both sides of the same US Option contract."
 
 
 class Refused(Exception):
@@ -24,6 +27,8 @@ class Ticket:
     fills: list = field(default_factory=list)
     """Each is a quantity, a price for each leg, and a time."""
     is_forced: bool = False
+    reason: str = ""
+    """Why the broker ended it."""
 
     @property
     def filled(self):
@@ -35,11 +40,12 @@ class Ticket:
 
 class Exchange:
     def __init__(self, now):
-        self.quiet = set()  # listed, but not yet ticking
+        self.quiet = set()  # listed, but not yet quoted
         self.now, self.lock, self.listeners = now, RLock(), []
         self.tickets, self.positions, self.quotes, self.bars = [], Counter(), {}, []
         self.buying_power, self.faults, self.crossings = 50_000, Counter(), []
-        self.fills_at_once = False
+        self.fills_at_once = self.is_one_sided = False
+        self.options_level, self.nickel_roots = 3, set()
 
     def has(self, fault):
         """Whether that fault strikes now. A count of -1 never runs out."""
@@ -61,10 +67,15 @@ class Exchange:
         with self.lock:
             if self.has("refuse"):
                 raise Refused("insufficient buying power")
-            self._note_crossing(ticket := Ticket(len(self.tickets) + 1, name, legs, qty, limit))
+            if gcd(*legs.values()) != 1:
+                raise Refused("leg ratios must have no common factor")
+            self._check_price(ticket := Ticket(len(self.tickets) + 1, name, legs, qty, limit), limit)
+            is_crossing = self._note_crossing(ticket)
             self.tickets.append(ticket)
         self.tell(ticket, "new")
-        if self.fills_at_once and self.price(ticket) <= limit + 1e-9:
+        if (is_crossing and self.is_one_sided) or self.has("reject"):
+            self.end(ticket, "rejected", BOTH_SIDES if is_crossing else "The account is restricted.")
+        elif self.fills_at_once and self.price(ticket) <= limit + 1e-9:
             self.fill(ticket, qty)
         return ticket
 
@@ -72,8 +83,11 @@ class Exchange:
         with self.lock:
             if self.has("refuse_amend") or ticket.state != "working" or qty <= ticket.filled:
                 raise Refused("the price does not conform")
+            self._check_price(ticket, limit)
             ticket.qty, ticket.limit = qty, limit
             self._note_crossing(ticket)
+        if self.fills_at_once and self.price(ticket) <= limit + 1e-9:
+            self.fill(ticket, qty - ticket.filled)
 
     def cancel(self, ticket):
         if ticket.state == "working" and not self.has("ignore_cancel"):
@@ -83,13 +97,20 @@ class Exchange:
             if late:
                 self.tell(ticket, "fill")
 
-    def end(self, ticket, state):
+    def end(self, ticket, state, reason=""):
         if ticket.state == "working":
-            ticket.state = state
+            ticket.state, ticket.reason = state, reason
             self.tell(ticket, state)
 
     def price(self, ticket):
-        return sum(ratio * self.quotes[symbol][ratio > 0] for symbol, ratio in ticket.legs.items())
+        """What it can be had for now. Nothing sells without a bid."""
+        sides = [(ratio, self.quotes[symbol][ratio > 0]) for symbol, ratio in ticket.legs.items()]
+        return sum(ratio * price for ratio, price in sides) if all(price for _, price in sides) else float("inf")
+
+    def match(self):
+        for ticket in self.working:
+            if self.price(ticket) <= ticket.limit + 1e-9:
+                self.fill(ticket, ticket.qty - ticket.filled)
 
     def fill(self, ticket, qty, *prices, quietly=False):
         with self.lock:
@@ -109,9 +130,18 @@ class Exchange:
             for listener in list(self.listeners):
                 listener(ticket, what)
 
+    def _check_price(self, ticket, limit):
+        (symbol, _), *others = ticket.legs.items()
+        cents = (5 if abs(limit) < 3 else 10) if symbol[:-15] in self.nickel_roots and not others else 1
+        if round(limit * 10_000) % (cents * 100):
+            raise Refused("The price does not conform to the minimum price variation for this contract.")
+
     def _note_crossing(self, ticket):
+        before = len(self.crossings)
         for other in self.working:
-            opposed = any(ratio * other.legs.get(symbol, 0) < 0 for symbol, ratio in ticket.legs.items())
+            opposed = [symbol for symbol, ratio in ticket.legs.items() if ratio * other.legs.get(symbol, 0) < 0]
             is_mirror = other.legs == {symbol: -ratio for symbol, ratio in ticket.legs.items()}
-            if opposed and (not is_mirror or ticket.limit + other.limit > -1e-9):
+            by_price = is_mirror and not (self.is_one_sided and len(opposed[0]) > 15)
+            if opposed and (not by_price or ticket.limit + other.limit > -1e-9):
                 self.crossings.append((ticket.name, other.name))
+        return len(self.crossings) > before

@@ -26,14 +26,15 @@ def stamp(ns):
     return f"{datetime.fromtimestamp(ns // 10**9, UTC):%Y-%m-%dT%H:%M:%S}.{ns % 10**9:09}Z"
 
 
-def error(status, code, message, **headers):
-    return JSONResponse({"code": code, "message": message}, status, headers)
+def error(status, code, message):
+    return JSONResponse({"code": code, "message": message}, status)
 
 
 class FakeAlpaca:
     def __init__(self, exchange):
         self.exchange, self.requests, self.subscribed, self.connections = exchange, [], set(), 0
         self.limit, self.every, self.odd, self.most_subscribed = 200, 0.02, [], 0
+        self.others_calls, self.late_by, self.snapshots = 0, 0, 0
 
     def order(self, ticket):
         def row(symbol, ratio, leg):
@@ -65,6 +66,15 @@ class FakeAlpaca:
         }
 
     async def trading(self, request):
+        now = self.exchange.now()
+        left = 199 - self.others_calls - sum(each.ts > now - 60 * 10**9 for each in self.requests)
+        self.exchange.faults["busy"] += left < 0
+        response = await self.answer(request)
+        counts = {"Limit": 200, "Remaining": max(0, left), "Reset": now // 10**9 + 60}
+        response.headers.update({f"X-RateLimit-{name}": str(count) for name, count in counts.items()})
+        return response
+
+    async def answer(self, request):
         exchange, host, path = self.exchange, request.path_params["host"], "/v2/" + request.path_params["path"]
         body, query = await request.json() if request.method == "POST" else None, dict(request.query_params)
         self.requests.append(
@@ -73,16 +83,17 @@ class FakeAlpaca:
         if (request.headers.get("apca-api-key-id"), request.headers.get("apca-api-secret-key")) != KEYS[host]:
             return JSONResponse({"message": "unauthorized."}, 401)
         if exchange.has("busy"):
-            return error(
-                429, 42910000, "rate limit exceeded", **{"X-RateLimit-Reset": str(exchange.now() // 10**9 + 2)}
-            )
+            return error(429, 42910000, "rate limit exceeded")
         match request.method, path:
             case "POST", "/v2/orders":
                 return await self.place(body)
             case "GET", "/v2/account":
                 power = str(exchange.buying_power)
                 money = {"buying_power": str(4 * exchange.buying_power), "options_buying_power": power}
-                return JSONResponse({"account_number": ACCOUNTS[host], "status": "ACTIVE", **money})
+                about = {"account_number": ACCOUNTS[host], "options_trading_level": exchange.options_level}
+                return JSONResponse({**about, "status": "ACTIVE", **money})
+            case "GET", "/v2/clock":
+                return JSONResponse({"timestamp": stamp(exchange.now()), "is_open": True})
             case "GET", "/v2/positions" if exchange.has("no_positions"):
                 return error(500, 50010000, "internal server error")
             case "GET", "/v2/positions":
@@ -94,12 +105,16 @@ class FakeAlpaca:
                 wanted = query["status"] == "open"
                 return JSONResponse([self.order(x) for x in exchange.tickets if (x.state == "working") == wanted])
             case "GET", "/v2/orders:by_client_order_id":
-                ticket = exchange.named(query["client_order_id"])
-                if ticket and exchange.faults["replaced"]:
-                    return JSONResponse({"id": "gone", "status": "replaced", "replaced_by": self.order(ticket)["id"]})
-                return JSONResponse(self.order(ticket)) if ticket else error(404, 40410000, "order not found")
+                if not (ticket := exchange.named(query["client_order_id"])):
+                    return error(404, 40410000, "order not found")
+                return JSONResponse({**self.order(ticket), "legs": None})  # only `nested` gives them
             case "GET", _:
-                return JSONResponse(self.order(exchange.tickets[int(path.split("/")[3][:8]) - 1]))
+                order = self.order(exchange.tickets[int(path.split("/")[3][:8]) - 1])
+                if exchange.faults["replaced"] and path.endswith("0"):
+                    return JSONResponse(
+                        {"id": order["id"], "status": "replaced", "replaced_by": f"{order['id'][:-1]}9"}
+                    )
+                return JSONResponse(order)
             case "DELETE", _:
                 if (ticket := exchange.tickets[int(path.split("/")[3][:8]) - 1]).state != "working":
                     return error(422, 42210000, "order is not cancelable")
@@ -153,6 +168,10 @@ class FakeAlpaca:
         if (request.headers.get("apca-api-key-id"), request.headers.get("apca-api-secret-key")) not in KEYS.values():
             return JSONResponse({"message": "forbidden."}, 403)
         start = int(query.get("page_token", 0))
+        if request.path_params["path"].endswith("/snapshots"):
+            return self.latest(query["symbols"].split(","), "options" in request.path_params["path"])
+        if exchange.has("no_history"):
+            return JSONResponse({"message": "internal server error"}, 500)
         if request.path_params["path"] == "v2/stocks/bars":
             first, last = (datetime.fromisoformat(query[each]).timestamp() * 1e9 for each in ("start", "end"))
             found = [x for x in exchange.bars if first <= x[1] <= last and x[0] in query["symbols"].split(",")]
@@ -164,11 +183,25 @@ class FakeAlpaca:
             root = request.path_params["path"].rpartition("/")[2]
             days = [query[f"expiration_date_{each}"].replace("-", "")[2:] for each in ("gte", "lte")]
             found = [x for x in exchange.quotes if x[:-15] == root and days[0] <= x[-15:-9] <= days[1]]
-            page = {"snapshots": {symbol: {} for symbol in found[start : start + 50]}}
+            page = {"snapshots": {symbol: self.snapshot(symbol) for symbol in found[start : start + 50]}}
         return JSONResponse({**page, "next_page_token": str(start + 50) if start + 50 < len(found) else None})
 
+    def snapshot(self, symbol):
+        if symbol in self.exchange.quiet or symbol not in self.exchange.quotes:
+            return {}
+        bid, ask = self.exchange.quotes[symbol]
+        return {"latestQuote": {"t": stamp(self.exchange.now()), "bp": bid, "ap": ask, "bs": 50, "as": 50}}
+
+    def latest(self, symbols, is_options):
+        self.snapshots += 1
+        if self.exchange.has("no_snapshots") or len(symbols) > 100:
+            return JSONResponse({"message": "no"}, 400 if len(symbols) > 100 else 500)
+        found = {symbol: self.snapshot(symbol) for symbol in symbols}
+        return JSONResponse({"snapshots": found, "next_page_token": None} if is_options else found)
+
     async def quotes(self, client):
-        is_options, wanted = client.path_params["version"] == "v1beta1", set()
+        """It sends a quote only when it changes, and so none on subscribing."""
+        is_options, wanted, known = client.path_params["version"] == "v1beta1", set(), {}
         await client.accept()
 
         async def send(*rows):
@@ -183,6 +216,7 @@ class FakeAlpaca:
                 if len(after) > self.limit:
                     await send({"T": "error", "code": 405, "msg": "symbol limit exceeded"})
                     continue
+                known.update({each: self.quoted(each) for each in after - wanted})
                 wanted.symmetric_difference_update(wanted ^ after)
                 self.subscribed = wanted if is_options else self.subscribed
                 self.most_subscribed = max(self.most_subscribed, len(wanted))
@@ -191,8 +225,9 @@ class FakeAlpaca:
         async def push():
             while not self.exchange.has("cut_feed"):
                 await trio.sleep(self.every)
-                if wanted and not self.exchange.faults["silence"]:
-                    await send(*self.rows(wanted, is_options))
+                is_mute = self.exchange.faults["silence"] or (is_options and self.exchange.faults["mute_options"])
+                if wanted and not is_mute and (rows := list(self.rows(wanted, is_options, known))):
+                    await send(*rows)
 
         if is_options and client.headers.get("content-type") != "application/msgpack":
             return await client.send_json([{"T": "error", "code": 412, "msg": "option messages are only in MsgPack"}])
@@ -203,13 +238,18 @@ class FakeAlpaca:
         self.connections += is_options
         return await self.either(push, listen)
 
-    def rows(self, wanted, is_options):
-        now, quotes = self.exchange.now(), self.exchange.quotes
+    def quoted(self, symbol):
+        return None if symbol in self.exchange.quiet else self.exchange.quotes.get(symbol)
+
+    def rows(self, wanted, is_options, known):
+        now = self.exchange.now() - self.late_by
         t = msgpack.Timestamp.from_unix_nano(now) if is_options else stamp(now)
-        for symbol in sorted(wanted & quotes.keys() - self.exchange.quiet):
-            yield {"T": "q", "S": symbol, "t": t, "bp": quotes[symbol][0], "ap": quotes[symbol][1], "bs": 50, "as": 50}
-            if not is_options:
-                yield {"T": "t", "S": symbol, "t": t, "p": quotes[symbol][0], "s": 10, "c": ["@"]}
+        for symbol in sorted(wanted):
+            if (sides := self.quoted(symbol)) and sides != known[symbol]:
+                known[symbol] = sides
+                yield {"T": "q", "S": symbol, "t": t, "bp": sides[0], "ap": sides[1], "bs": 50, "as": 50}
+            if sides and not is_options:
+                yield {"T": "t", "S": symbol, "t": t, "p": sides[0], "s": 10, "c": ["@"]}
                 yield {"T": "t", "S": symbol, "t": t, "p": 1.0, "s": 10, "c": ["@", "W"]}
 
     async def either(self, *tasks):

@@ -5,7 +5,7 @@ import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 from tests.live.exchange import Refused
@@ -15,8 +15,10 @@ STATUS = {
     "filled": "Filled",
     "cancelled": "Cancelled",
     "expired": "Cancelled",
+    "rejected": "Cancelled",
     "held": "Inactive",
 }
+INDEXES, MORNING = {"SPXW": "SPX", "SPX": "SPX"}, ("SPX",)
 
 
 def blank(count):
@@ -28,6 +30,8 @@ class FakeGateway:
         self.exchange, self.account, self.clients = exchange, account, []
         self.symbols, self.numbers, self.placed, self.corrections = [], {}, [], {}
         self.next_id, self.connections, self.most_subscribed = 1, 0, 0
+        self.currency, self.combo_delay = ("USD", 1), 0
+        """The base currency, and what a dollar is worth in it."""
 
     @property
     def subscribed(self):
@@ -38,16 +42,36 @@ class FakeGateway:
         self.symbols += [symbol] * (symbol not in self.symbols)
         number, root = self.symbols.index(symbol) + 1000, symbol[:-15]
         if not root:
-            return [number, symbol, "STK", "", 0, "", "", "SMART", "USD", symbol, symbol]
-        terms = [f"20{symbol[-15:-9]}", int(symbol[-8:]) / 1000, symbol[-9]]
-        return [number, root, "OPT", *terms, 100, "SMART", "USD", f"{root:6}{symbol[-15:]}", root]
+            return [
+                number,
+                symbol,
+                "IND" if symbol in INDEXES else "STK",
+                "",
+                0,
+                "",
+                "",
+                "SMART",
+                "USD",
+                symbol,
+                symbol,
+            ]
+        last = date.fromisoformat(f"20{symbol[-15:-9]}") - timedelta(root in MORNING)  # its last trading day
+        terms = [f"{last:%Y%m%d}", int(symbol[-8:]) / 1000, symbol[-9]]
+        return [number, INDEXES.get(root, root), "OPT", *terms, 100, "SMART", "USD", f"{root:6}{symbol[-15:]}", root]
 
     def terms(self, ticket):
         (symbol, ratio), *others = ticket.legs.items()
-        contract = [28812380, "SPY", "BAG", "", 0, "", "", "SMART", "USD", "", ""] if others else self.contract(symbol)
+        contract = (
+            [28812380, "SPY", "BAG", "", 0, "", "", "SMART", "USD", "", "COMB"] if others else self.contract(symbol)
+        )
         sign = 1 if others else ratio
         order = ["BUY" if sign > 0 else "SELL", ticket.qty, "LMT", ticket.limit * sign, "", "DAY", "", self.account]
         return [*contract, *order, "", 0, ticket.name]
+
+    def combo(self, ticket):
+        """IBKR puts the legs in the order of their conIds."""
+        legs = ((self.contract(s)[0], abs(ratio), "BUY" if ratio > 0 else "SELL") for s, ratio in ticket.legs.items())
+        return sorted(legs) if len(ticket.legs) > 1 else []
 
     def executions(self, ticket, request=-1, only=slice(None)):
         for number, (qty, prices, ts) in list(enumerate(ticket.fills, 1))[only]:
@@ -118,17 +142,33 @@ class Client(StreamRequestHandler):
 
     def open_order(self, ticket):
         head = [5, self.gateway.numbers[ticket.number], *self.gateway.terms(ticket), 17, 9000 + ticket.number]
-        self.send(
-            *head, *blank(8 + 29 + 7), 0, 0, 0, *blank(8), 0, "", "", 0, STATUS[ticket.state], *blank(16), 0, *blank(24)
-        )
+        legs = [[*each, "SMART", 0, 0, "", -1] for each in self.gateway.combo(ticket)]
+        middle = [
+            *blank(8 + 29 + 7),
+            len(legs),
+            *(field for leg in legs for field in leg),
+            0,
+            0,
+            *blank(8),
+            0,
+            "",
+            "",
+            0,
+        ]
+        is_doomed = ticket.state == "rejected"  # it is acknowledged first, and the error follows
+        self.send(*head, *middle, "PreSubmitted" if is_doomed else STATUS[ticket.state], *blank(16), 0, *blank(24))
+        if is_doomed:
+            self.send(4, 2, head[1], 201, f"Order rejected - reason:{ticket.reason}", "")
         self.status(ticket)
 
     def hear(self, ticket, what):
         if what == "fill":
             for execution in self.gateway.executions(ticket, only=slice(-1, None)):
                 self.send(*execution)
-        if what != "new" and not ticket.is_forced:
+        if what not in ("new", "rejected") and not ticket.is_forced:
             self.status(ticket)
+        if what == "cancelled":
+            self.send(4, 2, self.gateway.numbers[ticket.number], 202, f"Order Canceled - reason:{ticket.reason}", "")
 
     def ticket(self, number):
         return next(
@@ -145,6 +185,7 @@ class Client(StreamRequestHandler):
         self.send(9, 1, self.gateway.next_id)
         self.send(4, 2, -1, 2104, "Market data farm connection is OK", "")
         if fields[2] == "17":
+            self.exchange.is_one_sided = True
             self.exchange.listeners.append(self.hear)
         else:
             threading.Thread(target=self.push, daemon=True).start()
@@ -164,14 +205,20 @@ class Client(StreamRequestHandler):
     def on_99(self, fields):
         for ticket in (each for each in self.exchange.tickets if each.state not in ("working", "held")):
             terms = self.gateway.terms(ticket)
-            terms[12] = 0 if ticket.state == "filled" else ticket.qty
+            terms[12] = ticket.qty - ticket.filled
             middle = [*blank(7 + 23 + 5), 0, 0, 0, *blank(7), 0, "", "", STATUS[ticket.state], "", "", 0]
             self.send(101, *terms, 9000 + ticket.number, *middle, *blank(6), ticket.filled, *blank(13))
         self.send(102)
 
     def on_6(self, fields):
-        self.send(6, 2, "AvailableFunds", self.exchange.buying_power, "USD", self.gateway.account)
+        base, rate = self.gateway.currency
+        self.send(6, 2, "AvailableFunds", self.exchange.buying_power * rate, base, self.gateway.account)
+        for currency, worth in {"BASE": 1, base: 1, "USD": rate}.items():
+            self.send(6, 2, "ExchangeRate", worth, currency, self.gateway.account)
         self.send(54, 1, self.gateway.account)
+
+    def on_49(self, fields):
+        self.send(49, 1, self.exchange.now() // 10**9)
 
     def on_62(self, fields):
         self.send(64, 1, fields[2])
@@ -195,7 +242,11 @@ class Client(StreamRequestHandler):
         }
         terms, gateway.next_id = (int(float(fields[17])), sign * float(fields[19])), max(gateway.next_id, number + 1)
         try:
-            if ticket := self.ticket(number):
+            ticket, given = self.ticket(number), [(int(x), int(ratio), side) for x, ratio, side in rows]
+            if ticket and fields[4] == "BAG" and (given, fields[13]) != (gateway.combo(ticket), "COMB"):
+                self.send(4, 2, number, 105, "Order being modified does not match original order.", "")
+                return
+            if ticket:
                 self.exchange.amend(ticket, *terms)
             elif self.exchange.has("lose_order"):
                 return
@@ -207,28 +258,39 @@ class Client(StreamRequestHandler):
             return
         if self.exchange.has("notice"):
             self.send(4, 2, number, 10349, "Order TIF was set to DAY based on order preset.", "")
-        if not self.exchange.has("lose_answer"):
+        if fields[4] == "BAG" and gateway.combo_delay:
+            threading.Timer(gateway.combo_delay, self.open_order, [ticket]).start()
+        elif self.exchange.has("lose_answer"):
+            self.connection.shutdown(socket.SHUT_RDWR)
+        else:
             self.open_order(ticket)
 
     def on_4(self, fields):
         if (ticket := self.ticket(fields[2])) and not self.exchange.faults["ignore_cancel"]:
             ticket.state = "working"
             self.exchange.cancel(ticket)
-            self.send(4, 2, fields[2], 202, "Order Canceled", "")
         else:
             self.send(4, 2, fields[2], 10148, "It cannot be cancelled in its state", "")
 
     def on_9(self, fields):
         _, _, request, _, symbol, kind, expiry, strike, right, *_ = fields
+        root = fields[14]
         for name in list(self.exchange.quotes):
             c = self.gateway.contract(name)
-            if c[1:4] == [symbol, kind, expiry] and float(strike) in (0, c[4]) and right in ("", c[5]):
+            if (
+                c[1:4] == [symbol, kind, expiry]
+                and float(strike) in (0, c[4])
+                and right in ("", c[5])
+                and root in ("", c[10])
+            ):
                 self.send(10, request, *c[1:6], *c[7:10], "", c[10], c[0], 0.01, c[6], *blank(15), 0, *blank(9))
         self.send(52, 1, request)
 
     def on_78(self, fields):
-        expiries = sorted({f"20{each[-15:-9]}" for each in self.exchange.quotes if each[:-15] == fields[2]})
-        self.send(75, fields[1], "SMART", fields[5], fields[2], 100, len(expiries), *expiries, 0)
+        listed = [c for c in map(self.gateway.contract, list(self.exchange.quotes)) if c[1:3] == [fields[2], "OPT"]]
+        for root in {c[10] for c in listed}:
+            expiries = sorted({c[3] for c in listed if c[10] == root})
+            self.send(75, fields[1], "SMART", fields[5], root, 100, len(expiries), *expiries, 0)
         self.send(76, fields[1])
 
     def on_20(self, fields):
@@ -240,6 +302,9 @@ class Client(StreamRequestHandler):
         self.send(17, fields[1], "", "", len(bars), *(field for bar in bars for field in bar))
 
     def on_1(self, fields):
+        if self.exchange.faults["not_subscribed"]:
+            self.send(4, 2, fields[2], 10168, "Requested market data is not subscribed.", "")
+            return
         self.gateway.connections += not self.lines
         self.lines[fields[2]] = self.gateway.symbols[int(fields[3]) - 1000]
         self.gateway.most_subscribed = max(self.gateway.most_subscribed, len(self.lines))
@@ -248,6 +313,8 @@ class Client(StreamRequestHandler):
         self.lines.pop(fields[2], None)
 
     def push(self):
+        """A line begins with the quote that stands. After that only changes come, and shares' trades."""
+        known = {}
         while self in self.gateway.clients:
             time.sleep(0.02)
             if self.lines and self.exchange.has("cut_feed"):
@@ -257,5 +324,7 @@ class Client(StreamRequestHandler):
                 if symbol in self.exchange.quiet:
                     continue
                 bid, ask = self.exchange.quotes[symbol]
-                for kind, price in ((1, bid), (2, ask), (4, bid), (66, 1.0)):
+                changes = [(1, bid or -1), (2, ask)] * (known.get(request) != (bid, ask))
+                known[request] = bid, ask
+                for kind, price in changes + [(4, bid), (66, 1.0)] * (len(symbol) < 15):
                     self.send(1, 6, request, kind, price, 50, 0)

@@ -34,11 +34,11 @@ class Flood(FakeAlpaca):
         self.limit, self.every, self.rate, self.most, self.sent, self.began = 1000, 0.005, rate, rate * seconds, 0, None
         self.chance = random.Random(0)
 
-    def rows(self, wanted, is_options):
+    def rows(self, wanted, is_options, known):
         if not is_options:
             spot = round(500 + self.chance.uniform(-0.2, 0.2), 2)
             self.exchange.quote(SPY=(spot - 0.01, spot + 0.01))
-            yield from super().rows(wanted, is_options)
+            yield from super().rows(wanted, is_options, known)
             return
         now, symbols = self.exchange.now(), list(wanted)
         self.began, t = self.began or now, msgpack.Timestamp.from_unix_nano(now)
@@ -50,7 +50,7 @@ class Flood(FakeAlpaca):
                 "S": symbol,
                 "t": t,
                 "bp": bid,
-                "bs": 1 + number % 97,
+                "bs": 51 + number % 97,  # which no snapshot has
                 "bx": "C",
                 "ap": bid + 0.02,
                 "as": 1 + number * 1000 // self.rate,
@@ -85,7 +85,7 @@ def main(seconds=600, rate=20_000):
         with reading(run := Path(folder, "runs", "desk.paper.kestrel.db")) as db:
             late = []
             for ticks in Recording(db).stretches():
-                rows = ticks.quotes[ticks.quotes[:, 0] != ticks.symbols.index("SPY")]
+                rows = ticks.quotes[(ticks.quotes[:, 0] != ticks.symbols.index("SPY")) & (ticks.quotes[:, 4] > 50)]
                 late.append((rows[:, 1] - fake.began) / 1e6 - (rows[:, 5] - 1))
             fills = db.execute("""SELECT count(*) FROM events WHERE line LIKE '%"order_filled"%'""").fetchone()[0]
         late, (memory, used) = np.concatenate(late), np.array(samples).T

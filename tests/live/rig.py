@@ -13,6 +13,7 @@ from kestrel.pods.pod_file import load_pod
 from kestrel.summary import Summary
 from kestrel.tiers.seating import seat_all
 from kestrel_actors import requests as r
+from kestrel_actors.live.feed import Feed
 from kestrel_actors.live.messages import Tick
 from kestrel_actors.live.pod import Outside, run_live
 from kestrel_runtime.live import LiveCore
@@ -20,7 +21,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.ticks import Ticks
 from kestrel_runtime.oversight.alerts import alert
 from tests.harness import Outcome, moment, short, stored_records, toml_of
-from tests.live.direct import micro
+from tests.live.direct import DirectSource, micro
 from tests.live.exchange import Exchange
 
 HANGS_UP = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -43,9 +44,25 @@ class Rig:
         self.exchange.quote(SPY=(499.99, 500.01), _500C=(0.9, 1.0), _500P=(2.0, 2.1), _495P=(0.7, 0.8))
         self.time, self._ticked, self.feed = moment("10:00"), None, self
         self.history, self.broker, self.news = Ticks.of(()), None, lambda core: ()
+        self.skew, self.witness = 0, None
+
+    def stream(self, source=None, every=None):
+        """From here on the real Feed gives the quotes, on a machine whose clock is out by `skew`."""
+        source = source or DirectSource(self.exchange, self.step)
+        self.feed = lambda now: Feed(
+            source, self.file.spec.coverage, self.machine, now, self.history, None, self.witness, every or self.step
+        )
+
+    def machine(self):
+        return self.now() + self.skew
+
+    def began(self):
+        return self.now() if self.witness else self.machine()
 
     def write(self, plans, **options):
-        self.file = load_pod(write_pod(self.path.parent, plans, **{"broker": "ibkr", "account": "A1", **options}))
+        broker = "ibkr" if not self.broker or self.broker.amends else "alpaca"
+        self.file = load_pod(write_pod(self.path.parent, plans, **{"broker": broker, "account": "A1", **options}))
+        self.exchange.is_one_sided = self.file.spec.is_one_sided
 
     def now(self):
         """Other threads read `time`."""
@@ -72,13 +89,15 @@ class Rig:
             task_status.started()
 
         spec = self.file.live.applied_to(self.file.spec)
-        run = resume(self.path, spec, expected(spec, "alpaca", self.now()))
+        run = self.run_file = resume(self.path, spec, expected(spec, "alpaca", began := self.began()))
         with closing(run.bus):
             self.core, self.records, self.bus = LiveCore(run.spec, run.tape, run.header), list(run.records), run.bus
-            now, seats = max(self.now(), run.through + 1), seat_all(self.file.models)
+            now, seats = max(began, run.through + 1), {} if run.is_outdated else seat_all(self.file.models)
             feed = self.feed(now) if callable(self.feed) else self.feed
-            outside = Outside(feed, self.history, now, self.now, self.broker if spec.account else None, seats)
-            news = () if run.records else self.news(self.core)
+            outside = Outside(
+                feed, self.history, now, getattr(feed, "clock", self.now), self.broker if spec.account else None, seats
+            )
+            news = [*run.news, *(() if run.records else self.news(self.core))]
             await run_live(self.core, run.bus, run.records, outside, self.observe, stop, overseer, news)
 
     def observe(self, records):
@@ -109,6 +128,12 @@ class Rig:
     async def act(self, text, signature=None):
         return [each.text for each in (await self.link(r.Do(text, None, signature))).lines if each.kind == "refusal"]
 
+    async def follow(self, text):
+        """The act, and what `kestrel act` would say of its closes a few seconds later."""
+        closes = (await self.link(r.Do(text))).closes
+        await trio.sleep(3)
+        return [(each.state, each.text.partition(": ")[2]) for each in (await self.link(r.Follow(closes))).progress]
+
     @property
     def pod(self):
         return self.core.pod
@@ -133,4 +158,4 @@ class Rig:
 
     def replays(self):
         """It raises an error unless the replay is identical."""
-        return kestrel.replay(self.path) and stored_records(self.path) == self.records
+        return kestrel.replay(self.bus.path) and stored_records(self.bus.path) == self.records

@@ -68,7 +68,7 @@ async def _do(state: State, link: r.Link, text: str, weighed: tuple[str, ...]) -
     response = await link(r.Do(text, weighed))
     if response.text:
         _ask(state, link, text, "Its terms have changed.", response.text)
-    refusals = [f"{line.text}. {line.detail}" for line in response.lines or () if line.kind == "refusal"]
+    refusals = [f"{line.text}. {line.detail}" for line in response.lines or () if line.kind in ("refusal", "alert")]
     if trouble := response.error or " ".join(refusals):
         tell(state, "refusal", trouble)
     else:

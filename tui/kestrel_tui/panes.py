@@ -6,8 +6,15 @@ from kestrel_runtime.oversight.model import BookView, Chart, Line, Oversight
 from kestrel_tui import chart as charts
 from kestrel_tui.style import Row, gauge, money, spread, wrapped
 
-SIGNS = {"refusal": "✕ ", "escalation": "↑ ", "proposal": "? ", "fill": "● "}
-STYLES = {"refusal": "refusal", "escalation": "escalation", "proposal": "escalation", "quiet": "dim", "info": "dim"}
+SIGNS = {"refusal": "✕ ", "alert": "✕ ", "escalation": "↑ ", "proposal": "? ", "fill": "● "}
+STYLES = {
+    "refusal": "refusal",
+    "alert": "refusal",
+    "escalation": "escalation",
+    "proposal": "escalation",
+    "quiet": "dim",
+    "info": "dim",
+}
 STATES = {"holding": "gain", "entering": "escalation"}
 
 

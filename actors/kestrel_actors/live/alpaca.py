@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -14,13 +14,16 @@ import trio
 import trio_websocket as ws
 
 from kestrel_actors.faults import first_cause
-from kestrel_actors.live.source import Bar, Lost, Sink, Subscribe
+from kestrel_actors.live.sink import SHARES, Sink
+from kestrel_actors.live.source import Bar, Lost, Subscribe
 from kestrel_runtime.market import calendar
+from kestrel_runtime.market.contracts import option
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.units import Ns, Usd, decimal
 
 ELSEWHERE = "KESTREL_ALPACA_HOST"
 ANSWER_WITHIN, MAX_FRAME, MAX_PAGES, WEEK = 20.0, 16 << 20, 1000, timedelta(7)
+POLL_WITHIN, PER_SNAPSHOT = 5.0, 100
 OFF_MARKET = frozenset("BCGHMNPQRTUVWZ479")
 """Conditions of trades that set no last price: averaged, late, out of sequence and the like."""
 
@@ -44,6 +47,8 @@ def moment(stamp: str) -> Ns:
 
 
 class AlpacaData:
+    has_snapshots = True
+
     def __init__(self, key: str, secret: str, is_free: bool) -> None:
         self._auth, self._http = {"action": "auth", "key": key, "secret": secret}, client("data", key, secret)
         self._shares, self._options, self.limit = ("iex", "indicative", 200) if is_free else ("sip", "opra", 1000)
@@ -71,6 +76,20 @@ class AlpacaData:
                 if found := [symbol for page in pages for symbol in page["snapshots"] or {}]:
                     return found
         return []
+
+    async def time(self) -> None:
+        """Only the trading hosts have a clock."""
+
+    async def poll(self, symbols: Collection[str], sink: Sink, since: Ns) -> None:
+        shares, options = (sorted(x for x in symbols if bool(option(x)) == wanted) for wanted in (False, True))
+        for path, feed, own in (("/v2/stocks", self._shares, shares), ("/v1beta1/options", self._options, options)):
+            for some in (own[start : start + PER_SNAPSHOT] for start in range(0, len(own), PER_SNAPSHOT)):
+                asked = sink.clock()
+                with _lost(), trio.fail_after(POLL_WITHIN):
+                    for page in await self._pages(f"{path}/snapshots", symbols=",".join(some), feed=feed):
+                        found = page.get("snapshots", page) or {}
+                        for symbol in (each for each in some if found.get(each)):
+                            _take_snapshot(symbol, found[symbol], sink, asked, since)
 
     async def _pages(self, path: str, **query: Any) -> list[Any]:
         pages: list[Any] = []
@@ -106,8 +125,8 @@ class AlpacaData:
                 await shares.send_message(
                     json.dumps({"action": "subscribe", "quotes": [*symbols], "trades": [*symbols]})
                 )
-                nursery.start_soon(_read, shares, sink)
-                nursery.start_soon(_read, options, sink)
+                nursery.start_soon(_read, shares, sink, True)
+                nursery.start_soon(_read, options, sink, False)
                 await follow(subscribe)
 
     @asynccontextmanager
@@ -130,16 +149,30 @@ class AlpacaData:
             yield socket
 
 
-async def _read(socket: ws.WebSocketConnection, sink: Sink) -> None:
+def _take_snapshot(symbol: str, snapshot: Any, sink: Sink, asked: Ns, since: Ns) -> None:
+    quote, trade = snapshot.get("latestQuote"), None if option(symbol) else snapshot.get("latestTrade")
+    stale = sink.arrive()
+    if quote and (stamp := moment(quote["t"])) >= since:
+        sink.clock.polled(stamp)
+        sink.snapshot(asked, symbol, quote["bp"], quote["ap"], quote["bs"], quote["as"])
+    if trade and sink.heard[SHARES] <= asked and moment(trade["t"]) >= max(since, stale):
+        sink.trade(symbol, trade["p"], 0, is_streamed=False)  # for spot, while the quote is wide
+
+
+async def _read(socket: ws.WebSocketConnection, sink: Sink, tells_time: bool) -> None:
     while True:
         rows = _rows(await socket.get_message())
+        if tells_time:
+            with suppress(KeyError, TypeError, ValueError, IndexError):
+                sink.clock.streamed(moment(rows[-1]["t"]))
         oldest = sink.arrive()
         for row in rows:
             try:
                 if (kind := row["T"]) not in ("q", "t"):
                     _checked(row)
                 elif (stamp if isinstance(stamp := row["t"], int) else moment(stamp)) < oldest:
-                    continue
+                    if kind == "q":
+                        sink.drop(row["S"])
                 elif kind == "q":
                     sink.quote(row["S"], row["bp"], row["ap"], row["bs"], row["as"])
                 elif OFF_MARKET.isdisjoint(row.get("c") or ()):

@@ -23,7 +23,10 @@ class Login:
 
 @frozen
 class Slip:
-    """One day limit order at the broker. `limit` is net: the most that a unit may cost."""
+    """One day limit order at the broker. `limit` is net: the most that a unit may cost.
+
+    Its ratios have no common factor, so a single leg is in contracts, at the price of one.
+    """
 
     id: str
     package: Package
@@ -53,6 +56,7 @@ class Standing:
     reported: int
     """The broker's own count, which may run ahead of its executions."""
     reason: str = ""
+    """The broker's latest objection to it."""
 
     @property
     def is_open(self) -> bool:
@@ -65,6 +69,7 @@ class Statement:
     is_live: bool
     buying_power: Usd
     restriction: str = ""
+    options_level: int | None = None
 
 
 class Declined(Exception):
@@ -83,6 +88,7 @@ class Broker(Protocol):
     """Any call may raise `Declined` or `Unanswered`."""
 
     calls_a_minute: int
+    """How many are Kestrel's to use."""
     amends: bool
     """Whether an order can be changed under the same id."""
     is_idempotent: bool
@@ -90,6 +96,11 @@ class Broker(Protocol):
 
     async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
         """Name each slip that there is news of, or None for all, until the connection is lost."""
+
+    def calls_used(self) -> int:
+        """In the last minute, by the broker's own way of counting. Others may share the account's allowance."""
+
+    async def time(self) -> Ns | None: ...
 
     async def statement(self) -> Statement: ...
 

@@ -32,7 +32,7 @@ ENDINGS = {State.EXPIRED: Report.EXPIRED, State.REJECTED: Report.REJECTED}
 
 @frozen
 class Wish:
-    """An order as the Bus has it."""
+    """An order as the Bus has it, in the terms that an exchange takes."""
 
     order: int
     package: Package
@@ -47,7 +47,11 @@ class Wish:
 
     @classmethod
     def of(cls, order: Order) -> "Wish":
-        what = order.id, order.package, order.is_entry, order.terms, order.pending, order.amendments
+        def reduced(terms: Terms) -> Terms:
+            return Terms(terms.qty * order.package.lot, terms.limit // order.package.lot)
+
+        terms, pending = reduced(order.terms), order.pending and reduced(order.pending)
+        what = order.id, order.package.reduced, order.is_entry, terms, pending, order.amendments
         made = max(order.sent_at, order.amended_at)
         return cls(*what, made, order.is_open, order.status == Status.CANCELLING, order.seen)
 
@@ -87,6 +91,8 @@ class Errand:
         self._unsure_of = wish.amendment if is_inherited else None
         """An amendment that may be on its way."""
         self._stuck_since: float | None = None
+        self._cancelled = wish.pending is not None and is_inherited
+        """Whether Kestrel may have cancelled this slip, to replace it."""
 
     @property
     def slip(self) -> Slip:
@@ -207,6 +213,9 @@ class Errand:
         self._asked_at, self._asks = trio.current_time(), min(self._asks + 1, 9)
         if changed and not must_go and self._amends(changed):
             return await self._amend(changed)
+        if changed and not must_go and standing.reason and not self._cancelled:
+            await self._tell_of_refused_change(standing.reason)
+        self._cancelled = not must_go
         with suppress(Declined):  # that proves nothing either way
             await answered(office.broker.cancel, self.slip)
         return RETRY
@@ -224,10 +233,17 @@ class Errand:
             slip = evolve(self.slip, qty=terms.qty - self._before.qty, limit=terms.limit)
             await answered(self._office.broker.amend, slip)
         except Declined as error:
-            if (standing := await self._look()) and not self._has_changed(standing):
+            if not self.wish.is_entry:  # a close must move, so its next step cancels and replaces it
+                self._asked_at, self._asks, self._cancelled = -AGAIN, 0, True
+                await self._tell_of_refused_change(str(error))
+            elif (standing := await self._look()) and not self._has_changed(standing):
                 self._answered = amendment
                 await self._tell(Report.AMEND_REJECTED, standing, str(error))
         return 0
+
+    async def _tell_of_refused_change(self, why: str) -> None:
+        reason = f"order {self.wish.order}, for {self.wish.package}, could not be amended and is replaced: {why}"
+        await self._office.tell(Alerted("amend_refused", reason))
 
     async def _finish(self, standing: Standing) -> float:
         wish, total = self.wish, _sum(self._before, standing.filled)
@@ -242,14 +258,25 @@ class Errand:
             and wish.pending.qty > total.qty
             and (not wish.is_unwanted or wish.amendment in self._in_doubt)
         ):
-            await self._tell(None, standing)
-            self._slip, self._before, self._is_known = wish.amendment, total, False
+            await self._tell(None, standing, "" if self._cancelled else self._why_ended(standing))
+            self._slip, self._before, self._is_known, self._cancelled = wish.amendment, total, False, False
             self._sent_at = trio.current_time() if self._slip in self._in_doubt else None
             self.exposed = None if self._sent_at is None else wish.pending.limit
             return 0
         ending = None if total.qty >= wish.terms.qty and not wish.is_cancelling else Report.CANCELLED
-        await self._tell(ENDINGS.get(standing.state, ending), standing, standing.reason)
+        report = ENDINGS.get(standing.state, ending)
+        if wish.is_open or total != self._seen.filled:
+            await self._tell(report, standing, self._why_ended(standing) if wish.is_open else "")
         return AGAIN if self.wish.is_open else LINGER
+
+    def _why_ended(self, standing: Standing) -> str:
+        """Nothing for a fill, a cancel that Kestrel asked for, or the end of the day."""
+        if standing.state == State.REJECTED:
+            return standing.reason or "the broker rejected it, and gave no reason"
+        closed = calendar.session_for(self.wish.made).close - SECOND
+        if standing.state == State.FILLED or self.wish.is_unwanted or self._cancelled or self._office.clock() >= closed:
+            return ""
+        return f"it was cancelled at the broker, and the Pod did not ask: {standing.reason or 'no reason was given'}"
 
     def _has_changed(self, standing: Standing) -> bool:
         return self.wish.pending == Terms(standing.qty + self._before.qty, standing.limit)
@@ -264,12 +291,12 @@ class Errand:
         return Report.ACCEPTED if standing.is_open and self._seen.report in (None, Report.SILENCE) else None
 
     async def _vanished(self) -> float:
-        """A broker may forget yesterday's orders. A fill that went with one shows as a mismatch."""
+        """A broker may forget yesterday's orders. A fill that went with one shows in the account."""
         if calendar.session_for(self.wish.made).day >= calendar.local(self._office.clock()).date():
             return AGAIN * 5 if self.wish.is_open else LINGER
         self.exposed = None
-        reason = "the broker no longer lists it. If it filled, the account will show a mismatch"
-        await self._report(evolve(self._seen, report=Report.EXPIRED, reason=reason))
+        reason = "the broker no longer lists it. The account will show whether it filled"
+        await self._report(evolve(self._seen, report=Report.EXPIRED, reason=reason, is_forgotten=True))
         return LINGER
 
     async def _give_up(self, reason: str) -> float:
@@ -286,7 +313,7 @@ class Errand:
     async def _tell(self, report: Report | None, standing: Standing | None, reason: str = "") -> None:
         filled = _sum(self._before, standing.filled) if standing else self._before
         reported = self._before.qty + (max(standing.reported, standing.filled.qty) if standing else 0)
-        if report or (filled, reported) != (self._seen.filled, self._seen.reported):
+        if report or reason or (filled, reported) != (self._seen.filled, self._seen.reported):
             place = self._slip, self._before, reason[:300]
             await self._report(OrderSeen(self.wish.order, report, self._answered, filled, reported, *place))
 

@@ -21,7 +21,9 @@ from kestrel_runtime.account import holdings
 from kestrel_runtime.live import LiveCore
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.ticks import Ticks, joined
-from kestrel_runtime.state.account import FEED, STARTING, STOPPING, UNCANCELLED, WARMING
+from kestrel_runtime.risk import sharing
+from kestrel_runtime.state.account import CLOCK, FEED, STARTING, STOPPING, UNCANCELLED, WARMING
+from kestrel_runtime.state.lifecycle import Status
 from kestrel_runtime.state.model import Order
 from kestrel_runtime.units import Ns
 
@@ -81,22 +83,29 @@ class LiveGate:
                     stopped_at = trio.current_time() if stopped_at is None else stopped_at
                     self._hear(e.Blocked(STOPPING, "the Pod is stopping"))
                     self._publish()
-                    if not self._entries() or trio.current_time() > stopped_at + STOP_WITHIN:
+                    if self._is_settled() or trio.current_time() > stopped_at + STOP_WITHIN:
                         break
             nursery.cancel_scope.cancel()
-        for order in self._entries() if self.venue else ():
+        for order in (each for each in self._orders() if each.is_entry and self.venue):
             reason = f"order {order.id}, for {order.unfilled} of {order.package}, may still be working"
             self.core.hear(e.Alerted(UNCANCELLED, reason))
         self.core.hear(e.Stopped())
         self._publish()
 
-    def _entries(self) -> list[Order]:
-        return [x for each in self.core.pod.open_positions.values() for x in each.orders.values() if x.is_entry]
+    def _orders(self) -> list[Order]:
+        return [x for each in self.core.pod.open_positions.values() for x in each.orders.values()]
+
+    def _is_settled(self) -> bool:
+        """No entry works, and each close has reached the broker: a TP may have been waiting for an entry to go."""
+        return not any(each.is_entry or each.status in (Status.SENT, Status.AMENDING) for each in self._orders())
 
     def _tick(self, tick: Tick) -> None:
         core, day = self.core, calendar.session_for(tick.now).day
         if tick.trouble:
             self._hear(e.Blocked(FEED, tick.trouble))
+        if tick.clock_alert:
+            self._hear(e.Alerted(CLOCK, tick.clock_alert))
+        self._hear(e.Blocked(CLOCK, tick.clock_trouble) if tick.clock_trouble else e.Unblocked(CLOCK))
         if self._rows and calendar.session_for(self._rows_through).day != day:
             self._publish(at_once=True)
         if len(tick.rows):
@@ -135,8 +144,9 @@ class LiveGate:
                 is_news = event != pod.orders[order].seen
             case e.HoldingsSeen():
                 is_news = holdings.is_news(self.core.desk, event)
-            case e.AccountSeen(amount):
+            case e.AccountSeen(amount, level):
                 is_news = pod.buying_power is None or abs(amount - pod.buying_power) * 100 > abs(pod.buying_power)
+                is_news |= level != pod.options_level
             case _:
                 is_news = True
         if is_news:
@@ -157,7 +167,7 @@ class LiveGate:
             return
         with self.bus.transaction() as db:
             if self._rows:
-                Recording(db).add(self._rows_through, joined(self._rows))
+                Recording(db).add(self._rows_through, joined(self._rows), sharing.holdings(self.core.pod))
             for seq, history in self._history.items():
                 Recording(db).add_history(seq, history)
             if records:
@@ -169,6 +179,6 @@ class LiveGate:
         if self.venue:
             for number in dict.fromkeys(filter(None, (getattr(each.event, "order", None) for each in records))):
                 self.venue.want(Wish.of(pod.orders[number]))
-        self.feed.want(interest_of(pod, self.core.desk.market, self.also))
+        self.feed.want(interest_of(pod, self.also))
         self.observer(records)
         self.waking.wake(records)

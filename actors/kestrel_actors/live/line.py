@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from kestrel_actors.live.broker import Unanswered, Unsent
+from kestrel_actors.live.broker import Broker, Unanswered, Unsent
 
 ANSWER_WITHIN, MINUTE, RETRY = 8.0, 60.0, 0.2
 
@@ -25,14 +25,15 @@ class Urgency(Enum):
 
 
 class Line:
-    def __init__(self, calls_a_minute: int) -> None:
-        self._most, self._calls = calls_a_minute, deque[float]()
+    def __init__(self, broker: Broker) -> None:
+        self._broker, self._calls = broker, deque[float]()
 
     def admits(self, urgency: Urgency) -> bool:
         """If so, one call is counted."""
         while self._calls and self._calls[0] <= trio.current_time() - MINUTE:
             self._calls.popleft()
-        if has_room := len(self._calls) < self._most * urgency.value:
+        used = max(len(self._calls), self._broker.calls_used())
+        if has_room := used < self._broker.calls_a_minute * urgency.value:
             self._calls.append(trio.current_time())
         return has_room
 

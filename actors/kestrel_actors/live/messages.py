@@ -17,6 +17,8 @@ class Tick:
     trouble: str | None = None
     is_warm: bool = True
     history: Ticks | None = None
+    clock_trouble: str | None = None
+    clock_alert: str | None = None
 
 
 @frozen

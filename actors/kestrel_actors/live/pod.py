@@ -60,12 +60,14 @@ async def run_live(
         return await checked.receive()
 
     since = records[-1].ts if records else outside.now
-    venue = Venue(outside.broker, run_id(core.header), outside.clock, since, tell) if outside.broker else None
+    venue = None
+    if outside.broker:
+        venue = Venue(outside.broker, run_id(core.header), outside.clock, since, tell, core.pod.spec.is_one_sided)
     with room_in(bus.path.parent) as room:
         attendant = Attendant(core, 1)
         with bus.transaction() as db:
             (recording := Recording(db)).prepare()
-            core.start(records, lambda day: recording.day(day, outside.now), outside.history, outside.now)
+            core.start(records, lambda day: recording.recalled(day, outside.now), outside.history, outside.now)
         try:
             async with trio.open_nursery() as nursery:
                 waking = Waking(core, staff(nursery, core.pod.spec, outside.seats, to_gate))

@@ -13,12 +13,13 @@ from kestrel_actors.live.messages import Checked
 from kestrel_actors.live.retrying import for_ever
 from kestrel_runtime import events as e
 from kestrel_runtime.risk.sharing import could_meet
+from kestrel_runtime.state.account import UNREAD
 from kestrel_runtime.units import MINUTE, Ns, Usd
 
 ORDERS_EVERY, HOLDINGS_EVERY, SUSPECT_EVERY, STATEMENT_EVERY = 3.0, 15.0, 3.0, 60.0
 FIRST_CHECK_WITHIN = 15.0
 """Nothing is sent until the account has been checked, or for this long: then exits matter more."""
-ACCOUNT, RESTRICTED, MOST_PUZZLES = "account", "restricted", 20
+RESTRICTED, MOST_PUZZLES = "restricted", 20
 
 
 class Venue:
@@ -29,10 +30,12 @@ class Venue:
         clock: Callable[[], Ns],
         since: Ns,
         tell: Callable[[e.Event], Awaitable[Checked]],
+        is_one_sided: bool,
     ) -> None:
         """`since` is when the run last wrote. `tell` returns once the event is on the Bus."""
-        self._broker, self._line, self._tell, self._clock = broker, Line(broker.calls_a_minute), tell, clock
+        self._broker, self._line, self._tell, self._clock = broker, Line(broker), tell, clock
         self._office = Office(broker, self._line, f"k{run}-", clock, tell, self._must_wait)
+        self._is_one_sided = is_one_sided
         self._errands: dict[int, Errand] = {}
         self._wishes: dict[int, Wish] = {}
         self._new, self._news = list[Errand](), trio.Event()
@@ -85,7 +88,8 @@ class Venue:
     def _must_wait(self, errand: Errand, limit: Usd) -> bool:
         others = (each for each in self._errands.values() if each is not errand)
         return trio.current_time() < self._held_until or any(
-            each.exposed is not None and could_meet(errand.wish.package, limit, each.wish.package, each.exposed)
+            each.exposed is not None
+            and could_meet(errand.wish.package, limit, each.wish.package, each.exposed, self._is_one_sided)
             for each in others
         )
 
@@ -137,10 +141,10 @@ class Venue:
                     forced = await self._line.ask(Urgency.CHECK, self._broker.liquidations, self._agreed_at - MINUTE)
             except (Unanswered, Declined) as error:
                 if (failures := failures + 1) > 1:
-                    await self._tell(e.Blocked(ACCOUNT, f"the account's positions cannot be read: {error}"))
+                    await self._tell(e.Blocked(UNREAD, f"the account's positions cannot be read: {error}"))
             else:
                 checked, failures = await self._tell(e.HoldingsSeen(holdings, tuple(forced))), 0
-                await self._tell(e.Unblocked(ACCOUNT))
+                await self._tell(e.Unblocked(UNREAD))
                 is_suspect = checked.differs
                 self._agreed_at = self._agreed_at if is_suspect else asked_at
                 self._held_until *= checked.is_starting
@@ -150,7 +154,7 @@ class Venue:
         while True:
             with suppress(Unanswered, Declined):
                 statement = await self._line.ask(Urgency.CHECK, self._broker.statement)
-                await self._tell(e.AccountSeen(statement.buying_power))
+                await self._tell(e.AccountSeen(statement.buying_power, statement.options_level))
                 restriction = statement.restriction
                 await self._tell(e.Blocked(RESTRICTED, restriction) if restriction else e.Unblocked(RESTRICTED))
             await trio.sleep(STATEMENT_EVERY)

@@ -7,6 +7,7 @@ from typing import Any
 
 import trio
 
+from kestrel_actors.faults import contained, described
 from kestrel_actors.models.agent import Answer, Prompt, TurnFailure, Unreachable
 
 
@@ -18,12 +19,10 @@ class PythonAgent:
         self._threads = trio.CapacityLimiter(math.inf)  # a call that hangs must not starve the next
 
     async def open(self) -> None:
-        try:
+        with contained(lambda why: Unreachable(f"it failed to start: {why}", "Mend the agent.")):
             self._agent = self._target() if inspect.isclass(self._target) else self._target
             if hasattr(self._agent, "open"):
                 await self._call(self._agent.open)
-        except Exception as error:
-            raise Unreachable(f"it failed to start: {type(error).__name__}: {error}", "Mend the agent.") from None
 
     async def decide(self, prompt: Prompt) -> Answer:
         answer = await self._call(getattr(self._agent, "decide", self._agent), prompt)
@@ -35,9 +34,17 @@ class PythonAgent:
 
     async def close(self) -> None:
         if self._agent is not self._target and hasattr(self._agent, "close"):
-            await self._call(self._agent.close)
+            with contained(RuntimeError):
+                await self._call(self._agent.close)
 
     async def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function(*arguments)
-        return await trio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=self._threads)
+
+        def call() -> Any:
+            try:
+                return function(*arguments)
+            except KeyboardInterrupt as error:  # a real Ctrl-C never comes to this thread
+                raise TurnFailure(described(error), None) from None
+
+        return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._threads)

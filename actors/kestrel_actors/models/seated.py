@@ -1,10 +1,11 @@
 """An agent under a deadline. Whatever goes wrong with it is one failed turn."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 from attrs import astuple, field, frozen
 
+from kestrel_actors.faults import contained
 from kestrel_actors.models.agent import Agent, Answer, Prompt, TurnFailure
 from kestrel_runtime.spec import TierSpec, Usage
 
@@ -23,6 +24,8 @@ class Seated:
     """Shared by the tiers that use one server, so that waiting in line does not run down a deadline."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     overhear: Callable[[Prompt], None] | None = None
+    opened: Callable[[], Awaitable[None]] | None = None
+    """Waits for an agent that is opened while the Pod already runs."""
 
     def scrubbed(self, text: str) -> str:
         text = text.encode(errors="replace").decode()  # half a character would break every later request
@@ -36,17 +39,15 @@ async def ask(seated: Seated, prompt: Prompt) -> Answer:
         seated.overhear(prompt)
     async with seated.queue:
         with trio.move_on_after(seated.timeout):
-            try:
+            with contained(lambda why: TurnFailure(why, None), TurnFailure):
+                if seated.opened:
+                    await seated.opened()
                 answer = await seated.agent.decide(prompt)
                 if not isinstance(answer.text, str):
                     raise TurnFailure("the reply is not text", answer.usage)
                 if not answer.text.strip():
                     raise TurnFailure("the reply is empty", answer.usage)
                 return answer
-            except TurnFailure:
-                raise
-            except (Exception, SystemExit) as error:
-                raise TurnFailure(f"{type(error).__name__}: {error}", None) from None
     raise TurnFailure(f"no reply within {seated.timeout:g}s", None)
 
 

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 from ib_async import IB, ComboLeg, Contract, Execution, LimitOrder, Order, OrderState
@@ -17,11 +17,22 @@ from kestrel_brokers.ibkr.gateway import LINK_BACK, Ear, Gateway, symbol_of
 from kestrel_runtime.events import Filled, Liquidation
 from kestrel_runtime.units import ONE, SECOND, Ns, millionths
 
-VERDICT_WITHIN, CONNECTED_EVERY = 3.0, 0.25
-NOTICES = {202, 399, 404, 10349, *range(2100, 2200)}
+VERDICT_WITHIN, CONNECTED_EVERY = 7.0, 0.25
+"""A combo can take five seconds to be acknowledged."""
+REJECTED, CANCELLED, NOT_CANCELLED = 201, 202, (161, 10147, 10148)
+NOTICES = {399, 404, 10349, *range(2100, 2200)}
 ENDED = {"Filled": State.FILLED, "Cancelled": State.CANCELLED, "ApiCancelled": State.CANCELLED}
 
 Execs = list[tuple[Contract, Execution]]
+
+
+class Listed(NamedTuple):
+    """An order as IBKR gives it back."""
+
+    contract: Contract
+    order: Order
+    status: str
+    remark: str = ""
 
 
 class _OrderEar(Ear):
@@ -31,15 +42,20 @@ class _OrderEar(Ear):
         self.names: dict[int, str] = {}
         self.statuses: dict[int, tuple[str, float]] = {}
         self.verdicts: dict[int, asyncio.Future[str]] = {}
+        self.numbered: dict[int, str] = {}
+        self.objections: dict[str, tuple[int, str]] = {}
+        """The latest error about each order. It may come after the order has been acknowledged."""
 
     def openOrder(self, orderId: int, contract: Contract, order: Order, orderState: OrderState) -> None:
         self.ib.client.updateReqId(orderId + 1)
-        self.names[order.permId] = order.orderRef
-        self._results.get("openOrders", []).append((order, orderState.status))
+        self.names[order.permId] = self.numbered[orderId] = order.orderRef
+        self._results.get("openOrders", []).append(Listed(contract, order, orderState.status))
         self._decide(orderId, "")
 
     def completedOrder(self, contract: Contract, order: Order, orderState: OrderState) -> None:
-        self._results.get("completedOrders", []).append((order, orderState.status))
+        self._results.get("completedOrders", []).append(
+            Listed(contract, order, orderState.status, orderState.completedStatus)
+        )
 
     def orderStatus(self, orderId: int, status: str, filled: float, *rest: Any) -> None:
         permanent = rest[2]
@@ -54,8 +70,13 @@ class _OrderEar(Ear):
             self._nudge(execution.orderRef or None)
 
     def error(self, reqId: int, errorCode: int, errorString: str, advancedOrderRejectJson: str) -> None:
-        if errorCode not in NOTICES:
-            self._decide(reqId, f"IBKR said {errorCode}, {errorString[:200]!a}")
+        said, name = f"IBKR said {errorCode}, {errorString[:200]!a}", self.numbered.get(reqId)
+        if name and errorCode not in (*NOTICES, *NOT_CANCELLED):
+            if errorCode != CANCELLED or self.objections.get(name, (0, ""))[0] != REJECTED:
+                self.objections[name] = errorCode, said
+            self._nudge(name)
+        if errorCode not in (*NOTICES, CANCELLED):
+            self._decide(reqId, said)
         super().error(reqId, errorCode, errorString, advancedOrderRejectJson)
         if errorCode in LINK_BACK:
             self._nudge(None)
@@ -90,14 +111,30 @@ class Ibkr:
         while self._gateway.is_up:
             await trio.sleep(CONNECTED_EVERY)
 
+    def calls_used(self) -> int:
+        """ib_async paces its own messages."""
+        return 0
+
+    async def time(self) -> Ns | None:
+        return await self._gateway.time()
+
     async def statement(self) -> Statement:
         return await self._gateway.call(self._statement)
 
     async def place(self, slip: Slip) -> None:
-        await self._gateway.call(self._send, slip, 0)
+        await self._judged(await self._gateway.call(self._place, slip))
 
     async def amend(self, slip: Slip) -> None:
-        await self._gateway.call(self._amend, slip)
+        await self._judged(await self._gateway.call(self._amend, slip))
+
+    async def _judged(self, verdict: asyncio.Future[str]) -> None:
+        """Other orders go out meanwhile."""
+        try:
+            objection = await self._gateway.beside(asyncio.wait_for(verdict, VERDICT_WITHIN))
+        except TimeoutError:
+            raise Unanswered("IBKR did not acknowledge it") from None
+        if objection:
+            raise Declined(objection)
 
     async def cancel(self, slip: Slip) -> None:
         await self._gateway.call(self._cancel, slip)
@@ -107,7 +144,7 @@ class Ibkr:
 
     async def working(self) -> dict[str, int]:
         found = await self._gateway.call(self._open)
-        return {name: self._count(order) for name, (order, status) in found.items() if status not in ENDED}
+        return {name: self._count(each.order) for name, each in found.items() if each.status not in ENDED}
 
     async def positions(self) -> dict[str, int]:
         rows = await self._gateway.call(self._request, "reqPositionsAsync")
@@ -132,64 +169,77 @@ class Ibkr:
             return Statement(", ".join(accounts), False, 0)
         if not ib.accountValues(self._account):  # after which the Gateway keeps them up to date
             await ib.reqAccountUpdatesAsync(self._account)
-        for value in ib.accountValues(self._account):
-            if (value.tag, value.currency) == ("AvailableFunds", "USD"):  # BuyingPower counts margin on shares
-                return Statement(self._account, not self._account.startswith("D"), millionths(value.value))
-        raise Declined("IBKR gives no available funds in US dollars")
+        values = {(each.tag, each.currency): each.value for each in ib.accountValues(self._account)}
+        for (tag, currency), funds in values.items():
+            # The funds are in the account's base currency, and a rate is what one dollar is worth in that.
+            rate = "1" if currency == "USD" else values.get(("ExchangeRate", "USD"))
+            if tag == "AvailableFunds" and rate:  # BuyingPower counts margin on shares
+                return Statement(
+                    self._account, not self._account.startswith("D"), millionths(float(funds) / float(rate))
+                )
+        raise Declined("IBKR gives no available funds that can be put in US dollars")
 
-    async def _open(self) -> dict[str, tuple[Order, str]]:
-        return {order.orderRef: (order, status) for order, status in await self._request("reqOpenOrdersAsync")}
+    async def _open(self) -> dict[str, Listed]:
+        return {each.order.orderRef: each for each in await self._request("reqOpenOrdersAsync")}
 
-    async def _amend(self, slip: Slip) -> None:
+    async def _amend(self, slip: Slip) -> asyncio.Future[str]:
+        """IBKR rewrites a combo, and takes an amendment only of the contract as it gave it back."""
         if not (found := (await self._open()).get(slip.id)):
             raise Declined("it is no longer open")
-        await self._send(slip, found[0].orderId)
+        return self._send(slip, found.contract, found.order.orderId)
 
     async def _cancel(self, slip: Slip) -> None:
         if found := (await self._open()).get(slip.id):
-            self._gateway.ib.client.cancelOrder(found[0].orderId, "")
+            self._gateway.ib.client.cancelOrder(found.order.orderId, "")
 
-    async def _send(self, slip: Slip, number: int) -> None:
-        ib, legs = self._gateway.ib, slip.package.legs
-        contracts = [await self._gateway.contract(leg.symbol) for leg in legs]
-        if len(legs) == 1:
-            contract, side, price = contracts[0], _side(legs[0].ratio), slip.limit * legs[0].ratio
-        else:  # always bought, so that a credit is a negative price
+    async def _place(self, slip: Slip) -> asyncio.Future[str]:
+        legs = slip.package.legs
+        contract, *others = contracts = [await self._gateway.contract(leg.symbol) for leg in legs]
+        if others:
             parts = [
                 ComboLeg(x.conId, abs(leg.ratio), _side(leg.ratio), "SMART")
                 for leg, x in zip(legs, contracts, strict=True)
             ]
-            contract = Contract("BAG", symbol=contracts[0].symbol, exchange="SMART", currency="USD", comboLegs=parts)
-            side, price = "BUY", slip.limit
-        order = LimitOrder(side, slip.qty, price / ONE, tif="DAY", orderRef=slip.id, account=self._account)
-        number = number or ib.client.getReqId()
-        verdict = ib.wrapper.verdicts[number] = asyncio.get_running_loop().create_future()
+            contract = Contract("BAG", symbol=contract.symbol, exchange="SMART", currency="USD", comboLegs=parts)
+        return self._send(slip, contract, self._gateway.ib.client.getReqId())
+
+    def _send(self, slip: Slip, contract: Contract, number: int) -> asyncio.Future[str]:
+        ib, (leg, *others) = self._gateway.ib, slip.package.legs
+        sign = 1 if others else leg.ratio  # a combo is always bought, so that a credit is a negative price
+        order = LimitOrder(
+            _side(sign), slip.qty, sign * slip.limit / ONE, tif="DAY", orderRef=slip.id, account=self._account
+        )
+        verdict: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        ib.wrapper.verdicts[number], ib.wrapper.numbered[number] = verdict, slip.id
+        ib.wrapper.objections.pop(slip.id, None)
         ib.client.placeOrder(number, contract, order)
-        try:
-            objection = await asyncio.wait_for(verdict, VERDICT_WITHIN)
-        except TimeoutError:
-            raise Unanswered("IBKR did not acknowledge it") from None
-        if objection:
-            raise Declined(objection)
+        return verdict
 
     async def _look(self, slip: Slip) -> Standing | None:
         """In this order, so that one that is just ending is in one list or the other, with all of its executions."""
-        found = (await self._open()).get(slip.id)
-        if not found or found[1] == "Inactive":
-            done = (
-                each for each in await self._request("reqCompletedOrdersAsync", False) if each[0].orderRef == slip.id
-            )
-            found = next(((order, "Rejected" if status == "Inactive" else status) for order, status in done), found)
+        found, done = (await self._open()).get(slip.id), None
+        if not found or found.status == "Inactive":
+            completed = await self._request("reqCompletedOrdersAsync", False)
+            done = next((each for each in completed if each.order.orderRef == slip.id), None)
         filled = _filled(slip, await self._request("reqExecutionsAsync"))
-        if not found:
-            return (
-                Standing(State.CANCELLED, slip.qty, slip.limit, filled, filled.qty) if filled.qty >= slip.qty else None
-            )
-        order, status = found
-        state = {**ENDED, "Inactive": State.HELD, "Rejected": State.REJECTED}.get(status, State.WORKING)
+        code, said = self._gateway.ib.wrapper.objections.get(slip.id, (0, ""))
+        if not (found := done or found):
+            if filled.qty >= slip.qty or code == REJECTED:
+                state = State.REJECTED if code == REJECTED else State.FILLED
+                return Standing(state, slip.qty, slip.limit, filled, filled.qty, said)
+            return None
+        order, count = found.order, self._count(found.order)
+        state = {**ENDED, "Inactive": State.REJECTED if done or code == REJECTED else State.HELD}.get(
+            found.status, State.WORKING
+        )
+        if state == State.CANCELLED and not count and (code == REJECTED or found.remark.startswith("Rejected")):
+            state = State.REJECTED
         limit = millionths(str(order.lmtPrice or 0)) * (1 if order.action == "BUY" else -1)
-        reason = "IBKR rejected it" * (state == State.REJECTED)
-        return Standing(state, int(order.totalQuantity) or filled.qty, limit, filled, self._count(order), reason)
+        qty = int(order.totalQuantity) + (count if done else 0)  # a completed order gives what was left unfilled
+        remark = f"IBKR lists it as {(found.remark or found.status)[:200]!a}" * (
+            state not in (State.WORKING, State.FILLED)
+        )
+        return Standing(state, qty, limit, filled, count, said or remark)
 
     def _count(self, order: Order) -> int:
         stated = order.filledQuantity if order.filledQuantity < 1e9 else 0  # a huge number means unset

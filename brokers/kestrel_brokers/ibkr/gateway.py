@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import datetime
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -13,11 +14,11 @@ from ib_async import IB, Client, Contract, Index, Option, StartupFetch, Stock, W
 
 from kestrel_actors.live.broker import Declined, Unanswered, Unsent
 from kestrel_runtime.market.contracts import INDEXES, option
-from kestrel_runtime.units import ONE
+from kestrel_runtime.units import ONE, SECOND, Ns
 
 CONNECT_WITHIN = 5
 LINK_LOST, LINK_BACK = (1100,), (1101, 1102)
-HOMES = {"NDX": "NASDAQ", "RUT": "RUSSELL"}
+HOMES = {"NDX": "NASDAQ", "XND": "NASDAQ", "RUT": "RUSSELL"}
 
 T = TypeVar("T")
 
@@ -45,6 +46,23 @@ class Gateway:
     async def call(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """One at a time, on the thread, connecting first if need be."""
         return await self._across(self._connected(work, *arguments))
+
+    async def beside(self, waiting: Coroutine[Any, Any, T]) -> T:
+        """On the thread, without holding up other calls."""
+        return await self._across(waiting)
+
+    async def time(self) -> Ns | None:
+        """The Gateway keeps to IBKR's clock, and not to its machine's."""
+
+        async def ask() -> asyncio.Future[datetime]:
+            answer: asyncio.Future[datetime] = self.ib.reqCurrentTimeAsync()
+            return answer
+
+        try:
+            moment = await self.beside(asyncio.wait_for(await self.call(ask), CONNECT_WITHIN))
+        except (TimeoutError, OSError):
+            return None
+        return round(moment.timestamp()) * SECOND
 
     async def close(self) -> None:
         async def hang_up() -> None:
@@ -130,6 +148,7 @@ def _describe(symbol: str) -> Contract:
             if symbol in INDEXES
             else Stock(symbol.replace(".", " "), "SMART", "USD")
         )
+    last = x.last_session.day if x.product.morning_settled else x.expiry  # IBKR goes by the last trading day
     return Option(
-        x.product.underlying, f"{x.expiry:%Y%m%d}", x.strike / ONE, x.right, "SMART", "100", "USD", tradingClass=x.root
+        x.product.underlying, f"{last:%Y%m%d}", x.strike / ONE, x.right, "SMART", "100", "USD", tradingClass=x.root
     )

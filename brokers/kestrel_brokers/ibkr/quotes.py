@@ -11,14 +11,17 @@ import trio
 from ib_async import IB, Contract
 
 from kestrel_actors.live.broker import Declined, Unanswered
-from kestrel_actors.live.source import Bar, Lost, Sink, Subscribe
+from kestrel_actors.live.sink import Sink
+from kestrel_actors.live.source import Bar, Lost, Subscribe
 from kestrel_brokers.ibkr.gateway import Ear, Gateway, symbol_of
+from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import INDEXES, option, product
 from kestrel_runtime.units import DAY, SECOND, Ns, Usd
 
 BID_SIZE, BID, ASK, ASK_SIZE, LAST, VOLUME = 0, 1, 2, 3, 4, 8
-FATAL = (101, 354, 1100, 1101, 10089, 10090, 10167, 10197)
+FATAL = (101, 354, 1100, 1101, 10089, 10090, 10167, 10168, 10197)
 """Out of lines, not subscribed, cut off, or in need of subscribing again."""
+FARM_DOWN, OUR_FARMS = 2103, ("usfarm", "usopt")
 DRAIN_EVERY, ANSWER_WITHIN, MOST_DAYS = 0.01, 120, 30
 
 
@@ -34,7 +37,7 @@ class _QuoteEar(Ear):
         self._heard.append((reqId, tickType, None, size))
 
     def error(self, reqId: int, errorCode: int, errorString: str, advancedOrderRejectJson: str) -> None:
-        if errorCode in FATAL:
+        if errorCode in FATAL or (errorCode == FARM_DOWN and any(each in errorString for each in OUR_FARMS)):
             self._heard.append((reqId, None, f"IBKR said {errorCode}, {errorString[:200]!a}", 0))
         super().error(reqId, errorCode, errorString, advancedOrderRejectJson)
 
@@ -42,6 +45,7 @@ class _QuoteEar(Ear):
 class IbkrQuotes:
     limit = 80
     """Of the hundred lines that an account starts with, and shares with TWS."""
+    has_snapshots = False
 
     def __init__(self, gateway: tuple[str, int, int]) -> None:
         host, port, client = gateway
@@ -59,6 +63,13 @@ class IbkrQuotes:
     async def contracts(self, root: str, spot: Usd, first: date, last: date) -> list[str]:
         with _lost():
             return await self._gateway.call(self._chain, root, first)
+
+    async def time(self) -> Ns | None:
+        return await self._gateway.time()
+
+    async def poll(self, symbols: Collection[str], sink: Sink, since: Ns) -> None:
+        with _lost():
+            await self._gateway.call(self._renew, symbols)
 
     async def stream(
         self, symbols: Collection[str], sink: Sink, follow: Callable[[Subscribe], Awaitable[None]]
@@ -122,6 +133,11 @@ class IbkrQuotes:
             self._lines[number := client.getReqId()] = symbol
             client.reqMktData(number, contract, "", False, False, [])
 
+    async def _renew(self, symbols: Collection[str]) -> None:
+        """A line that is opened again begins with the quote that stands."""
+        await self._subscribe((subscribed := set(self._lines.values())) - set(symbols))
+        await self._subscribe(subscribed)
+
     async def _bars(self, symbol: str, start: Ns, end: Ns) -> list[Bar]:
         contract, days = await self._gateway.contract(symbol), min((end - start) // DAY + 1, MOST_DAYS)
         bars = await self._gateway.ib.reqHistoricalDataAsync(contract, "", f"{days} D", "1 min", "TRADES", True, 2)
@@ -136,6 +152,8 @@ class IbkrQuotes:
     async def _chain(self, root: str, first: date) -> list[str]:
         under = await self._gateway.contract(product(root).underlying)
         chains = await self._gateway.ib.reqSecDefOptParamsAsync(under.symbol, "", under.secType, under.conId)
+        if product(root).morning_settled:  # which IBKR lists under the trading day before
+            first = calendar.sessions_later(first, -1).day
         expiries = (day for each in chains if each.tradingClass == root for day in each.expirations)
         if not (expiry := min((each for each in expiries if each >= f"{first:%Y%m%d}"), default=None)):
             return []

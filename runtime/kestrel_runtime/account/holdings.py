@@ -8,7 +8,7 @@ from kestrel_runtime.plans import expiry
 from kestrel_runtime.risk import sharing
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state.account import MISMATCH, STARTING
-from kestrel_runtime.state.model import Position
+from kestrel_runtime.state.model import Order, Position
 from kestrel_runtime.units import MINUTE, Usd
 
 BEFORE_THE_OPEN = 30 * MINUTE
@@ -20,6 +20,8 @@ def is_news(desk: Desk, seen: e.HoldingsSeen) -> bool:
     if any(each.id not in pod.liquidations for each in seen.liquidations):
         return True
     others, differences = _compare(desk, seen.holdings)
+    if any(_filled_unseen(each, differences) for each in pod.forgotten):
+        return True
     if (others, differences) != (pod.others, pod.differences) or (pod.carried and _is_clean(desk, differences)):
         return True
     return (STARTING in pod.blocks or differences != pod.mismatch) and (not differences or _is_due(desk))
@@ -33,6 +35,7 @@ def take(desk: Desk, seen: e.HoldingsSeen, new: list[e.Liquidation]) -> None:
         if ours * each.qty < 0:  # what is not the Pod's is taken to go first
             _remove(desk, each.symbol, min(abs(ours), abs(each.qty) - abs(apart)), each.price, "liquidated")
     _book_assignments(desk, seen.holdings)
+    _book_forgotten(desk, seen.holdings)
     _book_surprises(desk, seen.holdings)
     others, differences = _compare(desk, seen.holdings)
     confirmed = not differences or (_is_due(desk) and differences == pod.differences)
@@ -46,15 +49,26 @@ def accept(desk: Desk, by: Author) -> None:
         return
     theirs = {symbol: pod.others.get(symbol, 0) + qty for symbol, qty in sharing.holdings(pod).items()}
     theirs |= {symbol: found for symbol, (_, found) in pod.differences.items()}
-    for position, units in sharing.missing(pod):
+    for position, units in (written_off := sharing.missing(pod)):
         _withdraw_orders(desk, position)
         lowest = None if position.left_behind and position.cost else position.package.payoff_range[0]
         net = position.basis if lowest is None else lowest
         value = net * units * position.package.multiplier
         desk.emit(e.Settled(position.id, "written off", None, net, value, units), position, by)
+    for position, units in written_off:
+        _keep_what_remains(desk, position, units, theirs)
+    _flag_uncovered(desk)
     ours = sharing.holdings(pod)
     others = pod.others | {symbol: found - ours.get(symbol, 0) for symbol, found in theirs.items()}
     _emit(desk, e.Compared({symbol: qty for symbol, qty in sorted(others.items()) if qty}, {}, True), by)
+
+
+def _keep_what_remains(desk: Desk, position: Position, units: int, theirs: dict[str, int]) -> None:
+    """The other legs of what was written off still need the cut-off and FLATTEN."""
+    for leg in position.package.legs:
+        spare = theirs[leg.symbol] - desk.pod.others.get(leg.symbol, 0) - sharing.holdings(desk.pod).get(leg.symbol, 0)
+        if spare * leg.ratio > 0:
+            _leave(desk, position, leg.symbol, min(spare, leg.ratio * units, key=abs))
 
 
 def _emit(desk: Desk, compared: e.Compared, by: Author) -> None:
@@ -93,6 +107,33 @@ def _compare(
 
 def _has_expired(desk: Desk, symbol: str) -> bool:
     return (contract := option(symbol)) is not None and desk.now >= contract.last_session.close
+
+
+def _filled_unseen(order: Order, differences: dict[str, tuple[int, int]]) -> int:
+    """How many units of an order would explain the differences in all of its legs, if any number does."""
+    changes = ((differences.get(leg.symbol, (0, 0)), leg.ratio) for leg in order.package.legs)
+    (units, rest), *others = {divmod(found - expected, ratio) for (expected, found), ratio in changes}
+    most = min(order.terms.qty - order.filled, order.terms.qty if order.is_entry else order.position.held)
+    return units if 0 < units <= most and not (rest or others) else 0
+
+
+def _book_forgotten(desk: Desk, theirs: dict[str, int]) -> None:
+    """IBKR keeps no executions past midnight. Without this, an entry that filled unseen would have no exits."""
+    for order in desk.pod.forgotten:
+        if units := _filled_unseen(order, _compare(desk, theirs)[1]):
+            package, limit = order.package, order.terms.limit
+            _withdraw_orders(desk, order.position)
+            gate.fill(
+                desk,
+                order,
+                f"to {order.filled + units}",
+                units,
+                limit,
+                package.leg_prices([0] * len(package.legs), limit),
+                None,
+            )
+            reason = f"the account shows that {units} of order {order.id} filled. They are booked at its limit"
+            gate.flag(desk, order.position, "unseen", reason)
 
 
 def _book_surprises(desk: Desk, theirs: dict[str, int]) -> None:
@@ -137,28 +178,33 @@ def _remove(desk: Desk, symbol: str, count: int, price: Usd, how: str) -> list[t
         ratio = next((leg.ratio for leg in position.package.legs if leg.symbol == symbol), 0)
         if (qty := min(count, abs(ratio) * position.held)) > 0:
             _withdraw_orders(desk, position)
-            alone = (
-                _break_up(desk, position, -(-qty // abs(ratio)), symbol) if len(position.package.legs) > 1 else position
-            )
+            units = -(-qty // abs(ratio))
+            alone = break_up(desk, position, units)[symbol] if len(position.package.legs) > 1 else position
             net = price if ratio > 0 else -price
             desk.emit(e.Settled(alone.id, how, price or None, net, net * qty * multiplier(symbol), qty), alone, RUNTIME)
             count -= qty
             taken.append((alone, qty))
-    strays = (each for each in desk.pod.open_positions.values() if each.left_behind and each.package.legs[0].ratio < 0)
-    for stray in [each for each in strays if each.held and not each.flags]:
-        gate.flag(desk, stray, "uncovered", f"{stray.package} is now short on its own, and its Book is paused")
-        desk.emit(e.Paused(), stray.plan.book, RUNTIME)
+    _flag_uncovered(desk)
     return taken
 
 
-def _break_up(desk: Desk, position: Position, units: int, wanted: str) -> Position:
-    """Those units become single legs. Returns the one that is wanted."""
+def _flag_uncovered(desk: Desk) -> None:
+    strays = (each for each in desk.pod.open_positions.values() if each.left_behind and each.package.legs[0].ratio < 0)
+    for stray in [each for each in strays if each.held and not each.flags and not each.closings]:
+        gate.flag(desk, stray, "uncovered", f"{stray.package} is now short on its own, and its Book is paused")
+        desk.emit(e.Paused(), stray.plan.book, RUNTIME)
+
+
+def break_up(desk: Desk, position: Position, units: int) -> dict[str, Position]:
+    """Those units become single legs."""
     desk.emit(e.Settled(position.id, "broken up", None, 0, 0, units), position, RUNTIME)
-    legs = {leg.symbol: (number, leg) for number, leg in enumerate(position.package.legs, len(desk.pod.positions) + 1)}
-    for number, leg in legs.values():
-        desk.emit(e.LeftBehind(number, position.id, leg.symbol, leg.ratio * units), position, RUNTIME)
-        desk.tend(desk.pod.positions[number])
-    return desk.pod.positions[legs[wanted][0]]
+    return {leg.symbol: _leave(desk, position, leg.symbol, leg.ratio * units) for leg in position.package.legs}
+
+
+def _leave(desk: Desk, origin: Position, symbol: str, qty: int) -> Position:
+    desk.emit(e.LeftBehind(number := len(desk.pod.positions) + 1, origin.id, symbol, qty), origin, RUNTIME)
+    desk.tend(desk.pod.positions[number])
+    return desk.pod.positions[number]
 
 
 def _withdraw_orders(desk: Desk, position: Position) -> None:

@@ -2,33 +2,33 @@
 
 from kestrel_runtime import events as e
 from kestrel_runtime import gate
+from kestrel_runtime.account.holdings import break_up
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.events import Report
-from kestrel_runtime.risk import sharing
-from kestrel_runtime.spec import RUNTIME
+from kestrel_runtime.plans import exits
 from kestrel_runtime.state.lifecycle import Status, allows
-from kestrel_runtime.state.model import Order
+from kestrel_runtime.state.model import Closing, Order
 
 ENDINGS = (Report.CANCELLED, Report.EXPIRED, Report.REJECTED)
 
 
 def take(desk: Desk, order: Order, seen: e.OrderSeen) -> None:
+    reported = seen.reported // order.package.lot
     if seen.report in (Report.AMENDED, Report.AMEND_REJECTED):
         if order.pending and seen.amendment == order.amendments:
-            gate.report(desk, order, seen.report, seen.reported)
+            gate.report(desk, order, seen.report, reported)
     elif seen.report and seen.report not in ENDINGS and order.status in (Status.SENT, Status.UNKNOWN):
-        gate.report(desk, order, seen.report, seen.reported)
-    _fill(desk, order, seen.filled)
+        gate.report(desk, order, seen.report, reported)
+    _fill(desk, order, _whole_units(seen.filled, order.package.lot))
     if seen.report in ENDINGS and allows(order.status, seen.report):
-        gate.report(desk, order, seen.report, min(seen.reported, order.filled + _room(order)))
+        gate.report(desk, order, seen.report, min(reported, order.filled + _room(order)))
+        if order.odd and order.position.held:
+            _close_the_rest(desk, order, seen.filled)
 
 
-def clear_the_way(desk: Desk, order: Order) -> None:
-    """Exits go first. The Venue holds this one until the entries that it could meet are gone."""
-    if order.is_open and not order.is_entry:
-        for other in list(sharing.in_the_way(desk.pod, order.package, max(each.limit for each in order.exposures))):
-            if other.is_entry:
-                gate.cancel(desk, other, "a close in the same account could have traded against it", RUNTIME)
+def _whole_units(filled: e.Filled, lot: int) -> e.Filled:
+    units = filled.qty // lot
+    return e.Filled(units, tuple(total * units // filled.qty for total in filled.paid if units))
 
 
 def _room(order: Order) -> int:
@@ -44,3 +44,16 @@ def _fill(desk: Desk, order: Order, filled: e.Filled) -> None:
     prices = tuple(max(0, (total - before + new // 2) // new) for total, before in paid)
     net = sum(leg.ratio * price for leg, price in zip(order.package.legs, prices, strict=True))
     gate.fill(desk, order, f"to {order.booked.qty + qty}", qty, net, prices, None)
+
+
+def _close_the_rest(desk: Desk, order: Order, filled: e.Filled) -> None:
+    """The order ended part of the way through a unit. That unit becomes single legs, and its close goes on."""
+    forced: Closing | Order = next((each for each in order.position.closings.values() if each.is_forced), order)
+    strays, lot = break_up(desk, order.position, 1), order.package.lot
+    booked = order.booked.paid or [0] * len(filled.paid)
+    for leg, total, before in zip(order.package.reduced.legs, filled.paid, booked, strict=True):
+        stray, qty, size = strays[leg.symbol], abs(leg.ratio) * order.odd, order.package.multiplier
+        price = max(0, total - before * lot) // order.odd
+        net = (price if leg.ratio < 0 else -price) - desk.spec.fills.fee // size
+        desk.emit(e.Settled(stray.id, "closed", price, net, net * qty * size, qty), stray, order.author)
+        exits.close(desk, stray, forced.purpose, f"the rest of order {order.id}", forced.author)

@@ -9,11 +9,13 @@ from attrs import frozen
 from kestrel_runtime.market.calendar import Session, session_by, sessions_later
 from kestrel_runtime.units import CENT, MINUTE, ONE, Ns, Usd, decimal
 
+PENNY_PROGRAMME, NICKELS, PENNIES = (CENT, 5 * CENT), (5 * CENT, 10 * CENT), (CENT, CENT)
+
 
 @frozen
 class Product:
     underlying: str
-    ticks: tuple[Usd, Usd] = (CENT, 5 * CENT)
+    ticks: tuple[Usd, Usd] = PENNY_PROGRAMME
     """The price step below $3, and from $3."""
     package_tick: Usd = CENT
     cash_settled: bool = False
@@ -21,23 +23,30 @@ class Product:
     trades_late: bool = False
     """Trades for 15 minutes after the stock market closes."""
 
+    @property
+    def delivers_shares(self) -> bool:
+        return not (self.cash_settled or self.morning_settled)
 
-def _index(underlying: str, morning: bool = False) -> Product:
-    return Product(underlying, (5 * CENT, 10 * CENT), 5 * CENT, not morning, morning, trades_late=True)
+
+def _index(underlying: str, ticks: tuple[Usd, Usd] = NICKELS, morning: bool = False) -> Product:
+    return Product(underlying, ticks, ticks[0], not morning, morning, trades_late=True)
 
 
-# By option root, as the exchanges listed them in 2026. Any other root follows the penny programme.
+# By option root, as the exchanges listed them in 2026. Only its quotes show whether any other trades in pennies.
 PRODUCTS = {
-    **{root: Product(root, (CENT, CENT), trades_late=True) for root in ("SPY", "QQQ", "IWM")},
-    **{root: _index(root, morning=True) for root in ("SPX", "NDX", "RUT", "VIX")},
+    **{root: Product(root, PENNIES, trades_late=True) for root in ("SPY", "QQQ", "IWM")},
+    **{root: Product(root) for root in ("AAPL", "AMD", "AMZN", "META", "MSFT", "NVDA", "TSLA", "DIA", "GLD", "TLT")},
+    **{root: _index(root, morning=True) for root in ("SPX", "NDX", "RUT")},
+    **{root: _index(root, PENNY_PROGRAMME, morning=True) for root in ("VIX", "DJX")},
+    **{root: _index(root, PENNIES) for root in ("XSP", "XND", "MRUT")},
     "SPXW": _index("SPX"),
     "NDXP": _index("NDX"),
     "RUTW": _index("RUT"),
-    "VIXW": _index("VIX", morning=True),
-    "XSP": Product("XSP", (CENT, CENT), cash_settled=True, trades_late=True),
+    "DJXW": _index("DJX", PENNY_PROGRAMME),
+    "VIXW": _index("VIX", PENNIES, morning=True),
 }
 USUAL_ROOTS = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}
-INDEXES = frozenset(each.underlying for each in PRODUCTS.values() if each.cash_settled or each.morning_settled)
+INDEXES = frozenset(each.underlying for each in PRODUCTS.values() if not each.delivers_shares)
 
 _OCC = re.compile(r"([A-Z][A-Z0-9.]{0,5}?) *(\d\d)(\d\d)(\d\d)([CP])(\d{8})")
 

@@ -85,6 +85,10 @@ class Curve:
         value = self.at(moment)
         return None if value != value else int(value)
 
+    def last_known(self, moment: Ns) -> int | None:
+        values = self.between(-1, moment)[1]
+        return int(known[-1]) if len(known := values[values == values]) else None
+
     def between(self, after: Ns, through: Ns) -> tuple[Ints, Floats]:
         times, values = self.points
         start, end = times.searchsorted(after, "right"), times.searchsorted(through, "right")

@@ -11,25 +11,35 @@ import numpy as np
 from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.chain import Chain
-from kestrel_runtime.market.contracts import option, underlying
+from kestrel_runtime.market.contracts import NICKELS, PRODUCTS, option, underlying
 from kestrel_runtime.market.curve import NO_POINTS, Array, Curve, Floats, Horizon, derive, merged
+from kestrel_runtime.market.grid import Grid
+from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.signal import Instants, Past, Signal
 from kestrel_runtime.market.ticker import Patience, Ticker
 from kestrel_runtime.units import MINUTE, Ns, Usd
 
 STALE_AFTER = 2 * MINUTE
+NEVER = 2**62
 
 
 class Market:
     def __init__(
-        self, session: Session, stale_after: Ns | None, spread: Usd, pasts: Mapping[str, Past] | None = None
+        self,
+        session: Session,
+        stale_after: Ns | None,
+        spread: Usd,
+        pasts: Mapping[str, Past] | None = None,
+        quotes_stand: bool = False,
     ) -> None:
-        self.session, self.spread = session, spread
+        """`quotes_stand` where the tape has every change, so that a quote lasts until it is replaced."""
+        self.session, self.spread, self._quotes_stand = session, spread, quotes_stand
         self.horizon = Horizon()
         self.underlyings: set[str] = set()
         self._stale_after = stale_after
         self._tickers: dict[str, Ticker] = {}
         self._chains: dict[str, dict[date, Chain]] = {}
+        self._pennies_since: dict[str, Ns] = {}
         self._curves: dict[Hashable, Curve] = {}
         self._signals = {symbol: Signal(session, *past) for symbol, past in (pasts or {}).items()}
 
@@ -38,8 +48,8 @@ class Market:
         carried = self.underlyings | {symbol for symbol, signal in self._signals.items() if signal.past}
         return {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
 
-    def with_history(self, history: Batch) -> "Market":
-        """The same day, with rows from before now wherever the feed had none for a minute."""
+    def with_history(self, history: Batch, pasts: Mapping[str, Past] | None = None) -> "Market":
+        """The same day, with rows from before now wherever the feed had none for a minute, and any new `pasts`."""
         tracks: dict[type, dict[str, Any]] = {Quotes: {}, Trades: {}}
         for symbol, ticker in self._tickers.items():
             for own in (each for each in (ticker.quotes, ticker.trades) if len(each.ts)):
@@ -53,8 +63,8 @@ class Market:
             if len(order):
                 joined = (np.concatenate([old, new[is_new]])[order] for old, new in zip(own, rows, strict=True))
                 tracks[type(rows)][symbol] = type(rows)(*joined)
-        pasts = {symbol: Past(each.past, each.days) for symbol, each in self._signals.items()}
-        other = Market(self.session, self._stale_after, self.spread, pasts)
+        pasts = pasts or {symbol: Past(each.past, each.days) for symbol, each in self._signals.items()}
+        other = Market(self.session, self._stale_after, self.spread, pasts, self._quotes_stand)
         other.add(Batch(self.session.day, self.horizon.through, tracks[Quotes], tracks[Trades]))
         return other
 
@@ -66,8 +76,10 @@ class Market:
 
     def add(self, batch: Batch) -> None:
         for symbol, quotes in batch.quotes.items():
-            ticker = self.ticker(symbol)
-            if not len(ticker.quotes.ts) and (contract := option(symbol)):
+            ticker, contract = self.ticker(symbol), option(symbol)
+            if contract and contract.root not in PRODUCTS:
+                self._look_for_pennies(contract.root, quotes)
+            if contract and not len(ticker.quotes.ts):
                 chains, seen = self._chains.setdefault(contract.root, {}), int(quotes.ts[0])
                 chains.setdefault(contract.expiry, Chain(contract.root, contract.expiry, seen)).add(contract, seen)
             ticker.add(quotes)
@@ -76,10 +88,35 @@ class Market:
         self.underlyings.update(symbol for symbol in (*batch.quotes, *batch.trades) if not option(symbol))
         self.horizon.through = batch.through
 
+    def _look_for_pennies(self, root: str, quotes: Quotes) -> None:
+        if quotes.ts[0] < (since := self._pennies_since.get(root, NEVER)):
+            coarse = Grid(*NICKELS)
+            bid, ask = ((side > ABSENT) & (side % coarse.tick(side) != 0) for side in (quotes.bid, quotes.ask))
+            self._pennies_since[root] = int(quotes.ts[bid | ask].min(initial=since))
+
+    def pennies(self, root: str) -> Curve:
+        """1 from the first quote that shows this class to be in the penny programme."""
+
+        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
+            since = self._pennies_since.get(root, NEVER)
+            return (np.array([since]), np.ones(1)) if after < since <= through else NO_POINTS
+
+        if (key := ("pennies", root)) not in self._curves:
+            self._curves[key] = Curve(self.horizon, grow)
+        return self._curves[key]
+
+    def in_nickels(self, package: Package, moment: Ns) -> bool:
+        """Until a class's quotes show finer steps. An order in nickels and dimes is valid either way."""
+        x = package.contract
+        return x is not None and x.root not in PRODUCTS and self._pennies_since.get(x.root, NEVER) > moment
+
+    def grid(self, package: Package, moment: Ns) -> Grid:
+        return Grid.of(package, self.in_nickels(package, moment))
+
     def ticker(self, symbol: str) -> Ticker:
         if symbol not in self._tickers:
             patience = Patience(self._stale_after or STALE_AFTER, partial(self.patience, underlying(symbol)))
-            self._tickers[symbol] = Ticker(symbol, self.horizon, patience)
+            self._tickers[symbol] = Ticker(symbol, self.horizon, patience, self._quotes_stand)
         return self._tickers[symbol]
 
     def curve(self, key: Hashable, formula: Callable[..., Array], inputs: Callable[[], list[Curve]]) -> Curve:

@@ -4,14 +4,14 @@ Prices here are *net*: what one unit costs, negative where it brings money in. S
 most this", and closing a package is buying its reverse.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from math import gcd
 
-import numpy as np
 from attrs import frozen
 
 from kestrel_runtime.market.contracts import Option, multiplier, option, underlying
-from kestrel_runtime.units import CENT, ONE, Usd, decimal
+from kestrel_runtime.units import Usd, decimal
 
 
 @frozen
@@ -59,6 +59,16 @@ class Package:
     def widest(self) -> int:
         return max(abs(leg.ratio) for leg in self.legs)
 
+    @cached_property
+    def lot(self) -> int:
+        """What its ratios have in common. It is over 1 only for a close that has left some legs behind."""
+        return gcd(*(leg.ratio for leg in self.legs))
+
+    @cached_property
+    def reduced(self) -> "Package":
+        """What an exchange trades: `lot` of these make a unit."""
+        return Package(tuple(Leg(leg.symbol, leg.ratio // self.lot) for leg in self.legs))
+
     def payoff(self, settlement: Usd) -> Usd:
         return sum(ratio * contract.intrinsic(settlement) for contract, ratio in self.options)
 
@@ -72,19 +82,20 @@ class Package:
         slope = sum(ratio for contract, ratio in self.options if contract.right == "C")
         return None if slope < 0 else min(corners), None if slope > 0 else max(corners)
 
-    def tick(self, net: Any) -> Any:
-        """The price step at this price, or at each of an array of prices."""
-        if not (contract := self.contract):
-            return CENT
-        if len(self.legs) > 1:
-            return contract.product.package_tick
-        small, large = contract.product.ticks
-        return small if small == large else small + (large - small) * (abs(net) >= 3 * ONE * self.widest)
+    def shares_at(self, settlement: Usd) -> int:
+        """How many shares a unit's exercises and assignments come to, in hundreds."""
+        return sum(ratio * (1 if x.right == "C" else -1) for x, ratio in self.options if x.intrinsic(settlement))
 
-    def on_tick(self, net: Any) -> Any:
-        """Round to the tick without paying more, or accepting less."""
-        whole = np.rint(net)
-        return whole - whole % self.tick(whole)
+    def leg_prices(self, near: Sequence[Usd], net: Usd) -> tuple[Usd, ...]:
+        """Prices that come to `net`. What those that are `near` leave over goes on the largest leg."""
+        legs, prices = self.legs, list(near)
+        extra = net - sum(leg.ratio * price for leg, price in zip(legs, prices, strict=True))
+        for index in sorted(range(len(legs)), key=lambda index: (legs[index].ratio < 0, -prices[index])):
+            if legs[index].ratio > 0 or abs(extra) >= abs(legs[index].ratio):
+                change = max(extra // legs[index].ratio, -prices[index])
+                prices[index] += change
+                extra -= change * legs[index].ratio
+        return tuple(prices)
 
     def __str__(self) -> str:
         if not (first := self.contract):

@@ -10,9 +10,11 @@ from attrs import frozen
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
 from kestrel_runtime.market.curve import NO_POINTS, NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
 from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.units import CENT, Ns, Usd, premium, span
+from kestrel_runtime.units import CENT, DAY, Ns, Usd, premium, span
 
 WIDE = 50 * CENT
+LOOSE, WILD = (10 * CENT, 10), (WIDE, 50)
+"""An underlying's spread, as money and in basis points. Past both, its mid is worse than a trade, or is no price."""
 
 
 @frozen
@@ -22,6 +24,9 @@ class Patience:
     least: Ns
     at: Callable[[Ints], Ints]
     """For a row stamped at each of these moments."""
+
+
+UNTIL_REPLACED = Patience(DAY, lambda stamps: np.full(len(stamps), DAY))
 
 
 @frozen
@@ -48,9 +53,22 @@ def _faults(bid: Any, ask: Any) -> dict[str, Any]:
     }
 
 
+def is_wider(bid: Any, ask: Any, than: tuple[Usd, int]) -> Any:
+    return (ask - bid > than[0]) & ((ask - bid) * 10_000 > ask * than[1])
+
+
+def _spot(bid: Floats, ask: Floats, last: Floats) -> Floats:
+    """One exchange's best quote can sit far from the market, and its trades do not."""
+    mid: Floats = np.rint((_present(bid) + ask) / 2)
+    if not (loose := is_wider(_present(bid), ask, LOOSE)).any():
+        return mid
+    return np.where(loose & ~np.isnan(last), np.clip(last, bid, ask), np.where(is_wider(bid, ask, WILD), np.nan, mid))
+
+
 class Ticker:
-    def __init__(self, symbol: str, horizon: Horizon, patience: Patience) -> None:
+    def __init__(self, symbol: str, horizon: Horizon, patience: Patience, quotes_stand: bool) -> None:
         self.symbol, self._horizon, self._patience = symbol, horizon, patience
+        self._quote_patience = UNTIL_REPLACED if quotes_stand else patience
         self.quotes, self.trades = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
         self.quoted_since: Ns | None = None
         """Its first quote with a side. An index's rows often carry zeros there beside its last price."""
@@ -104,7 +122,7 @@ class Ticker:
             faulty = reduce(np.logical_or, _faults(self.quotes.bid[rows], self.quotes.ask[rows]).values(), rows < 0)
             return np.where(faulty, np.nan, rows)
 
-        return self._while_fresh(lambda: self.quotes.ts, sane)
+        return self._while_fresh(lambda: self.quotes.ts, sane, self._quote_patience)
 
     @cached_property
     def bid(self) -> Curve:
@@ -118,28 +136,32 @@ class Ticker:
     @cached_property
     def last(self) -> Curve:
         return self._while_fresh(
-            lambda: self.trades.ts, lambda rows: _present(np.where(rows < 0, ABSENT, self.trades.last[rows]))
+            lambda: self.trades.ts,
+            lambda rows: _present(np.where(rows < 0, ABSENT, self.trades.last[rows])),
+            self._patience,
         )
 
     @cached_property
     def spot(self) -> Curve:
         """The mid of the sane quote; until the symbol has been quoted, the last price."""
-        return self._quoted_or_last(lambda bid, ask: np.rint((_present(bid) + ask) / 2), 0)
+        return self._quoted_or_last(_spot, 0)
 
     def share_side(self, side: str, spread: Usd) -> Curve:
         """A share's bid or ask, made up around the last price where the tape has no quotes."""
         if side == "bid":
-            return self._quoted_or_last(lambda bid, _: bid, -(spread // 2))
-        return self._quoted_or_last(lambda _, ask: ask, spread // 2)
+            return self._quoted_or_last(lambda bid, *_: bid, -(spread // 2))
+        return self._quoted_or_last(lambda _, ask, last: ask, spread // 2)
 
-    def _quoted_or_last(self, from_quote: Callable[[Floats, Floats], Floats], shift: Usd) -> Curve:
+    def _quoted_or_last(self, from_quote: Callable[[Floats, Floats, Floats], Floats], shift: Usd) -> Curve:
         def formula(times: Ints, bid: Floats, ask: Floats, last: Floats) -> Floats:
             quoted = self.quoted_since is not None and times >= self.quoted_since
-            return np.where(quoted, from_quote(bid, ask), last + shift)
+            return np.where(quoted, from_quote(bid, ask, last), last + shift)
 
         return derive(self._horizon, formula, self.bid, self.ask, self.last)
 
-    def _while_fresh(self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats]) -> Curve:
+    def _while_fresh(
+        self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats], patience: Patience
+    ) -> Curve:
         """Set whenever a row arrives or goes stale, to the value of the fresh row's number, or of -1."""
         seen, lapse = 0, -1  # how many rows it has read, and when the last of them goes stale
 
@@ -150,10 +172,10 @@ class Ticker:
                 return NO_POINTS
             times = stamps[start:]
             before, following = np.concatenate([[lapse], times]), np.concatenate([times, [through + 1]])
-            may_lapse = following - before > self._patience.least
+            may_lapse = following - before > patience.least
             may_lapse[0] = may_lapse[-1] = True
             stale = before[may_lapse]
-            stale[1:] += self._patience.at(stale[1:]) + 1
+            stale[1:] += patience.at(stale[1:]) + 1
             lapses = stale[(stale < following[may_lapse]) & (stale > after)]
             seen, lapse = len(stamps), int(stale[-1])
             if not len(lapses):

@@ -1,6 +1,6 @@
 """Every tick as it came, in two tables. The core is given, for each symbol and stamp, the last quote and one trade."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import Any
@@ -29,6 +29,11 @@ class Ticks:
             np.asarray(rows, np.int64).reshape(-1, width) for rows, width in zip((quotes, trades), WIDTHS, strict=True)
         )
         return cls(tuple(symbols), *tables)
+
+    @classmethod
+    def blank(cls, symbols: Collection[str], moment: Ns) -> "Ticks":
+        """An empty quote for each."""
+        return cls.of(symbols, [(number, moment, 0, 0, 0, 0) for number in range(len(symbols))])
 
     @classmethod
     def from_batch(cls, batch: Batch) -> "Ticks":

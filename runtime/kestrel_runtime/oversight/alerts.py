@@ -2,9 +2,7 @@
 
 from kestrel_runtime import events as e
 from kestrel_runtime.state.account import STOPPING, mismatch
-from kestrel_runtime.units import dollars, premium
-
-QUIET_FLAGS = ("floor",)
+from kestrel_runtime.units import Usd, dollars, premium
 
 
 def alert(record: e.Record) -> str | None:
@@ -24,6 +22,25 @@ def alert(record: e.Record) -> str | None:
             return f"{whose}: {qty or 'all'} {how}{f' at {premium(against)}' if against else ''}"
         case e.Unsettled(reason=reason):
             return f"{whose} is unsettled: {reason}. Check the account"
-        case e.Flagged(_, code, reason) if code not in QUIET_FLAGS:
+        case e.Flagged(reason=reason):
             return f"{whose}: {reason}"
+        case e.Overran(_, amount):
+            return f"{whose}: {overrun(amount)}"
+        case e.TurnFailed(_, reason, is_fault=True):
+            return f"{whose}: the {record.authored_by.tier} gave no turn: {reason}"
+        case e.Carried(pod, books):
+            return _carried(pod, books)
     return None
+
+
+def overrun(amount: Usd) -> str:
+    return f"the close paid {dollars(amount)} over its worst case, so as to leave no shares"
+
+
+def _carried(pod: e.Used, books: dict[str, e.Used]) -> str | None:
+    lost = pod.lost + sum(each.lost for each in books.values())
+    halted = ["the Pod"] if pod.halted else [name for name, each in books.items() if each.halted]
+    parts = [f"{dollars(lost)} of the envelope is used up, until you FUND it"] * bool(lost)
+    parts += [f"the day's result is {dollars(pod.today)}"] * bool(pod.today)
+    parts += [f"the halt of {', '.join(halted)} stands, until you RESUME"] * bool(halted)
+    return f"carried over from the run before: {'; '.join(parts)}" if parts else None

@@ -15,7 +15,7 @@ class Line:
     tier: str
     model: str | None
     kind: str
-    """`thesis`, `action`, `fill`, `refusal`, `escalation`, `proposal`, `chat`, `quiet` or `info`."""
+    """`thesis`, `action`, `fill`, `refusal`, `alert`, `escalation`, `proposal`, `chat`, `quiet` or `info`."""
     text: str
     detail: str = ""
     count: int = 1

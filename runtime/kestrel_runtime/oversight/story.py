@@ -13,8 +13,9 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import show_head
 from kestrel_runtime.market import calendar
-from kestrel_runtime.oversight.alerts import alert
+from kestrel_runtime.oversight.alerts import alert, overrun
 from kestrel_runtime.oversight.model import Line, Mark
+from kestrel_runtime.oversight.sending import Close
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.units import dollars
 
@@ -41,6 +42,8 @@ class Story:
         self.outcomes: dict[int | None, list[Line]] = {}
         """What the latest act did, under None; and what each Strategist's turn did, by wake."""
         self.landed: dict[int | None, int] = {}
+        self.closes: list[Close] = []
+        """Those that the latest turn began."""
         self._outcome: list[Line] = []
         self._landed_at, self._conversing, self._frame = -1, False, ""
         desk.listeners.append(self._hear)
@@ -57,7 +60,7 @@ class Story:
         if lines and (lines[-1].text, lines[-1].tier) == (text, line.tier) and kind != "fill":
             line = evolve(line, count=lines.pop().count + 1)
         lines.append(line)
-        self.alerts[record.book] += kind in ("refusal", "escalation")
+        self.alerts[record.book] += kind in ("refusal", "alert", "escalation")
         if kind == "thesis":
             self.theses[record.book] = line
         in_turn = record.ts == self._landed_at and not isinstance(record.event, e.OrderFilled)
@@ -77,9 +80,12 @@ class Story:
             case e.TurnLanded(wake) | e.TurnFailed(wake):
                 _, woke = self.waking.pop(wake or 0, (None, None))
                 self._landed_at, self._outcome, self._frame = record.ts, [], (woke.frame or "") if woke else ""
+                self.closes = []
                 self._conversing = woke is None or "chat" in woke.causes
                 if woke is None or woke.tier == Tier.STRATEGIST:
                     self.outcomes[wake], self.landed[wake] = self._outcome, record.ts
+            case e.CloseStarted(position, Purpose.CLOSE | Purpose.FLATTEN):
+                self.closes.append(Close(position, record.seq))
             case e.OrderFilled(number):
                 order = pod.orders[number]
                 at = (record.ts - today.open) / (today.close - today.open)
@@ -92,8 +98,10 @@ class Story:
         """A line's kind, its text and its detail."""
         kind = KINDS.get(type(record.event), "info")
         if self._desk.spec.mode != "sim" and (words := alert(record)):
-            return "refusal", words, ""
+            return "alert", words, ""
         match record.event:
+            case e.Overran(_, amount):
+                return "alert", f"{record.plan}: {overrun(amount)}", ""
             case e.Unblocked(code):
                 return kind, f"entries are no longer blocked for {code}", ""
             case e.Said(text):

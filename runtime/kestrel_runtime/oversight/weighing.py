@@ -67,7 +67,7 @@ def _weigh(turn: Turn, statement: s.Statement) -> list[str]:
     lost = sharing.missing(pod) if isinstance(statement, s.Resume) and not book else []
     return [
         f"Worst case: after `{show_head(statement)}`, {whose} can lose up to {dollars(most)}.",
-        *(f"It writes off {units} of {each.package}, and no longer manages any leg of those." for each, units in lost),
+        *(f"It writes off {units} of {each.package}. Legs that remain have no STOP or TP." for each, units in lost),
         "",
     ]
 

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from kestrel_runtime import gate
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.desk import FACTS, Desk
 from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.curve import Formula
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.plans import prices, targets
+from kestrel_runtime.plans import prices, targets, unquoted
 from kestrel_runtime.plans.wanted import Wanted, legs_to_close
+from kestrel_runtime.risk import entries
 from kestrel_runtime.risk.closes import floor
-from kestrel_runtime.risk.entries import unquoted
-from kestrel_runtime.risk.sharing import missing
+from kestrel_runtime.risk.sharing import covers_a_short, missing
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Position, Terms
 from kestrel_runtime.units import premium
@@ -26,6 +26,10 @@ def keep_orders(desk: Desk, position: Position) -> None:
     lacking = sum(units for each, units in missing(desk.pod) if each is position)
     if lacking and position.closings:
         gate.flag(desk, position, "missing", f"{lacking} of {position.package} cannot be closed: the broker lacks them")
+    if position.closings and covers_a_short(position):
+        gate.flag(desk, position, "cover", f"{position.package} covers a short leg, and is sold once that is closed")
+        desk.agenda.follow((FACTS, position.plan.book.name))
+        lacking = position.held
     wanted = _closes(desk, position, position.held - lacking)
     if not position.left_behind:
         wanted += targets.resting(desk, position, position.held - lacking - sum(each.qty for each in wanted), orders)
@@ -33,7 +37,7 @@ def keep_orders(desk: Desk, position: Position) -> None:
     for slot, order in orders.items():
         if slot not in slots:
             gate.cancel(desk, order, "another close takes its place")
-        elif slots[slot].package != order.package:
+        elif slots[slot].package != order.package and slots[slot].limit is not None:
             gate.cancel(desk, order, "the legs that have a bid have changed")
     free = position.closable - lacking
     for want in wanted:
@@ -61,9 +65,19 @@ def _closes(desk: Desk, position: Position, left: int) -> list[Wanted]:
     for closing in sorted(position.closings.values(), key=firmness, reverse=True):
         if left and not (closing.purpose == Purpose.CLOSE and _is_under_floor(desk, position, package)):
             qty = min(left, closing.remaining or left)
-            wanted.append(Wanted(package, qty, _price(desk, position, package, closing), closing=closing))
+            wanted.append(_wanted(desk, position, package, closing, qty))
             left -= qty
     return wanted
+
+
+def _wanted(desk: Desk, position: Position, package: Package, closing: Closing, qty: int) -> Wanted:
+    if (
+        closing.is_forced
+        and desk.pod.tape.is_streamed
+        and (blind := unquoted.wanted(desk, position, package, closing, qty))
+    ):
+        return blind
+    return Wanted(package, qty, _price(desk, position, package, closing), closing=closing)
 
 
 def _is_under_floor(desk: Desk, position: Position, package: Package) -> bool:
@@ -83,12 +97,20 @@ def _price(desk: Desk, position: Position, package: Package, closing: Closing) -
     key = ("close", closing.number, package, passive, eased, position.basis)
     limit = desk.follow_changes(key, _limit(desk, position, package, closing, passive))
     if limit is None:
-        if refusal := unquoted(desk.market, package, desk.now):
+        if not desk.is_warming() and (refusal := entries.unquoted(desk.market, package, desk.now)):
             gate.flag(desk, position, refusal.code, f"the close is waiting: {refusal.reason}")
         return None
-    if not passive and limit < (cost := marks.cost(desk.market, package).known(desk.now) or 0):
-        reason = f"the floor held the close at {premium(abs(limit))} while the market was at {premium(abs(cost))}"
-        gate.flag(desk, position, "floor", reason)
+    if not passive and "floor" not in position.flags:
+        # The limit may stay as it is while the market moves away from it.
+        cost = marks.cost(desk.market, package)
+        if desk.holds(("beyond", package, limit), [cost], lambda _, net: net > limit):
+            market = premium(abs(cost.known(desk.now) or 0))
+            gate.flag(
+                desk,
+                position,
+                "floor",
+                f"the floor held the close at {premium(abs(limit))} while the market was at {market}",
+            )
     is_a_price = len(package.legs) > 1 or limit * package.legs[0].ratio > 0
     return limit if is_a_price else None
 
@@ -96,15 +118,14 @@ def _price(desk: Desk, position: Position, package: Package, closing: Closing) -
 def _limit(desk: Desk, position: Position, package: Package, closing: Closing, passive: bool) -> Formula:
     market, sign, best = desk.market, position.sign, position.package.payoff_range[1]
     most = floor(position, package, closing, market, desk.now)
-    named = Formula([], lambda: np.nan)
+    named, grid = Formula([], lambda: np.nan), market.grid(package, desk.now)
     if passive and closing.price:
-        named = prices.quoted(closing.price, market, position.package, sign, sign < 0, position.basis)
+        named = prices.quoted(closing.price, market, desk.now, position.package, sign, sign < 0, position.basis)
     count = len(most.curves)
 
     def value(cost: Any, *columns: Any) -> Any:
         wanted = np.maximum(-sign * named.value(*columns[count:]), -np.inf if best is None else -best)
-        marketable = -package.on_tick(-cost)
-        limit = np.minimum(np.fmin(marketable, package.on_tick(wanted)), package.on_tick(most.value(*columns[:count])))
+        limit = np.minimum(np.fmin(grid.up(cost), grid.down(wanted)), grid.down(most.value(*columns[:count])))
         return np.where(np.isnan(cost), np.nan, limit)
 
     return Formula([marks.cost(market, package), *most.curves, *named.curves], value)

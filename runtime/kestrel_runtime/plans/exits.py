@@ -6,6 +6,7 @@ import numpy as np
 
 from kestrel_runtime import events as e
 from kestrel_runtime import gate
+from kestrel_runtime.agenda import highest
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.events import Purpose
 from kestrel_runtime.lang import clauses as c
@@ -13,7 +14,7 @@ from kestrel_runtime.lang.printer import show_clause, show_price, show_ttl
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.batch import Ints
-from kestrel_runtime.market.curve import Array, Floats
+from kestrel_runtime.market.curve import Array, Curve, Floats
 from kestrel_runtime.plans import closing, expiry, prices, targets, triggers
 from kestrel_runtime.plans.terms import Scope
 from kestrel_runtime.risk import hours
@@ -21,7 +22,9 @@ from kestrel_runtime.risk.closes import most_to_pay
 from kestrel_runtime.risk.stops import moved
 from kestrel_runtime.spec import RUNTIME, Author
 from kestrel_runtime.state.model import Position
-from kestrel_runtime.units import ONE, Micro, Ns, share_of
+from kestrel_runtime.units import ONE, SECOND, Micro, Ns, share_of
+
+PEAKS_EVERY = SECOND
 
 
 def tend(desk: Desk, position: Position) -> None:
@@ -74,7 +77,7 @@ def _close_at_cutoff(desk: Desk, position: Position, trading: bool) -> None:
     forced = any(each.is_forced for each in position.closings.values())
     if forced or not desk.agenda.reached(hours.cutoff(position.package, desk.spec)):
         return
-    if position.left_behind:
+    if position.left_behind and position.package.legs[0].ratio > 0:
         sale, most = marks.cost(desk.market, position.package.reverse), most_to_pay(position)
         if not (trading and desk.falls(sale, most)):
             return
@@ -96,7 +99,7 @@ def _read_exits(desk: Desk, position: Position) -> None:
 
 def _reaches(desk: Desk, position: Position, index: int, target: c.TakeProfit, price: Price) -> bool:
     sign, level = position.sign, targets.level(position, target)
-    watched = prices.quoted(price, desk.market, position.package, sign, sign < 0, position.basis)
+    watched = prices.quoted(price, desk.market, desk.now, position.package, sign, sign < 0, position.basis)
     if not watched.curves:
         return bool(sign * watched.value() >= level)
     return desk.holds(("tp", index, level), watched.curves, lambda _, *columns: sign * watched.value(*columns) >= level)
@@ -119,7 +122,10 @@ def _read_stops(desk: Desk, position: Position) -> None:
         if is_past:
             close(desk, position, Purpose.STOP, show_clause(stop), clause=index)
             return
-    blind = "blind" in position.flags
+    if desk.spec.mode != "sim" and any(stop.trail for stop in stops):
+        _note_peak(desk, position, fair, since)
+    if not (blind := "blind" in position.flags) and desk.is_warming():
+        return
     as_flagged = desk.market.curve(
         ("blind", package, blind), lambda _, now: (np.isnan(now) == blind) * 1.0, lambda: [reading]
     )
@@ -128,6 +134,15 @@ def _read_stops(desk: Desk, position: Position) -> None:
             desk.emit(e.Unflagged(position.id, "blind"), position, RUNTIME)
         else:
             gate.flag(desk, position, "blind", f"STOP is blind: {package} has no fair value and no sane quote")
+
+
+def _note_peak(desk: Desk, position: Position, fair: Curve, since: Ns) -> None:
+    """A restart does not read the day's quotes again, so each new best goes on the Bus."""
+    if desk.agenda.reached(position.peaked_at + PEAKS_EVERY):
+        best = position.basis if position.best is None else position.best
+        desk.holds(("peak", best), [fair], lambda _, value: value > best)
+        if (top := highest(fair.between(max(since - 1, position.peaked_at), desk.now)[1])) > best:
+            desk.emit(e.Peaked(position.id, int(top)), position, RUNTIME)
 
 
 def _is_enabled(desk: Desk, position: Position, index: int, stop: c.Stop) -> bool:

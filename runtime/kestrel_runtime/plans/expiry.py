@@ -8,13 +8,13 @@ from kestrel_runtime.desk import Desk
 from kestrel_runtime.market import calendar, marks
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import Option
-from kestrel_runtime.market.curve import Curve, Floats, merged
+from kestrel_runtime.market.curve import Floats, merged
 from kestrel_runtime.market.fair import WORTHLESS_ASK
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.account import STARTING
 from kestrel_runtime.state.model import Position
-from kestrel_runtime.units import CENT, MINUTE, Ns, Usd
+from kestrel_runtime.units import CENT, MINUTE, Usd
 
 
 def settle_when_due(desk: Desk, position: Position) -> bool:
@@ -72,7 +72,7 @@ def mark(desk: Desk, position: Position) -> None:
     """Carry a position over the close, with what its trailing exits have seen."""
     market, round, size = desk.market, position.round, position.held * position.package.multiplier
     fair, value = marks.mark(market, position.package, "fair"), closing_value(desk, position)
-    since, last = position.opened_at or 0, _last_known(fair, desk.now)
+    since, last = position.opened_at or 0, fair.last_known(desk.now)
     best = _extreme(np.fmax, position.best, np.append(fair.between(since, desk.now)[1], fair.at(since)))
     rows = market.signal(position.plan.signal).rows
     spots = rows.spot[rows.ts >= (round.filled_at or 0)]
@@ -97,7 +97,7 @@ def closing_value(desk: Desk, position: Position) -> Usd:
     package, size = position.package, position.held * position.package.multiplier
     net = 0
     for leg in package.legs:
-        price = _last_known(marks.side(desk.market, leg.symbol, "bid" if leg.ratio > 0 else "ask"), desk.now)
+        price = marks.side(desk.market, leg.symbol, "bid" if leg.ratio > 0 else "ask").last_known(desk.now)
         if price is None:
             return (package.payoff_range[0] or 0) * size if position.value is None else position.value
         net += leg.ratio * price
@@ -110,7 +110,7 @@ def _settled(position: Position, how: str, against: Usd | None, net: Usd) -> e.S
 
 def _is_worthless(desk: Desk, position: Position) -> bool:
     """Whether it would close for nothing, and its last sane quotes offered every leg for a few cents."""
-    asks = [_last_known(marks.side(desk.market, leg.symbol, "ask"), desk.now) for leg in position.package.legs]
+    asks = [marks.side(desk.market, leg.symbol, "ask").last_known(desk.now) for leg in position.package.legs]
     return closing_value(desk, position) == 0 and all(ask is not None and ask <= WORTHLESS_ASK for ask in asks)
 
 
@@ -135,10 +135,6 @@ def _inside_payoff(position: Position, net: Usd) -> Usd:
     least, most = position.package.payoff_range
     net = net if least is None else max(net, least)
     return net if most is None else min(net, most)
-
-
-def _last_known(curve: Curve, moment: Ns) -> Usd | None:
-    return _last(curve.between(-1, moment)[1])
 
 
 def _last(values: Floats) -> Usd | None:

@@ -9,9 +9,10 @@ import numpy as np
 from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.curve import Formula
+from kestrel_runtime.market.grid import Grid
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.units import CENT, ONE, Usd
+from kestrel_runtime.units import CENT, ONE, Ns, Usd
 
 ABSURD = 1e15
 """Offsets can compound without end. No price this far out is admitted, so none need be exact."""
@@ -19,32 +20,34 @@ ABSURD = 1e15
 READS = {"basis": (), "mid": ("bid", "ask"), "join": ("bid", "ask"), "improve": ("bid", "ask")}
 
 
-def quoted(price: k.Price, market: Market, held: Package, sign: int, buying: bool, basis: Usd | None) -> Formula:
+def quoted(
+    price: k.Price, market: Market, now: Ns, held: Package, sign: int, buying: bool, basis: Usd | None
+) -> Formula:
     """The price as a trader would say it: positive, with `sign` -1 for a credit, whose bid is the net ask."""
     names = list(dict.fromkeys(name for anchor in k.anchors(price) for name in READS.get(anchor, (anchor,))))
-    flipped = {"bid": "ask", "ask": "bid"} if sign < 0 else {}
+    flipped, grid = {"bid": "ask", "ask": "bid"} if sign < 0 else {}, market.grid(held, now)
 
     def value(*columns: Any) -> Any:
         known = {name: sign * column for name, column in zip(names, columns, strict=True)}
         if "bid" in known and len(held.legs) == 1:
             known["bid"] = np.where(known["bid"] == 0, np.nan, known["bid"])
         known["basis"] = np.nan if basis is None else sign * basis
-        return _evaluate(price, known, held, buying)
+        return _evaluate(price, known, grid, buying)
 
     return Formula([marks.mark(market, held, flipped.get(name, name)) for name in names], value)
 
 
-def entry_limit(ticket: k.Ticket, stage: int, market: Market, package: Package, basis: Usd | None) -> Formula:
+def entry_limit(ticket: k.Ticket, stage: int, market: Market, now: Ns, package: Package, basis: Usd | None) -> Formula:
     """The net limit of an entry that has taken `stage` of its `esc` steps."""
     price = ticket.escalations[stage - 1].price if stage else ticket.price
     for pick, bound in (("max", ticket.floor), ("min", ticket.cap)):
         price = k.Extreme(pick, (price, bound)) if bound else price
     sign = -1 if ticket.net == "credit" else 1
-    formula = quoted(price, market, package, sign, sign > 0, basis)
-    return Formula(formula.curves, lambda *columns: package.on_tick(sign * formula.value(*columns)))
+    formula, grid = quoted(price, market, now, package, sign, sign > 0, basis), market.grid(package, now)
+    return Formula(formula.curves, lambda *columns: grid.down(sign * formula.value(*columns)))
 
 
-def _evaluate(price: k.Price, known: Mapping[str, Any], held: Package, buying: bool) -> Any:
+def _evaluate(price: k.Price, known: Mapping[str, Any], grid: Grid, buying: bool) -> Any:
     match price:
         case k.Anchor("mid"):
             return (known["bid"] + known["ask"]) / 2
@@ -52,19 +55,19 @@ def _evaluate(price: k.Price, known: Mapping[str, Any], held: Package, buying: b
             return known["bid" if buying else "ask"]
         case k.Anchor("improve"):
             bid, ask = known["bid"], known["ask"]
-            return np.minimum(bid + held.tick(bid), ask) if buying else np.maximum(ask - held.tick(ask - 1), bid)
+            return np.minimum(bid + grid.tick(bid), ask) if buying else np.maximum(ask - grid.tick(ask - 1), bid)
         case k.Anchor(name):
             return known[name]
         case k.Fixed(value):
             return float(value)
         case k.Lean(start, end, weight):
-            first, last = (_evaluate(each, known, held, buying) for each in (start, end))
+            first, last = (_evaluate(each, known, grid, buying) for each in (start, end))
             return first + (last - first) * weight / ONE
         case k.Extreme(pick, prices):
             pair = np.minimum if pick == "min" else np.maximum
-            return reduce(pair, (_evaluate(each, known, held, buying) for each in prices))
+            return reduce(pair, (_evaluate(each, known, grid, buying) for each in prices))
         case k.Shifted(inner, offsets):
-            result = _evaluate(inner, known, held, buying)
+            result = _evaluate(inner, known, grid, buying)
             for offset in offsets:
                 scale = {"%": result / (100 * ONE), "c": CENT / ONE}.get(offset.unit, 1)
                 result = np.clip(result + offset.value * scale, -ABSURD, ABSURD)

@@ -35,7 +35,7 @@ def price(ticket: Ticket, plan: Plan, round: Round | None, market: Market, now: 
         return package
     if refusal := unquoted(market, package, now):
         return refusal
-    limit = entry_limit(ticket, 0, market, package, basis(plan, round, package)).at(now)
+    limit = entry_limit(ticket, 0, market, now, package, basis(plan, round, package)).at(now)
     reads = {name for each in (ticket.price, ticket.cap, ticket.floor) if each for name in anchors(each)}
     if limit is None:
         missing = [
@@ -77,7 +77,9 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
     ticker = market.ticker(plan.underlying)
     spot = ticker.spot.known(now)
     if spot is None and any(leg.strike and leg.strike.by not in ("price", "wing") for leg in ticket.legs):
-        one_sided = Refusal("no_spot", f"{plan.underlying} is quoted on one side only", "Wait for a sane quote.")
+        one_sided = Refusal(
+            "no_spot", f"{plan.underlying} is quoted on one side only, or too widely", "Wait for a sane quote."
+        )
         return one_sided if ticker.quote(now) else ticker.fault(now)
     smile = cache(lambda: fair.smile(market, chain, now, spot or 0))
     legs, before = [], 0

@@ -76,7 +76,7 @@ def _reprice(desk: Desk, order: Order) -> None:
         return
     basis = tickets.basis(plan, order.position.round, package)
     wanted = desk.follow_changes(
-        ("peg", order.id, stage, basis), entry_limit(ticket, stage, desk.market, package, basis)
+        ("peg", order.id, stage, basis), entry_limit(ticket, stage, desk.market, desk.now, package, basis)
     )
     if wanted is None or (wanted == limit and stage == order.stage):
         return

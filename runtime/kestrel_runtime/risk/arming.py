@@ -6,6 +6,7 @@ from attrs import frozen
 
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.statements import PlanDef, Statement
+from kestrel_runtime.lang.tickets import Ticket
 from kestrel_runtime.lang.triggers import Term
 from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, product
 from kestrel_runtime.refusal import Refusal, suggest
@@ -109,14 +110,14 @@ def tradable(arming: Arming) -> Faults:
             yield entry, Refusal("no_options", f"the tape quotes no {root} options", hint)
 
 
+def instrument(ticket: Ticket) -> str:
+    return "shares" if ticket.is_shares else "spreads" if min(ticket.ratios) < 0 else "long"
+
+
 def allowed(arming: Arming) -> Faults:
     for entry in arming.plan.entries:
-        ticket = entry.ticket
-        kind = "shares" if ticket.is_shares else "spreads" if min(ticket.ratios) < 0 else "long"
-        yield (
-            entry,
-            entries.outside_mandate(kind, None if ticket.is_shares else arming.plan.using.dte, arming.book.limits),
-        )
+        days = None if entry.ticket.is_shares else arming.plan.using.dte
+        yield entry, entries.outside_mandate(instrument(entry.ticket), days, arming.book.limits)
 
 
 def not_too_many(arming: Arming) -> Faults:

@@ -11,7 +11,9 @@ from kestrel_runtime.market.curve import Formula
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.risk import delivery
 from kestrel_runtime.risk.rules import first_refusal
+from kestrel_runtime.spec import FloorSlack
 from kestrel_runtime.state.model import Closing, Order, Position
 from kestrel_runtime.units import ONE, Ns, Usd, premium
 
@@ -32,7 +34,7 @@ class Exit:
 
 
 def most_to_pay(position: Position) -> Usd:
-    """Beyond this even a forced close would lose more than the worst case that was admitted."""
+    """Beyond this a close would lose more than the worst case that was admitted."""
     if position.left_behind and position.package.legs[0].ratio < 0:  # a broker's doing, which has no worst case
         return ANY_PRICE
     if position.left_behind:  # nothing is reserved for it, so it must at least earn its fee
@@ -40,22 +42,39 @@ def most_to_pay(position: Position) -> Usd:
     return -(position.package.payoff_range[0] or 0)
 
 
+def eased(intrinsic: Any, package: Package, slack: FloorSlack) -> Any:
+    return intrinsic - np.maximum(slack.least * package.widest, intrinsic * slack.percent // (100 * ONE))
+
+
 def floor(position: Position, package: Package, closing: Closing | None, market: Market, now: Ns) -> Formula:
     """The most that a close may pay. Selling at no less than 2 is paying at most -2."""
     most = most_to_pay(position)
-    sells_one_option = len(package.legs) == 1 and package.contract and package.legs[0].ratio < 0
-    if not sells_one_option or (closing and closing.is_forced):
+    if closing and closing.is_forced:
+        return _forced(position, package, market, now)
+    if not (len(package.legs) == 1 and package.contract and package.legs[0].ratio < 0):
         return Formula([], lambda: most)
     slack = position.plan.book.pod.spec.floor_slack
     may_slip = closing is not None and closing.slack_from is not None and now >= closing.slack_from
 
     def ceiling(intrinsic: Any, cost: Any) -> Any:
         if may_slip:
-            eased = intrinsic - np.maximum(slack.least * package.widest, intrinsic * slack.percent // (100 * ONE))
-            intrinsic = np.where(cost <= -eased, eased, intrinsic)
+            least = eased(intrinsic, package, slack)
+            intrinsic = np.where(cost <= -least, least, intrinsic)
         return np.fmin(most, -intrinsic)
 
     return Formula([marks.mark(market, package.reverse, "intrinsic"), marks.cost(market, package)], ceiling)
+
+
+def _forced(position: Position, package: Package, market: Market, now: Ns) -> Formula:
+    """It passes the worst case only to pay a sane market, and only where waiting could leave shares."""
+    most, grid = most_to_pay(position), market.grid(package, now)
+    if len(position.package.legs) == 1 or not (spans := delivery.ranges(position.package, package, market.session)):
+        return Formula([], lambda: most)
+
+    def ceiling(spot: Any, cost: Any) -> Any:
+        return np.where(delivery.is_near(spot, spans), np.fmax(most, grid.up(cost)), most)
+
+    return Formula([market.ticker(package.underlying).spot, marks.cost(market, package)], ceiling)
 
 
 def admit(exit: Exit) -> Refusal | None:

@@ -22,6 +22,7 @@ from kestrel_runtime.state.model import Book, Order, Plan
 from kestrel_runtime.units import Ns, Usd, dollars, premium
 
 MAX_UNITS = 1_000_000
+LEVELS = {"shares": 0, "long": 2, "spreads": 3}
 
 
 @frozen
@@ -95,10 +96,10 @@ def not_blocked(entry: Entry) -> Refusal | None:
 
 def not_against_its_own(entry: Entry) -> Refusal | None:
     pod, package = entry.book.pod, entry.package
-    if pod.spec.account and (
+    if pod.spec.shares_an_account and (
         any(sharing.opposed(package, each.package) for each in pod.open_positions.values())
         or any(pod.others.get(leg.symbol, 0) * leg.ratio < 0 for leg in package.legs)
-        or any(sharing.in_the_way(pod, package, entry.limit))
+        or not all(sharing.gives_way(each, entry.book) for each in sharing.in_the_way(pod, package, entry.limit))
     ):
         reason = f"{package} would trade against something that the account holds or has working"
         return Refusal("self_trade", reason, "Choose other strikes, or give the Book an account of its own.")
@@ -162,6 +163,26 @@ def inside_envelope(entry: Entry) -> Refusal | None:
     if (free := envelopes.book_free(entry.book)) < 0:
         reason = f"{entry.book.name} holds {dollars(-free)} more than its envelope"
         return Refusal("over_envelope", reason, "Wait for positions to close.")
+    return None
+
+
+def within_options_level(entry: Entry) -> Refusal | None:
+    return above_level(instrument(entry.package), entry.book.pod.options_level)
+
+
+def above_level(kind: str, level: int | None) -> Refusal | None:
+    if level is not None and level < (needed := LEVELS[kind]):
+        what = "spreads" if kind == "spreads" else "bought options"
+        reason = f"the account has options level {level}, and {what} need level {needed}"
+        return Refusal("options_level", reason, "Ask the broker to raise it.")
+    return None
+
+
+def one_series(entry: Entry) -> Refusal | None:
+    """A worst case counts one leg as cover for another, which holds only if they settle together."""
+    if len({(x.root, x.expiry) if (x := option(leg.symbol)) else leg.symbol for leg in entry.package.legs}) > 1:
+        reason = "the legs of a package must have one underlying and one expiry"
+        return Refusal("mixed_legs", reason, "Trade each under a ticket of its own.")
     return None
 
 
@@ -257,7 +278,9 @@ STANDING: list[Rule] = [
 ]
 """These hold for as long as an entry works. It is cancelled when one stops holding."""
 AT_ENTRY: list[Rule] = [
+    one_series,
     never_naked,
+    within_options_level,
     inside_payoff,
     sane_quotes,
     short_of_its_stop,

@@ -39,7 +39,7 @@ def plan_used(plan: Plan) -> Usd:
 
 def plan_holds(plan: Plan) -> Usd:
     """What a live Plan takes from its Book."""
-    return plan_used(plan) if plan.disarmed else plan.budget
+    return plan_used(plan) if plan.disarmed else max(plan.budget, -plan.realised)
 
 
 def book_used(book: Book) -> Usd:
@@ -50,7 +50,7 @@ def book_free(book: Book) -> Usd:
     """Negative while a Book holds more than an envelope that has just been narrowed."""
     free = (book.limits.budget or 0) - book_used(book)
     pod = book.pod
-    if (cap := pod.limits.budget or 0) < pod.budget:
+    if (cap := min(pod.limits.budget or 0, pod.budget - pod.inherited.lost)) < pod.budget:
         return min(free, cap - sum(map(book_used, pod.books.values())))
     return free
 
@@ -61,4 +61,4 @@ def book_holds(book: Book) -> Usd:
 
 
 def pod_free(pod: Pod) -> Usd:
-    return pod.budget - sum(map(book_holds, pod.books.values()))
+    return pod.budget - pod.inherited.lost - sum(map(book_holds, pod.books.values()))

@@ -1,16 +1,31 @@
 """How the events of a paper or live run change the Pod."""
 
 from kestrel_runtime import events as e
-from kestrel_runtime.state.model import Pod
+from kestrel_runtime.state.model import Envelope, Pod
+from kestrel_runtime.state.trading import try_afresh
+from kestrel_runtime.units import Ns
 
-ACCOUNT = (e.Started, e.Authorised, e.Blocked, e.Unblocked, e.AccountSeen, e.OrderSeen, e.HoldingsSeen, e.Compared)
+ACCOUNT = (
+    e.Started,
+    e.Authorised,
+    e.Blocked,
+    e.Unblocked,
+    e.AccountSeen,
+    e.OrderSeen,
+    e.HoldingsSeen,
+    e.Compared,
+    e.Carried,
+)
 STARTING, WARMING, FEED, MISMATCH, STOPPING = "starting", "warming", "feed", "mismatch", "stopping"
-UNCANCELLED = "uncancelled"
+UNCANCELLED, CLOCK, UNREAD = "uncancelled", "clock", "account"
 
 
-def apply_account(pod: Pod, event: e.Event) -> None:
+def apply_account(pod: Pod, event: e.Event, ts: Ns) -> None:
     match event:
         case e.Started():
+            pod.started_at = ts
+            for position in pod.open_positions.values():
+                try_afresh(position)
             pod.blocks = {code: reason for code, reason in pod.blocks.items() if code == MISMATCH}
             pod.blocks[WARMING] = "the feed has not yet given a price"
             if pod.spec.account:
@@ -21,21 +36,32 @@ def apply_account(pod: Pod, event: e.Event) -> None:
             pod.blocks[code] = reason
         case e.Unblocked(code):
             pod.blocks.pop(code, None)
-        case e.AccountSeen(buying_power):
-            pod.buying_power = buying_power
+        case e.Carried(whole, books):
+            _inherit(pod, whole, ts)
+            for name, used in books.items():
+                _inherit(pod.books[name], used, ts)
+                pod.books[name].realised -= used.lost
+        case e.AccountSeen(buying_power, options_level):
+            pod.buying_power, pod.options_level = buying_power, options_level
         case e.OrderSeen(order):
+            pod.forgotten += [pod.orders[order]] * (event.is_forgotten and pod.orders[order].is_open)
             pod.orders[order].seen = event
         case e.HoldingsSeen(_, liquidations):
             pod.liquidations.update(each.id for each in liquidations)
         case e.Compared(others, differences, confirmed, is_clean):
             pod.others, pod.differences = others, differences
             if is_clean:
-                pod.carried, pod.expired = set(), []
+                pod.carried, pod.expired, pod.forgotten = set(), [], []
             if confirmed:
                 pod.mismatch = differences
                 pod.blocks = {code: reason for code, reason in pod.blocks.items() if code not in (STARTING, MISMATCH)}
             if confirmed and differences:
                 pod.blocks[MISMATCH] = mismatch(differences)
+
+
+def _inherit(envelope: Envelope, used: e.Used, ts: Ns) -> None:
+    envelope.inherited, envelope.halted = used, used.halted
+    envelope.tally.shift(ts, used.today)
 
 
 def mismatch(differences: dict[str, tuple[int, int]]) -> str:

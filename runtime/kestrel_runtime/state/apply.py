@@ -44,7 +44,7 @@ def apply(pod: Pod, record: e.Record) -> None:
     if isinstance(event, TRADING):
         apply_trading(pod, record)
     elif isinstance(event, ACCOUNT):
-        apply_account(pod, event)
+        apply_account(pod, event, record.ts)
     elif isinstance(event, e.TurnLanded):
         pod.signed += event.signature is not None
     elif isinstance(event, e.PlanArmed):
@@ -77,9 +77,10 @@ def _open_day(pod: Pod) -> None:
         if not position.left_behind:
             carried[position.plan.book.name] = carried.get(position.plan.book.name, 0) + position.fair
     for book in pod.books.values():
-        book.halted = False
+        book.halted, book.inherited = False, e.Used(book.inherited.lost)
         book.tally.start_day(-carried.get(book.name, 0))
     pod.halted, pod.carried, pod.ordered = False, pod.carried | pod.ordered, set()
+    pod.inherited = e.Used(pod.inherited.lost)
     pod.tally.start_day(-sum(carried.values()))
 
 
@@ -124,6 +125,9 @@ def _apply_to_envelope(envelope: Envelope, record: e.Record) -> None:
             envelope.paused = True
         case e.Resumed():
             envelope.paused = envelope.halted = False
+            if envelope.inherited.today < 0:
+                envelope.tally.shift(record.ts, -envelope.inherited.today)
+                envelope.inherited = e.Used(envelope.inherited.lost)
         case e.Halted():
             envelope.halted = True
     if isinstance(record.event, e.Funded | e.Allocated | e.CoverageAssigned | e.LimitsSet):

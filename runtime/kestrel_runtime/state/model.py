@@ -2,7 +2,7 @@
 
 from attrs import define, field, frozen
 
-from kestrel_runtime.events import Filled, OrderSeen, Purpose
+from kestrel_runtime.events import Filled, OrderSeen, Purpose, Used
 from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market.contracts import product
@@ -66,6 +66,15 @@ class Order:
     @property
     def unfilled(self) -> int:
         return max(each.qty for each in self.exposures)
+
+    @property
+    def odd(self) -> int:
+        """Filled at the broker, and too few to make another unit."""
+        return self.seen.filled.qty % self.package.lot if self.seen else 0
+
+    @property
+    def is_resting_tp(self) -> bool:
+        return self.purpose == Purpose.TP and self.closing is None
 
     @property
     def is_open(self) -> bool:
@@ -133,7 +142,8 @@ class Position:
     enabled_stops: set[int] = field(factory=set)
     flags: set[str] = field(factory=set)
     best: Usd | None = None
-    """Its best fair value on earlier days."""
+    """Its best fair value that is on the Bus."""
+    peaked_at: Ns = 0
     fair: Usd = 0
     """All of it, at the last close."""
     value: Usd | None = None
@@ -209,6 +219,8 @@ class Envelope:
     paused: bool = False
     halted: bool = False
     tally: Tally = field(factory=Tally)
+    inherited: Used = field(factory=Used)
+    """From the account's run before."""
 
 
 @define
@@ -221,7 +233,7 @@ class Book(Envelope):
     latest: dict[str, Plan] = field(factory=dict)
     """Each name's latest arming, live or not."""
     realised: Usd = 0
-    """By Plans that have ended."""
+    """By Plans that have ended, less the loss that it inherited."""
     revision: int = 0
     """Rises whenever a fact that triggers can read changes."""
 
@@ -243,7 +255,9 @@ class Pod(Envelope):
     owner: tuple[str, str] | None = None
     """The name and key that a live Pod answers to."""
     signed: int = 0
+    started_at: Ns = 0
     buying_power: Usd | None = None
+    options_level: int | None = None
     others: dict[str, int] = field(factory=dict)
     differences: dict[str, tuple[int, int]] = field(factory=dict)
     mismatch: dict[str, tuple[int, int]] = field(factory=dict)
@@ -254,4 +268,6 @@ class Pod(Envelope):
     """Those of earlier days, until the account has agreed with the Pod on a later one."""
     expired: list[tuple[Position, str, int]] = field(factory=list)
     """Legs that ended with no shares. They may yet have been exercised, until then."""
+    forgotten: list[Order] = field(factory=list)
+    """Orders that the broker no longer lists. They may yet prove to have filled, until then."""
     liquidations: set[str] = field(factory=set)

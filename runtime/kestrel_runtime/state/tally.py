@@ -1,6 +1,6 @@
 """Cash and holdings through today, from which a result can be worked out at any moment."""
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.units import Ns, Usd
@@ -29,6 +29,9 @@ class Tally:
             if total := holdings.pop(leg.symbol, 0) + leg.ratio * units * package.multiplier:
                 holdings[leg.symbol] = total
         self.history.append(Standing(ts, self.now.cash + cash, holdings, self.now.units + units))
+
+    def shift(self, ts: Ns, cash: Usd) -> None:
+        self.history.append(evolve(self.now, since=ts, cash=self.now.cash + cash))
 
     def start_day(self, cash: Usd) -> None:
         self.history = [Standing(0, cash, self.now.holdings, self.now.units)]

@@ -8,13 +8,17 @@ from kestrel_runtime.lang.parse import parse_price
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Order, Pod, Position, Terms
-from kestrel_runtime.units import SECOND, Ns, Usd
+from kestrel_runtime.units import MINUTE, SECOND, Ns, Usd
 
 PATIENCE = 30 * SECOND
 """How long a close may wait at a passive price, or be held back by the floor."""
 
+SETBACKS = (Report.REJECTED, Report.AMEND_REJECTED, Report.CANCELLED, Report.CANCEL_REJECTED, Report.EXPIRED)
+LASTING_FLAGS = {"blind", "delivered", "uncovered", "ex_dividend"}
+"""Any other is about a close."""
+
 ORDER_EVENTS = (e.AmendSent, e.CancelSent, e.OrderReported, e.OrderFilled)
-POSITION_EVENTS = (e.CloseStarted, e.StopEnabled, e.Flagged, e.Unflagged, e.Marked, e.Settled, e.Unsettled)
+POSITION_EVENTS = (e.CloseStarted, e.StopEnabled, e.Peaked, e.Flagged, e.Unflagged, e.Marked, e.Settled, e.Unsettled)
 TRADING = (e.OrderSent, *ORDER_EVENTS, *POSITION_EVENTS, e.LeftBehind)
 
 
@@ -60,6 +64,11 @@ def apply_trading(pod: Pod, record: e.Record) -> None:
 
 def _file(pod: Pod, position: Position, ts: Ns) -> None:
     """Keep a position in the open lists for exactly as long as it holds something or has an order."""
+    plan = position.plan
+    if plan.ended_at is not None and position.held and not position.left_behind:  # an entry proved to have filled
+        plan.ended_at, plan.disarmed = None, plan.disarmed or "it had ended"
+        plan.book.plans[plan.id] = plan
+        plan.book.realised -= plan.realised
     lists = [pod.open_positions] if position.left_behind else [pod.open_positions, position.plan.positions]
     for listed in lists:
         if position.held or position.orders:
@@ -95,6 +104,7 @@ def _apply_to_order(order: Order, record: e.Record) -> None:
         case e.OrderFilled() as fill:
             order.filled += fill.qty
             order.executions.add(fill.execution)
+            order.position.setbacks = 0
             paid = zip(order.booked.paid or [0] * len(fill.prices), fill.prices, strict=True)
             order.booked = e.Filled(order.filled, tuple(before + price * fill.qty for before, price in paid))
             (_enter if order.is_entry else _exit)(order, fill, record.ts)
@@ -109,12 +119,19 @@ def _apply_to_order(order: Order, record: e.Record) -> None:
 def _note_setback(order: Order, report: Report, ts: Ns) -> None:
     """What a broker has turned away is tried again less and less often."""
     position = order.position
-    if report in (Report.ACCEPTED, Report.AMENDED):
+    if report == Report.AMENDED:
         position.setbacks = 0
-    elif position.plan.book.pod.spec.account and report != Report.SILENCE and order.cancelled_at is None:
-        position.setbacks += 1
-        order.retry_at = ts + min(2**position.setbacks, 60) * SECOND
+    elif position.plan.book.pod.spec.account and report in SETBACKS and order.cancelled_at is None:
+        # Being accepted proves little, since a broker may accept an order and reject it a moment later.
+        position.setbacks = 1 if ts - (order.live_at or ts) > MINUTE else position.setbacks + 1
+        order.retry_at = ts + min(2**position.setbacks, 15 if order.closing else 60) * SECOND
         position.retry_at = position.retry_at if order.is_entry or report == Report.AMEND_REJECTED else order.retry_at
+
+
+def try_afresh(position: Position) -> None:
+    """A new close, or a new start, does not wait out earlier setbacks, and says again what holds it back."""
+    position.flags &= LASTING_FLAGS
+    position.setbacks = position.retry_at = 0
 
 
 def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
@@ -175,11 +192,14 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
         case e.CloseStarted() as close:
             position.closings[record.seq] = _closing(close, record)
             position.fired.add((close.purpose, close.clause))
+            try_afresh(position)
             if not position.left_behind:
                 position.round.sealed |= close.qty is None
                 position.round.stopped |= close.purpose == Purpose.STOP
         case e.StopEnabled(_, clause):
             position.enabled_stops.add(clause)
+        case e.Peaked(_, best):
+            position.best, position.peaked_at = best, record.ts
         case e.Flagged(_, code):
             position.flags.add(code)
         case e.Unflagged(_, code):

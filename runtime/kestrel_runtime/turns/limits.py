@@ -52,6 +52,17 @@ def fund(turn: Turn, statement: s.Fund | s.Withdraw) -> None:
     else:
         unless(statements.within_buying_power(turn.desk.pod, amount))
     turn.desk.emit(e.Funded(amount if isinstance(statement, s.Fund) else -amount), None, turn.author)
+    if isinstance(statement, s.Fund):
+        _make_good(turn)
+
+
+def _make_good(turn: Turn) -> None:
+    """New money goes first to the losses that Books inherited from the run before."""
+    for book in (each for each in turn.desk.pod.books.values() if each.inherited.lost):
+        owed = book.inherited.lost - max(0, book.budget - book.spec.budget)
+        free = envelopes.pod_free(turn.desk.pod) + envelopes.book_holds(book) - book.budget
+        if (more := min(owed, free)) > 0:
+            turn.desk.emit(e.Allocated(book.budget + more), book, turn.author)
 
 
 def pause(turn: Turn, statement: s.Pause) -> None:
@@ -61,7 +72,9 @@ def pause(turn: Turn, statement: s.Pause) -> None:
 def resume(turn: Turn, statement: s.Resume) -> None:
     book, pod = turn.addressed(statement), turn.desk.pod
     unless(statements.may_resume(book) if book else None)
-    stopped: list[Envelope] = [each for each in pod.books.values() if each.paused or each.halted]
+    stopped: list[Envelope] = [
+        each for each in pod.books.values() if each.paused or each.halted or each.inherited.today < 0
+    ]
     if not book:
         holdings.accept(turn.desk, turn.author)
     for envelope in [book] if book else [pod, *stopped]:

@@ -1,0 +1,26 @@
+"""What is held while no Pod is running to protect it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kestrel.live import authority, run_files
+from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.state.apply import rebuild
+from kestrel_runtime.state.model import Pod
+
+
+def held(pod: Pod) -> str:
+    positions = pod.open_positions.values()
+    kept = [f"{each.held} of {each.package}" for each in positions if each.held]
+    entries = [f"{x.unfilled} of {x.package}" for each in positions for x in each.orders.values() if x.is_entry]
+    said = [f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(kept)}."] * bool(kept)
+    said += [f"Entries that may still be working: {'; '.join(entries)}."] * bool(entries and pod.spec.account)
+    return " ".join(said)
+
+
+def in_runs(paths: Iterable[Path]) -> Iterator[str]:
+    for run in (each for each in run_files.read(paths) if not each.is_put_away):
+        with suppress(KestrelError), authority.alone_with(str(run.path)):  # one that is running is protected
+            if words := held(rebuild(run.records())):
+                yield f"{run.path.name}: {words}"

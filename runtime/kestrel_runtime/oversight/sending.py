@@ -1,0 +1,83 @@
+"""What has really become of the closes that an act began."""
+
+from attrs import frozen
+
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.events import Purpose, Report
+from kestrel_runtime.market import marks
+from kestrel_runtime.market.contracts import stops_trading
+from kestrel_runtime.risk import entries, sharing
+from kestrel_runtime.state.lifecycle import Status
+from kestrel_runtime.state.model import Order, Position
+from kestrel_runtime.units import premium
+
+DONE, SENT, WAITING, STUCK = "done", "sent", "waiting", "stuck"
+
+
+@frozen
+class Close:
+    position: int
+    number: int
+
+
+@frozen
+class Progress:
+    state: str
+    """`waiting` may soon be any of the others."""
+    text: str
+
+
+def progress(desk: Desk, close: Close) -> Progress:
+    position = desk.pod.positions[close.position]
+    state, words = _progress(desk, position, close.number)
+    return Progress(state, f"{position.plan.book.name}/{position.plan.name}, {position.package}: {words}")
+
+
+def _progress(desk: Desk, position: Position, number: int) -> tuple[str, str]:
+    own = [each for each in desk.pod.orders.values() if each.position is position and each.closing == number]
+    if number not in position.closings or not position.held:
+        return _ended(position, own)
+    today, working = desk.market.session, [each for each in position.orders.values() if each.closing]
+    if not today.open <= desk.now < stops_trading(position.package.legs[0].symbol, today):
+        return STUCK, "not sent, as the market is shut. It goes at the next open, if the Pod is running"
+    if lacking := sum(units for each, units in sharing.missing(desk.pod) if each is position):
+        return STUCK, f"{lacking} cannot be closed, as the broker lacks them"
+    if turned_away := [each.seen for each in own if each.seen and each.seen.reason and not each.is_open]:
+        return (
+            STUCK if turned_away[-1].report == Report.REJECTED else WAITING
+        ), f"not working: {turned_away[-1].reason}"
+    for order in (each for each in working if each.status == Status.WORKING or not desk.spec.account):
+        return _working(desk, order)
+    if working:
+        return WAITING, "the broker has not confirmed the order"
+    return _unsent(desk, position, number)
+
+
+def _ended(position: Position, own: list[Order]) -> tuple[str, str]:
+    if position.orders and not position.held:
+        return WAITING, "the broker has not confirmed that its entry is cancelled"
+    if not (units := sum(each.filled for each in own)):
+        return DONE, "nothing is left to close"
+    legs = ((leg, paid) for x in own if x.filled for leg, paid in zip(x.package.legs, x.booked.paid, strict=True))
+    return DONE, f"closed {units} at {premium(abs(sum(leg.ratio * paid for leg, paid in legs)) // units)}"
+
+
+def _working(desk: Desk, order: Order) -> tuple[str, str]:
+    limit, cost = (order.pending or order.terms).limit, marks.cost(desk.market, order.package).known(desk.now)
+    words = f"sent an order to close {order.unfilled} at {premium(abs(limit))}"
+    closing = order.position.closings.get(order.closing or 0)
+    if cost is not None and limit < cost and closing and closing.passive_until <= desk.now:
+        return STUCK, f"{words}, where the floor holds it. The market is at {premium(abs(cost))}"
+    return SENT, words + ", with no quote to follow" * (cost is None)
+
+
+def _unsent(desk: Desk, position: Position, number: int) -> tuple[str, str]:
+    package = marks.closing_legs(desk.market, position.package, desk.now)
+    if refusal := entries.unquoted(desk.market, package, desk.now):
+        if position.left_behind and refusal.code == "no_bid":
+            return DONE, "it has no bid and risks nothing, so it is left"
+        may_come = desk.pod.tape.is_streamed and refusal.code not in ("no_bid", "no_ask")
+        return WAITING if may_come else STUCK, f"not sent: {refusal.reason}"
+    if position.closings[number].purpose == Purpose.CLOSE and "floor" in position.flags:
+        return STUCK, "not sent: the floor holds it back. FLATTEN sells at the bid"
+    return WAITING, "not sent yet: other orders must be cancelled or closed first"
