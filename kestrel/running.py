@@ -116,7 +116,11 @@ def _saying_what_is_held(
         if not FOLDER.get() and (near or out or account):
             from kestrel.live import run_files, unprotected
 
-            paths = [*near, *run_files.last_on(account), *[Path(out or "")] * bool(out)]
+            paths = [
+                *near,
+                *([last.path] if (last := run_files.last_on(account)) else []),
+                *[Path(out or "")] * bool(out),
+            ]
             error.hint = " ".join([error.hint, *unprotected.in_runs(paths)])
         raise
 

@@ -135,20 +135,20 @@ async def test_a_fast_clock_is_told_from_a_late_stream_and_the_stop_fires_either
         rig.fake.late_by = (35 - skew) * 10**9
         await trio.sleep(10)
         rig.exchange.quote(_500C=(0.3, 0.35))
-        await rig.until(lambda: not rig.held and rig.alerts, within=30)
+        await rig.until(lambda: not rig.held, within=15)
+        await trio.sleep(15)
     assert ("clock is 3" in rig.alerts, "the feed has" in rig.alerts) == (bool(skew), not skew)
+    assert rig.fake.snapshots < 40  # of the 200 calls that a minute allows
 
 
 async def test_options_that_are_only_quiet_raise_no_alarm_and_can_be_closed(hurry, rig):
     rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"), account=None)
     async with rig.running():
         await rig.until(lambda: rig.held)
-        await trio.sleep(70)
-        rig.jump("10:04")  # past the age at which a sampled quote is stale
-        await trio.sleep(10)
+        await trio.sleep(125)  # past the age at which a sampled quote is stale
         await rig.act("CLOSE p")
         await rig.until(lambda: not rig.held, within=10)
-    assert not any(each.event.kind in ("blocked", "flagged") for each in rig.records if each.ts < moment("10:03"))
+    assert not rig.alerts
 
 
 @pytest.mark.parametrize("rig", ["ibkr"], indirect=True)

@@ -7,8 +7,10 @@ import trio
 
 import kestrel
 from kestrel_actors import tier
-from tests.harness import minutely, occ, plan
-from tests.live.direct import Direct
+from kestrel_actors.live.broker import Unsent
+from kestrel_actors.live.source import Lost, as_ticks
+from tests.harness import minutely, moment, occ, plan
+from tests.live.direct import Direct, DirectSource
 from tests.live.rig import Rig
 
 SECOND = 10**9
@@ -80,7 +82,7 @@ class TestQuotesOnAStream:
         async with rig.running():
             await trio.sleep(10)
             rig.exchange.faults["cut_feed"] = -1
-            await rig.until(lambda: "Stops are blind" in rig.alerts, within=2)
+            await rig.until(lambda: "stops are blind" in rig.alerts, within=2)
             rig.exchange.quote(_500C=(0.3, 0.35))
             await rig.until(lambda: not rig.held, within=5)
         assert rig.replays()
@@ -111,6 +113,80 @@ class TestQuotesOnAStream:
         assert len(limits) > 3 and limits[:4] == sorted(limits[:4]) and max(limits) <= -10_000
         assert rig.outcome.fills[1].endswith("sell 2 500C 0.60 flatten") and rig.replays()
 
+    async def test_flatten_does_not_step_into_a_quote_that_is_there_and_too_wide(self, autojump_clock, rig):
+        rig.exchange.quote(_490C=(10.0, 10.1), _495C=(5.3, 5.4))
+        rig.write(plan("DO buy 1 490 C, sell 1 495 C @ debit ask"))
+        async with rig.running():
+            await rig.until(lambda: rig.held)
+            rig.exchange.quote(_490C=(5.5, 14.0))
+            await trio.sleep(6)
+            await rig.act("FLATTEN")
+            await trio.sleep(60)
+        assert len(rig.exchange.tickets) == 1 and "is too wide" in rig.alerts
+
+    async def test_a_blind_close_takes_no_step_while_the_broker_is_out_of_reach(self, autojump_clock, rig):
+        async def unreachable(slip):
+            raise Unsent("no Gateway")
+
+        rig.write(plan("DO buy 2 500 C @ ask"))
+        async with rig.running():
+            await trio.sleep(10)
+            rig.exchange.faults.update(cut_feed=-1, no_snapshots=-1)
+            place, rig.broker.place = rig.broker.place, unreachable
+            await trio.sleep(1)
+            await rig.act("FLATTEN")
+            await trio.sleep(60)
+            rig.broker.place = place
+            await rig.until(lambda: not rig.held)
+        assert [each.limit for each in rig.exchange.tickets[1:]] == [-0.9]
+
+    async def test_a_reconnection_that_dies_at_once_leaves_no_quote_standing(self, autojump_clock, rig):
+        async def flicker(symbols, sink, follow):
+            await trio.sleep(1)
+            sink.arrive()
+            sink.quote(occ("500C"), 0.9, 1.0, 9, 9)
+            raise Lost("it was cut again")
+
+        rig.stream(source := DirectSource(rig.exchange, rig.step))
+        rig.write(plan("DO buy 2 500 C @ ask"))
+        async with rig.running():
+            await trio.sleep(10)
+            source.stream, source.has_snapshots, rig.exchange.faults["cut_feed"] = flicker, False, 1
+            await trio.sleep(60)
+            rig.exchange.quote(_500C=(0.6, 0.65))
+            await rig.act("FLATTEN")
+            await rig.until(lambda: not rig.held)
+
+    async def test_a_bar_of_history_does_not_stand_as_a_quote(self, autojump_clock, rig):
+        rig.write(plan("DO buy 1 shares @ ask", "STOP -2%", ttl="+3d"))
+        async with rig.running():
+            await rig.until(lambda: rig.held)
+        rig.jump("2025-03-17 10:00")
+        rig.history = as_ticks([("SPY", moment("2025-03-17 09:58"), *[500] * 4, 100, 500)], rig.now())
+        rig.exchange.faults.update(cut_feed=-1, no_snapshots=-1)
+        rig.exchange.quote(SPY=(479.99, 480.01))
+        async with rig.running():
+            await rig.until(lambda: "STOP is blind" in rig.alerts, within=6)
+            await rig.act("FLATTEN")
+            await rig.until(lambda: not rig.held)
+
+    async def test_a_quote_from_before_the_machine_slept_fills_nothing(self, autojump_clock, rig):
+        rig.write(plan("WHEN time >= 10:20", "DO buy 2 500 C @ ask"), account=None)
+        async with rig.running():
+            await trio.sleep(10)
+            rig.exchange.quiet = {occ("500C")}
+            rig.jump("10:30")
+            await trio.sleep(30)
+        assert not rig.outcome.fills and rig.outcome.refusals == ["bad_quote"]
+
+    async def test_stops_are_said_to_be_blind_though_entries_were_blocked_already(self, autojump_clock, rig):
+        rig.write("")
+        rig.exchange.faults["no_history"] = -1
+        async with rig.running():
+            await rig.until(lambda: "chains cannot be read" in rig.alerts)
+            rig.exchange.faults["cut_feed"] = -1
+            await rig.until(lambda: "stops are blind" in rig.alerts, within=2)
+
     async def test_a_quote_from_before_a_restart_fills_nothing(self, autojump_clock, rig):
         rig.write(plan("DO buy 2 500 C @ ask"), account=None)
         async with rig.running(crash=True):
@@ -140,6 +216,15 @@ class TestQuotesOnAStream:
             await trio.sleep(2)
             ((state, words),) = await rig.follow("FLATTEN")
         assert (state, "the market is shut" in words) == ("stuck", True)
+
+
+async def test_a_stop_that_waits_on_an_order_that_the_broker_no_longer_lists_is_an_alert(autojump_clock, rig):
+    rig.write(plan("DO buy 2 500 C @ ask", "TP 2x", "STOP -50%"))
+    async with rig.running():
+        await rig.ticket(2)
+        rig.exchange.tickets.pop()
+        rig.exchange.quote(_500C=(0.3, 0.35))
+        await rig.until(lambda: "is stuck: the broker no longer lists it" in rig.alerts, within=25)
 
 
 @pytest.mark.parametrize("can_ask", [False, True])

@@ -323,16 +323,15 @@ async def test_the_legs_that_remain_of_a_spread_that_was_written_off_still_close
     assert rig.replays()
 
 
-async def test_a_tp_that_filled_on_a_day_that_the_broker_has_forgotten_is_booked_and_not_sold_again(
-    autojump_clock, rig
-):
+async def test_what_has_gone_beside_a_forgotten_tp_is_a_mismatch_and_never_a_gain(autojump_clock, rig):
     rig.exchange.quote(**{"500C@2025-03-21": (3.0, 3.1)})
     rig.write(plan("USING 5dte", "DO buy 2 500 C @ ask", "TP 2x", ttl="+3d"), book={"rearm": "once"})
     async with rig.running():
         ticket = await rig.ticket(2)
-    rig.exchange.fill(ticket, 2, 6.2)
+    rig.exchange.fill(ticket, 2, 0.1)  # it may as well have been sold by hand
     rig.exchange.tickets.clear()
     rig.jump("2025-03-17 09:45")
     async with rig.running():
         await trio.sleep(30)
-    assert (rig.outcome.result.pnl, rig.held, rig.exchange.tickets) == (620, {}, []) and rig.replays()
+        assert "mismatch" in rig.pod.blocks and len(rig.outcome.fills) == 1
+    assert not any(each.fills for each in rig.exchange.tickets) and rig.replays()

@@ -43,6 +43,13 @@ async def lose_630(rig, **settings):
     rig.exchange.quote(_500C=(0.9, 1.0))
 
 
+async def refused_start(rig):
+    rig.news = lambda core: 1 / 0  # as when its signature is refused
+    with pytest.raises(ZeroDivisionError):
+        await rig.host(trio.Event())
+    rig.news = lambda core: ()
+
+
 async def run_a_while(rig, *acts):
     async with rig.running():
         await trio.sleep(5)
@@ -105,7 +112,7 @@ async def test_the_days_loss_counts_toward_a_halt_in_the_next_run_and_not_on_the
     rig.exchange.quote(**{"500C@2025-03-17": (0.9, 1.0)})
     rig.write(text(80, 9), day_loss="0.7R")
     await run_a_while(rig)
-    assert rig.held == {"500C": 2} and "$735.00 of the envelope is used up" in rig.alerts and "day's" not in rig.alerts
+    assert rig.held == {"500C": 2} and "$735.00 of a's envelope is used up" in rig.alerts and "day's" not in rig.alerts
 
 
 @pytest.mark.parametrize(("name", "book"), [("desk", "a"), ("other", "a"), ("other", "b")])
@@ -119,7 +126,7 @@ async def test_the_envelope_stays_used_until_it_is_funded(autojump_clock, rig, n
     assert rig.pod.books[book].budget == 1500 * 10**6
     rig.write({book: text(48)}, name=name)
     await run_a_while(rig)
-    assert rig.held == {"500C": 8} and "$160.00 of the envelope is used up" in rig.alerts
+    assert rig.held == {"500C": 8} and f"$160.00 of {book}'s envelope is used up" in rig.alerts
 
 
 async def test_the_loss_of_a_book_that_was_removed_falls_to_the_pod(autojump_clock, rig):
@@ -134,10 +141,7 @@ async def test_the_loss_of_a_book_that_was_removed_falls_to_the_pod(autojump_clo
 async def test_a_start_that_never_began_forgets_nothing(autojump_clock, rig):
     await lose_630(rig)
     rig.write(text(49))
-    rig.news = lambda core: 1 / 0  # as when its signature is refused
-    with pytest.raises(ZeroDivisionError):
-        await rig.host(trio.Event())
-    rig.news = lambda core: ()
+    await refused_start(rig)
     await run_a_while(rig)
     assert rig.held == {"500C": 3}
 
@@ -225,3 +229,69 @@ async def test_each_engine_audits_the_stretches_that_it_wrote(autojump_clock, ri
     assert kestrel.replay(rig.path)
     engine("99")
     assert "replay_differs" in cli("replay", rig.path).output
+
+
+async def test_the_pause_for_a_missing_run_outlasts_refused_starts_and_edits(autojump_clock, rig):
+    await lose_630(rig)
+    rig.path.unlink()
+    for _ in range(2):
+        await refused_start(rig)
+    await run_a_while(rig)
+    rig.write(text(49))
+    await run_a_while(rig)
+    assert not rig.held and "the pause of the Pod stands" in rig.alerts
+    await run_a_while(rig, "RESUME")
+    assert rig.held
+
+
+async def test_an_older_pod_is_paused_too_when_the_accounts_last_run_is_missing(autojump_clock, rig):
+    rig.write("")
+    await run_a_while(rig)
+    older = rig.path, rig.file
+    move(rig, "elsewhere")
+    rig.write(text(), name="other")
+    await run_a_while(rig)
+    shutil.move("elsewhere", "moved")
+    rig.path, rig.file = older
+    await run_a_while(rig)
+    assert rig.pod.paused and "last run cannot be found" in rig.alerts
+
+
+async def test_a_second_run_that_holds_positions_in_the_account_is_named(autojump_clock, rig):
+    rig.write(text())
+    await run_a_while(rig)
+    shutil.rmtree("state")
+    first, hidden = rig.path, rig.path.rename("hidden")
+    move(rig, ".")
+    rig.write(text(), name="other")
+    await run_a_while(rig)
+    hidden.rename(first)
+    await run_a_while(rig)
+    assert "desk.kestrel.db, is not running. Still held, with no STOP" in rig.alerts and rig.replays()
+
+
+@pytest.mark.parametrize("budget", ["1R", "0.2R"])
+async def test_a_withdrawal_outlasts_an_edit_and_counts_once(autojump_clock, rig, budget):
+    rig.write("")
+    await run_a_while(rig, "ALLOCATE a 0.2R", "WITHDRAW 0.8R")
+    rig.write(text(), book={"budget": budget})
+    await run_a_while(rig)
+    assert rig.held == {"500C": 2}
+
+
+async def test_a_book_that_is_removed_and_put_back_has_its_halt_and_its_loss(autojump_clock, rig):
+    settings = {"book": {"day_loss": "0.3R"}}
+    await lose_630(rig, **settings)
+    for books in ({"a": "", "b": ""}, {"b": ""}, {"a": text(), "b": ""}):
+        rig.write(books, **settings)
+        await run_a_while(rig)
+    assert (rig.held, rig.pod.books["a"].halted, rig.pod.plans[1].budget) == ({}, True, 370 * 10**6)
+
+
+async def test_books_that_are_all_renamed_and_reordered_keep_their_own_losses(autojump_clock, rig):
+    await lose_630(rig)
+    idle = plan("WHEN spot < 1", "DO buy 1 500 C @ ask")
+    for books in ({"a": text(1, 1).replace("> 0", "< 1"), "b": idle}, {"y": idle, "x": text()}):
+        rig.write(books)
+        await run_a_while(rig)
+    assert (rig.held, rig.pod.books["y"].realised) == ({"500C": 3}, 0)

@@ -48,7 +48,8 @@ def frames() -> list[Frame]:
     if now < (today := calendar.session_for(now)).open:
         now = calendar.sessions_later(today.day, -1).close
     core = LiveCore(spec, market.expected(spec, FREE, now))
-    core.start([], lambda day: Batch(day, now, {}, {}), trio.run(fetch), now)
+    core.start([], lambda day: Batch(day, now, {}, {}), Ticks.of(()), now)
+    core.warm(trio.run(fetch))
     return [spectate(core.desk, symbol) for symbol in WATCHLIST]
 
 

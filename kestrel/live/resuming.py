@@ -1,23 +1,29 @@
 """Which run a start takes up. An account has one run at a time, and a new one begins only when that is flat."""
 
 from contextlib import ExitStack
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 
 from attrs import evolve, fields, frozen
 
-from kestrel.live import run_files
-from kestrel.live.run_files import RunFile
+from kestrel.live import run_files, unprotected
+from kestrel.live.run_files import Noted, RunFile
 from kestrel_actors.live.recording import Recording
 from kestrel_actors.store import SUFFIX, BusWriter
 from kestrel_runtime import events as e
 from kestrel_runtime.account.carrying import carried
+from kestrel_runtime.live import LiveCore, run_id
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, PodSpec
 from kestrel_runtime.state.apply import rebuild
 from kestrel_runtime.units import Ns
 
 OUTDATED = "The run goes on as it was, without its models: start it again once it is flat"
+MISSING = e.Alerted(
+    "run_missing",
+    "the Pod is paused: the account's last run cannot be found, so nobody knows what it held or had lost. "
+    "Check the account, and RESUME",
+)
 
 
 @frozen
@@ -37,22 +43,32 @@ class Resumed:
 
 
 def resume(path: Path, spec: PodSpec, tape: Manifest) -> Resumed:
-    earlier = run_files.before(path, spec) if tape.is_streamed else []
+    earlier, noted = run_files.before(path, spec) if tape.is_streamed else [], run_files.last_on(spec.account)
+    missing = noted if noted and noted.id not in (each.id for each in earlier) else None
     own, why = _open(path, spec, tape) if path.exists() else (None, "")
     with ExitStack() as unless_taken_up:
         if own:
             unless_taken_up.callback(own.bus.close)
-        places = [each.path for each in earlier]
-        is_copy = tape.is_streamed and path.resolve() not in places and own and own.spec.account == spec.account
-        taken = own if own and own.is_holding and not is_copy else _another_holder(path, earlier, spec, tape)
-        if not taken and own and not why and (not tape.is_streamed or places[:1] == [path.resolve()]):
-            taken = own
+        places, holders = [each.path for each in earlier], _other_holders(path, earlier) if spec.account else {}
+        if own and own.is_holding and (path.resolve() in places or not tape.is_streamed):  # and is no stale copy
+            taken: Resumed | None = own
+        elif holders:
+            taken = _open(next(iter(holders)), spec, tape)[0]
+        else:
+            taken = own if not (why or missing) and (places[:1] == [path.resolve()] or not tape.is_streamed) else None
         if not taken:
-            return _afresh(path, own, why, earlier[0] if earlier else None, spec, tape)
-        run_files.note_last(spec.account, taken.bus.path)
+            return _afresh(path, own, why, earlier[0] if earlier else None, missing, spec, tape)
+        run_files.note_last(spec.account, Noted(taken.bus.path, run_id(taken.header or "")))
         if taken is own:
             unless_taken_up.pop_all()
-        return taken
+    also = (
+        f"another run on this account, {x.name}, is not running. {words}"
+        for x, words in holders.items()
+        if x != taken.bus.path
+    )
+    news = [*(e.Alerted("unprotected", each) for each in also), *[e.Paused(), MISSING] * bool(missing)]
+    notes = (f"{taken.bus.path} holds positions in this account, so that run is taken up.",) * (taken is not own)
+    return evolve(taken, news=(*taken.news, *news), notes=notes)
 
 
 def _open(path: Path, spec: PodSpec, tape: Manifest) -> tuple[Resumed | None, str]:
@@ -94,42 +110,39 @@ def _changes(old: PodSpec, new: PodSpec) -> str:
     return f"the pod file has changed ({', '.join(parts[:5])}{', ...' * (len(parts) > 5)})" * bool(parts)
 
 
-def _another_holder(path: Path, earlier: list[RunFile], spec: PodSpec, tape: Manifest) -> Resumed | None:
-    for other in (each for each in earlier if each.path != path.resolve() and not each.is_put_away and spec.account):
-        if rebuild(other.records()).open_positions and (run := _open(other.path, spec, tape)[0]):
-            return evolve(run, notes=(f"{other.path} holds positions in this account, so that run is taken up.",))
-    return None
+def _other_holders(path: Path, earlier: list[RunFile]) -> dict[Path, str]:
+    others = (x for x in earlier if x.path != path.resolve() and (x is earlier[0] or not x.is_put_away))
+    pods = {each.path: rebuild(each.records()) for each in others}
+    return {place: unprotected.held(pod) for place, pod in pods.items() if pod.open_positions}
 
 
-def _afresh(path: Path, own: Resumed | None, why: str, last: RunFile | None, spec: PodSpec, tape: Manifest) -> Resumed:
+def _afresh(
+    path: Path,
+    own: Resumed | None,
+    why: str,
+    last: RunFile | None,
+    missing: Noted | None,
+    spec: PodSpec,
+    tape: Manifest,
+) -> Resumed:
     news: list[e.Event] = []
-    notes, before = [], [last.path] if last else []
+    notes, before = [], missing or (Noted(last.path, last.id) if last else None)
     if last:
         records = last.records()
         is_today = any(each.event == e.DayOpened(tape.days[0].day) for each in records)
         news.append(carried(rebuild(records), is_today, spec))
-        if last.path != path.resolve() and (own or not last.is_put_away):
-            why = f"the account's last run was of {last.spec.name}, and is in {last.path}"
-        elif not own:
-            why = f"the last was put away as {last.path}"
-    if gone := _gone(last, spec):
-        reason = "the account's last run cannot be found, so nobody knows what it held or had lost. Check, and RESUME"
-        news, before = [*news, e.Paused(), e.Alerted("run_missing", f"the Pod is paused: {reason}")], [gone]
-        why = f"the account's last run is no longer at {gone}"
+        if last.path != path.resolve():
+            why = f"the last run, of {last.spec.name}, is flat and is kept as {last.path}"
+    if missing:
+        news, why = [*news, e.Paused(), MISSING], f"the account's last run is no longer at {missing.path}"
     if own:
         kept = _put_away(own.bus)
-        before = [kept if each == path.resolve() else each for each in before]
+        before = evolve(before, path=kept) if before and before.id == run_id(own.header or "") else before
         notes.append(f"The run that was there is now {kept}.")
-    bus = BusWriter.resume(path)
-    run_files.note_last(spec.account, path, *before)
+    bus, header = BusWriter.resume(path), LiveCore(spec, tape).header
+    run_files.note_last(spec.account, Noted(path, run_id(header)), before)
     began = f"A new run begins in {path}, since {why or 'there is none to take up'}."
-    return Resumed(bus, [], spec, tape, news=tuple(news), notes=(began, *notes))
-
-
-def _gone(last: RunFile | None, spec: PodSpec) -> Path | None:
-    """A run that is later than any that was found. One that has only moved with its folder is found by its name."""
-    later = takewhile(lambda each: not last or each.name != last.path.name, run_files.last_on(spec.account))
-    return next((each for each in later if not run_files.never_began(each)), None)
+    return Resumed(bus, [], spec, tape, header, news=tuple(news), notes=(began, *notes))
 
 
 def _put_away(bus: BusWriter) -> Path:

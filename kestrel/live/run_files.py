@@ -54,32 +54,42 @@ def _read(path: Path) -> RunFile | None:
     return None
 
 
+@frozen
+class Noted:
+    path: Path
+    id: str
+
+
 def before(path: Path, spec: PodSpec) -> list[RunFile]:
     """The latest first. With an account they are all of its runs; without, those that were kept at this path."""
-    noted = last_on(spec.account)
     pattern = re.escape(path.name.removesuffix(SUFFIX)) + rf"(-\d+)?{re.escape(SUFFIX)}"
     beside = (each for each in path.parent.glob(f"*{SUFFIX}") if spec.account or re.fullmatch(pattern, each.name))
-    found = [x for x in read([path, *noted, *beside]) if (x.spec.account, x.spec.mode) == (spec.account, spec.mode)]
-    known = noted if spec.account else [path.resolve()]  # a wrong clock can make an earlier run look later
-    return sorted(found, key=lambda each: known.index(each.path) if each.path in known else len(known))
-
-
-def never_began(path: Path) -> bool:
-    with suppress(KestrelError):
-        return not read_notes(path).get("events")
-    return False
-
-
-def last_on(account: Account | None) -> list[Path]:
-    """The account's latest run on this machine, and the one before, since the latest may never have begun."""
-    return (
-        [Path(each) for each in json.loads(note.read_bytes())] if account and (note := _note(account)).exists() else []
+    last = last_on(spec.account)
+    found = read([path, *beside, *([last.path] if last else [])])
+    own = (each for each in found if (each.spec.account, each.spec.mode) == (spec.account, spec.mode))
+    # A wrong clock can make an earlier run look later.
+    return sorted(
+        own, key=lambda each: each.id != last.id if last else not spec.account and each.path != path.resolve()
     )
 
 
-def note_last(account: Account | None, *paths: Path) -> None:
+def last_on(account: Account | None) -> Noted | None:
+    """The account's latest run on this machine. One that was noted and then never began does not count."""
+    noted = json.loads(_note(account).read_bytes()) if account and _note(account).exists() else []
+    runs = [Noted(Path(each["path"]), each["id"]) for each in noted]
+    return next((each for each in runs if not (each is runs[0] and _never_began(each.path))), None)
+
+
+def note_last(account: Account | None, *runs: Noted | None) -> None:
+    """The latest, and the one before if the latest has yet to begin."""
     if account:
-        write_private(_note(account), json.dumps([str(each.resolve()) for each in paths]))
+        write_private(_note(account), json.dumps([{"path": str(x.path.resolve()), "id": x.id} for x in runs if x]))
+
+
+def _never_began(path: Path) -> bool:
+    with suppress(KestrelError):
+        return not read_notes(path).get("events")
+    return False
 
 
 def _note(account: Account) -> Path:

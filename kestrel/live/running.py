@@ -39,7 +39,7 @@ from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.units import SECOND
 
 LAST_WORD_WITHIN = 10
-TIME_WITHIN, HISTORY_WITHIN = 1.0, 1.5
+HISTORY_WITHIN = 1.5
 
 
 @frozen
@@ -98,10 +98,8 @@ async def _today(
     stack.push_async_callback(_close, source.close)
     if broker := services.open_broker(live, live.account) if live.account else None:
         stack.push_async_callback(_close, broker.close)
-    witness, told = services.witness(live, source, broker), None
-    with trio.move_on_after(TIME_WITHIN):
-        told = await witness() if witness else None
-    began, since = told or clock.now(), trio.current_time()
+    witness = services.witness(live, source, broker)
+    began, since = (await witness() if witness else None) or clock.now(), trio.current_time()
     stack.callback((run := resume(path, spec, market.expected(spec, live.feed, began))).bus.close)
     if calendar.session_for(run.through).day > calendar.session_for(began).day:
         reason = (

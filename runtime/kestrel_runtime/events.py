@@ -504,10 +504,15 @@ class Warmed(Event):
 @frozen
 class Used:
     lost: Usd = 0
-    """Of the envelope, and not made good since."""
+    """Of the envelope, or withdrawn from it, and not made good since."""
     today: Usd = 0
     """The day's result."""
     halted: bool = False
+    paused: bool = False
+
+    @property
+    def overnight(self) -> "Used":
+        return Used(self.lost, paused=self.paused)
 
 
 @frozen

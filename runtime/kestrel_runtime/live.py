@@ -10,6 +10,7 @@ from kestrel_runtime.agenda import Rank
 from kestrel_runtime.core import Core, Landing, Need, Reply
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.market.ticks import Ticks
 from kestrel_runtime.plans import days, expiry
 from kestrel_runtime.spec import OWNER, RUNTIME, Author, Manifest, PodSpec, Signature, Tier
@@ -57,8 +58,9 @@ class LiveCore(Core):
             days.close_day(desk)
         desk.market = desk.market_for(today)
         desk.market.add(so_far := recorded(today.day))
-        if self.pod.tape.is_streamed:  # nobody has heard what became of those quotes
-            desk.market.add(Ticks.blank(so_far.quotes, now).batch(today.day, now))
+        if self.pod.tape.is_streamed:  # nobody has heard what became of those quotes, or of history's last
+            quoted = sorted({*so_far.quotes, *history.symbols} - INDEXES)
+            desk.market.add(Ticks.blank(quoted, now).batch(today.day, now))
         self._add_history(history)
         if opened != today.day and now < today.close:
             desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, max(today.open, now))

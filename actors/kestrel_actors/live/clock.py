@@ -109,4 +109,4 @@ class Clock:
         if (ahead := self._now - self._read_at - self._offset) <= TOO_FAR_AHEAD:
             return None
         reached = f"a wrong clock has taken the run to {calendar.clock(self._now)}, {span(ahead)} ahead of the market"
-        return f"{reached}. Exits go on, and those for a time of day come early until it has slowed to meet the market"
+        return f"{reached}. Until it has slowed to meet the market, a ttl, the cut-off and the close all come early"

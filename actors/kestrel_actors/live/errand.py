@@ -93,6 +93,7 @@ class Errand:
         self._stuck_since: float | None = None
         self._cancelled = wish.pending is not None and is_inherited
         """Whether Kestrel may have cancelled this slip, to replace it."""
+        self._objection = ""
 
     @property
     def slip(self) -> Slip:
@@ -213,9 +214,10 @@ class Errand:
         self._asked_at, self._asks = trio.current_time(), min(self._asks + 1, 9)
         if changed and not must_go and self._amends(changed):
             return await self._amend(changed)
-        if changed and not must_go and standing.reason and not self._cancelled:
-            await self._tell_of_refused_change(standing.reason)
-        self._cancelled = not must_go
+        if changed and not must_go and (why := self._objection or standing.reason) and not self._cancelled:
+            reason = f"order {wish.order}, for {wish.package}, could not be amended and is replaced: {why}"
+            await office.tell(Alerted("amend_refused", reason))
+        self._cancelled, self._objection = not must_go, ""
         with suppress(Declined):  # that proves nothing either way
             await answered(office.broker.cancel, self.slip)
         return RETRY
@@ -234,16 +236,11 @@ class Errand:
             await answered(self._office.broker.amend, slip)
         except Declined as error:
             if not self.wish.is_entry:  # a close must move, so its next step cancels and replaces it
-                self._asked_at, self._asks, self._cancelled = -AGAIN, 0, True
-                await self._tell_of_refused_change(str(error))
+                self._asked_at, self._asks, self._objection = -AGAIN, 0, str(error)
             elif (standing := await self._look()) and not self._has_changed(standing):
                 self._answered = amendment
                 await self._tell(Report.AMEND_REJECTED, standing, str(error))
         return 0
-
-    async def _tell_of_refused_change(self, why: str) -> None:
-        reason = f"order {self.wish.order}, for {self.wish.package}, could not be amended and is replaced: {why}"
-        await self._office.tell(Alerted("amend_refused", reason))
 
     async def _finish(self, standing: Standing) -> float:
         wish, total = self.wish, _sum(self._before, standing.filled)
@@ -293,6 +290,7 @@ class Errand:
     async def _vanished(self) -> float:
         """A broker may forget yesterday's orders. A fill that went with one shows in the account."""
         if calendar.session_for(self.wish.made).day >= calendar.local(self._office.clock()).date():
+            await self._note_trouble("the broker no longer lists it. Check the account")
             return AGAIN * 5 if self.wish.is_open else LINGER
         self.exposed = None
         reason = "the broker no longer lists it. The account will show whether it filled"

@@ -1,36 +1,25 @@
-"""The live Feed, which is also the Pod's clock.
+"""The live Feed, which is also the Pod's clock. It keeps a stream open, and fills its gaps from history."""
 
-A stream sends only changes, so the core lets a quote stand until it is replaced. The Feed makes that safe: it starts
-each from a snapshot, checks those that go quiet, and empties any that it can no longer vouch for.
-"""
-
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 import trio
-from attrs import frozen
 
 from kestrel_actors.faults import first_cause
 from kestrel_actors.live.clock import Clock, Witness
 from kestrel_actors.live.messages import TICK, Tick
 from kestrel_actors.live.retrying import for_ever
-from kestrel_actors.live.sink import OPTIONS, SHARES, Sink
+from kestrel_actors.live.sink import SHARES, Sink
 from kestrel_actors.live.source import Lost, Source, Subscribe, as_ticks
+from kestrel_actors.live.vouching import POLL_EVERY, SILENCE, SILENT_FOR, Outage, Vouching
 from kestrel_actors.live.window import Interest, Window
+from kestrel_runtime.events import Alerted
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.market.ticks import Ticks
-from kestrel_runtime.units import MINUTE, SECOND, Ns
+from kestrel_runtime.state.account import CLOCK
+from kestrel_runtime.units import MINUTE, Ns, span
 
-SILENT_FOR, QUIET_FOR, MISSED_FOR = 60 * SECOND, 10 * SECOND, 3 * SECOND
-LOOK_EVERY, POLL_EVERY, RETRY, SAMPLE = 0.25, 2.0, 5.0, 5
+LOOK_EVERY, BETWEEN_POLLS, RETRY = 0.25, 0.75, 5.0
 AFTER_THE_CLOSE = 15 * MINUTE
-
-
-@frozen
-class Outage:
-    reason: str
-    awaits: str = SHARES
-    """The stream that must be heard again."""
 
 
 class Feed:
@@ -48,19 +37,17 @@ class Feed:
         """`history` is what the Pod started with. If it had none in time, that is fetched from `since`."""
         self.clock = Clock(machine, after, witness)
         self._source, self._symbols, self._sink = source, frozenset(symbols), Sink(symbols, self.clock, after)
-        self._window, self._every = Window(source, self._sink), every
+        self._window = Window(source, self._sink)
+        self._vouching = Vouching(source, self._symbols, self._sink, self._window)
+        self._every, self._pause = every, max(every, LOOK_EVERY)
         self._now = self._connected_at = self._started_at = after
-        self._connection = trio.CancelScope()
-        self._outage: Outage | None = None
+        self._connection, self._is_told_blind = trio.CancelScope(), False
         self._owed = None if history is not None else since or calendar.at(calendar.session_for(after).day)
         """History is needed from here, once the stream is up."""
         self._gap: str | None = None
         """Why entries wait for that."""
         self._unlisted: str | None = None
         self._history: Ticks | None = None
-        self._subscribed = frozenset[str]()
-        self._asked: dict[str, Ns] = {}
-        """When each symbol was last polled, since it was subscribed to."""
         if history is not None:
             self._sink.spots |= {history.symbols[row[0]]: row[6] for row in history.trades.tolist()}
 
@@ -78,52 +65,40 @@ class Feed:
 
     def _tick(self) -> Tick:
         sink, before, self._now = self._sink, self._now, self.clock()
+        today = calendar.session_for(self._now)
         if self._now - before > SILENT_FOR:  # the machine has slept
-            self._connected_at, self._asked, self._owed = self._now, {}, self._owed or before - MINUTE
+            self._lose(Outage(SILENCE.format(SHARES)), before)
         if calendar.local(self._now).date() != calendar.local(before).date():
             sink.standing.clear()
-            self._asked.clear()
+            self._vouching.start_afresh()
             self._window.show()
-        if is_open := self._is_open():
-            self._check_stream()
+        if self._is_open() and (outage := self._vouching.check(self._now, max(today.open, self._connected_at))):
+            self._lose(outage, sink.heard[SHARES])
         history, self._history = self._history, None
         self._now, rows = sink.take()
         rows = rows.between(calendar.at(calendar.session_for(self._now).day) - 1, self._now)
         is_warm = bool(sink.heard[SHARES] or sink.polled[SHARES]) and self._window.is_listed and self._owed is None
-        trouble = self._outage.reason if self._outage else self._gap or self._unlisted
-        return Tick(
-            self._now, rows, trouble if is_open else None, is_warm, history, self.clock.trouble, self.clock.alert()
-        )
+        trouble = self._gap or self._unlisted if self._is_open() else None
+        return Tick(self._now, rows, trouble, is_warm, history, self.clock.trouble, tuple(self._alerts()))
+
+    def _alerts(self) -> Iterator[Alerted]:
+        if words := self.clock.alert():
+            yield Alerted(CLOCK, words)
+        outage, was_told = self._vouching.outage, self._is_told_blind
+        self._is_told_blind = bool(outage and outage.is_blind and self._is_open(AFTER_THE_CLOSE))
+        if outage and self._is_told_blind and not was_told:
+            polled = f", but for a poll every {span(POLL_EVERY)} while that answers" * self._source.has_snapshots
+            yield Alerted("blind", f"stops are blind until the feed is back{polled}")
 
     def _is_open(self, late: Ns = 0) -> bool:
         today = calendar.session_for(self._now)
         return today.open <= self._now < today.close + late
 
-    def _check_stream(self) -> None:
-        sink, since = self._sink, max(calendar.session_for(self._now).open, self._connected_at)
-        for kind in (SHARES, OPTIONS) if self._window.chosen else (SHARES,):
-            is_silent = self._now - max(sink.heard[kind], since) > SILENT_FOR
-            is_confirmed = self._now - sink.polled[kind] < SILENT_FOR
-            if sink.heard[kind] < sink.missed[kind] < self._now - MISSED_FOR and not self._outage:
-                self._lose(f"the feed has stopped sending changes to {kind}", kind)
-            elif is_silent and (kind == SHARES or not is_confirmed):
-                self._lose(f"the feed has sent no {kind} for {SILENT_FOR // SECOND}s", is_blind=not is_confirmed)
-
-    def _lose(self, reason: str, awaits: str = SHARES, is_blind: bool = True) -> None:
+    def _lose(self, outage: Outage, heard: Ns) -> None:
         self._connected_at = self._now
         self._connection.cancel()
-        if self._outage:
-            return
-        if is_blind:
-            self._empty(self._symbols | self._window.chosen | self._window.interest.held)
-            polled = f", but for a poll every {POLL_EVERY:g}s" * self._source.has_snapshots
-            reason = f"{reason}. Stops are blind until it is back{polled}"
-        self._outage, self._gap = Outage(reason, awaits), reason
-        self._owed = self._owed or max(self._sink.heard[SHARES], self._started_at) - MINUTE
-
-    def _empty(self, symbols: Collection[str]) -> None:
-        standing = self._sink.standing
-        self._sink.blank(each for each in symbols if each not in INDEXES and any(standing.get(each, (0,))[1:]))
+        self._vouching.lose(outage)
+        self._gap, self._owed = outage.reason, self._owed or max(heard, self._started_at) - MINUTE
 
     async def _connect(self) -> None:
         self._connected_at = self._now
@@ -131,24 +106,20 @@ class Feed:
             with trio.CancelScope() as self._connection:
                 await self._source.stream(self._symbols, self._sink, self._follow)
         except* Lost as errors:
-            self._lose(f"the feed is down: {first_cause(errors)}")
+            self._lose(Outage(f"the feed is down: {first_cause(errors)}"), self._sink.heard[SHARES])
 
     async def _follow(self, subscribe: Subscribe) -> None:
         """What is held comes first, and does not wait for the chains to be listed."""
-        sink, window, began = self._sink, self._window, self._now
-        self._subscribed, self._asked = frozenset(), {}
+        vouching, began, subscribed = self._vouching, self._now, frozenset[str]()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._list)
+            vouching.start_afresh()
             while True:
-                if (chosen := window.choose(calendar.session_for(self._now).day)) != self._subscribed:
-                    await subscribe(chosen)
-                    self._empty(self._subscribed - chosen)
-                    changed, self._subscribed = self._subscribed ^ chosen, chosen
-                    self._asked = {symbol: when for symbol, when in self._asked.items() if symbol not in changed}
-                has_options = not chosen or max(sink.heard[OPTIONS], sink.polled[OPTIONS]) > began
-                if self._outage and min(sink.heard[SHARES], sink.heard[self._outage.awaits]) > began and has_options:
-                    self._outage, sink.missed = None, dict.fromkeys(sink.missed, 0)
-                await trio.sleep(max(LOOK_EVERY, self._every))
+                if (chosen := self._window.choose(calendar.session_for(self._now).day)) != subscribed:
+                    await subscribe(subscribed := chosen)
+                    vouching.subscribe(chosen)
+                vouching.recover(began)
+                await trio.sleep(self._pause)
 
     async def _list(self) -> None:
         while True:
@@ -157,41 +128,20 @@ class Feed:
                 self._unlisted = None
             except Lost as error:
                 self._unlisted = f"the feed's chains cannot be read: {error}"
-            await trio.sleep(RETRY if self._unlisted else max(LOOK_EVERY, self._every))
+            await trio.sleep(RETRY if self._unlisted else self._pause)
 
     async def _poll(self) -> None:
         while True:
-            await trio.sleep(max(LOOK_EVERY, self._every))
-            if not (self._is_open(AFTER_THE_CLOSE) and (due := self._due())):
-                continue
-            asked = self._now
-            try:
-                await self._source.poll(due, self._sink, calendar.session_for(asked).open)
-                self._asked |= dict.fromkeys(due, asked)
-            except Lost:
-                self._empty(due if self._outage else ())
-                await trio.sleep(POLL_EVERY)
-
-    def _due(self) -> set[str]:
-        sink, now, has_snapshots = self._sink, self._now, self._source.has_snapshots
-        watched, dropped, sink.dropped = self._symbols | self._window.guarding, sink.dropped, set()
-        new = (self._symbols | self._subscribed) - (self._asked.keys() - dropped) if has_snapshots else frozenset()
-        if self._outage:
-            return {*new, *(x for x in watched if has_snapshots and now - self._asked.get(x, 0) >= POLL_EVERY * SECOND)}
-        if now - max(sink.heard[OPTIONS], self._connected_at) > QUIET_FOR:
-            watched |= frozenset(self._window.nearest[:SAMPLE])
-
-        def is_quiet(symbol: str) -> bool:
-            heard = sink.standing.get(symbol, (0,))[0]
-            return now - max(heard, self._asked.get(symbol, 0), self._connected_at) > QUIET_FOR
-
-        return {*new, *filter(is_quiet, watched - INDEXES)}
+            await trio.sleep(self._pause)
+            opened = calendar.session_for(self._now).open
+            if self._is_open(AFTER_THE_CLOSE) and await self._vouching.poll(self._now, self._connected_at, opened):
+                await trio.sleep(BETWEEN_POLLS)
 
     async def _fill_gaps(self) -> None:
         while True:
-            await trio.sleep(max(LOOK_EVERY, self._every))
-            is_up = not self._outage and max(self._sink.heard[SHARES], self._sink.polled[SHARES]) > self._connected_at
-            if self._owed is not None and is_up and self._window.is_listed:
+            await trio.sleep(self._pause)
+            is_heard = max(self._sink.heard[SHARES], self._sink.polled[SHARES]) > self._connected_at
+            if self._owed is not None and is_heard and self._window.is_listed and not self._vouching.outage:
                 await self._fill_gap(self._owed)
 
     async def _fill_gap(self, start: Ns) -> None:
@@ -202,5 +152,5 @@ class Feed:
             self._gap = f"the feed's history cannot be read: {error}"
             await trio.sleep(RETRY)
         else:
-            if connection is self._connection and not self._outage and self.clock() - end < 3 * SILENT_FOR:
+            if connection is self._connection and not self._vouching.outage:
                 self._history, self._owed, self._gap = as_ticks(bars, end), None, None

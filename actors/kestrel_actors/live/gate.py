@@ -103,8 +103,8 @@ class LiveGate:
         core, day = self.core, calendar.session_for(tick.now).day
         if tick.trouble:
             self._hear(e.Blocked(FEED, tick.trouble))
-        if tick.clock_alert:
-            self._hear(e.Alerted(CLOCK, tick.clock_alert))
+        for alert in tick.alerts:
+            self._hear(alert)
         self._hear(e.Blocked(CLOCK, tick.clock_trouble) if tick.clock_trouble else e.Unblocked(CLOCK))
         if self._rows and calendar.session_for(self._rows_through).day != day:
             self._publish(at_once=True)

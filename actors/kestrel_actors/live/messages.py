@@ -2,6 +2,7 @@
 
 from attrs import frozen
 
+from kestrel_runtime.events import Alerted
 from kestrel_runtime.market.ticks import Ticks
 from kestrel_runtime.units import Ns
 
@@ -18,7 +19,7 @@ class Tick:
     is_warm: bool = True
     history: Ticks | None = None
     clock_trouble: str | None = None
-    clock_alert: str | None = None
+    alerts: tuple[Alerted, ...] = ()
 
 
 @frozen

@@ -16,7 +16,7 @@ from kestrel_actors.live.broker import Declined, Unanswered, Unsent
 from kestrel_runtime.market.contracts import INDEXES, option
 from kestrel_runtime.units import ONE, SECOND, Ns
 
-CONNECT_WITHIN = 5
+CONNECT_WITHIN, TIME_WITHIN = 5, 1
 LINK_LOST, LINK_BACK = (1100,), (1101, 1102)
 HOMES = {"NDX": "NASDAQ", "XND": "NASDAQ", "RUT": "RUSSELL"}
 
@@ -59,7 +59,7 @@ class Gateway:
             return answer
 
         try:
-            moment = await self.beside(asyncio.wait_for(await self.call(ask), CONNECT_WITHIN))
+            moment = await self.beside(asyncio.wait_for(await self.call(ask), TIME_WITHIN))
         except (TimeoutError, OSError):
             return None
         return round(moment.timestamp()) * SECOND

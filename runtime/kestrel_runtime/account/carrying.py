@@ -7,24 +7,38 @@ from kestrel_runtime.units import Usd
 
 
 def carried(old: Pod, is_today: bool, new: PodSpec) -> Carried:
-    """`old` is flat. A Book takes over from its namesake, and new Books from those that have gone."""
+    """`old` is flat. What a Book that has gone had used is kept under its name, in case it comes back."""
 
-    def used(lost: Usd, *envelopes: Envelope) -> Used:
-        today = sum(each.tally.now.cash for each in envelopes)
-        return Used(lost, today, any(each.halted for each in envelopes)) if is_today else Used(lost)
+    def used(envelope: Envelope, lost: Usd) -> Used:
+        return Used(lost, envelope.tally.now.cash, envelope.halted, envelope.paused)
 
-    names = {each.name for each in new.books}
-    gone = [each for each in old.books.values() if each.name not in names]
-    room = sum(each.budget for each in new.books if each.name not in old.books)
-    books = {}
-    for book in new.books:
-        if namesake := old.books.get(book.name):
-            books[book.name] = used(_not_made_good(namesake), namesake)
-        else:
-            books[book.name] = used(sum(map(_not_made_good, gone)) * book.budget // max(room, 1), *gone)
-    whole = old.inherited.lost + sum(map(_lost, old.books.values())) - max(0, old.budget - old.spec.budget)
-    rest = max(0, whole - sum(each.lost for each in books.values()))
-    return Carried(used(rest, old), {name: each for name, each in books.items() if each != Used()})
+    books = {name: used(book, _not_made_good(book)) for name, book in old.books.items()}
+    books = old.departed | _renamed(books, old, new)
+    withdrawn, funded = min(old.spec.budget, new.budget) - old.budget, old.budget - old.spec.budget
+    whole = old.inherited.lost + sum(map(_lost, old.books.values())) + max(0, withdrawn) - max(0, funded)
+    pod = used(old, max(0, whole - sum(books.get(each.name, Used()).lost for each in new.books)))
+    if not is_today:
+        pod, books = pod.overnight, {name: each.overnight for name, each in books.items()}
+    return Carried(pod, {name: each for name, each in books.items() if each != Used()})
+
+
+def _renamed(books: dict[str, Used], old: Pod, new: PodSpec) -> dict[str, Used]:
+    """New Books take over from those that have gone: by their Plans, then in order, and failing that all together."""
+    names, books = {each.name for each in new.books}, dict(books)
+    gone = [each for each in old.spec.books if each.name not in names]
+    come = [each for each in new.books if each.name not in old.books and each.name not in old.departed]
+    for book in list(come):
+        if same := next((each for each in gone if each.plans and each.plans == book.plans), None):
+            books[book.name] = books.pop(same.name)
+            gone.remove(same)
+            come.remove(book)
+    if len(come) == len(gone):
+        return {**{book.name: books.pop(before.name) for before, book in zip(gone, come, strict=True)}, **books}
+    left, room = [books.pop(each.name) for each in gone if come], sum(each.budget for each in come)
+    for book in come:
+        lost, today = sum(x.lost for x in left) * book.budget // max(room, 1), sum(x.today for x in left)
+        books[book.name] = Used(lost, today, any(x.halted for x in left), any(x.paused for x in left))
+    return books
 
 
 def _lost(book: Book) -> Usd:

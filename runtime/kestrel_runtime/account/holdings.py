@@ -110,19 +110,20 @@ def _has_expired(desk: Desk, symbol: str) -> bool:
 
 
 def _filled_unseen(order: Order, differences: dict[str, tuple[int, int]]) -> int:
-    """How many units of an order would explain the differences in all of its legs, if any number does."""
+    """How many units of an entry would explain the differences in all of its legs, if any number does."""
     changes = ((differences.get(leg.symbol, (0, 0)), leg.ratio) for leg in order.package.legs)
     (units, rest), *others = {divmod(found - expected, ratio) for (expected, found), ratio in changes}
-    most = min(order.terms.qty - order.filled, order.terms.qty if order.is_entry else order.position.held)
-    return units if 0 < units <= most and not (rest or others) else 0
+    return units if 0 < units <= order.terms.qty - order.filled and not (rest or others) else 0
 
 
 def _book_forgotten(desk: Desk, theirs: dict[str, int]) -> None:
-    """IBKR keeps no executions past midnight. Without this, an entry that filled unseen would have no exits."""
+    """IBKR keeps no executions past midnight. Without this, an entry that filled unseen would have no exits.
+
+    A close is never taken to have filled: what has gone may have been sold by hand, at any price.
+    """
     for order in desk.pod.forgotten:
         if units := _filled_unseen(order, _compare(desk, theirs)[1]):
             package, limit = order.package, order.terms.limit
-            _withdraw_orders(desk, order.position)
             gate.fill(
                 desk,
                 order,

@@ -125,6 +125,16 @@ class Ticker:
         return self._while_fresh(lambda: self.quotes.ts, sane, self._quote_patience)
 
     @cached_property
+    def sided(self) -> Curve:
+        """1 while its latest quote has a side, sane or not, and 0 while that is empty."""
+
+        def has_a_side(times: Ints, _: Floats) -> Floats:
+            rows = self.quotes.ts.searchsorted(times, "right") - 1
+            return np.where((self.quotes.bid[rows] | self.quotes.ask[rows]) != ABSENT, 1.0, 0.0)
+
+        return derive(self._horizon, has_a_side, self.standing)
+
+    @cached_property
     def bid(self) -> Curve:
         """Zero where a sane quote has no bid."""
         return derive(self._horizon, lambda _, rows: pick(self.quotes.bid, rows), self.standing)

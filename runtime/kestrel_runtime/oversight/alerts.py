@@ -38,9 +38,13 @@ def overrun(amount: Usd) -> str:
 
 
 def _carried(pod: e.Used, books: dict[str, e.Used]) -> str | None:
-    lost = pod.lost + sum(each.lost for each in books.values())
-    halted = ["the Pod"] if pod.halted else [name for name, each in books.items() if each.halted]
-    parts = [f"{dollars(lost)} of the envelope is used up, until you FUND it"] * bool(lost)
+    named = {"the Pod": pod, **books}
+    lost = ", ".join(f"{dollars(each.lost)} of {name}'s" for name, each in named.items() if each.lost)
+    halted, paused = (
+        ", ".join(name for name, x in named.items() if getattr(x, state)) for state in ("halted", "paused")
+    )
+    parts = [f"{lost} envelope is used up, until you FUND it"] * bool(lost)
     parts += [f"the day's result is {dollars(pod.today)}"] * bool(pod.today)
-    parts += [f"the halt of {', '.join(halted)} stands, until you RESUME"] * bool(halted)
+    parts += [f"the halt of {halted} stands, until you RESUME"] * bool(halted)
+    parts += [f"the pause of {paused} stands, until you RESUME"] * bool(paused)
     return f"carried over from the run before: {'; '.join(parts)}" if parts else None

@@ -1,5 +1,7 @@
 """A forced close that has no quote to follow. It starts at the last known price, and steps toward its bound."""
 
+from typing import Any
+
 import numpy as np
 
 from kestrel_runtime import gate
@@ -9,8 +11,8 @@ from kestrel_runtime.market.curve import Formula
 from kestrel_runtime.market.package import Leg, Package
 from kestrel_runtime.plans.wanted import Wanted
 from kestrel_runtime.risk import closes
-from kestrel_runtime.state.model import Closing, Position
-from kestrel_runtime.units import ONE, SECOND, Ns, Usd, premium
+from kestrel_runtime.state.model import Closing, Order, Position
+from kestrel_runtime.units import ONE, SECOND, Usd, premium
 
 STEP = 5 * SECOND
 PERCENTS = (0, 2, 5, 10, 20, 35, 50, 70, 100)
@@ -18,34 +20,45 @@ PERCENTS = (0, 2, 5, 10, 20, 35, 50, 70, 100)
 
 
 def wanted(desk: Desk, position: Position, quoted: Package, closing: Closing, qty: int) -> Wanted | None:
-    """None while `quoted`, the close as the quotes have it, can be priced or lacks only a side."""
-    market, cost = desk.market, marks.cost(desk.market, quoted)
-    standing = [market.ticker(leg.symbol).standing for leg in quoted.legs]
-    lacks_a_quote = Formula([cost, *standing], lambda net, *rows: (np.isnan(net) & np.isnan(sum(rows))) * 1.0)
-    if not desk.follow_changes(("unquoted", quoted), lacks_a_quote) or desk.is_warming():
+    """None unless `quoted`, the close as the quotes have it, lacks one."""
+    if not _lacks_a_quote(desk, quoted) or desk.is_warming():
         return None
     whole = position.package.reverse
     legs = tuple(leg for leg in whole.legs if _last_price(desk, leg) != 0)
     if position.left_behind and not legs:  # it still has no bid, as far as anyone knows
         return None
     package = Package(legs or whole.legs)
-    grid, began = market.grid(package, desk.now), max(closing.passive_until, _unquoted_since(desk, quoted))
-    start = _start(desk, position, package)
+    grid, start = desk.market.grid(package, desk.now), _start(desk, position, package)
     bound = int(grid.down(_bound(desk, position, package, start)))
-    start, step = min(start, bound), sum(desk.agenda.reached(began + n * STEP) for n in range(1, len(PERCENTS)))
-    span = f"from {premium(abs(start))} toward {premium(abs(bound))}"
+    steps = [int(grid.up(min(start, bound) + max(0, bound - start) * percent // 100)) for percent in PERCENTS]
+    span = f"from {premium(abs(steps[0]))} toward {premium(abs(bound))}"
     gate.flag(desk, position, "unquoted", f"{position.package} has no quote, so its close is working {span}")
-    return Wanted(package, qty, int(grid.up(start + (bound - start) * PERCENTS[step] // 100)), closing=closing)
+    own = next((x for x in position.orders.values() if (x.closing, x.package) == (closing.number, package)), None)
+    return Wanted(package, qty, min(_next(desk, own, steps), bound) if own else steps[0], closing=closing)
+
+
+def _lacks_a_quote(desk: Desk, package: Package) -> bool:
+    """A quote that is too wide is no lack: it shows the very price that stepping toward the bound would meet."""
+    tickers = [desk.market.ticker(leg.symbol) for leg in package.legs]
+
+    def lacks(net: Any, *columns: Any) -> Any:
+        is_sane, is_sided = ~np.isnan(columns[: len(tickers)]), np.equal(columns[len(tickers) :], 1)
+        return (np.isnan(net) & ~is_sided.all(axis=0) & (is_sane | ~is_sided).all(axis=0)) * 1.0
+
+    curves = [marks.cost(desk.market, package), *(x.standing for x in tickers), *(x.sided for x in tickers)]
+    return bool(desk.follow_changes(("unquoted", package), Formula(curves, lacks)))
+
+
+def _next(desk: Desk, order: Order, steps: list[Usd]) -> Usd:
+    """Each step has its time at the broker, which may itself be out of reach for a while."""
+    limit = (order.pending or order.terms).limit
+    if order.pending or order.live_at is None or not desk.agenda.reached(order.live_at + STEP):
+        return limit
+    return next((each for each in steps if each > limit), limit)
 
 
 def _last_price(desk: Desk, leg: Leg) -> Usd | None:
     return marks.side(desk.market, leg.symbol, "ask" if leg.ratio > 0 else "bid").last_known(desk.now)
-
-
-def _unquoted_since(desk: Desk, package: Package) -> Ns:
-    times, costs = marks.cost(desk.market, package).between(-1, desk.now)
-    known = np.flatnonzero(costs == costs)
-    return max(desk.pod.started_at, desk.market.session.open, int(times[known[-1] + 1]) if len(known) else 0)
 
 
 def _start(desk: Desk, position: Position, package: Package) -> Usd:

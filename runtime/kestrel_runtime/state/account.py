@@ -38,13 +38,14 @@ def apply_account(pod: Pod, event: e.Event, ts: Ns) -> None:
             pod.blocks.pop(code, None)
         case e.Carried(whole, books):
             _inherit(pod, whole, ts)
-            for name, used in books.items():
-                _inherit(pod.books[name], used, ts)
-                pod.books[name].realised -= used.lost
+            pod.departed = {name: used for name, used in books.items() if name not in pod.books}
+            for book in (each for name, each in pod.books.items() if name in books):
+                _inherit(book, books[book.name], ts)
+                book.realised -= book.inherited.lost
         case e.AccountSeen(buying_power, options_level):
             pod.buying_power, pod.options_level = buying_power, options_level
         case e.OrderSeen(order):
-            pod.forgotten += [pod.orders[order]] * (event.is_forgotten and pod.orders[order].is_open)
+            pod.forgotten += [pod.orders[order]] * (event.is_forgotten and pod.orders[order].is_entry)
             pod.orders[order].seen = event
         case e.HoldingsSeen(_, liquidations):
             pod.liquidations.update(each.id for each in liquidations)
@@ -60,7 +61,7 @@ def apply_account(pod: Pod, event: e.Event, ts: Ns) -> None:
 
 
 def _inherit(envelope: Envelope, used: e.Used, ts: Ns) -> None:
-    envelope.inherited, envelope.halted = used, used.halted
+    envelope.inherited, envelope.halted, envelope.paused = used, used.halted, used.paused
     envelope.tally.shift(ts, used.today)
 
 

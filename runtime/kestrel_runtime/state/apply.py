@@ -77,10 +77,10 @@ def _open_day(pod: Pod) -> None:
         if not position.left_behind:
             carried[position.plan.book.name] = carried.get(position.plan.book.name, 0) + position.fair
     for book in pod.books.values():
-        book.halted, book.inherited = False, e.Used(book.inherited.lost)
+        book.halted, book.inherited = False, book.inherited.overnight
         book.tally.start_day(-carried.get(book.name, 0))
     pod.halted, pod.carried, pod.ordered = False, pod.carried | pod.ordered, set()
-    pod.inherited = e.Used(pod.inherited.lost)
+    pod.inherited, pod.departed = pod.inherited.overnight, {name: x.overnight for name, x in pod.departed.items()}
     pod.tally.start_day(-sum(carried.values()))
 
 

@@ -255,6 +255,8 @@ class Pod(Envelope):
     owner: tuple[str, str] | None = None
     """The name and key that a live Pod answers to."""
     signed: int = 0
+    departed: dict[str, Used] = field(factory=dict)
+    """What was used by Books of earlier runs that this one lacks."""
     started_at: Ns = 0
     buying_power: Usd | None = None
     options_level: int | None = None
@@ -269,5 +271,5 @@ class Pod(Envelope):
     expired: list[tuple[Position, str, int]] = field(factory=list)
     """Legs that ended with no shares. They may yet have been exercised, until then."""
     forgotten: list[Order] = field(factory=list)
-    """Orders that the broker no longer lists. They may yet prove to have filled, until then."""
+    """Entries that the broker no longer lists. They may yet prove to have filled, until then."""
     liquidations: set[str] = field(factory=set)
