@@ -177,7 +177,7 @@ class TestQuotesOnAStream:
             rig.exchange.quiet = {occ("500C")}
             rig.jump("10:30")
             await trio.sleep(30)
-        assert not rig.outcome.fills and rig.outcome.refusals == ["bad_quote"]
+        assert not rig.outcome.fills and rig.outcome.refusals == ["no_quote"]
 
     async def test_stops_are_said_to_be_blind_though_entries_were_blocked_already(self, autojump_clock, rig):
         rig.write("")
@@ -195,7 +195,7 @@ class TestQuotesOnAStream:
         async with rig.running():
             await trio.sleep(6)
             ((state, words),) = await rig.follow("CLOSE p")
-        assert (state, "is empty" in words, len(rig.outcome.fills)) == ("waiting", True, 1)
+        assert (state, "the feed has no quote" in words, len(rig.outcome.fills)) == ("waiting", True, 1)
 
     async def test_history_that_cannot_be_read_blocks_entries_and_no_exit(self, autojump_clock, rig):
         rig.write(plan("DO buy 2 500 C @ ask", "STOP -50%"))
@@ -216,6 +216,29 @@ class TestQuotesOnAStream:
             await trio.sleep(2)
             ((state, words),) = await rig.follow("FLATTEN")
         assert (state, "the market is shut" in words) == ("stuck", True)
+
+
+async def test_flatten_names_the_wings_that_it_leaves_and_sells_them_when_they_have_a_bid(autojump_clock, rig):
+    rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit bid"))
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.quote(_500P=(0.03, 0.05), _495P=(0, 0.01))
+        await trio.sleep(6)
+        assert await rig.follow("FLATTEN") == [("done", "closed 2 at 0.05, leaving 2 of SPY 2025-03-14 495P")]
+        rig.exchange.quote(_495P=(0.4, 0.45))
+        await rig.until(lambda: not rig.held, within=3)
+    assert not rig.alerts and rig.replays()
+
+
+async def test_an_act_says_that_the_floor_holds_a_worthless_butterfly(autojump_clock, rig):
+    rig.exchange.quote(_510C=(0.5, 0.55), _512C=(0.2, 0.25), _514C=(0.05, 0.1))
+    rig.write(plan("DO buy 1 510 C, sell 2 512 C, buy 1 514 C @ debit ask"))
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.quote(**dict.fromkeys(["_510C", "_512C", "_514C"], (0, 0.01)))
+        await trio.sleep(6)
+        ((state, words),) = await rig.follow("FLATTEN")
+    assert (state, "the floor holds it back" in words) == ("stuck", True)
 
 
 async def test_a_stop_that_waits_on_an_order_that_the_broker_no_longer_lists_is_an_alert(autojump_clock, rig):

@@ -183,7 +183,10 @@ def test_act_says_what_was_sent_and_a_refused_start_says_what_is_held(world, cli
         assert "Still held" not in cli("run", pod).output
         world.faults["reject"] = 1
         refused = cli("act", "CLOSE p")
-        assert (refused.exit_code, "not working: Alpaca rejected it" in refused.stdout) == (1, True)
+        assert (
+            refused.exit_code,
+            "not working: the close of SPY 2025-03-14 500C: Alpaca rejected it" in refused.stdout,
+        ) == (1, True)
         sent = cli("act", "FLATTEN")
         assert (sent.exit_code, "sent an order to close 2 at 0.90" in sent.stdout) == (0, True)
         assert "A new run begins in runs/desk.paper.kestrel.db" in stopped(running)
@@ -215,3 +218,17 @@ async def test_the_heartbeat_stops_while_the_pod_is_not_healthy(autojump_clock, 
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(("broker", "hours"), [("alpaca", 7), ("ibkr", 72), (None, 7)])
+def test_a_start_on_a_clock_that_is_hours_fast_goes_by_the_markets_time(world, broker, hours):
+    world.fills_at_once = True
+    pod = write_pod(".", plan("DO buy 2 500 C @ ask", "STOP -50%"), **world.at.get(broker, {}))
+    first = world.launch("run", pod)
+    until(lambda: "order_filled" in kinds())
+    stopped(first)
+    world.quote(_500C=(0.3, 0.31))
+    world.faults["busy"] = 1
+    second = world.launch("run", pod, skew=hours * 3600 * 10**9)
+    until(lambda: "plan_ended" in kinds() and "alerted" in kinds())
+    assert f"this machine's clock is {hours}h fast" in stopped(second) and "day_closed" not in kinds()

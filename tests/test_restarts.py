@@ -295,3 +295,16 @@ async def test_books_that_are_all_renamed_and_reordered_keep_their_own_losses(au
         rig.write(books)
         await run_a_while(rig)
     assert (rig.held, rig.pod.books["y"].realised) == ({"500C": 3}, 0)
+
+
+async def test_shares_from_an_expiry_just_before_an_edit_are_not_taken_for_the_owners(autojump_clock, rig):
+    rig.write(text(qty=4))
+    await run_a_while(rig)
+    rig.jump("17:00")
+    await run_a_while(rig)
+    rig.write(text(49))
+    await run_a_while(rig)
+    rig.exchange.positions.update({CALL: -4, "SPY": 400})
+    rig.jump("2025-03-17 09:31")
+    await run_a_while(rig)
+    assert "the broker shows 400 SPY and not 0" in rig.alerts and len(rig.exchange.tickets) == 1 and rig.replays()

@@ -13,10 +13,11 @@ from kestrel.homes import home, write_private
 from kestrel.owners import Key
 from kestrel.tiers.settings import Model
 from kestrel_runtime import signing
-from kestrel_runtime.events import Authorised, Record
+from kestrel_runtime.events import Authorised, Event, Record
 from kestrel_runtime.live import live_message
+from kestrel_runtime.oversight.alerts import alert
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.spec import Account, PodSpec, Tier
+from kestrel_runtime.spec import RUNTIME, Account, PodSpec, Tier
 from kestrel_runtime.units import dollars
 
 Signer = Callable[[list[str], dict[str, str] | None], Key]
@@ -36,7 +37,9 @@ def alone_with(what: str) -> Iterator[None]:
         yield
 
 
-def authorise(spec: PodSpec, account: Account, header: str, buying_power: int, signer: Signer | None) -> Authorised:
+def authorise(
+    spec: PodSpec, account: Account, header: str, buying_power: int, signer: Signer | None, news: Sequence[Event]
+) -> Authorised:
     """The first owner to sign for an account is its owner from then on."""
     if spec.budget > buying_power:
         reason = f"the envelope is {dollars(spec.budget)}, and {account.id} has {dollars(buying_power)} of buying power"
@@ -45,7 +48,8 @@ def authorise(spec: PodSpec, account: Account, header: str, buying_power: int, s
         raise KestrelError(
             "needs_signature", "going live needs the owner's signature", "Use `kestrel run` in a terminal."
         )
-    key = signer(terms(spec, account), _owner(account))
+    told = filter(None, (alert(Record(0, 0, None, None, RUNTIME, each)) for each in news))
+    key = signer([*terms(spec, account), *(line for each in told for line in ("", f"Note: {each}."))], _owner(account))
     write_private(_pin(account), json.dumps({key.owner: key.public}))
     return Authorised(key.sign(live_message(header)))
 

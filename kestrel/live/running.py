@@ -73,8 +73,6 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
         run, outside = await (_recorded if live.feed == "tape" else _today)(stack, file, live, options, path)
         if run.bus.path != path:
             stack.enter_context(authority.alone_with(str(run.bus.path.resolve())))
-        for note in run.notes:
-            options.warn(note)
         core, news = LiveCore(run.spec, run.tape, run.header), list(run.news)
         seats = {} if run.is_outdated else await _seat(stack, file, run, options)
         if (account := live.account) and outside.broker:
@@ -85,7 +83,9 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
             if live.mode == "live" and run.records:
                 authority.check_authorised(run.bus.path, account, core.header, run.records)
             elif live.mode == "live":
-                news.append(authority.authorise(run.spec, account, core.header, power, options.signer))
+                news.append(authority.authorise(run.spec, account, core.header, power, options.signer, news))
+        for note in run.notes:
+            options.warn(note)
         return await _trade(core, run, evolve(outside, seats=seats, also=options.also), news, file, live, options)
 
 
@@ -99,13 +99,14 @@ async def _today(
     if broker := services.open_broker(live, live.account) if live.account else None:
         stack.push_async_callback(_close, broker.close)
     witness = services.witness(live, source, broker)
-    began, since = (await witness() if witness else None) or clock.now(), trio.current_time()
+    began, since = await services.market_time(witness, source, spec.coverage) or clock.now(), trio.current_time()
     stack.callback((run := resume(path, spec, market.expected(spec, live.feed, began))).bus.close)
     if calendar.session_for(run.through).day > calendar.session_for(began).day:
-        reason = (
-            f"by this machine's clock it is {calendar.iso(began)}, and the run has reached {calendar.iso(run.through)}"
+        today, reached = (f"{calendar.local(each):%Y-%m-%d %H:%M}" for each in (began, run.through))
+        hint = (
+            "Set this machine's clock. If it is right, close any positions at the broker, and move the run file away."
         )
-        raise Failure("clock_behind", reason, "Set the clock. If it is right, move the run file away.")
+        raise Failure("clock_behind", f"the clock says {today} in New York, and the run has reached {reached}", hint)
     history: Ticks | None = None
     try:
         with trio.move_on_after(HISTORY_WITHIN if run.is_holding else math.inf):  # its exits matter more
@@ -157,9 +158,16 @@ async def _trade(
         run.bus.note("about", {"name": run.spec.name, "mode": live.mode, "started": datetime.now(UTC).isoformat()})
     run.bus.note("result", {})
 
+    is_waiting = run.is_outdated
+
     def observe(records: list[e.Record]) -> None:
+        nonlocal is_waiting
         for each in (summary.add, alerts.add, options.observer):
             each(records)
+        if is_waiting and not core.pod.open_positions:
+            is_waiting = False
+            for tell in (alerts.say, options.warn):
+                tell("The run is now flat. Start the pod again, and its changes take effect.")
 
     async def oversee(link: Link) -> None:
         if options.screen and options.ends_with_screen:

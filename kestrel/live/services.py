@@ -1,5 +1,6 @@
 """Feeds and brokers, by the names that a pod gives them."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import entry_points
 from typing import Any
@@ -10,7 +11,7 @@ from kestrel_actors.live import alpaca
 from kestrel_actors.live.broker import Broker, Declined, Login, Statement, Unanswered
 from kestrel_actors.live.clock import Witness
 from kestrel_actors.live.line import answered
-from kestrel_actors.live.source import Source
+from kestrel_actors.live.source import Lost, Source
 from kestrel_actors.store import Failure
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Account
@@ -48,6 +49,15 @@ def witness(live: Live, source: Source, broker: Broker | None) -> Witness | None
         return None
 
     return ask
+
+
+async def market_time(ask: Witness | None, source: Source, symbols: Collection[str]) -> Ns | None:
+    """A start on a wrong clock could close the day, and that cannot be undone. So it is worth a few tries."""
+    told = await ask() if ask else None
+    if not told and source.has_snapshots:
+        with suppress(Lost):
+            told = await source.time(symbols)
+    return told or (await ask() if ask else None)
 
 
 async def identify(broker: Broker, live: Live, account: Account) -> Statement:

@@ -521,6 +521,8 @@ class Carried(Event):
 
     pod: Used
     books: dict[str, Used]
+    watched: dict[str, int]
+    """Symbols in which an expiry or an order may yet show, each with what the account held that was not the Pod's."""
 
 
 @frozen

@@ -119,6 +119,9 @@ def fill(desk: Desk, order: Order, execution: str, qty: int, net: Usd, prices: t
             stray = len(desk.pod.positions) + 1
             desk.emit(e.LeftBehind(stray, position.id, leg.symbol, leg.ratio * qty), position, RUNTIME)
             desk.tend(desk.pod.positions[stray])
+            if order.purpose == Purpose.FLATTEN:  # it is sold as soon as it has a bid again
+                sale = e.CloseStarted(stray, Purpose.FLATTEN, None, None, None, "FLATTEN")
+                desk.emit(sale, desk.pod.positions[stray], order.author)
 
 
 def _clear_the_way(desk: Desk, package: Package, limit: Usd) -> None:

@@ -289,8 +289,6 @@ class World(Rig):
             self.bidless = set()
             self.quote()
             await self.act("FLATTEN")
-            await self.until(lambda: all(each.left_behind for each in self.pod.open_positions.values()), CALM)
-            await self.act("FLATTEN")  # for wings that the first left, before their bids were heard of
             await self.until(lambda: not (self.pod.open_positions or self.blocks() or exchange.working), CALM)
             await trio.sleep(16)
             self.settle_up()

@@ -27,7 +27,9 @@ def world(monkeypatch):
         for key, value in exchange.alpaca.environment.items():
             monkeypatch.setenv(key, value)
         started = []
-        exchange.launch = lambda *words: started.append(launch(shift, *words, stdout=PIPE, stderr=PIPE)) or started[-1]
+        exchange.launch = lambda *words, skew=0: (
+            started.append(launch(shift + skew, *words, stdout=PIPE, stderr=PIPE)) or started[-1]
+        )
         exchange.before = f"import time, kestrel_actors.clock as c; c.now = lambda: time.time_ns() + {shift}"
         exchange.at = {
             "alpaca": {"broker": "alpaca", "account": ACCOUNTS["paper-api"]},

@@ -13,7 +13,9 @@ import msgpack
 import trio
 import trio_websocket as ws
 
+from kestrel_actors import clock
 from kestrel_actors.faults import first_cause
+from kestrel_actors.live.clock import TOLERANCE
 from kestrel_actors.live.sink import SHARES, Sink
 from kestrel_actors.live.source import Bar, Lost, Subscribe
 from kestrel_runtime.market import calendar
@@ -77,8 +79,19 @@ class AlpacaData:
                     return found
         return []
 
-    async def time(self) -> None:
-        """Only the trading hosts have a clock."""
+    async def time(self, symbols: Collection[str] = ()) -> Ns | None:
+        """Only the trading hosts have a clock. A stamp that is newer than it was a moment ago tells the time too."""
+
+        async def latest() -> Ns:
+            (page,) = await self._pages("/v2/stocks/snapshots", symbols=",".join(symbols), feed=self._shares)
+            rows = (each.get(key) for each in page.values() if each for key in ("latestQuote", "latestTrade"))
+            return max((moment(row["t"]) for row in rows if row), default=0)
+
+        with _lost(), trio.fail_after(POLL_WITHIN):
+            if abs((first := await latest()) - clock.now()) <= TOLERANCE:
+                return clock.now()
+            await trio.sleep(1)
+            return second if (second := await latest()) > first else None
 
     async def poll(self, symbols: Collection[str], sink: Sink, since: Ns) -> None:
         shares, options = (sorted(x for x in symbols if bool(option(x)) == wanted) for wanted in (False, True))

@@ -36,13 +36,13 @@ class Clock:
         self._stamps = deque[Ns](maxlen=STAMPS)
         self._is_set, self._confirmed_at = False, self._read_at - 1
         self._doubted_at: Ns | None = None
-        self._error, self._is_told, self._doubt = 0, False, trio.Event()
+        self._error, self._told, self._doubt = 0, 0, trio.Event()
 
     def __call__(self) -> Ns:
         steady, time = _steady(), self._machine()
         self._error = time - steady - self._offset
         if abs(self._error) <= TOLERANCE:
-            self._doubted_at, self._is_told = None, False
+            self._doubted_at, self._told = None, 0
         elif self._doubted_at is None:
             self._doubted_at, time = steady, steady + self._offset
             self._doubt.set()
@@ -97,16 +97,19 @@ class Clock:
                 await self._doubt.wait()
 
     def alert(self) -> str | None:
-        """Once for each time that the machine's clock goes wrong."""
-        if self._is_told or self._doubted_at is None or self._read_at - self._doubted_at < SECOND:
+        """Once for each time that the machine's clock goes wrong, or further wrong."""
+        is_told = abs(self._error - self._told) <= TOLERANCE
+        if is_told or self._doubted_at is None or self._read_at - self._doubted_at < SECOND:
             return None
-        self._is_told, by = True, "the market's time" if self._is_set else "the time that the run has kept"
+        self._told, by = self._error, "the market's time" if self._is_set else "the time that the run has kept"
         wrong = f"{span(abs(self._error) + SECOND // 2)} {'fast' if self._error > 0 else 'slow'}"
-        return f"this machine's clock is {wrong}, by {by}. Exits go on by that time. Set the clock"
+        return f"this machine's clock is {wrong}, by {by}. The Pod keeps to that. Set the clock"
 
     @property
     def trouble(self) -> str | None:
         if (ahead := self._now - self._read_at - self._offset) <= TOO_FAR_AHEAD:
             return None
-        reached = f"a wrong clock has taken the run to {calendar.clock(self._now)}, {span(ahead)} ahead of the market"
-        return f"{reached}. Until it has slowed to meet the market, a ttl, the cut-off and the close all come early"
+        return (
+            f"a wrong clock has taken the run to {calendar.local(self._now):%Y-%m-%d %H:%M}, {span(ahead)} ahead of "
+            "the market. Until it has slowed to meet the market, a ttl, the cut-off and the close all come early"
+        )

@@ -312,7 +312,8 @@ class Errand:
         filled = _sum(self._before, standing.filled) if standing else self._before
         reported = self._before.qty + (max(standing.reported, standing.filled.qty) if standing else 0)
         if report or reason or (filled, reported) != (self._seen.filled, self._seen.reported):
-            place = self._slip, self._before, reason[:300]
+            what = f"the {'entry' if self.wish.is_entry else 'close'} of {self.wish.package}"
+            place = self._slip, self._before, f"{what}: {reason[:300]}" * bool(reason)
             await self._report(OrderSeen(self.wish.order, report, self._answered, filled, reported, *place))
 
     async def _report(self, seen: OrderSeen) -> None:

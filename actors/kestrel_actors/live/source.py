@@ -40,8 +40,8 @@ class Source(Protocol):
     async def poll(self, symbols: Collection[str], sink: Sink, since: Ns) -> None:
         """Have the standing quote of each sent to the sink again, unless it was made before `since`."""
 
-    async def time(self) -> Ns | None:
-        """Where the service has a clock to ask."""
+    async def time(self, symbols: Collection[str] = ()) -> Ns | None:
+        """By the service's clock, or else by these symbols' stamps if they are ticking."""
 
     async def close(self) -> None: ...
 

@@ -64,7 +64,7 @@ class IbkrQuotes:
         with _lost():
             return await self._gateway.call(self._chain, root, first)
 
-    async def time(self) -> Ns | None:
+    async def time(self, symbols: Collection[str] = ()) -> Ns | None:
         return await self._gateway.time()
 
     async def poll(self, symbols: Collection[str], sink: Sink, since: Ns) -> None:

@@ -17,9 +17,10 @@ def carried(old: Pod, is_today: bool, new: PodSpec) -> Carried:
     withdrawn, funded = min(old.spec.budget, new.budget) - old.budget, old.budget - old.spec.budget
     whole = old.inherited.lost + sum(map(_lost, old.books.values())) + max(0, withdrawn) - max(0, funded)
     pod = used(old, max(0, whole - sum(books.get(each.name, Used()).lost for each in new.books)))
+    watched = {symbol: old.others.get(symbol, 0) for symbol in sorted(old.carried)}
     if not is_today:
         pod, books = pod.overnight, {name: each.overnight for name, each in books.items()}
-    return Carried(pod, {name: each for name, each in books.items() if each != Used()})
+    return Carried(pod, {name: each for name, each in books.items() if each != Used()}, watched)
 
 
 def _renamed(books: dict[str, Used], old: Pod, new: PodSpec) -> dict[str, Used]:

@@ -106,6 +106,8 @@ class Ticker:
             if len(self.trades.ts) and self.trades.ts[0] <= moment and self.last.known(moment) is None:
                 return Refusal("stale_quote", f"{self.symbol} has no fresh price", "Check the tape for a hole.")
             return Refusal("no_quote", f"{self.symbol} has no quote yet", "Check that the tape quotes it by then.")
+        if quote.is_empty and self._quote_patience is UNTIL_REPLACED:
+            return Refusal("no_quote", f"the feed has no quote for {self.symbol}", "Wait for one.")
         for fault, found in _faults(quote.bid, quote.ask).items():
             if found:
                 sides = "/".join("invalid" if side < 0 else premium(side) for side in (quote.bid, quote.ask))

@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from kestrel_runtime.desk import Desk
-from kestrel_runtime.events import Purpose, Report
+from kestrel_runtime.events import Report
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.contracts import stops_trading
 from kestrel_runtime.risk import entries, sharing
@@ -59,7 +59,10 @@ def _ended(position: Position, own: list[Order]) -> tuple[str, str]:
     if not (units := sum(each.filled for each in own)):
         return DONE, "nothing is left to close"
     legs = ((leg, paid) for x in own if x.filled for leg, paid in zip(x.package.legs, x.booked.paid, strict=True))
-    return DONE, f"closed {units} at {premium(abs(sum(leg.ratio * paid for leg, paid in legs)) // units)}"
+    price = premium(abs(sum(leg.ratio * paid for leg, paid in legs)) // units)
+    strays = (x for x in position.plan.book.pod.open_positions.values() if x.left_behind and x.round is position.round)
+    left = ", ".join(f"{each.held} of {each.package}" for each in strays if each.held)
+    return DONE, f"closed {units} at {price}" + f", leaving {left}" * bool(left)
 
 
 def _working(desk: Desk, order: Order) -> tuple[str, str]:
@@ -75,9 +78,10 @@ def _unsent(desk: Desk, position: Position, number: int) -> tuple[str, str]:
     package = marks.closing_legs(desk.market, position.package, desk.now)
     if refusal := entries.unquoted(desk.market, package, desk.now):
         if position.left_behind and refusal.code == "no_bid":
-            return DONE, "it has no bid and risks nothing, so it is left"
+            return DONE, "it has no bid and risks nothing, so it is sold when it has one"
         may_come = desk.pod.tape.is_streamed and refusal.code not in ("no_bid", "no_ask")
         return WAITING if may_come else STUCK, f"not sent: {refusal.reason}"
-    if position.closings[number].purpose == Purpose.CLOSE and "floor" in position.flags:
-        return STUCK, "not sent: the floor holds it back. FLATTEN sells at the bid"
+    if "floor" in position.flags and all(each.is_resting_tp for each in position.orders.values()):
+        is_forced = position.closings[number].is_forced
+        return STUCK, f"not sent: the floor holds it back{', as it would cost more than its worst case' * is_forced}"
     return WAITING, "not sent yet: other orders must be cancelled or closed first"

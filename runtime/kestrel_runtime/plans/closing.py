@@ -97,7 +97,8 @@ def _price(desk: Desk, position: Position, package: Package, closing: Closing) -
     key = ("close", closing.number, package, passive, eased, position.basis)
     limit = desk.follow_changes(key, _limit(desk, position, package, closing, passive))
     if limit is None:
-        if not desk.is_warming() and (refusal := entries.unquoted(desk.market, package, desk.now)):
+        refusal = None if desk.is_warming() else entries.unquoted(desk.market, package, desk.now)
+        if refusal and not (position.left_behind and refusal.code == "no_bid"):  # that risks nothing
             gate.flag(desk, position, refusal.code, f"the close is waiting: {refusal.reason}")
         return None
     if not passive and "floor" not in position.flags:

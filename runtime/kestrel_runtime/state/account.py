@@ -36,7 +36,8 @@ def apply_account(pod: Pod, event: e.Event, ts: Ns) -> None:
             pod.blocks[code] = reason
         case e.Unblocked(code):
             pod.blocks.pop(code, None)
-        case e.Carried(whole, books):
+        case e.Carried(whole, books, watched):
+            pod.carried, pod.others = set(watched), {symbol: qty for symbol, qty in watched.items() if qty}
             _inherit(pod, whole, ts)
             pod.departed = {name: used for name, used in books.items() if name not in pod.books}
             for book in (each for name, each in pod.books.items() if name in books):
