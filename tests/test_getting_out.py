@@ -157,6 +157,39 @@ class TestQuotesOnAStream:
             await rig.act("FLATTEN")
             await rig.until(lambda: not rig.held)
 
+    @pytest.mark.parametrize(("late_by", "left"), [(3, []), (30, [occ("505C")])])
+    async def test_a_close_waits_a_little_for_the_leg_whose_quote_returns_last(
+        self, autojump_clock, rig, late_by, left
+    ):
+        rig.exchange.quote(_503C=(1.5, 1.55), _505C=(0.9, 0.95))
+        rig.write(plan("DO sell 2 503 C, buy 2 505 C @ credit bid", "EXIT time >= 10:01"))
+        async with rig.running(crash=True):
+            await rig.until(lambda: rig.held)
+        rig.jump("10:02")
+        rig.exchange.quiet = {occ("505C")}
+        async with rig.running():
+            await trio.sleep(late_by)
+            rig.exchange.quiet = set()
+            rig.exchange.quote(_505C=(0.85, 0.9))
+            await trio.sleep(5)
+        assert [symbol for symbol, qty in rig.exchange.positions.items() if qty] == left and rig.replays()
+
+    async def test_a_snapshot_does_not_stand_for_an_option_that_was_dropped_meanwhile(self, autojump_clock, rig):
+        async def slow(symbols, sink, since):
+            if occ("505C") in symbols:
+                rig.exchange.quote(SPY=(499.99, 500.01))
+                await trio.sleep(3)
+            await poll(symbols, sink, since)
+
+        rig.stream(source := DirectSource(rig.exchange, rig.step))
+        poll, source.poll, source.limit = source.poll, slow, 1
+        rig.exchange.quote(SPY=(504.99, 505.01), _505C=(0.9, 0.95))
+        rig.write("", account=None)
+        async with rig.running():
+            await trio.sleep(10)
+            quotes = [rig.core.desk.market.ticker(occ(x)).quote(rig.core.desk.now) for x in ("500C", "505C")]
+        assert [bool(each) for each in quotes] == [True, False]
+
     async def test_a_bar_of_history_does_not_stand_as_a_quote(self, autojump_clock, rig):
         rig.write(plan("DO buy 1 shares @ ask", "STOP -2%", ttl="+3d"))
         async with rig.running():

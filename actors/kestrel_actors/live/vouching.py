@@ -75,12 +75,13 @@ class Vouching:
     async def poll(self, now: Ns, since: Ns, opened: Ns) -> bool:
         """Returns whether it asked for anything."""
         if due := self._due(now, since):
-            asked = self._asked
+            asked, subscribed = self._asked, self.subscribed
             try:
                 await self._source.poll(due, self._sink, opened)
                 asked |= dict.fromkeys(due, now)
             except Lost:
                 self._empty(due & self._polled() if self.outage else ())
+            self._empty(subscribed - self.subscribed)  # no change will come for those dropped while it asked
         return bool(due)
 
     def _polled(self) -> frozenset[str]:

@@ -96,6 +96,12 @@ class Ticker:
         row = self.quotes.ts.searchsorted(moment, "right") - 1
         return Quote(*(int(column[row]) for column in self.quotes)) if row >= 0 else None
 
+    def lost_or_regained(self, moment: Ns) -> Ns:
+        """When its quote last became empty or ceased to be, or 0."""
+        count = self.quotes.ts.searchsorted(moment, "right")
+        is_sided = (self.quotes.bid[:count] | self.quotes.ask[:count]) != ABSENT
+        return int(self.quotes.ts[:count][np.diff(is_sided, prepend=False)].max(initial=0))
+
     def quote(self, moment: Ns) -> Quote | None:
         """The quote that may price and fill then."""
         return None if self.standing.known(moment) is None else self.latest(moment)

@@ -1,5 +1,6 @@
 """A closing order as it ought to be now."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from kestrel_runtime.market import marks
 from kestrel_runtime.market.curve import Array, Formula
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state.model import Closing, Position
-from kestrel_runtime.units import Usd
+from kestrel_runtime.units import SECOND, Usd
 
 Slot = tuple[int | None, int | None]
 """The number of the close that an order serves, or else of its resting TP."""
+STRAGGLE = 5 * SECOND
 
 
 @frozen
@@ -36,9 +38,25 @@ def legs_to_close(desk: Desk, position: Position) -> Package:
     longs = [marks.sale(desk.market, leg.symbol) for leg in held.legs if leg.ratio > 0 and len(held.legs) > 1]
 
     def bidless(*bids: Any) -> Array:
-        flags: Array = np.sum([np.equal(bid, 0) * 2.0**index for index, bid in enumerate(bids)], axis=0)
-        return flags
+        return _as_bits(np.equal(bid, 0) for bid in bids)
 
     if longs:
         desk.follow_changes("bidless", Formula(longs, bidless))
-    return marks.closing_legs(desk.market, held, desk.now)
+    legs = marks.closing_legs(desk.market, held, desk.now)
+    return held.reverse if len(legs.legs) < len(held.legs) and _awaits_a_quote(desk, held) else legs
+
+
+def _awaits_a_quote(desk: Desk, held: Package) -> bool:
+    """A live feed loses and regains a package's quotes one by one. A leg that is only the last to return has a bid."""
+    if not desk.pod.tape.is_streamed:
+        return False
+    tickers = [desk.market.ticker(leg.symbol) for leg in held.legs]
+    quoted = Formula([each.sided for each in tickers], lambda *sided: _as_bits(np.equal(each, 1) for each in sided))
+    if desk.follow_changes("quoted", quoted) == 2 ** len(tickers) - 1:
+        return False
+    return not desk.agenda.reached(max(each.lost_or_regained(desk.now) for each in tickers) + STRAGGLE)
+
+
+def _as_bits(flags: Iterable[Array]) -> Array:
+    bits: Array = np.sum([flag * 2.0**index for index, flag in enumerate(flags)], axis=0)
+    return bits
