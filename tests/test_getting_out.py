@@ -263,6 +263,35 @@ async def test_flatten_names_the_wings_that_it_leaves_and_sells_them_when_they_h
     assert not rig.alerts and rig.replays()
 
 
+async def test_flatten_sells_a_wing_that_an_earlier_close_leaves_after_it(autojump_clock, rig):
+    rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit bid"))
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.fills_at_once = False
+        rig.exchange.quote(_500P=(0.03, 0.05), _495P=(0, 0.01))
+        await trio.sleep(6)
+        await rig.act("CLOSE p")
+        earlier = await rig.ticket(2)
+        await rig.act("FLATTEN")
+        rig.exchange.fill(earlier, 2)
+        await trio.sleep(3)
+        rig.exchange.fills_at_once = True
+        rig.exchange.quote(_495P=(0.4, 0.45))
+        await rig.until(lambda: not rig.held, within=3)
+    assert rig.replays()
+
+
+async def test_a_blind_flatten_that_is_unfilled_at_its_bound_says_so(autojump_clock, rig):
+    rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit bid"))
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.faults.update(cut_feed=-1, no_snapshots=-1)
+        await trio.sleep(3)
+        rig.exchange.quote(_495P=(0, 0.01))
+        await rig.act("FLATTEN")
+        await rig.until(lambda: "unfilled at its bound of 5.00" in rig.alerts)
+
+
 async def test_an_act_says_that_the_floor_holds_a_worthless_butterfly(autojump_clock, rig):
     rig.exchange.quote(_510C=(0.5, 0.55), _512C=(0.2, 0.25), _514C=(0.05, 0.1))
     rig.write(plan("DO buy 1 510 C, sell 2 512 C, buy 1 514 C @ debit ask"))

@@ -116,12 +116,16 @@ def fill(desk: Desk, order: Order, execution: str, qty: int, net: Usd, prices: t
     traded = {leg.symbol for leg in order.package.legs}
     for leg in position.package.legs:
         if leg.symbol not in traded:
-            stray = len(desk.pod.positions) + 1
-            desk.emit(e.LeftBehind(stray, position.id, leg.symbol, leg.ratio * qty), position, RUNTIME)
-            desk.tend(desk.pod.positions[stray])
-            if order.purpose == Purpose.FLATTEN:  # it is sold as soon as it has a bid again
-                sale = e.CloseStarted(stray, Purpose.FLATTEN, None, None, None, "FLATTEN")
-                desk.emit(sale, desk.pod.positions[stray], order.author)
+            leave(desk, position, leg.symbol, leg.ratio * qty)
+
+
+def leave(desk: Desk, origin: Position, symbol: str, qty: int) -> Position:
+    """A leg becomes a position of its own. A FLATTEN goes on for it, whichever order left it."""
+    desk.emit(e.LeftBehind(number := len(desk.pod.positions) + 1, origin.id, symbol, qty), origin, RUNTIME)
+    desk.tend(stray := desk.pod.positions[number])
+    if origin.flattened_by:
+        desk.emit(e.CloseStarted(number, Purpose.FLATTEN, None, None, None, "FLATTEN"), stray, origin.flattened_by)
+    return stray
 
 
 def _clear_the_way(desk: Desk, package: Package, limit: Usd) -> None:

@@ -280,10 +280,10 @@ class World(Rig):
                     await trio.sleep(1)
             for book in self.at_risk():
                 said = [alert(each) or "" for each in self.told[since:] if (each.book or "").rstrip("2") == book]
-                excused = OBSTACLES[obstacle] and (obstacle, is_flatten) != ("blind", True)
-                assert excused and re.search(OBSTACLES[obstacle], " ".join(said)), (
-                    f"{book} is not out: {obstacle}, {said}"
-                )
+                why = OBSTACLES[obstacle]
+                if (obstacle, is_flatten) == ("blind", True):  # only a bid that went unseen may hold it up
+                    why = "unfilled at its bound" * any(f"_{leg}" in self.bidless for leg in SIDES[book])
+                assert why and re.search(why, " ".join(said)), f"{book} is not out: {obstacle}, {said}"
                 self.counts["exits held up, with an alert"] += 1
             exchange.faults.clear()
             self.bidless = set()

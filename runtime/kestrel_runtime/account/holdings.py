@@ -68,7 +68,7 @@ def _keep_what_remains(desk: Desk, position: Position, units: int, theirs: dict[
     for leg in position.package.legs:
         spare = theirs[leg.symbol] - desk.pod.others.get(leg.symbol, 0) - sharing.holdings(desk.pod).get(leg.symbol, 0)
         if spare * leg.ratio > 0:
-            _leave(desk, position, leg.symbol, min(spare, leg.ratio * units, key=abs))
+            gate.leave(desk, position, leg.symbol, min(spare, leg.ratio * units, key=abs))
 
 
 def _emit(desk: Desk, compared: e.Compared, by: Author) -> None:
@@ -199,13 +199,7 @@ def _flag_uncovered(desk: Desk) -> None:
 def break_up(desk: Desk, position: Position, units: int) -> dict[str, Position]:
     """Those units become single legs."""
     desk.emit(e.Settled(position.id, "broken up", None, 0, 0, units), position, RUNTIME)
-    return {leg.symbol: _leave(desk, position, leg.symbol, leg.ratio * units) for leg in position.package.legs}
-
-
-def _leave(desk: Desk, origin: Position, symbol: str, qty: int) -> Position:
-    desk.emit(e.LeftBehind(number := len(desk.pod.positions) + 1, origin.id, symbol, qty), origin, RUNTIME)
-    desk.tend(desk.pod.positions[number])
-    return desk.pod.positions[number]
+    return {leg.symbol: gate.leave(desk, position, leg.symbol, leg.ratio * units) for leg in position.package.legs}
 
 
 def _withdraw_orders(desk: Desk, position: Position) -> None:

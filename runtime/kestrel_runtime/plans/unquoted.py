@@ -34,6 +34,9 @@ def wanted(desk: Desk, position: Position, quoted: Package, closing: Closing, qt
     span = f"from {premium(abs(steps[0]))} toward {premium(abs(bound))}"
     gate.flag(desk, position, "unquoted", f"{position.package} has no quote, so its close is working {span}")
     own = next((x for x in position.orders.values() if (x.closing, x.package) == (closing.number, package)), None)
+    if own and own.terms.limit >= bound and own.live_at is not None and desk.agenda.reached(own.live_at + STEP):
+        reason = f"{position.package} has no quote, and its close is unfilled at its bound of {premium(abs(bound))}"
+        gate.flag(desk, position, "bound", f"{reason}. A leg may have no bid. Look at it at the broker")
     return Wanted(package, qty, min(_next(desk, own, steps), bound) if own else steps[0], closing=closing)
 
 

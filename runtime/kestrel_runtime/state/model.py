@@ -138,6 +138,7 @@ class Position:
     taken: dict[int, int] = field(factory=dict)
     """How many each resting TP has closed."""
     took_profit: bool = False
+    flattened_by: Author | None = None
     fired: set[tuple[Purpose, int | None]] = field(factory=set)
     enabled_stops: set[int] = field(factory=set)
     flags: set[str] = field(factory=set)

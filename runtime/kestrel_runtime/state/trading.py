@@ -193,6 +193,8 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
             position.closings[record.seq] = _closing(close, record)
             position.fired.add((close.purpose, close.clause))
             try_afresh(position)
+            if close.purpose == Purpose.FLATTEN:
+                position.flattened_by = record.authored_by
             if not position.left_behind:
                 position.round.sealed |= close.qty is None
                 position.round.stopped |= close.purpose == Purpose.STOP
