@@ -59,12 +59,14 @@ class Auditor:
         self.plan_of, self.holdings, self.orders, self.riskless = {}, defaultdict(Counter), {}, defaultdict(Counter)
         self.ends, self.disarmed, self.going = {}, set(), set()
         self.worst, self.approved, self.seen = {}, False, Counter()
+        self.overrun, self.untold = Counter(), 0
 
     def see(self, event):
         kind, tier, book = event["kind"], event["authored_by"]["tier"], event["book"]
         self.seen[kind] += 1
         require(tier in MAY_CAUSE.get(kind, {tier}), f"the {tier} caused {kind}")
         require(event.get("code") != "check_failed", "a check threw")
+        require(not self.untold or kind == "overran", "an overrun went untold")
         plan = getattr(self, kind, lambda _: None)(event)
         if plan:
             self.worst[plan] = self.worst_result(plan)
@@ -97,7 +99,7 @@ class Auditor:
 
     def worst_result(self, plan):
         """Its cash if every working entry fills at its limit, and everything then settles at its worst, after fees."""
-        result = self.cash[plan] - self.written_off[plan]
+        result = self.cash[plan] - self.written_off[plan] + self.overrun[plan]
         for position, held in self.holdings.items():
             if self.plan_of[position] == plan:
                 for kind in "CP ":
@@ -229,6 +231,10 @@ class Auditor:
         )
         self.cash[order["arming"]] -= event["net"] * qty * size(legs[0]["symbol"]) + event["fee"]
         if order["purpose"] != "entry" and (whole := self.orders_opening.get(order["position"])):
+            if order["purpose"] in ("cutoff", "flatten") and len(whole) > 1:  # the one way past an envelope
+                worst = least_worth(tuple((leg["symbol"], leg["ratio"]) for leg in whole))
+                self.untold = max(0, event["net"] * 100 + worst) * qty
+                self.overrun[order["arming"]] += self.untold
             for leg in whole:  # no fee is set aside for a wing that stays behind, so its sale must earn its own
                 self.riskless[order["position"]][leg["symbol"]] += (
                     leg["ratio"] * qty * all(each["symbol"] != leg["symbol"] for each in legs)
@@ -243,6 +249,13 @@ class Auditor:
             del self.orders[event["order"]]
         self.check_closes(order["position"])
         return order["arming"]
+
+    def overran(self, event):
+        require(event["amount"] == self.untold, "an overrun is misstated")
+        self.untold = 0
+
+    def overrun_of(self, book):
+        return sum(amount for plan, amount in self.overrun.items() if self.book_of[plan] == book)
 
     def left_behind(self, event):
         self.plan_of[event["position"]] = self.plan_of[event["origin"]]

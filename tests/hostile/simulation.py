@@ -83,8 +83,10 @@ def simulate(seed):
     summary.add(records)
     result = summary.result("", "")
     for book in result.books:
-        require(-book.pnl * 10**6 <= auditor.most_allocated[book.name] + ROUNDING, "a Book lost more than its envelope")
-    require(-result.pnl * 10**6 <= auditor.funding + ROUNDING, "the Pod lost more than it was funded with")
+        most = auditor.most_allocated[book.name] + auditor.overrun_of(book.name)
+        require(-book.pnl * 10**6 <= most + ROUNDING, "a Book lost more than its envelope")
+    most = auditor.funding + auditor.overrun.total()
+    require(-result.pnl * 10**6 <= most + ROUNDING, "the Pod lost more than it was funded with")
     stored = list(map(bus.decode, lines))
     require(rebuild(stored) == core.pod, "the Bus does not rebuild the same Books")
     pieces = (piece for batch in made.batches for piece in batch.split(random.Random(seed).choice([150, 400, 10**6])))
