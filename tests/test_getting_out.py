@@ -281,6 +281,22 @@ async def test_flatten_sells_a_wing_that_an_earlier_close_leaves_after_it(autoju
     assert rig.replays()
 
 
+async def test_an_outage_does_not_use_up_the_calls_that_its_exits_then_need(autojump_clock, rig):
+    async def down(work):
+        raise Unsent("the connection is down")
+
+    rig.broker.calls_a_minute = 200
+    rig.write({name: plan("DO buy 1 500 C @ ask", "TP 2x") for name in "abcdefgh"})
+    async with rig.running():
+        await rig.until(lambda: len(rig.exchange.working) == 8)
+        await trio.sleep(70)
+        rig.broker.over_the_wire = down
+        await rig.act("FLATTEN")
+        await trio.sleep(28)
+        del rig.broker.over_the_wire
+        await rig.until(lambda: not rig.held, within=8)
+
+
 async def test_a_blind_flatten_that_is_unfilled_at_its_bound_says_so(autojump_clock, rig):
     rig.write(plan("DO sell 2 500 P, buy 2 495 P @ credit bid"))
     async with rig.running():

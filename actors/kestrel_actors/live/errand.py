@@ -115,11 +115,14 @@ class Errand:
 
     async def run(self) -> None:
         """Until the order has been closed, and quiet, for a while."""
+        rest = AGAIN
         while True:
-            self._nudged, wait = trio.Event(), AGAIN
+            self._nudged, had_news = trio.Event(), self._has_news
             try:
-                wait = await self._step()
+                wait, rest = await self._step(), AGAIN
             except (Unanswered, Declined) as error:
+                wait, rest = rest, min(2 * rest, 4 * AGAIN)
+                self._has_news |= had_news
                 await self._note_trouble(str(error))
             with trio.move_on_after(wait) as quiet:
                 await self._nudged.wait()

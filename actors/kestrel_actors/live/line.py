@@ -43,7 +43,12 @@ class Line:
             if trio.current_time() > deadline:
                 raise Unsent("the rate limit leaves no call to spare")
             await trio.sleep(RETRY)
-        return await answered(call, *arguments)
+        counted = self._calls[-1]
+        try:
+            return await answered(call, *arguments)
+        except Unsent:  # or an outage would use up the calls that the exits need once it is over
+            self._calls = deque(each for each in self._calls if each is not counted)
+            raise
 
 
 async def answered(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
