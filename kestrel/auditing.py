@@ -97,7 +97,7 @@ def _on_its_tape(
     finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
     try:
         with open_tape(sources, days) as tape:
-            batches = tape.batches(only=[each for each in header.tape.days if each.day in tape.days])
+            batches = tape.batches(only=[each for each in header.tape.every_day if each.day in tape.days])
             difference = _difference(stored, decide_again(header, records, batches), finished)
             return _changed_days(header.tape, tape.manifest), difference, tape.notes()
     except KestrelError as error:
@@ -115,7 +115,7 @@ def reopened(run: Path, pod: Path | None) -> Iterator[tuple[RunStarted, list[Rec
     if header.pod.mode != "sim":
         raise KestrelError("bad_value", "only a sim can be stepped through", "`kestrel report` shows any run.")
     with open_tape(*tape_of(stored, pod)) as tape:
-        yield header, records, tape.batches(only=header.tape.days)
+        yield header, records, tape.batches(only=header.tape.every_day)
 
 
 def tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequence[Source], Days]:
@@ -149,13 +149,13 @@ def records_of(stored: StoredBus, needed: int | None = None) -> tuple[RunStarted
 
 
 def _changed_days(pinned: Manifest, found: Manifest) -> str:
-    now, changes = {each.day: each for each in found.days}, []
-    for was in pinned.days:
+    now, changes = {each.day: each for each in found.every_day}, []
+    for was in pinned.every_day:
         if was.day not in now:
             changes.append(f"{was.day} is missing")
         elif now[was.day].rows != was.rows:
             changes.append(f"{was.day} has {now[was.day].rows:,} rows, and had {was.rows:,}")
-        elif now[was.day] != was:
+        elif now[was.day].digest != was.digest:
             changes.append(f"the rows of {was.day} have other values")
     return "; ".join(changes[:MAX_DIFFERENCES])
 

@@ -32,6 +32,8 @@ class CheckedPlan:
     name: str
     explanation: list[str]
     tickets: list[TicketPreview] = field(factory=list)
+    warnings: list[str] = field(factory=list)
+    """Where it will not do what it seems to say, on this pod's tape."""
 
 
 @frozen

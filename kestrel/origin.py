@@ -23,12 +23,14 @@ class Origin:
     start: date | None
     end: date | None
     skip: tuple[date, ...]
+    covered: tuple[str, ...] = ()
 
 
 def describe(pod: PodFile, run: Path) -> Any:
     folder, days = pod.path.parent.resolve(), pod.days
     relative = os.path.relpath(folder, run.parent.resolve())
-    return _converter.unstructure(Origin(folder, relative, pod.sources, days.start, days.end, tuple(sorted(days.skip))))
+    skip, covered = tuple(sorted(days.skip)), tuple(sorted(days.covered))
+    return _converter.unstructure(Origin(folder, relative, pod.sources, days.start, days.end, skip, covered))
 
 
 def locate(note: Any, run: Path) -> tuple[list[Source], Days]:
@@ -44,4 +46,6 @@ def locate(note: Any, run: Path) -> tuple[list[Source], Days]:
         )
         return evolve(source, folder=moved if nearby else origin.folder)
 
-    return [place(source) for source in origin.sources], Days(origin.start, origin.end, frozenset(origin.skip))
+    return [place(source) for source in origin.sources], Days(
+        origin.start, origin.end, frozenset(origin.skip), frozenset(origin.covered)
+    )

@@ -12,6 +12,7 @@ from kestrel.live.market import expected
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.pods.vetting import vet_pod
 from kestrel.tapes.tape import Tape, open_tape
+from kestrel.warning import warnings
 from kestrel_actors import clock
 from kestrel_runtime import events as e
 from kestrel_runtime.core import Core, Need
@@ -31,6 +32,7 @@ from kestrel_runtime.units import ONE, Ns, decimal, dollars, premium
 def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, at: str | None) -> Checked:
     pod = _chosen(load_pod(path), [each for statements in files for each in statements] if files else None, book)
     moment = core = None
+    found: dict[tuple[str, str], list[str]] = {}
     if pod.live and not (pod.sources or at):
         vet_pod(pod, manifest := expected(pod.spec, pod.live.feed, clock.now()))
     else:
@@ -38,12 +40,16 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
             vet_pod(pod, manifest := tape.manifest)
             moment = moment_on(tape, at) if at else None
             core = _core_at(pod, tape, moment) if moment else None
+            found = warnings(pod, tape)
     plans = []
     for name, statements in pod.statements.items():
         definitions = [each for each in statements if isinstance(each, s.PlanDef)]
         tickets = _previews(core, name, statements) if core else {}
         plans += [
-            CheckedPlan(name, plan.name, explain(plan, pod.spec.r), tickets.get(plan.name, [])) for plan in definitions
+            CheckedPlan(
+                name, plan.name, explain(plan, pod.spec.r), tickets.get(plan.name, []), found.get((name, plan.name), [])
+            )
+            for plan in definitions
         ]
     return Checked(plans, f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None, manifest.synthetic)
 
@@ -64,12 +70,12 @@ def moment_on(tape: Tape, text: str) -> Ns:
     parts = re.fullmatch(r"(?:(\d{4}-\d\d-\d\d)[ T])?(\d\d?):([0-5]\d)(?::([0-5]\d))?", text.strip())
     if not parts:
         raise KestrelError("bad_value", f"{text} is not a time", hint)
-    days: dict[str, date] = {day.isoformat(): day for day in tape.days}
+    days: dict[str, date] = {str(each.day): each.day for each in tape.manifest.days}
     if (name := parts[1] or min(days)) not in days:
         raise KestrelError("bad_value", f"{name} is not on the tape", suggest(name, days))
     today = calendar.session_by(days[name])
     moment = today.open + ((int(parts[2]) - 9) * 3600 + (int(parts[3]) - 30) * 60 + int(parts[4] or 0)) * 10**9
-    if not today.open <= moment < today.close:
+    if not today.open <= moment < today.close + bool(tape.manifest.on(today.day).daily):
         raise KestrelError("bad_value", f"the market is closed at {text}", hint)
     return moment
 

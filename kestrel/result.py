@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from attrs import asdict, frozen
+from attrs import asdict, field, frozen
 
 if TYPE_CHECKING:
     import polars as pl
@@ -133,6 +133,8 @@ class BookResult:
     trades: list[Trade]
     open: list[Holding]
     idle: list[Idle]
+    out_of_budget: list[str] = field(factory=list)
+    """The days on which it opened nothing because what it had lost or held had used up its budget."""
 
 
 @frozen

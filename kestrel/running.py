@@ -75,7 +75,7 @@ def run(
         vet_pod(file, tape.manifest)
         summary, places = (
             Summary(RunStarted(ENGINE, file.spec, tape.manifest), tape.notes()),
-            {day: n for n, day in enumerate(tape.days)},
+            {each.day: n for n, each in enumerate(tape.manifest.days)},
         )
 
         def observe(records: list[Record]) -> None:

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from attrs import define, field
 
 from kestrel import result as r
+from kestrel.budgets import Budgets
 from kestrel.turn_summary import TurnSummary
 from kestrel_runtime import events as e
 from kestrel_runtime.events import Purpose
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.market.splits import undeclared
 from kestrel_runtime.oversight.alerts import alert, overrun
 from kestrel_runtime.state.account import UNCANCELLED
 from kestrel_runtime.units import ONE, SECOND, Ns, Usd, decimal, dollars, premium
@@ -33,7 +35,6 @@ class _Trade:
     cash: Usd = 0
     fees: Usd = 0
     reasons: dict[str, None] = field(factory=dict)
-    closing_for: dict[Purpose, str] = field(factory=dict)
 
 
 @define
@@ -57,6 +58,8 @@ class Summary:
         self._orders: dict[int, e.OrderSent] = {}
         self._held: dict[int, _Held] = {}
         self._filled: set[int] = set()
+        self._closing_for: dict[int, str] = {}
+        self._budgets = Budgets()
         self._idle: dict[str, list[r.Idle]] = defaultdict(list)
         self._fills: list[r.Fill] = []
         self._refusals: list[r.Notice] = []
@@ -75,6 +78,7 @@ class Summary:
             self._add_trading(record)
             self._add_remark(record)
             self._turns.add(record)
+            self._budgets.add(record)
 
     def result(self, run: str, digest: str) -> r.Result:
         by_book = defaultdict(list)
@@ -118,8 +122,14 @@ class Summary:
                     self._held[order.position] = _Held(trade, order.package)
             case e.OrderFilled() as fill:
                 self._add_fill(record, self._orders[fill.order], fill)
-            case e.CloseStarted(position, purpose, _, _, _, reason):
-                self._held[position].trade.closing_for[purpose] = reason
+            case e.CloseStarted(reason=reason):
+                self._closing_for[record.seq] = reason
+            case e.Split(position, package, new, old):
+                _split(self._held[position], package, new, old)
+                self._notice(record, "split", f"{new} for {old}: it now holds {self._held[position].qty} {package}", "")
+            case e.DividendPaid(position, each):
+                self._held[position].trade.cash += (paid := each * self._held[position].qty)
+                self._notice(record, "dividend", f"{dollars(paid)} is paid, at {premium(each)} a share", "")
             case e.LeftBehind(position, origin, symbol, qty, cost):
                 self._held[position] = _Held(
                     self._held[origin].trade, Package.of(symbol, qty // abs(qty)), abs(qty), cost
@@ -151,7 +161,7 @@ class Summary:
             trade.paid += fill.net * fill.qty
             trade.cash -= fill.net * fill.qty * held.package.multiplier
         else:
-            reason = "TP" if order.clause is not None else trade.closing_for[order.purpose]
+            reason = "TP" if order.clause is not None else self._closing_for[order.closing or 0]
             _close(held, record.ts, fill.qty, -fill.net, reason)
         age = None if fill.quote_age is None else fill.quote_age / SECOND
         by = {"tier": author.tier.value, "model": author.model, "version": author.version}
@@ -187,7 +197,11 @@ class Summary:
             case e.PlanEnded(arming, reason) if arming not in self._filled:
                 self._idle[record.book or ""].append(r.Idle(calendar.iso(record.ts), record.plan or "", reason))
             case e.DayOpened(day):
-                self._days.append(day.isoformat())
+                today = self._tape.on(day)
+                self._days += [day.isoformat()] * (not today.skipped)
+                jumps = [each for each in today.actions if each.is_doubtful and each.symbol in self._spec.coverage]
+                self._notes += [undeclared(each, day) for each in jumps]
+                self._faulted |= bool(jumps)
             case e.DayClosed(day, gaps):
                 self._notes += [f"{day}: {_describe(gap, calendar.session_by(day))}" for gap in gaps]
             case e.RunEnded() | e.Stopped() | e.Started():
@@ -216,7 +230,16 @@ class Summary:
         ]
         pnl, fees = sum(left.values()), sum(trade.fees for trade in trades)
         shown = [self._trade(trade, left[id(trade)]) for trade in trades]
-        return r.BookResult(name, pnl / ONE, self._in_r(pnl), fees / ONE, shown, holdings, self._idle[name])
+        return r.BookResult(
+            name,
+            pnl / ONE,
+            self._in_r(pnl),
+            fees / ONE,
+            shown,
+            holdings,
+            self._idle[name],
+            self._budgets.days_out(name),
+        )
 
     def _trade(self, trade: _Trade, pnl: Usd) -> r.Trade:
         sign, flat = -1 if trade.paid < 0 else 1, trade.closed == trade.bought
@@ -260,6 +283,15 @@ def _close(held: _Held, ts: Ns, qty: int, net: Usd, reason: str) -> None:
         trade.exits += 1
         trade.received += net * qty
         trade.exited, trade.reasons[reason] = ts, None
+
+
+def _split(held: _Held, package: Package, new: int, old: int) -> None:
+    """The trade is told in the new terms."""
+    trade, held.qty = held.trade, held.qty * new // old
+    if held.is_whole:
+        trade.package, trade.closed = package, trade.closed * new // old
+        trade.bought = trade.closed + held.qty
+    held.package = package
 
 
 def _pnl(held: _Held) -> Usd:

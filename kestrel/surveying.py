@@ -5,13 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from kestrel.pods.pod_file import read_source
+from kestrel.pods.tapes import read_source
 from kestrel.tapes.source import Days
 from kestrel.tapes.survey import Holding, survey
 from kestrel.tapes.tape import open_tape
 from kestrel_runtime.market import calendar
+from kestrel_runtime.market.splits import undeclared
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import SECOND
+from kestrel_runtime.spec import Manifest
+from kestrel_runtime.units import ONE, SECOND
 
 COUNTS = ("quotes", "trades", "crossed", "stale", "no_bid", "no_ask", "invalid")
 
@@ -41,13 +43,25 @@ def _describe(block: str, to: Path | None) -> dict[str, Any]:
         notes = tape.notes(named=len(tape.readings) > 1)
         if shut := tape.manifest.closed_days:
             notes.append(f"rows are left out on days when the exchange was shut: {', '.join(map(str, shut))}")
+        actions = [(day.day, each) for day in tape.manifest.days for each in day.actions]
+        notes += [undeclared(each, day) for day, each in actions if each.is_doubtful]
         return {
             "files": len(tape.readings),
             "formats": sorted({each.format for each in tape.readings.values()} - {""}),
             "symbols": list(map(_holding, survey(tape))),
             "notes": notes,
-            "block": _block({"path": str(to)}) if to else block,
+            "block": _block({"path": str(to), **_beyond_rows(tape.manifest)}) if to else block,
         }
+
+
+def _beyond_rows(tape: Manifest) -> dict[str, Any]:
+    """What a converted file cannot say for itself."""
+    actions = [(str(day.day), each) for day in tape.days for each in day.actions if not each.is_doubtful]
+    return {
+        "changes_only": bool(tape.standing) and not any(every for _, every in tape.standing),
+        "splits": {day: f"{each.new}:{each.old}" for day, each in actions if each.ratio != 1},
+        "dividends": {day: each.dividend / ONE for day, each in actions if each.dividend},
+    }
 
 
 def _holding(holding: Holding) -> dict[str, Any]:

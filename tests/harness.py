@@ -34,6 +34,7 @@ from kestrel_runtime.turns.owner import standing_turn
 
 DAY = "2025-03-14"
 NEW_YORK = ZoneInfo("America/New_York")
+CHANGES_ONLY = {"changes_only": True}
 PLAIN_FILLS = {"latency": "0s", "fee": 0, "stale_after": "6h"}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kestrel.grading.intervals import interval
-from tests.calibration import PLANS, claims, write_pod
+from tests.calibration import CHASE, DAILY, PEEK, PLANS, claims, write_daily_pod, write_pod
 
 FAIR_GAMES = {
     "normal": (lambda chance, days: chance.normal(0, 1, days), -2),
@@ -38,3 +38,17 @@ def test_tapes_with_no_edge_show_none(tmp_path):
 
 def test_a_planted_edge_is_found(tmp_path):
     assert claims(write_pod(tmp_path, 0, 40, drift=0.15), ["breakout"])["breakout", "an edge"] == 1
+
+
+@pytest.mark.parametrize("changes_only", [None, True])
+def test_chasing_spot_shows_an_edge_only_if_sampled_quotes_are_said_to_stand(tmp_path, changes_only):
+    pod = write_pod(tmp_path, 0, 40, plans=CHASE, every=3, changes_only=changes_only)
+    assert claims(pod, ["chase"])["chase", "an edge"] == bool(changes_only)
+
+
+def test_a_planted_look_ahead_is_found(tmp_path):
+    assert claims(write_pod(tmp_path, 0, 40, plans=PEEK, peek=12), ["peek"])["peek", "an edge"] == 1
+
+
+def test_daily_data_with_no_edge_shows_none(tmp_path):
+    assert not +claims(write_daily_pod(tmp_path, 0, 40), list(DAILY))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import plan
+from tests.harness import CHANGES_ONLY, plan
 
 QUIET = "10:00 SPY 500 | 500C 0.95 1.00 | 500P 0.95 1.00"
 
@@ -27,7 +27,7 @@ def test_all_rows_of_an_instant_apply_before_a_trigger_is_read(sim):
 
 def test_also_goes_out_with_do_and_neither_goes_alone(sim):
     tape = "10:00 SPY 500 | 500C 0.95 1.00 \n 10:01 SPY 500 | 500P 1.05 1.10"
-    run = sim(plan("DO buy 1 500 C @ ask", "ALSO buy 2 500 P @ ask"), tape)
+    run = sim(plan("DO buy 1 500 C @ ask", "ALSO buy 2 500 P @ ask"), tape, source=CHANGES_ONLY)
     assert entries(run) == ["10:01 buy 1 500C 1.00 entry", "10:01 buy 2 500P 1.10 entry"]
 
 
@@ -139,7 +139,9 @@ class TestThen:
 
     def test_it_lies_dormant_with_its_budget_reserved_and_counts_its_ttl_from_the_fill(self, sim):
         run = sim(
-            self.PLANS + plan("WHEN spot > 600", "DO buy 1 500 C @ ask", name="last"), QUIET + "\n10:30 SPY 500.6"
+            self.PLANS + plan("WHEN spot > 600", "DO buy 1 500 C @ ask", name="last"),
+            QUIET + "\n10:30 SPY 500.6",
+            source=CHANGES_ONLY,
         )
         assert run.fills[:3] == [
             "10:30 buy 1 500C 1.00 entry",
@@ -205,7 +207,9 @@ def test_plans_read_each_others_facts(sim):
     tape = """10:00 SPY 500 | 500C 0.95 1.00 \n 10:01 SPY 501 \n 10:02 SPY 500 | 500C 0.85 0.90
               10:03 SPY 499.5 | 500C 0.55 0.60 \n 10:04 SPY 498"""
     fired = {
-        record.plan: record.ts for record in sim(first + others, tape).records if record.event.kind == "plan_fired"
+        record.plan: record.ts
+        for record in sim(first + others, tape, source=CHANGES_ONLY).records
+        if record.event.kind == "plan_fired"
     }
     assert [(fired[name] - fired["first"]) // 60e9 for name in facts] == [0, 1, 3, 2]
 

@@ -183,12 +183,12 @@ class TestPackages:
     def test_a_wing_with_no_bid_does_not_trap_a_resting_tp(self, sim):
         later = "11:00 498P 0.10 0.12 | 493P 0 0.01 | 502C 0.10 0.12 | 507C 0 0.01"
         run = sim(plan(self.CONDOR, "TP +50%"), f"{self.OPEN}\n{later}", fills={"latency": "100ms"})
-        assert run.fills[4:] == ["11:00:00.2 buy 1 498P 0.12 tp", "11:00:00.2 buy 1 502C 0.12 tp"]
+        assert run.fills[4:] == ["11:00:00.2 buy 1 498P 0.38 tp", "11:00:00.2 buy 1 502C 0.12 tp"]  # its limit, 0.50
 
     def test_a_wing_that_comes_back_to_life_is_sold_at_the_cutoff(self, sim):
         later = "11:00 498P 0.1 0.12 | 493P 0 0.01 | 502C 0.1 0.12 | 507C 0 0.01 \n 15:00 SPY 492 | 493P 1.10 1.20"
         run = sim(plan(self.CONDOR, "TP +50%"), f"{self.OPEN}\n{later}")
-        assert (run.fills[6:], run.result.books[0].trades[0].pnl) == (["15:45 sell 1 493P 1.10 cutoff"], 100 - 24 + 110)
+        assert (run.fills[6:], run.result.books[0].trades[0].pnl) == (["15:45 sell 1 493P 1.10 cutoff"], 100 - 50 + 110)
 
     def test_a_straddle_and_a_butterfly_close_as_a_whole(self, sim):
         tape = "10:00 SPY 500 | 499C 1.6 1.7 | 500C 1.0 1.1 | 501C 0.6 0.7 | 500P 1.0 1.1"

@@ -88,7 +88,7 @@ def test_by_default_a_quote_lasts_two_minutes_or_twice_the_tapes_interval(sim, s
     rows = [f"{at(second)} SPY {501 if second == 4 * step + age else 500}" for second in range(0, 5 * step + age, step)]
     tape = "\n".join([*rows, f"{at(4 * step)} 500C 1.00 1.10"])
     run = sim(plan("WHEN spot > 500.5", "DO buy 1 500 C @ ask"), tape, fills={"stale_after": None})
-    assert bool(run.fills) == fresh
+    assert bool(run.events("order_sent")) == fresh
 
 
 def test_an_option_with_no_bid_cannot_be_sold_and_is_worth_nothing(sim):

@@ -9,7 +9,7 @@ import kestrel
 from kestrel_actors import tier
 from kestrel_actors.live.broker import Unsent
 from kestrel_actors.live.source import Lost, as_ticks
-from tests.harness import minutely, moment, occ, plan
+from tests.harness import CHANGES_ONLY, minutely, moment, occ, plan
 from tests.live.direct import Direct, DirectSource
 from tests.live.rig import Rig
 
@@ -52,7 +52,7 @@ class TestAForcedCloseBeyondTheWorstCase:
 
     def test_it_does_once_spot_comes_near(self, sim):
         tape = self.tape(515).replace("16:00 SPY 515", "15:50 SPY 506\n16:00 SPY 506")
-        assert sim(SPREAD, tape).fills[2] == "15:50 buy 4 501C 3.15 cutoff"
+        assert sim(SPREAD, tape, source=CHANGES_ONLY).fills[2] == "15:50 buy 4 501C 3.15 cutoff"
 
     def test_it_never_pays_a_quote_that_is_not_sane(self, sim):
         run = sim(SPREAD, self.tape(503.8).replace("3.10 3.15", "3.10 9.00"))
@@ -295,6 +295,18 @@ async def test_an_outage_does_not_use_up_the_calls_that_its_exits_then_need(auto
         await trio.sleep(28)
         del rig.broker.over_the_wire
         await rig.until(lambda: not rig.held, within=8)
+
+
+async def test_a_working_close_says_when_it_can_no_longer_follow_the_market(autojump_clock, rig):
+    rig.write(plan("DO buy 2 500 C @ ask"))
+    async with rig.running():
+        await rig.until(lambda: rig.held)
+        rig.exchange.fills_at_once = False
+        await rig.act("CLOSE p")
+        await rig.ticket(2)
+        await trio.sleep(40)
+        rig.exchange.faults.update(cut_feed=-1, no_snapshots=-1)
+        await rig.until(lambda: "the close is waiting: the feed has no quote" in rig.alerts, within=3)
 
 
 async def test_a_blind_flatten_that_is_unfilled_at_its_bound_says_so(autojump_clock, rig):

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from shutil import copyfile
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -179,15 +180,27 @@ def _notes(db: sqlite3.Connection) -> dict[str, Any]:
 
 
 @contextmanager
+def _address(path: Path) -> Iterator[str]:
+    """SQLite can only use its side files where it may write. What a crash left in them is read from a copy."""
+    if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
+        yield f"{path.as_uri()}?mode=rw"
+    elif not (log := Path(f"{path}-wal")).exists():
+        yield f"{path.as_uri()}?immutable=1"
+    else:
+        with TemporaryDirectory() as folder:
+            for each in (path, log):
+                copyfile(each, Path(folder, each.name))
+            yield Path(folder, path.name).as_uri()
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise KestrelError("no_such_run", f"there is no run file at {path}", "`kestrel runs` lists them.")
     if path.suffix.lower() in (".toml", ".kestrel", ".csv", ".parquet"):
         raise KestrelError("no_such_run", f"{path} is not a run file", "`kestrel runs` lists them.")
-    # SQLite can only tidy its side files away, and can only make them at all, where it may write.
-    mode = "mode=rw" if os.access(path.absolute().parent, os.W_OK) else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as db:
+        with _address(path.absolute()) as address, closing(sqlite3.connect(address, uri=True)) as db:
             db.executescript("PRAGMA query_only = ON; BEGIN")
             if db.execute("PRAGMA application_id").fetchone() != (APPLICATION,):
                 raise damaged(path, "it is not a Kestrel run file")

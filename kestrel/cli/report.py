@@ -49,7 +49,7 @@ def show_result(result: Result) -> None:
             remarks[notice.book].append((evolve(notice, reason=notice.reason + again), refused))
     for book in result.books:
         screen.print()
-        screen.print(_total(book.name, book.pnl, book.r, book.fees))
+        screen.print(_total(book.name, book.pnl, book.r, book.fees), _sat_out(book, len(days)), sep="")
         if book.trades:
             screen.print(Padding(_trades(book.trades, len(days) > 1), (0, 0, 0, 2), expand=False))
         _print_lines(screen, _remarks(book, remarks[book.name], told[book.name], len(days) > 1))
@@ -63,7 +63,8 @@ def show_result(result: Result) -> None:
         screen.print(f"Models cost ${result.model_dollars:,.4f}, which is not in the P&L.")
     if not result.complete:
         screen.print(
-            "INCOMPLETE: the run was stopped, or something is still open. Its P&L is not final.", style="bold yellow"
+            "INCOMPLETE: the run was stopped, or something is still open or in doubt. Its P&L is not final.",
+            style="bold yellow",
         )
     screen.print(
         f"Run {inert(result.run)}, hash {result.hash[:16]}. Times are New York time.", style="dim", soft_wrap=True
@@ -81,6 +82,12 @@ def _print_lines(screen: Console, lines: list[Text]) -> None:
 
 def _total(name: str, pnl: float, r: float, fees: float) -> Text:
     return Text.assemble((name, "bold"), "  ", money(pnl), f"  {r:+.2f}R  after ${fees:,.2f} of fees")
+
+
+def _sat_out(book: BookResult, days: int) -> Text:
+    if not (out := book.out_of_budget):
+        return Text()
+    return Text(f"  OUT OF BUDGET on {out[0]}: it sat out {len(out)} of {days} days", "bold yellow")
 
 
 def _when(ts: str, dated: bool) -> str:

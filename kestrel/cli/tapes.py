@@ -60,7 +60,7 @@ def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "days", _some(found["days"])
     yield "rows", f"{found['quotes']:,} quotes, {found['trades']:,} trades or bars"
     if found["interval_s"]:
-        yield "interval", span(round(found["interval_s"] * SECOND))
+        yield "interval", span(round(found["interval_s"] * SECOND)).replace("24h", "a day")
     if found["contracts"]:
         yield "contracts", f"{found['contracts']:,}"
         yield "expiries", _some(found["expiries"])

@@ -100,7 +100,7 @@ def record(
 ) -> None:
     """Record these symbols and their options until Ctrl-C, without trading."""
     from kestrel.live import looking
-    from kestrel.pods.pod_file import TICKER
+    from kestrel.pods.tapes import TICKER
 
     if not all(re.fullmatch(TICKER, each) for each in symbols):
         raise click.UsageError("Name symbols such as SPY QQQ.")

@@ -77,9 +77,11 @@ def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str |
         say(f"{plan.book + ': ' if plan.book else ''}{plan.name}", *(f"  {line}" for line in plan.explanation))
         for ticket in plan.tickets:
             say(f"  At {checked.at}, `{ticket.clause}`", *(f"    {line}" for line in ticket.lines))
-        say("")
+        say(*(f"  WARNING: {each}." for each in plan.warnings), "")
+    warned = sum(len(plan.warnings) for plan in checked.plans)
+    caveat = f", with {warned} warning{'s' * (warned > 1)}" * bool(warned)
     count, label = len(checked.plans), " These prices are synthetic." if checked.at and checked.synthetic else ""
-    say(f"OK: {count} Plan{'s' * (count != 1)}.{label}")
+    say(f"OK: {count} Plan{'s' * (count != 1)}{caveat}.{label}")
 
 
 @click.command()

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from itertools import accumulate
 from pathlib import Path
 
 from attrs import define, evolve
@@ -101,14 +100,14 @@ class _Grader:
     before_paying: Callable[[float, float], None]
 
     def play(self, question: Question, grid: list[Variant]) -> Callable[[], r.Grade]:
-        with open_tape(question.pod.sources, question.read) as tape, closing(Shelf()) as shelf:
+        with open_tape(question.pod.sources, question.graded) as tape, closing(Shelf()) as shelf:
             for variant in grid:
                 vet_pod(variant.pod, tape.manifest)
                 _check_baselines(question, variant.pod)
             return self._play(question, grid, tape, Stretches(tape, question.pod.spec.fills, shelf))
 
     def _play(self, question: Question, grid: list[Variant], tape: Tape, stretches: Stretches) -> Callable[[], r.Grade]:
-        choosing, judging = self._spans(question, tape, len(grid))
+        choosing, judging = self._spans(tape, len(grid))
         done, total, spent = 0, len(choosing) * len(grid) + len(judging), self.purse.spent
 
         def advance(days: int) -> None:
@@ -138,7 +137,9 @@ class _Grader:
         self.store.add_variants(market, (self._idea(question, each) for each in grid), self._idea(question, winner))
         failed = {day: reason for each in (*entrants, final) for day, reason in each.failed.items()}
         by_date = {str(stretches.days[day].day): failed[day] for day in sorted(failed)}
-        days = [final.days[day] for day in sorted(final.days)]
+        days = [
+            each for day, each in sorted(final.days.items()) if each.subject.stakes or not stretches.days[day].skipped
+        ]
         played = Findings(question, winner.pod, days, by_date, sweep, synthetic, self.purse.spent - spent, tape.notes())
         return lambda: played.judged(judge, *self.store.count_variants(market))
 
@@ -150,15 +151,14 @@ class _Grader:
         books, subject = [evolve(book, plans="") for book in pod.spec.books], question.subject
         return key_of(subject.kind == "plan" and subject, [list(filter(None, each)) for each in plans], books, models)
 
-    def _spans(self, question: Question, tape: Tape, count: int) -> tuple[range, range]:
+    def _spans(self, tape: Tape, count: int) -> tuple[range, range]:
         """The days that choose among variants, and the later ones that judge."""
-        graded = [index for index, each in enumerate(tape.manifest.days) if each.day in question.graded]
+        graded = range(len(tape.manifest.days))
         if len(graded) < min(count, 2):
             reason = f"the tape has {len(graded)} of the days to grade{', and a sweep needs two' * (count > 1)}"
             raise KestrelError("empty_tape", reason, "Give it more days, with --over or the pod's start and end.")
         held = min(max(1, round(len(graded) * self.holdout)), len(graded) - 1) if count > 1 else len(graded)
-        first, split, end = accumulate([graded[0], len(graded) - held, held])
-        return range(first, split), range(split, end)
+        return graded[:-held], graded[-held:]
 
 
 def _has(pod: PodFile, tier: Tier) -> bool:

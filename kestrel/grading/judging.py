@@ -57,7 +57,7 @@ class Judge:
         scores = [day.subject for day in days]
         made, stress = np.array([each.pnl for each in scores]), max(each.stress for each in scores)
         net, trades = made - [day.cost for day in days], _trades(stake for each in scores for stake in each.stakes)
-        a_day = self._estimate(net, -stress - max(day.cost for day in days), stress)
+        a_day = self._estimate(net, -stress - max(day.cost for day in days), max(each.upside for each in scores))
         versus, nulls = [], np.empty((0, 0))
         if days[0].nulls:
             expected, nulls = self._nulls(days)

@@ -1,14 +1,13 @@
 """What to grade: GRADE statements, from a file or the pod or the options, each with the part of the pod it is about."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
 
 from attrs import evolve, frozen
 
 from kestrel.pods.linking import Linker
 from kestrel.pods.pod_file import PodFile, standing
-from kestrel.tapes.source import Days, SyntheticSource
+from kestrel.tapes.source import Days
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
@@ -18,7 +17,6 @@ from kestrel_runtime.lang.printer import show
 from kestrel_runtime.refusal import KestrelError, suggest
 from kestrel_runtime.spec import Tier
 
-WARM_UP = timedelta(days=120)
 UNCAPPED = 10**15
 """A grade has one cap for all of its days, and remembered turns do not count against it."""
 
@@ -56,13 +54,8 @@ class Question:
     @property
     def graded(self) -> Days:
         over = self.statement.over
-        return Days(over.first, over.last, self.pod.days.skip) if over else self.pod.days
-
-    @property
-    def read(self) -> Days:
-        """With the days before OVER, which warm its series."""
-        over, made_up = self.statement.over, any(isinstance(each, SyntheticSource) for each in self.pod.sources)
-        return evolve(self.graded, start=over.first - WARM_UP) if over and not made_up else self.graded
+        days = evolve(self.pod.days, covered=frozenset(self.pod.spec.coverage))
+        return evolve(days, start=over.first, end=over.last) if over else days
 
 
 def questions(pod: PodFile, file: Path | None, text: str | None, flags: Flags) -> list[Question]:

@@ -24,12 +24,13 @@ class Stretches:
 
     def __init__(self, tape: Tape, fills: FillSpec, shelf: Shelf, only: Manifest | None = None) -> None:
         self._tape, self._fills, self._shelf = tape, fills, shelf
-        self.days = (only or tape.manifest).days
+        self._whole = only or tape.manifest
+        self.days = self._whole.days
         self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
         """Of each day and all before it."""
 
     def manifest(self, span: range) -> Manifest:
-        return evolve(self._tape.manifest, days=self.days[span.start : span.stop])
+        return evolve(self._tape.manifest, days=self.days[span.start : span.stop], warm_up=())
 
     def batches(self, span: range) -> Iterator[Batch]:
         return self._tape.batches(only=self.manifest(span).days)
@@ -47,12 +48,17 @@ class Stretches:
     def _shelved(self) -> list[_Shelved]:
         shelved: list[_Shelved] = [{}]
         pasts: dict[str, Past] = {}
-        for batch, after in zip(self.batches(range(len(self.days) - 1)), self.days[1:], strict=True):
-            market = Market(calendar.session_by(batch.day), self._fills.stale_after, self._fills.spread, pasts)
+        days = self._whole.every_day
+        for batch, after in zip(self._tape.batches(only=days[:-1]), days[1:], strict=True):
+            market = Market(calendar.session_by(batch.day), self._fills, self._whole, pasts)
             market.add(batch)
             pasts, before = market.pasts(calendar.session_by(after.day)), shelved[-1]
             shelved.append({})
-            for symbol, (signals, days) in pasts.items():
-                newest = self._shelf.put(signals[-1], 2 * len(signals[-1].rows.ts))
-                shelved[-1][symbol] = [*before.get(symbol, ([], ()))[0], newest][-len(signals) :], days
-        return shelved
+            for symbol, (signals, closes) in pasts.items():
+                new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]
+                kept = [
+                    *before.get(symbol, ([], ()))[0],
+                    *(self._shelf.put(each, 2 * len(each.rows.ts)) for each in new),
+                ]
+                shelved[-1][symbol] = kept[len(kept) - len(signals) :], closes
+        return shelved[len(self._whole.warm_up) :]

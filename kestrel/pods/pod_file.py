@@ -1,11 +1,9 @@
 """A pod file, resolved."""
 
 import re
-import tomllib
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
-from zoneinfo import available_timezones
 
 from attrs import evolve, frozen
 
@@ -13,7 +11,8 @@ from kestrel.pods.linking import Linker
 from kestrel.pods.live import KEYS as LIVE_KEYS
 from kestrel.pods.live import Live, read_live
 from kestrel.pods.table import NUMBER, Table, read_toml
-from kestrel.tapes.source import COLUMNS, DATE_ORDERS, STAMPS, SYNTHETIC_DAYS, Days, FileSource, Source, SyntheticSource
+from kestrel.pods.tapes import TICKER, source
+from kestrel.tapes.source import Days, Source
 from kestrel.tiers.settings import Model, read_model
 from kestrel_runtime.guidance import BUILT_IN_VIEWS
 from kestrel_runtime.lang import statements as s
@@ -22,10 +21,10 @@ from kestrel_runtime.lang.parse import MAX_TEXT, parse
 from kestrel_runtime.lang.printer import keyword, show
 from kestrel_runtime.refusal import suggest
 from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, FloorSlack, PodSpec, Tier
-from kestrel_runtime.units import DAY, MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
+from kestrel_runtime.units import MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
 
 MAX_BOOKS = 10_000
-NAME, TICKER = r"\w[\w-]{0,63}", r"[A-Za-z][A-Za-z0-9]{0,5}(\.[A-Za-z])?"
+NAME = r"\w[\w-]{0,63}"
 
 # How long before the close a broker's customers must be out of what expires that day.
 # Alpaca's forced sales are reported from 15:00, so its pods start closing five minutes before that.
@@ -105,10 +104,10 @@ def load_pod(path: Path) -> PodFile:
     )
     live = read_live(top, spec)
     has_tape = "tape" in top.values or not live or live.feed == "tape"
-    sources = tuple(_source(table, path.parent) for table in (top.tables("tape") if has_tape else ()))
+    sources = tuple(source(table, path.parent) for table in (top.tables("tape") if has_tape else ()))
     cutoffs = top.table("trained_until")
     trained = {model: cutoffs.day(model, value) for model, value in cutoffs.values.items()}
-    return PodFile(path, spec, sources, _days(top), statements, tables, models, tuple(grades), trained, live)
+    return PodFile(path, spec, sources, _days(top, spec), statements, tables, models, tuple(grades), trained, live)
 
 
 def _money(table: Table, key: str, r: Usd) -> Usd | None:
@@ -227,45 +226,8 @@ def _slack(top: Table) -> FloorSlack:
     return FloorSlack() if fixed is None else FloorSlack(0, fixed)
 
 
-def _days(top: Table) -> Days:
+def _days(top: Table, spec: PodSpec) -> Days:
     start, end = (top.day(key, top.values[key]) if key in top.values else None for key in ("start", "end"))
     if start and end and start > end:
         raise top.error("end", f"end ({end}) is before start ({start})", "Swap them.")
-    return Days(start, end, frozenset(top.day("skip", each) for each in top.items("skip")))
-
-
-def read_source(block: str) -> Source:
-    """One `[[tape]]` on its own, with its path relative to the working folder."""
-    return _source(Table(tomllib.loads(block)["tape"][0], "[[tape]]", block.split("\n")), Path())
-
-
-def _source(table: Table, folder: Path) -> Source:
-    symbol = table.text("symbol", '"SPY"', TICKER)
-    if "synthetic" in table.values:
-        table.only("synthetic", "seed", "symbol")
-        return SyntheticSource(
-            table.choice("synthetic", SYNTHETIC_DAYS), table.whole("seed", 0), (symbol or "SPY").upper()
-        )
-    table.only("path", "synthetic", "symbol", "timezone", "columns", "bar", "stamp", "dates", "size", "settle")
-    table.need("path", '"data/SPY.csv", or synthetic = "trend"')
-    zone, columns, settle = table.text("timezone", '"America/New_York"'), table.table("columns"), table.table("settle")
-    if zone is not None and zone not in (zones := available_timezones()):
-        raise table.error(
-            "timezone", f"there is no time zone called {zone}", suggest(zone, ["America/New_York", "UTC", *zones])
-        )
-    if zone in ("EST", "MST"):
-        hint = 'Write "America/New_York" or "America/Denver". For a fixed offset, write "Etc/GMT+5" or "Etc/GMT+7".'
-        raise table.error("timezone", f"{zone} has no summer time, so summer's stamps would be an hour out", hint)
-    columns.only(*COLUMNS)
-    return FileSource(
-        folder,
-        table.text("path", '"data/SPY.csv"', r"[^\n\0]+") or "",
-        symbol and symbol.upper(),
-        zone,
-        {key: columns.text(key, '"a column\'s name"', ".+") or "" for key in columns.values},
-        DAY if table.values.get("bar") == "1d" else table.duration("bar", '"1m" or "1d"', MILLISECOND, DAY),
-        table.choice("stamp", STAMPS),
-        {settle.day(key, key): settle.dollars(key, "3700.65", zero=False) or 0 for key in settle.values},
-        table.choice("dates", DATE_ORDERS),
-        table.whole("size", 1, least=1) if "size" in table.values else None,
-    )
+    return Days(start, end, frozenset(top.day("skip", each) for each in top.items("skip")), frozenset(spec.coverage))

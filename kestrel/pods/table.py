@@ -17,6 +17,8 @@ from kestrel_runtime.units import HOUR, MILLISECOND, MINUTE, ONE, SECOND, Micro,
 MOST_DOLLARS = 10**9
 TIME_UNITS = {"ms": MILLISECOND, "s": SECOND, "m": MINUTE, "h": HOUR}
 NUMBER = r"(\d{1,9}(?:\.\d{1,6})?|\.\d{1,6})"
+MOST_PARTS = 64
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MOST_PARTS}}}""")
 
 
 @frozen
@@ -129,7 +131,10 @@ class Table:
 
 
 def read_toml(path: Path) -> Table:
-    text = read_text(path)
+    if _DEEP_KEY.search(text := read_text(path)):  # tomllib takes memory by the square of its parts
+        raise KestrelError(
+            "too_large", f"{path} has a key of over {MOST_PARTS} dotted parts", "No setting has more than 4."
+        )
     try:
         return Table(tomllib.loads(text), str(path), text.split("\n"))
     except (ValueError, RecursionError) as error:

@@ -9,9 +9,16 @@ from kestrel_runtime.refusal import KestrelError, nearest
 MAX_BYTES = 16_000_000
 
 
+def regular(path: Path) -> Path:
+    """Reading a pipe or a device may never end."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise KestrelError("unreadable", f"{path} is a pipe or a device, and not a file", "Save it to a file first.")
+    return path
+
+
 def read_text(path: Path) -> str:
     try:
-        with permitted(path).open(encoding="utf-8-sig") as file:
+        with regular(permitted(path)).open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         guess = nearest(path.name, (each.name for each in path.parent.glob("*")))

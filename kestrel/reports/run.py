@@ -55,7 +55,9 @@ def _on_tape(
         if pod:
             raise
         return {}
-    return {each.day: tape.days[each.day] for each in set(header.tape.days) & set(tape.manifest.days)}
+    return {
+        each.day: tape.days[each.day] for each in header.tape.days if each.digest == tape.manifest.on(each.day).digest
+    }
 
 
 def _read(run: Path) -> tuple[StoredBus, RunStarted, list[Record], Result]:

@@ -12,14 +12,15 @@ from kestrel.tapes.times import Clock, are_dates
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Ints, Trades
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import DAY, HOUR, Ns, span
+from kestrel_runtime.units import DAY, HOUR, MINUTE, Ns, span
 
 LONG_WEEKEND = 4 * DAY + HOUR
 EPOCH = date(1970, 1, 1).toordinal()
 
 
 class Bars:
-    def __init__(self, settings: FileSource, clock: Clock) -> None:
+    def __init__(self, settings: FileSource, clock: Clock, regular_hours: bool) -> None:
+        self._regular_hours = regular_hours
         self._length, self._stamp, self._clock = settings.bar, settings.stamp, clock
         self._priceless, self._is_measured = 0, False
 
@@ -32,9 +33,9 @@ class Bars:
             cells.reject(
                 partial & (prices <= ABSENT), name, " in a bar that has other prices", "Mend or delete the row."
             )
-        outside = (np.maximum(opening, close) > high) | (np.minimum(opening, close) < low)
-        problem = ", and the bar's high and low do not contain it and its open"
-        cells.reject(whole & outside, "close", problem, "Check the columns.")
+        for name, prices in (("open", opening), ("close", close)):
+            outside = whole & ((prices > high) | (prices < low))
+            cells.reject(outside, name, ", outside the bar's high and low", "Check the columns.", is_alone=True)
         self._priceless += int((~whole).sum())
         return Rows(ids, Trades(end, start, opening, high, low, close, volume, (high + low + close + 1) // 3)).take(
             whole
@@ -51,16 +52,25 @@ class Bars:
         if not self._length:
             dated = are_dates(cells.frame["ts"])
             ts = (cells.days("ts", self._clock) - EPOCH) * DAY if dated else cells.stamps("ts", self._clock)
-            self._length, self._is_measured = _spacing(cells.file, ts, ids), True
+            is_one_day = (ts == ts[0]).all() and (dated or calendar.at(calendar.local(int(ts[0])).date()) == ts[0])
+            self._length, self._is_measured = DAY if is_one_day else _spacing(cells.file, ts, ids), True
         if self._length == DAY:
-            return _sessions(self._days(cells, ids))
+            return sessions(self._days(cells, ids))
         if not self._stamp:
             hint = (
                 'Add stamp = "start" or stamp = "end" to its [[tape]]. A first bar at 09:30 means start, and 09:31 end.'
             )
             raise KestrelError("bar_stamp", f"{cells.file} holds bars, which are only known once they end", hint)
         end = cells.stamps("ts", self._clock) + (self._length if self._stamp == "start" else 0)
-        return end - self._length, end
+        return self._within_hours(end - self._length, end)
+
+    def _within_hours(self, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+        """The last of a day's long bars is cut short by the close, and some vendors' first by the open."""
+        if not self._length or 30 * MINUTE % self._length == 0:
+            return start, end
+        opens, closes = sessions((start - 4 * HOUR) // DAY + EPOCH)
+        is_first = (start < opens) & (end > opens) & self._regular_hours
+        return np.where(is_first, opens, start), np.where((start < closes) & (end > closes), closes, end)
 
     def _days(self, cells: Cells, ids: Ids) -> Ints:
         days, text = cells.days("ts", self._clock), cells.frame["ts"].cast(pl.String)
@@ -94,7 +104,7 @@ def _spacing(file: str, ts: Ints, ids: Ids) -> Ns:
     raise KestrelError("bar_stamp", f"the stamps in {file} do not show how long its bars are", hint)
 
 
-def _sessions(ordinals: Ints) -> tuple[Ints, Ints]:
+def sessions(ordinals: Ints) -> tuple[Ints, Ints]:
     """The open and the close of each day. One on which the exchange was shut is reported later, with all such rows."""
 
     def hours(day: date) -> tuple[Ns, Ns]:

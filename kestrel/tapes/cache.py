@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from datetime import date
+from fractions import Fraction
 from functools import cache
 from glob import glob
 from hashlib import file_digest, sha256
@@ -14,10 +16,10 @@ from uuid import uuid4
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-from attrs import evolve
+from attrs import astuple, evolve
 
 from kestrel.homes import home
-from kestrel.tapes.rows import AnyRows, Reading, Rows
+from kestrel.tapes.rows import Announced, AnyRows, Reading, Rows
 from kestrel.tapes.source import FileSource
 from kestrel_runtime import VERSION
 from kestrel_runtime.market.batch import Quotes, Trades
@@ -39,7 +41,7 @@ def rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterato
         raise KestrelError("bad_tape", f"{name} could not be read: {error.strerror}", "Check the path.") from None
     with closing(_Draft()) as draft, ThreadPoolExecutor(1) as thread:
         entry = thread.submit(lambda: folder() / f"{stood[0]}-{_key(path, source)}")
-        if glob(f"{stood[0]}-*", root_dir=folder()) and (kept := _open_if_sound(entry.result())):  # noqa: PTH207
+        if glob(f"{stood[0]}-*", root_dir=folder()) and (kept := _open_if_sound(entry.result(), path)):  # noqa: PTH207
             with kept:
                 yield from _load(kept, reading)
             return
@@ -64,8 +66,8 @@ def _key(path: Path, source: FileSource) -> str:
     """Of everything that decides the rows. A LEAN zip's folders say whether it is an index."""
     with path.open("rb") as file:
         content = file_digest(file, "sha256").hexdigest()
-    place = path.resolve().parts[-5:-4] if path.suffix.lower() == ".zip" else ()
-    settings = evolve(source, folder=Path(), path="", settle={})
+    place = path.resolve().parts[-5:-1] if path.suffix.lower() == ".zip" else ()
+    settings = evolve(source, folder=Path(), path="", settle={}, settle_roots={}, splits={}, dividends={})
     return sha256(repr((content, path.suffixes, place, settings, _reader())).encode()).hexdigest()
 
 
@@ -75,10 +77,11 @@ def _reader() -> str:
     return sha256(VERSION.encode() + code).hexdigest()
 
 
-def _open_if_sound(entry: Path) -> ZipFile | None:
+def _open_if_sound(entry: Path, path: Path) -> ZipFile | None:
     with suppress(OSError, BadZipFile, EOFError, ValueError, RuntimeError), ExitStack() as stack:
         kept = stack.enter_context(ZipFile(entry))
-        if kept.testzip() is None and kept.namelist() == _members(json.loads(kept.comment)):
+        is_sound = kept.testzip() is None and kept.namelist() == _members(json.loads(kept.comment))
+        if is_sound and json.loads(kept.read("reading"))[0] in ("", path.name):
             _use(entry)
             stack.pop_all()
             return kept
@@ -95,8 +98,12 @@ def _members(count: int) -> list[str]:
 
 
 def _load(kept: ZipFile, reading: Reading) -> Iterator[AnyRows]:
-    symbols, reading.format, notes = json.loads(kept.read("reading"))
+    _, symbols, reading.format, notes, reading.looked_at_every, announced = json.loads(kept.read("reading"))
     reading.notes = tuple(notes)
+    reading.announced = [
+        Announced(symbol, date.fromisoformat(day), ratio and Fraction(ratio), *paid)
+        for symbol, day, ratio, *paid in announced
+    ]
     reading.symbols.numbers.update(symbols)
     for member in kept.namelist()[:-1]:
         with kept.open(member) as file:
@@ -134,7 +141,14 @@ class _Draft:
         if archive := self._archive:
             with suppress(OSError):
                 archive.comment = b"%d" % len(archive.namelist())
-                archive.writestr("reading", json.dumps([reading.symbols.numbers, reading.format, reading.notes]))
+                learned = [
+                    reading.named,
+                    reading.symbols.numbers,
+                    reading.format,
+                    reading.notes,
+                    reading.looked_at_every,
+                ]
+                archive.writestr("reading", json.dumps([*learned, list(map(astuple, reading.announced))], default=str))
                 archive.close()
                 self._path.replace(entry)
                 _use(entry)

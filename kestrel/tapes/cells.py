@@ -18,6 +18,13 @@ DEAREST = 10_000_000
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100, in seconds
 
 
+class BadRows(KestrelError):
+    def __init__(self, reason: str, hint: str, which: NDArray[np.bool_], is_alone: bool) -> None:
+        """`is_alone` where the fault says nothing about the other rows, so that even a short file may have one."""
+        super().__init__("bad_tape", reason, hint)
+        self.which, self.count, self.is_alone = which, int(which.sum()), is_alone
+
+
 @frozen
 class Cells:
     file: str
@@ -30,13 +37,13 @@ class Cells:
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
 
-    def reject(self, wrong: NDArray[np.bool_], name: str, problem: str, hint: str) -> None:
+    def reject(self, wrong: NDArray[np.bool_], name: str, problem: str, hint: str, is_alone: bool = False) -> None:
         if wrong.any():
             row = int(wrong.argmax())
             cell = self.frame[name][row]
             found = "is empty" if cell is None else f"is {str(cell)[:40]!r}"
             reason = f"{self.file}, {self.unit} {self.lines[row]}: {name} {found}{problem}"
-            raise KestrelError("bad_tape", reason, hint)
+            raise BadRows(reason, hint, wrong, is_alone)
 
     def numbers(self, name: str, whole: bool = False) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The values, with zero for a blank, and which were blank."""
@@ -115,10 +122,12 @@ class Cells:
         cells = self.frame[name].cast(pl.String).fill_null("")
         distinct = cells.unique(maintain_order=True)
         codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
-        values = np.empty(len(distinct), np.int64)
+        values, is_wrong = np.empty(len(distinct), np.int64), np.zeros(len(distinct), np.bool_)
         for code, text in enumerate(distinct):
             try:
                 values[code] = read(text.strip())
             except ValueError:
-                self.reject(codes == code, name, problem, hint)
+                is_wrong[code] = True
+        if is_wrong.any():
+            self.reject(is_wrong[codes], name, problem, hint)
         return np.take(values, codes)

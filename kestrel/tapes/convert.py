@@ -20,7 +20,7 @@ def to_parquet(tape: Tape, target: Path) -> None:
         raise KestrelError("bad_value", f"{target} {problem}", "Name a new file, such as day.parquet.")
     try:
         with TemporaryDirectory(dir=target.parent) as folder:
-            for batch in tape.batches():
+            for batch in tape.as_read():
                 _table(batch).write_parquet(Path(folder, f"{batch.day}.day"))
             draft = Path(folder, "whole")
             pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False).sink_parquet(draft)

@@ -1,5 +1,6 @@
 """Open a file of any kind, and hand over its rows a stretch at a time."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,21 +8,22 @@ from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
 
-import numpy as np
 import polars as pl
 from attrs import evolve
 
+from kestrel.tapes.asking import with_the_rest
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.containers import dbn, delimited, lean, nested
 from kestrel.tapes.containers.table import Table
 from kestrel.tapes.formats import Reader
 from kestrel.tapes.layout import Layout, layout
 from kestrel.tapes.rows import AnyRows, Reading
-from kestrel.tapes.source import FileSource
-from kestrel.tapes.vendors import recognise
+from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
+from kestrel.tapes.vendors import plain, recognise
 from kestrel_runtime.refusal import KestrelError
 
 STRETCH = 250_000
+LINE = "the line"
 
 
 def _parquet(path: Path, name: str, source: FileSource) -> Table:
@@ -32,26 +34,36 @@ CONTAINERS = {".parquet": _parquet, ".pq": _parquet, ".json": nested.read, ".zip
 
 
 def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:
+    try:
+        yield from _rows(path, name, source, reading)
+    except KestrelError as error:
+        raise with_the_rest(error, source, lambda tried: next(_rows(path, name, tried, Reading()), None)) from None
+
+
+def _rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
     table = None
     try:
         table = CONTAINERS.get(suffix, delimited.read)(path, name, source)
         vendor = table.vendor or recognise(table.cells.collect_schema())
         if vendor.marks and not set(vendor.marks.split()) <= set(table.cells.collect_schema()):
-            table = evolve(
-                table, cells=table.cells.rename(str.lower), more=(each.rename(str.lower) for each in table.more)
-            )
+            table = evolve(table, cells=table.cells.rename(plain), more=(each.rename(plain) for each in table.more))
         if vendor.tidy:  # after which rows no longer go line for line
             table = evolve(table, cells=vendor.tidy(pl.concat([table.cells, *table.more])), more=(), first_line=None)
         if vendor.lacks:
             raise KestrelError("bad_tape", f"{name} holds {vendor.name}, and no {vendor.lacks}", "Leave it out.")
-        found = layout(name, table.cells.collect_schema().names(), source, vendor)
+        header = vendor.reshape(table.cells).collect_schema().names()
+        named = vendor.file_names and re.match(rf"\$?([a-z]{{1,5}}\d?[a-z]?){vendor.file_names}", path.name.lower())
+        if named and not source.symbol and not {*COLUMNS["symbol"], *OTHER_NAMES["symbol"]} & set(map(plain, header)):
+            source, reading.named = evolve(source, symbol=named[1].upper()), path.name
+            reading.notes += (f"by its name, it is of {source.symbol}",)
+        found = layout(name, header, source, vendor)
         reading.format = vendor.name
         reading.notes += table.notes
         reader = Reader(found, reading)
         for stretch in _stretches(name, table, found):
             yield from reader.rows(stretch)
-        reading.notes += reader.notes()
+        reader.finish()
     except (pl.exceptions.PolarsError, OSError, EOFError, ValueError, RecursionError, BadZipFile, zlib.error) as error:
         if table and "more fields" in str(error) and (line := table.too_long()):
             hint = 'Put quotes around a cell that holds the separator, as in "1,200".'
@@ -62,23 +74,34 @@ def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> It
 
 
 def _stretches(name: str, table: Table, found: Layout) -> Iterator[Cells]:
-    header, line, is_text = table.cells.collect_schema().names(), table.first_line or 1, bool(table.first_line)
-    wanted = [pl.nth(header.index(each)).alias(ours) for ours, each in found.columns.items()]
-    # Every column of text is read: polars only notices a line with too many fields when it is asked for them all.
-    frames = (
-        (each.select(wanted) for each in _one_ahead(chain([table.cells], table.more)))
-        if is_text
-        else table.cells.select(wanted).collect_batches(chunk_size=STRETCH)
-    )
-    for frame in _whole_instants(frames):
+    for frame in _whole_instants(_numbered(table, found)):
+        frame, lines = frame.drop(LINE), frame[LINE].to_numpy()
         if any(each.is_nested() or each == pl.Binary for each in frame.dtypes):
             raise KestrelError("bad_tape", f"{name} has lists or bytes in its columns", "Give each cell one value.")
-        lines, line = np.arange(line, line + len(frame)), line + len(frame)
         blank = frame.select(pl.all_horizontal(pl.all().is_null()) | _is_spaces(frame)).to_series()
         if blank.any():
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
         if len(frame):
-            yield Cells(name, frame, lines, "line" if is_text else "row", table.decimal_comma)
+            yield Cells(name, frame, lines, "line" if table.first_line else "row", table.decimal_comma)
+
+
+def _numbered(table: Table, found: Layout) -> Iterator[pl.DataFrame]:
+    """The columns that are wanted, under Kestrel's names, and each row's line."""
+    header, line = found.vendor.reshape(table.cells).collect_schema().names(), table.first_line or 1
+
+    def chosen(cells: pl.LazyFrame) -> pl.LazyFrame:
+        shaped = found.vendor.reshape(cells.with_row_index(LINE, line))
+        return shaped.select(
+            LINE, *(pl.nth(1 + header.index(each)).alias(ours) for ours, each in found.columns.items())
+        )
+
+    if not table.first_line:
+        yield from chosen(table.cells).collect_batches(chunk_size=STRETCH)
+        return
+    # Every column of text is read: polars only notices a line with too many fields when it is asked for them all.
+    for block in _one_ahead(chain([table.cells], table.more)):
+        yield chosen(block.lazy()).collect()
+        line += len(block)
 
 
 def _whole_instants(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -6,6 +6,7 @@ from glob import glob
 from pathlib import Path
 
 from kestrel.confinement import permitted
+from kestrel.pods.text import regular
 from kestrel.tapes.source import Days, FileSource
 from kestrel_runtime.market.contracts import product
 from kestrel_runtime.refusal import KestrelError, nearest
@@ -13,6 +14,10 @@ from kestrel_runtime.refusal import KestrelError, nearest
 _LEAN = re.compile(
     r"(?P<market>equity|index|option|indexoption)/usa/(?P<resolution>tick|second|minute)/(?P<root>[^/]+)/"
     r"(?P<day>\d{4}(0\d|1[012])[0-3]\d)_(?P<kind>trade|quote)[^/]*\.zip$"
+)
+_LONG = re.compile(
+    r"(?P<market>equity|index|option|indexoption)/usa/(?P<resolution>hour|daily)/(?P<root>[a-z0-9.]+)"
+    r"(_(?P<year>\d{4}))?(_(?P<kind>trade|quote)_[a-z]+)?\.zip$"
 )
 _COARSEST_FIRST = ("minute", "second", "tick")
 
@@ -29,24 +34,38 @@ def find_files(source: FileSource, days: Days) -> list[tuple[Path, str]]:
         guess = nearest(literal.name, (each.name for each in literal.parent.glob("*")))
         hint = f"Did you mean {guess}?" if guess else "A tape's path is relative to the pod file."
         raise KestrelError("no_such_tape", f"no file matches {source.path}", hint)
-    return [(permitted(source.folder / name, source.path), name) for name in names]
+    return [(regular(permitted(source.folder / name, source.path)), name) for name in names]
 
 
 def _lean_files(folder: Path, source: FileSource, days: Days) -> list[Path]:
     """The finest of each day's resolutions, and no other: two would count every trade twice."""
-    found = {
-        path: parts
+    places = {
+        path.relative_to(folder): (folder.resolve() / path.relative_to(folder)).as_posix()
         for path in sorted(folder.rglob("*.zip"))
-        if (parts := _LEAN.search((folder.resolve() / path.relative_to(folder)).as_posix()))
     }
-    if not found:
+    found, long = (
+        {path: parts for path, place in places.items() if (parts := each.search(place))} for each in (_LEAN, _LONG)
+    )
+    if not (found or long):
         raise KestrelError("no_such_tape", f"{source.path} is a folder", f'Name its files: "{source.path}/*.csv".')
-    chosen = {
-        parts.group("market", "root", "day", "kind"): path.relative_to(folder)
+
+    def is_wanted(parts: re.Match[str]) -> bool:
+        return source.symbol in (None, parts["root"].upper(), product(parts["root"].upper()).underlying)
+
+    chosen: dict[tuple[str | None, ...], Path] = {
+        parts.group("market", "root", "day", "kind"): path
         for path, parts in sorted(found.items(), key=lambda each: _preference(each[1]))
-        if source.symbol in (None, parts["root"].upper(), product(parts["root"].upper()).underlying)
-        and date.fromisoformat(parts["day"]) in days
+        if is_wanted(parts)
+        and ((day := date.fromisoformat(parts["day"])) in days or (days.warms(day) and "option" not in parts["market"]))
     }
+    fine = {(market, root) for market, root, day, _ in chosen if date.fromisoformat(day or "") in days}
+    for path, parts in sorted(long.items(), key=lambda each: each[1]["resolution"]):
+        year = int(parts["year"] or 0)
+        is_in_span = not year or (days.start or date.min).year <= year <= (days.end or date.max).year
+        if parts["resolution"] == "daily" and "option" not in parts["market"] and is_wanted(parts):
+            chosen[parts.group("market", "root")] = path  # it gives way on the days that have finer rows
+        elif is_wanted(parts) and is_in_span and parts.group("market", "root") not in fine:
+            chosen[parts.group("market", "root", "year", "kind")] = path
     if not chosen:
         reason = f"the LEAN folder {source.path} has nothing for {source.symbol or 'any symbol'} on the days to run"
         raise KestrelError("empty_tape", reason, "Check its symbol, and the pod's start and end.")

@@ -1,55 +1,97 @@
 """From a file's cells to quotes, trades and bars."""
 
-import re
 from collections.abc import Iterator
-from datetime import date
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 from attrs import evolve
-from numpy.typing import NDArray
 
-from kestrel.tapes.bars import Bars
-from kestrel.tapes.cells import Cells
+from kestrel.tapes.actions import as_ratio
+from kestrel.tapes.bars import Bars, sessions
+from kestrel.tapes.cells import BadRows, Cells
 from kestrel.tapes.layout import Layout
-from kestrel.tapes.rows import AnyRows, Ids, Reading, Rows, single_trades
-from kestrel.tapes.times import Clock
+from kestrel.tapes.naming import RIGHTS, Naming
+from kestrel.tapes.rows import Announced, AnyRows, Ids, Reading, Rows, single_trades
+from kestrel.tapes.times import Clock, are_dates
+from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
-from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, Option, option, underlying
-from kestrel_runtime.units import ONE
+from kestrel_runtime.market.contracts import underlying
+from kestrel_runtime.units import MINUTE, SECOND
 
-_SYMBOL = re.compile(r"[A-Z0-9^$]([A-Z0-9._/:=-]{0,30}[A-Z0-9])?")
-RIGHTS = ("C", "P", "CALL", "PUT")
+FEW = 0.01
+"""The share of a file's rows that may be bad."""
 
 
 class Reader:
     def __init__(self, layout: Layout, reading: Reading) -> None:
-        self._layout, self._settings, self._symbols = layout, layout.settings, reading.symbols
+        self._layout, self._settings, self._reading, self._symbols = layout, layout.settings, reading, reading.symbols
         self._clock = Clock(layout.file, self._settings.timezone, self._settings.dates)
-        self._bars = Bars(self._settings, self._clock)
-        self._first = self._invalid = 0
+        self._bars = Bars(self._settings, self._clock, layout.vendor.regular_hours)
+        self._naming = Naming(layout, reading.symbols, self._clock)
+        self._first = self._invalid = self._count = self._grid = 0
+        self._is_dated: bool | None = None
+        self._bad: list[BadRows] = []
 
     def rows(self, cells: Cells) -> Iterator[AnyRows]:
-        for rows in self._read(_with_dates(cells)):
+        self._count += len(cells.lines)
+        for rows in self._read_the_good(_with_dates(cells)):
             ts = rows.columns.ts
             if len(ts):
                 first = self._first = self._first or int(ts[0])
                 is_newest_first = first > ts[-1] and _runs_backward(rows)
                 yield rows.take(slice(None, None, -1)) if is_newest_first else rows
 
-    def notes(self) -> tuple[str, ...]:
-        columns = self._layout.columns
+    def finish(self) -> None:
+        columns, bad = self._layout.columns, sum(each.count for each in self._bad)
         sizeless = f"it shows no sizes, so each quote is good for {self._settings.size}"
-        invalid = (f"{self._invalid:,} last prices that are negative or not a number are left out",) * bool(
-            self._invalid
-        )
-        return (sizeless,) * ("bid" in columns and "bid_size" not in columns) + invalid + self._bars.notes()
+        notes = [sizeless] * ("bid" in columns and "bid_size" not in columns)
+        if self._invalid:
+            notes.append(f"{self._invalid:,} last prices that are negative or not a number are left out")
+        if bad:
+            first = self._bad[0].reason.removeprefix(f"{self._layout.file}, ")
+            notes.append(f"{bad:,} bad row{'s are' if bad > 1 else ' is'} left out, as at {first}")
+        self._reading.notes += (*notes, *self._bars.notes())
+        if self._layout.vendor.changes_only:
+            self._reading.looked_at_every = next((each for each in (MINUTE, SECOND) if self._grid % each == 0), 0)
+
+    def _read_the_good(self, cells: Cells) -> list[AnyRows]:
+        """A few bad rows in a long file are left out. More show that something is wrong with all of it."""
+        while True:
+            try:
+                return list(self._read(cells)) if len(cells.lines) else []
+            except BadRows as error:
+                self._bad.append(error)
+                if sum(each.count for each in self._bad) > max(self._count * FEW, error.is_alone and self._count > 2):
+                    raise
+                cells = evolve(cells, frame=cells.frame.filter(~error.which), lines=cells.lines[~error.which])
+
+    def _stamps(self, cells: Cells) -> Ints:
+        """A date alone stands for that day's close."""
+        if self._is_dated is None:
+            self._is_dated = are_dates(cells.frame["ts"].head(1)) and are_dates(cells.frame["ts"].unique())
+        if self._is_dated and are_dates(cells.frame["ts"].unique()):
+            return sessions(cells.days("ts", self._clock))[1]
+        ts = cells.stamps("ts", self._clock)
+        if self._layout.vendor.changes_only:
+            self._grid = int(np.gcd.reduce(ts, initial=self._grid))
+        return ts + self._layout.delay
+
+    def _note_actions(self, cells: Cells, ids: Ids, ts: Ints) -> None:
+        none, names = np.zeros(len(ts)), list(self._symbols.numbers)
+        ratios = cells.numbers("split")[0] if "split" in cells else none
+        paid = cells.prices("dividend") if "dividend" in cells else none
+        for row in np.flatnonzero(((ratios > 0) & (ratios != 1)) | (paid > 0)).tolist():
+            with suppress(OverflowError, ValueError):
+                ratio, day = as_ratio(ratios[row]) if ratios[row] > 0 else None, calendar.local(int(ts[row])).date()
+                told = Announced(names[ids[row]], day, None if ratio == 1 else ratio, max(0, int(paid[row])))
+                self._reading.announced.append(told)
 
     def _read(self, cells: Cells) -> Iterator[AnyRows]:
-        ids = self._contracts(cells) if "strike" in cells else self._ids(cells)
+        ids = self._naming.ids(cells)
         if "type" in cells and "strike" not in cells:
             is_option = cells.frame["type"].cast(pl.String).str.strip_chars().str.to_uppercase().is_in(RIGHTS)
-            unnamed = is_option.fill_null(False).to_numpy() & ~self._are_options(ids)
+            unnamed = is_option.fill_null(False).to_numpy() & self._symbols.are_shares()[ids]
             hint = 'Name its strikes with columns = { strike = "..." }.'
             cells.reject(unnamed, "type", ", and no column gives its strike", hint)
         if "close" in cells:
@@ -57,8 +99,10 @@ class Reader:
             yield self._bars.rows(cells, ids, start, end)
             if "bid" in cells:
                 yield self._quotes(cells, end, ids)
+            self._note_actions(cells, ids, end)
             return
-        ts = cells.stamps("ts", self._clock) + self._layout.delay
+        ts = self._stamps(cells)
+        self._naming.check_apart(cells, ids, ts)
         if "bar_start" in cells:
             yield from self._converted(cells, ts, ids)
             return
@@ -77,42 +121,8 @@ class Reader:
         if "spot" in cells:
             yield self._spots(cells, cells.stamps("spot_ts", self._clock) if "spot_ts" in cells else ts, ids)
 
-    def _ids(self, cells: Cells) -> Ids:
-        def number(text: str) -> int:
-            return self._symbols.number(_symbol(text))
-
-        if "symbol" not in cells:
-            return np.full(len(cells.lines), number(self._settings.symbol or ""), np.int32)
-        hint = "Write a ticker such as SPY, or an OCC symbol such as SPY250314C00500000."
-        return cells.coded("symbol", number, ", which is not a symbol", hint).astype(np.int32)
-
-    def _contracts(self, cells: Cells) -> Ids:
-        """For options that go by expiry, type and strike."""
-        ids, names = self._ids(cells), list(self._symbols.numbers)
-        if all(option(names[each]) for each in np.unique(ids)):
-            return ids
-        right = cells.coded("type", lambda text: RIGHTS.index(text.upper()) % 2, ", and not C or P", "Write C or P.")
-        strike = cells.prices("strike")
-        cells.reject((strike < 1000) | (strike >= 100_000 * ONE), "strike", "", "A strike is in dollars, as in 502.5.")
-
-        def root(name: str) -> str:
-            if contract := option(name):
-                return contract.root
-            return name if "symbol" in cells and self._layout.names_roots else USUAL_ROOTS.get(name, name)
-
-        terms = np.stack([ids, cells.days("expiry", self._clock), right, strike])
-        contracts, which = np.unique(terms, axis=1, return_inverse=True)
-        options = (
-            Option(root(names[each]), date.fromordinal(day), RIGHTS[kind], price)
-            for each, day, kind, price in contracts.T.tolist()
-        )
-        return np.array([self._symbols.number(each.symbol) for each in options], np.int32)[which.ravel()]
-
-    def _are_options(self, ids: Ids) -> NDArray[np.bool_]:
-        return np.array([option(symbol) is not None for symbol in self._symbols.numbers])[ids]
-
     def _quotes(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Quotes]:
-        is_option = self._are_options(ids)
+        is_option = ~self._symbols.are_shares()[ids]
         bid, ask = cells.prices("bid"), cells.prices("ask")
         bid_size, ask_size = (
             cells.sizes(name, price > ABSENT) if name in cells else (price > ABSENT) * (self._settings.size or 0)
@@ -145,15 +155,6 @@ def _runs_backward(rows: AnyRows) -> bool:
     """As a whole, or for one symbol after another."""
     rises, turns = np.diff(rows.columns.ts) > 0, np.diff(rows.ids) != 0
     return not rises.any() or (not (rises & ~turns).any() and turns.sum() < len(rows.present) < len(rows.ids))
-
-
-def _symbol(text: str) -> str:
-    name = re.sub(r"^[OI]:", "", text.upper())  # Polygon's marks for an option and an index
-    if contract := option(name):
-        return contract.symbol
-    if not _SYMBOL.fullmatch(name):
-        raise ValueError(text)
-    return name[1:] if name[0] in "^$" and name[1:] in INDEXES else name
 
 
 def _with_dates(cells: Cells) -> Cells:

@@ -4,14 +4,16 @@ import re
 
 from attrs import evolve, frozen
 
-from kestrel.tapes.source import COLUMNS, FileSource
-from kestrel.tapes.vendors import CONVERTED, Vendor
+from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
+from kestrel.tapes.vendors import CONVERTED, Vendor, plain
 from kestrel_runtime.refusal import KestrelError, nearest, suggest
 from kestrel_runtime.units import Ns
 
 QUOTE = ("bid", "ask", "bid_size", "ask_size")
 BAR = ("open", "high", "low", "close")
 CONTRACT = ("expiry", "type", "strike")
+ANOTHER_THING = r"^(c|p|call|put|underlying)_(bid|ask|size)|adj|prev|(^|_)iv|implied"
+"""Columns that are never offered for one with a like name."""
 
 
 @frozen
@@ -21,18 +23,15 @@ class Layout:
     """Kestrel's name for each column that it reads, and the file's."""
     settings: FileSource
     """The `[[tape]]`, with what the vendor is known to do filled in."""
+    vendor: Vendor
     names_roots: bool = False
     delay: Ns = 0
     """For quotes or prices that close a bar and are stamped at its start."""
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
-
-
 def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> Layout:
     if vendor is CONVERTED:
-        return Layout(file, {name: name for name in header}, source)
+        return Layout(file, {name: name for name in header}, source, vendor)
     stamped_early = source.stamp == "start" and not vendor.stamp
     source = evolve(
         source,
@@ -41,10 +40,19 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
         stamp=source.stamp or vendor.stamp,
         bar=source.bar or vendor.bar,
         size=source.size or vendor.size,
+        dates=source.dates or vendor.dates,
     )
     found = _find_columns(file, header, source)
     if "ts" not in found and "date" in found:
         found["ts"] = found.pop("date")
+    if {"open", "high", "low", "last"} <= found.keys() and not {"close", "bid"} & found.keys():
+        found["close"] = found.pop("last")
+    if "root" in found and not ("strike" in found and ("symbol" in found or source.symbol)):
+        found["symbol"] = found.pop("root")
+    if plain(found.get("dividend", "")) == "dividends" and "adj_close" not in map(plain, header):
+        del found["dividend"]  # yfinance has then taken them out of the prices
+    if "strike" not in found and "symbol" not in found and any("strike" in plain(each) for each in header):
+        raise _missing(file, "strike", [])
     if "bid" in found:  # beside a quote, a bare price and size may be an order's or an old trade's
         found = {
             ours: each for ours, each in found.items() if plain(each) not in ("price", "size") or ours in source.columns
@@ -59,9 +67,10 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
         raise KestrelError("bar_stamp", reason, 'Add bar = "1m", or whatever it is, to its [[tape]].')
     return Layout(
         file,
-        {name: found[name] for name in (*needed, *optional, "symbol", "date") if name in found},
+        {name: found[name] for name in (*needed, *optional, "symbol", "root", "date") if name in found},
         source,
-        vendor.names_roots,
+        vendor,
+        "symbol" in found and (vendor.names_roots or plain(found["symbol"]) in COLUMNS["root"]),
         (source.bar or 0) * stamped_early,
     )
 
@@ -75,7 +84,7 @@ def _wanted(found: set[str], source: FileSource) -> tuple[list[str], list[str]]:
     # Without a strike, these only show that rows are of options.
     hints = ["expiry", "type"] * ({"expiry", "type"} <= found and not is_chain)
     if set(BAR) <= found or ("close" in found and not is_quoted):
-        return [*row, *BAR, *quote * is_quoted, *hints], ["volume", "bar"]
+        return [*row, *BAR, *quote * is_quoted, *hints], ["volume", "bar", "split", "dividend"]
     if "last" in found and not set(QUOTE) & found:
         return [*row, "last", *hints], ["volume"]
     # A chain's last and volume are the day's so far, and not a trade.
@@ -89,6 +98,10 @@ def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str,
         given = source.columns.get(name)
         wanted = {plain(given)} if given else set(aliases) - claimed
         matches = [each for each in header if plain(re.sub(r"_duplicated_\d+$", "", each)) in wanted]
+        others = (
+            x for other in OTHER_NAMES.get(name, ()) for x in header if plain(x) == other and other not in claimed
+        )
+        matches = matches or ([] if given else list(others)[:1])
         if given and not matches:
             raise KestrelError("missing_column", f"{file} has no column called {given}", suggest(given, header))
         exact = [each for each in matches if plain(each).startswith(name)] if name != "ts" else matches
@@ -101,7 +114,7 @@ def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str,
 
 
 def _missing(file: str, name: str, unused: list[str]) -> KestrelError:
-    if guess := nearest(name, unused):
+    if guess := nearest(name, [each for each in unused if not re.search(ANOTHER_THING, plain(each))]):
         hint = f'If it is {guess}, add columns = {{ {name} = "{guess}" }} to its [[tape]].'
     elif name == "bid_size":
         hint = "If it shows no sizes, add size = 10, or as many as you trust each quote for, to its [[tape]]."

@@ -23,7 +23,7 @@ def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:
             reading.notes += ("its option prices are indicative, and not the market's",) * (
                 tape["not_live"] == "indicative"
             )
-        reading.format = "a Kestrel recording"
+        reading.format, reading.looked_at_every = "a Kestrel recording", 0
         for ticks in Recording(db).stretches():
             numbers = np.array(list(map(reading.symbols.number, ticks.symbols)), np.int32)
             if len(ticks.quotes):

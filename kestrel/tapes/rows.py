@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
-from itertools import pairwise
+from fractions import Fraction
+from itertools import islice, pairwise
 from typing import Generic
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Columns, Ints, Quotes, Trades
+from kestrel_runtime.market.contracts import option
+from kestrel_runtime.units import Ns, Usd
 
 Ids = NDArray[np.int32]
 
@@ -21,9 +24,28 @@ class Symbols:
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}
+        self._are_shares = np.empty(0, np.bool_)
+
+    def are_shares(self) -> NDArray[np.bool_]:
+        """Or indexes, by number."""
+        new = [option(each) is None for each in islice(self.numbers, len(self._are_shares), None)]
+        self._are_shares = np.append(self._are_shares, np.array(new, np.bool_))
+        return self._are_shares
 
     def number(self, symbol: str) -> int:
         return self.numbers.setdefault(symbol, len(self.numbers))
+
+
+@frozen
+class Announced:
+    """A split or a dividend, by its ex-date."""
+
+    symbol: str
+    day: date
+    ratio: Fraction | None = None
+    dividend: Usd = 0
+    share: float = 0
+    """The dividend as a part of the last close, where that is all that is told."""
 
 
 @define
@@ -34,6 +56,11 @@ class Reading:
     format: str = ""
     notes: tuple[str, ...] = ()
     is_synthetic: bool = False
+    named: str = ""
+    """The file's name, where that gave its symbol."""
+    announced: list[Announced] = field(factory=list)
+    looked_at_every: Ns | None = None
+    """Where it writes a quote only when that changes: how often it looks, or 0 for always."""
 
 
 @frozen

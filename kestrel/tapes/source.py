@@ -1,6 +1,6 @@
 """One `[[tape]]` of a pod file."""
 
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 from attrs import field, frozen
@@ -30,7 +30,21 @@ COLUMNS = {
     "high": ("high",),
     "low": ("low",),
     "close": ("close",),
+    "root": ("root", "option_root", "optionroot"),
+    "split": ("splitfactor", "split_factor", "split_coefficient", "split_ratio", "stock_splits"),
+    "dividend": ("divcash", "dividend_amount", "ex_dividend", "dividends", "dividend"),
 }
+# Taken in this order, where a file has none of those.
+OTHER_NAMES = {
+    "date": ("quotedate", "datadate", "trade_date"),
+    "symbol": ("underlying_symbol", "underlyingsymbol", "underlying", "act_symbol"),
+    "root": ("option_symbol", "optionsymbol", "contract_symbol", "contractsymbol", "occ_symbol"),
+    "last": ("latest",),
+    "spot": ("underlying_last", "underlyingprice", "unadjusted_stock_price", "unadjusted_close", "stock_price_close"),
+    "expiry": ("expire_date", "option_expiration"),
+    "type": ("call/put", "call_put", "put_call"),
+}
+WARM_UP = timedelta(4 * 365)
 
 
 @frozen
@@ -47,6 +61,11 @@ class FileSource:
     dates: str | None = None
     size: int | None = None
     """The size of every quote, in a file that shows none."""
+    settle_roots: dict[str, dict[date, Usd]] = field(factory=dict)
+    splits: dict[date, tuple[int, int]] = field(factory=dict)
+    """So many new shares for so many old."""
+    dividends: dict[date, Usd] = field(factory=dict)
+    changes_only: bool | None = None
 
 
 @frozen
@@ -66,6 +85,11 @@ class Days:
     start: date | None = None
     end: date | None = None
     skip: frozenset[date] = frozenset()
+    covered: frozenset[str] = frozenset()
+    """The symbols whose rows make a day worth running. With none, any do."""
 
     def __contains__(self, day: date) -> bool:
-        return (self.start or day) <= day <= (self.end or day) and day not in self.skip
+        return (self.start or day) <= day <= (self.end or day)
+
+    def warms(self, day: date) -> bool:
+        return self.start is not None and self.start - WARM_UP <= day < self.start

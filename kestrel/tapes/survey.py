@@ -6,12 +6,13 @@ from datetime import date
 import numpy as np
 from attrs import define, field
 
+from kestrel.tapes.daily import EARLIEST
 from kestrel.tapes.tape import Tape
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, INVALID, Batch, Ints, Quotes
-from kestrel_runtime.market.contracts import option, underlying
+from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.market import STALE_AFTER
-from kestrel_runtime.units import Ns
+from kestrel_runtime.units import DAY, Ns
 
 MAX_GAPS = 20
 
@@ -49,7 +50,8 @@ class Holding:
 
 def survey(tape: Tape) -> list[Holding]:
     found: dict[str, Holding] = {}
-    for batch in tape.batches():
+    standing = dict(tape.manifest.standing)
+    for batch in tape.as_read():
         stamps: dict[str, list[Ints]] = {}
         for symbol, track in batch.tracks:
             holding = found.setdefault(owner := underlying(symbol), Holding(owner))
@@ -62,7 +64,8 @@ def survey(tape: Tape) -> list[Holding]:
             owner: _time(found[owner], batch, np.unique(np.concatenate(each))) for owner, each in stamps.items()
         }
         for symbol, quotes in batch.quotes.items():
-            found[underlying(symbol)].counts.update(_faults(quotes, batch.day, patience[underlying(symbol)]))
+            fresh_for = DAY if series(symbol) in standing else patience[underlying(symbol)]
+            found[underlying(symbol)].counts.update(_faults(quotes, batch.day, fresh_for))
     return [found[each] for each in sorted(found)]
 
 
@@ -75,8 +78,10 @@ def _time(holding: Holding, batch: Batch, stamps: Ints) -> Ns:
     patience = max(STALE_AFTER, 2 * usual)
     holding.days.append(batch.day)
     holding.intervals.update([usual] * bool(usual))
-    bars = batch.trades.get(holding.symbol)
-    if bars is None or bars.start[0] != today.open or bars.ts[0] != today.close:  # a daily bar leaves no gap
+    if len(stamps) == 1 and stamps[0] >= today.close - EARLIEST:
+        holding.intervals[DAY] += 1
+        patience = DAY
+    else:
         edges = [today.open, *regular.tolist(), today.close]
         gaps = [Gap(edges[each], edges[each + 1]) for each in np.flatnonzero(np.diff(edges) > patience)]
         holding.gap_count += len(gaps)

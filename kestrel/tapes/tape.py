@@ -6,26 +6,32 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
+from fractions import Fraction
 from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 from attrs import evolve, frozen
 
-from kestrel.tapes import cache, recorded
+from kestrel.tapes import cache, daily, recorded
+from kestrel.tapes.actions import Actions, factor_file, from_factors
 from kestrel.tapes.finding import find_files
-from kestrel.tapes.rows import AnyRows, Reading, Rows, Symbols, tracks
+from kestrel.tapes.rows import Announced, AnyRows, Reading, Rows, Symbols, tracks
+from kestrel.tapes.settling import settlements
 from kestrel.tapes.shelf import Shelf
-from kestrel.tapes.source import Days, Source, SyntheticSource
+from kestrel.tapes.source import WARM_UP, Days, FileSource, Source, SyntheticSource
 from kestrel.tapes.synthetic import synthetic_rows
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
-from kestrel_runtime.market.contracts import option, underlying
+from kestrel_runtime.market.contracts import INDEXES, option, options_of, series, underlying
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.spec import Manifest, Settlement, TapeDay
+from kestrel_runtime.spec import EVERY_SERIES, Manifest, TapeDay
+from kestrel_runtime.units import Ns
 
 COLLECT_AFTER = 500_000
 TWINS_WITHIN = 8
+SAMPLED = -1
+DAILY_OF_OTHERS, INTRADAY_OF_OTHERS, DAILY, FULL = range(4)
 SHARING: dict[type, str] = {
     Quotes: "quotes are left out, since a later row has the same symbol and stamp",
     Trades: "trades or bars are merged with a later one that has the same symbol and stamp",
@@ -36,22 +42,31 @@ SHARING: dict[type, str] = {
 class Tape:
     manifest: Manifest
     days: dict[date, Callable[[], Batch]]
+    """Those that are run, and those that warm them."""
     readings: dict[str, Reading]
     merged: list[str]
 
     def notes(self, named: bool = True) -> list[str]:
         """What was assumed or left out in reading each file."""
-        return [f"{name}: " * named + note for name, each in self.readings.items() for note in each.notes] + self.merged
+        files = defaultdict(list)
+        for name, note in ((name, note) for name, each in self.readings.items() for note in each.notes):
+            files[note].append(name)
+        whose = {note: own[0] + f" and {len(own) - 1:,} more" * (len(own) > 1) for note, own in files.items()}
+        return [f"{whose[note]}: " * named + note for note in files] + self.merged
 
     def batches(self, rows: int | None = None, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
+        """For a core. The days that warm it come first."""
+        for batch in map(daily.with_opens, self.as_read(only)):
+            yield from batch.split(rows) if rows else [batch]
+
+    def as_read(self, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
         streamed = 0
-        for day in self.manifest.days if only is None else only:
+        for day in self.manifest.every_day if only is None else only:
             if streamed > COLLECT_AFTER:
                 gc.collect()  # a past day is a few objects in a cycle: too few to prompt this, however large they are
                 streamed = 0
             streamed += day.rows
-            load = self.days[day.day]
-            yield from load().split(rows) if rows else [load()]
+            yield self.days[day.day]()
 
 
 @contextmanager
@@ -67,43 +82,83 @@ class _Intake:
         self._seen: set[date] = set()
         self._readings: dict[str, Reading] = {}
         self._surplus: Counter[type] = Counter()
+        self._looks: dict[str, set[Ns]] = defaultdict(set)
+        self._actions = Actions()
 
     def read(self, sources: Sequence[Source]) -> Tape:
         if not sources:
             raise KestrelError("no_tape", "this needs a tape, and the pod has none", "Add a [[tape]] to it.")
-        settlements = [each for source in sources for each in self._take_in(source)]
-        if not self._pieces:
-            raise self._nothing_to_run()
-        names, loaders, pinned = list(self._symbols.numbers), {}, []
+        settling = [(source, self._take_in(source)) for source in sources]
+        names, loaders, pinned, present = list(self._symbols.numbers), {}, [], {}
+        cadences = daily.Cadences()
         symbols, quoted, with_volume = set[str](), set[str](), set[str]()
         for day in sorted(self._pieces):
-            batch = _batch(day, [fetch() for fetch in self._pieces.pop(day)], names)
-            for _, track in batch.tracks:
-                self._surplus[type(track)] -= len(track.ts)
-            pinned.append(TapeDay(day, batch.rows, digest(batch)))
-            symbols.update(batch.quotes, batch.trades)
-            quoted.update(batch.quotes)
-            with_volume.update(symbol for symbol, trades in batch.trades.items() if trades.volume.any())
+            batch = cadences.take(self._batch(day, names))
+            shares = [each for each in sorted({*batch.quotes, *batch.trades}) if not option(each)]
+            pinned.append(TapeDay(day, batch.rows, digest(batch), actions=self._actions.on(batch, shares)))
             loaders[day] = self._shelf.put(batch, batch.rows)
-        underlyings = sorted(symbol for symbol in symbols if not option(symbol))
+            if day in self._days:
+                symbols.update(shares)
+                quoted.update(batch.quotes)
+                with_volume.update(each for each in shares if each in batch.trades and batch.trades[each].volume.any())
+                present[day] = {*shares, *map(series, batch.quotes)}
+        pinned = [evolve(each, daily=cadences.on(each.day)) for each in pinned]
+        detail = {x.day: _detail(present[x.day], x.daily, self._days.covered) for x in pinned if x.day in present}
+        warm_up, days, notes = self._choose(pinned, detail)
         manifest = Manifest(
-            tuple(pinned),
-            tuple(underlyings),
+            days,
+            tuple(sorted(symbols)),
             roots=tuple(sorted({contract.root for symbol in quoted if (contract := option(symbol))})),
-            with_volume=tuple(symbol for symbol in underlyings if symbol in with_volume),
-            settlements=tuple(settlements),
+            with_volume=tuple(sorted(with_volume)),
+            settlements=tuple(
+                each
+                for source, own in settling
+                if own and isinstance(source, FileSource)
+                for each in settlements(source, own, quoted)
+            ),
             synthetic=any(isinstance(source, SyntheticSource) for source in sources)
             or any(each.is_synthetic for each in self._readings.values()),
             closed_days=tuple(day for day in sorted(self._seen) if day in self._days and not calendar.session(day)),
+            warm_up=warm_up,
+            standing=tuple((name, max(own)) for name, own in sorted(self._looks.items()) if SAMPLED not in own),
+            unquoted=tuple(sorted(symbols - quoted - INDEXES)),
         )
         merged = [f"{count:,} {SHARING[kind]}" for kind, count in self._surplus.items() if count]
-        return Tape(manifest, loaders, self._readings, merged)
+        return Tape(manifest, loaders, self._readings, [*merged, *self._actions.notes, *notes])
 
-    def _take_in(self, source: Source) -> list[Settlement]:
+    def _choose(
+        self, pinned: list[TapeDay], detail: dict[date, int]
+    ) -> tuple[tuple[TapeDay, ...], tuple[TapeDay, ...], list[str]]:
+        """The days that warm the series, those that are run, and a note. Daily rows beside finer ones only warm."""
+        best = max(detail.values(), default=0)
+        thin = {day for day, own in detail.items() if own < best and own != INTRADAY_OF_OTHERS}
+        if not (wanted := sorted(detail.keys() - thin - self._days.skip)):
+            raise self._nothing_to_run()
+        marked = [evolve(each, skipped=each.day in thin or each.day in self._days.skip) for each in pinned]
+        last = max(detail.keys() - thin)
+        note = f"{len(thin):,} days have only daily rows beside the rest, so they warm the series and nothing enters"
+        return (
+            tuple(each for each in marked if wanted[0] - WARM_UP <= each.day < wanted[0]),
+            tuple(each for each in marked if wanted[0] <= each.day <= last),
+            [note] * bool(thin),
+        )
+
+    def _batch(self, day: date, names: list[str]) -> Batch:
+        pieces = [fetch() for fetch in self._pieces.pop(day)]
+        quotes = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Quotes)]
+        trades = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Trades)]
+        trades = [each for each in daily.without_doubles(calendar.session_by(day), trades, quotes) if len(each.ids)]
+        batch = Batch(day, calendar.end_of(day), tracks(quotes, names), tracks(trades, names))
+        self._surplus[Quotes] += sum(len(x.ids) for x in quotes) - sum(len(x.ts) for x in batch.quotes.values())
+        self._surplus[Trades] += sum(len(x.ids) for x in trades) - sum(len(x.ts) for x in batch.trades.values())
+        return batch
+
+    def _take_in(self, source: Source) -> str | None:
+        """Returns the underlying that its settings are about, if it has any such."""
         if isinstance(source, SyntheticSource):
             self._shelve(synthetic_rows(source, self._days, self._symbols))
-            return []
-        ids, by_size = set[int](), defaultdict[int, list[Path]](list)
+            return None
+        held, by_size, factors = set[str](), defaultdict[int, list[Path]](list), set[Path | None]()
         for path, name in find_files(source, self._days):
             reading = self._readings[name] = Reading()
             if twin := _twin(path, by_size):
@@ -111,34 +166,48 @@ class _Intake:
                 continue
             is_run = path.name.lower().endswith(".db")  # which is never cached, since it may be growing
             rows = recorded.rows(path, name, reading) if is_run else cache.rows(path, name, source, reading)
-            if not (found := self._shelve(self._renumber(rows, reading.symbols))):
+            found, quoted = self._shelve(self._renumber(rows, reading.symbols))
+            if not found:
                 raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
-            ids |= found
-        if not source.settle:
-            return []
-        held = [symbol for symbol, number in self._symbols.numbers.items() if number in ids]
-        settled = {underlying(each) for each in held if option(each)} or set(held)
-        if len(settled) > 1:
-            reason = f"settle does not say which of {', '.join(sorted(settled))} it is for"
-            raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")
-        return [Settlement(min(settled), day, value) for day, value in sorted(source.settle.items())]
+            held |= found
+            factors.add(factor_file(path))
+            self._learn(source, reading, quoted)
+        for each in (each for path in sorted(filter(None, factors)) for each in from_factors(path)):
+            self._actions.add(each)
+        if not (source.settle or source.settle_roots or source.splits or source.dividends):
+            return None
+        symbol = _only_underlying(held, "settle" if source.settle or source.settle_roots else "splits or dividends")
+        for day, (new, old) in source.splits.items():
+            self._actions.add(Announced(symbol, day, Fraction(new, old)))
+        for day, paid in source.dividends.items():
+            self._actions.add(Announced(symbol, day, dividend=paid))
+        return symbol
+
+    def _learn(self, source: FileSource, reading: Reading, quoted: set[str]) -> None:
+        stands = reading.looked_at_every is not None if source.changes_only is None else source.changes_only
+        for name in set(map(series, quoted)):
+            self._looks[name].add((reading.looked_at_every or 0) if stands else SAMPLED)
+        for each in reading.announced:
+            self._actions.add(each)
 
     def _renumber(self, stretches: Iterator[AnyRows], own: Symbols) -> Iterator[AnyRows]:
         """From a file's own numbers for its symbols to the tape's."""
         for rows in stretches:
             yield evolve(rows, ids=np.array(list(map(self._symbols.number, own.numbers)), np.int32)[rows.ids])
 
-    def _shelve(self, stretches: Iterator[AnyRows]) -> set[int]:
-        """Returns the numbers of the symbols that had rows."""
-        ids = set[int]()
+    def _shelve(self, stretches: Iterator[AnyRows]) -> tuple[set[str], set[str]]:
+        """Returns the symbols that had rows, and those that had quotes."""
+        ids: dict[type, set[int]] = {Quotes: set(), Trades: set()}
         for rows in stretches:
-            ids.update(rows.present)
+            ids[type(rows.columns)].update(rows.present)
             for day, piece in rows.by_day():
                 self._seen.add(day)
-                if day in self._days and calendar.session(day):
+                if self._days.warms(day):
+                    piece = piece.take(self._symbols.are_shares()[piece.ids])
+                if (day in self._days or self._days.warms(day)) and calendar.session(day) and len(piece.ids):
                     self._pieces[day].append(self._shelf.put(piece, len(piece.ids)))
-                    self._surplus[type(piece.columns)] += len(piece.ids)
-        return ids
+        names = list(self._symbols.numbers)
+        return {names[each] for each in ids[Quotes] | ids[Trades]}, {names[each] for each in ids[Quotes]}
 
     def _nothing_to_run(self) -> KestrelError:
         hint = "Check the pod's start, end and skip, and the tape's timezone."
@@ -154,10 +223,20 @@ def _twin(path: Path, by_size: dict[int, list[Path]]) -> Path | None:
     return twin
 
 
-def _batch(day: date, pieces: list[AnyRows], names: list[str]) -> Batch:
-    quotes = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Quotes)]
-    trades = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Trades)]
-    return Batch(day, calendar.end_of(day), tracks(quotes, names), tracks(trades, names))
+def _only_underlying(held: set[str], setting: str) -> str:
+    found = {underlying(each) for each in held if option(each)} or held
+    if len(found := {each for each in found if each.rstrip("0123456789") not in found - {each}}) > 1:
+        reason = f"{setting} does not say which of {', '.join(sorted(found)[:5])} it is for"
+        raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")
+    return min(found)
+
+
+def _detail(names: set[str], once: tuple[str, ...], covered: frozenset[str]) -> int:
+    """How much a day has of what the pod covers."""
+    intraday = set() if EVERY_SERIES in once else names - set(once)
+    if not covered or intraday & covered or names & set(map(options_of, covered)):
+        return FULL
+    return INTRADAY_OF_OTHERS if intraday else DAILY if names & covered else DAILY_OF_OTHERS
 
 
 def digest(batch: Batch) -> str:

@@ -40,9 +40,9 @@ class Marks:
 def set_exam(question: Question, scout: Scout, each_kind: int) -> tuple[Exam, Counter[str]]:
     """A seeded sample of each kind of turn, and how many there are of each in all."""
     pod, piles = question.pod, defaultdict[str, Exam](list)
-    with open_tape(pod.sources, question.read) as tape, closing(Shelf()) as shelf:
+    with open_tape(pod.sources, question.graded) as tape, closing(Shelf()) as shelf:
         cut = Stretches(tape, pod.spec.fills, shelf)
-        day = next(number for number, each in enumerate(cut.days) if each.day in question.graded)
+        day = 0
         while day < len(cut.days):
             rest, prompts = range(day, len(cut.days)), list[Prompt]()
             scouted = scout.run(pod, cut.manifest(rest), cut.batches(rest), cut.pasts(day), True, prompts.append)

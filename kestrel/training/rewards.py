@@ -55,6 +55,6 @@ class Reward(ExitStack):
         if header.pod.mode != "sim":
             raise KestrelError("bad_value", f"{path} is not a sim", "Run its pod as a sim, with that file as its tape.")
         tape = self.enter_context(open_tape(*auditing.tape_of(stored, None)))
-        if not set(header.tape.days) <= set(tape.manifest.days):
+        if any(each.digest != tape.manifest.on(each.day).digest for each in header.tape.days):
             raise Failure("tape_differs", f"the tape of {path} has changed", "`kestrel replay` says how.")
         return header, records, Stretches(tape, header.pod.fills, self.enter_context(closing(Shelf())), header.tape)

@@ -1,6 +1,7 @@
 """The core: tape and turns go in, and records come out. It runs as far as it can, and never waits."""
 
 from collections.abc import Iterable
+from datetime import date
 from enum import Enum, auto
 
 from attrs import evolve, frozen
@@ -83,7 +84,7 @@ class Core:
         self._venue = SimulatedVenue(self.desk)
         self._replies: dict[int, Reply] = {}
         self._next: Batch | None = None
-        self._days = 0
+        self._day: date | None = None
         self._tape_ended = self._ended = False
 
     @property
@@ -153,7 +154,7 @@ class Core:
     def _reach(self) -> Ns:
         """How far the core may run on the tape that it has loaded. Nothing arrives between one day and the next."""
         market, waiting = self.desk.market, self._next
-        if not self._days:
+        if not self._day:
             return -1
         if waiting and waiting.day != market.session.day:
             return calendar.at(waiting.day) - 1
@@ -161,10 +162,14 @@ class Core:
 
     def _load(self, batch: Batch) -> None:
         desk, self._next = self.desk, None
-        if not self._days or batch.day != desk.market.session.day:
-            if (today := calendar.session_by(batch.day)) != desk.market.session:
-                desk.market = desk.market_for(today, desk.market)
-            self._days += 1
+        today = calendar.session_by(batch.day)
+        if today != desk.market.session:
+            desk.market = desk.market_for(today, desk.market)
+        if batch.day < self.pod.tape.days[0].day:  # it only warms the series
+            desk.market.add(batch)
+            return
+        if today.day != self._day:
+            self._day = today.day
             desk.agenda.new_day()
             desk.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, today.open)
             desk.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, today.end)
@@ -202,7 +207,7 @@ class Core:
     def _wake_books(self) -> None:
         first = self.desk.guidance.days == 1
         for book in self.pod.books.values():
-            if book.spec.plans and (first or book.spec.rearm == "daily"):
+            if book.spec.plans and (first or book.spec.rearm == "daily") and not self.desk.market.today.skipped:
                 self._wake_owner(book, (owner.FIRST_OPEN if first else owner.OPEN,))
 
     def _wake_owner(self, book: Book, causes: tuple[str, ...]) -> None:

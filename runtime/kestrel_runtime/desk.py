@@ -9,7 +9,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.agenda import Agenda, Rank, watch_curves, watch_fall
 from kestrel_runtime.guidance import Guidance
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.contracts import stops_trading
+from kestrel_runtime.market.contracts import options_of
 from kestrel_runtime.market.curve import Array, Curve, Formula
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
@@ -28,7 +28,7 @@ FACTS, LIMITS = "facts", "limits"
 
 FIRST_QUOTES_WITHIN = 5 * SECOND
 
-_NEW_RESULTS = (e.OrderFilled, e.Settled, e.Unsettled)
+_NEW_RESULTS = (e.OrderFilled, e.Settled, e.Unsettled, e.Split, e.DividendPaid)
 _NEW_LIMITS = (
     e.Allocated,
     e.CoverageAssigned,
@@ -62,8 +62,7 @@ class Desk:
         return self.agenda.now
 
     def market_for(self, session: calendar.Session, before: Market | None = None) -> Market:
-        fills, pasts = self.spec.fills, before.pasts(session) if before else None
-        return Market(session, fills.stale_after, fills.spread, pasts, self.pod.tape.is_streamed)
+        return Market(session, self.spec.fills, self.pod.tape, before.pasts(session) if before else None)
 
     def emit(self, event: e.Event, about: Subject = None, by: Author | None = None, plan: str | None = None) -> None:
         """Record an event and apply it. Unless `by` says otherwise, it is the doing of whoever wrote its Plan."""
@@ -115,13 +114,22 @@ class Desk:
             key = (Rank.HALT, 0, subject.number if isinstance(subject, Book) else 0)
         self.agenda.add(key, subject)
 
-    def in_session(self) -> bool:
-        today = self.market.session
-        return self.agenda.reached(today.open) and not self.agenda.reached(today.close)
+    def in_session(self, *series: str) -> bool:
+        """It takes in the close where any of these is daily, or else any of the Pod's."""
+        market, covered = self.market, self.pod.coverage
+        is_daily = market.today.daily and any(map(market.is_daily, series or (*covered, *map(options_of, covered))))
+        return self._is_before(market.daily_close if is_daily else market.session.close)
 
     def trades(self, package: Package) -> bool:
-        today = self.market.session
-        return self.agenda.reached(today.open) and not self.agenda.reached(stops_trading(package.legs[0].symbol, today))
+        return self._is_before(self.market.stops_trading(package.legs[0].symbol))
+
+    def _is_before(self, end: Ns) -> bool:
+        return self.agenda.reached(self.market.session.open) and not self.agenda.reached(end)
+
+    def awaits_quotes(self, package: Package) -> bool:
+        """Whether it is too early to say that they are missing."""
+        is_daily = self.market.is_daily(package.legs[0].symbol)
+        return self.is_warming() or (is_daily and not self.agenda.reached(self.market.session.close))
 
     def is_warming(self) -> bool:
         """Whether a feed is still owed the moment that its first quotes take, after a start or the open."""

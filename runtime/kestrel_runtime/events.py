@@ -9,7 +9,7 @@ from attrs import frozen
 
 from kestrel_runtime.market.fair import Receipt
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.spec import Author, Limits, Manifest, PodSpec, Signature, Tier, Usage
+from kestrel_runtime.spec import Action, Author, Limits, Manifest, PodSpec, Signature, Tier, Usage
 from kestrel_runtime.units import Ns, Usd
 
 KINDS: dict[str, type["Event"]] = {}
@@ -283,6 +283,21 @@ class PlanSized(Event):
 
 
 @frozen
+class PlanDue(Event):
+    """Its trigger was true at a daily close, and these tickets go out at the next open."""
+
+    arming: int
+    round: int | None
+    clauses: tuple[int, ...]
+
+
+@frozen
+class PlanRescaled(Event):
+    arming: int
+    action: Action
+
+
+@frozen
 class PlanFired(Event):
     arming: int
     round: int
@@ -463,14 +478,30 @@ class Marked(Event):
 class Settled(Event):
     position: int
     how: str
-    """`settled` in cash, `exercised` or `lapsed`; at a broker also `assigned`, `liquidated`, `broken up`,
-    `closed` or `written off`."""
+    """`settled` in cash, `exercised`, `lapsed` or `cash in lieu`; at a broker also `assigned`, `liquidated`,
+    `broken up`, `closed` or `written off`."""
     against: Usd | None
     net: Usd
     """What one unit was worth."""
     value: Usd
     qty: int | None = None
     """None is all of it."""
+
+
+@frozen
+class Split(Event):
+    """It is now `new` of this package for each `old` that it was."""
+
+    position: int
+    package: Package
+    new: int
+    old: int
+
+
+@frozen
+class DividendPaid(Event):
+    position: int
+    each: Usd
 
 
 @frozen

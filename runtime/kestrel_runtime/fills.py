@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from kestrel_runtime import gate
+from kestrel_runtime import bar_stops, gate
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.events import Report
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.batch import Ints
-from kestrel_runtime.market.contracts import stops_trading
 from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.market.ticker import Quote, pick
 from kestrel_runtime.risk.closes import ANY_PRICE
@@ -28,7 +27,7 @@ class SimulatedVenue:
         if is_final(order.status):
             self._met.pop(order.id, None)
             return
-        closes = stops_trading(order.package.legs[0].symbol, desk.market.session)
+        closes = desk.market.stops_trading(order.package.legs[0].symbol)
         filled = order.filled
         if order.live_at is not None:
             if order.package.options or desk.market.ticker(order.package.underlying).is_quoted(desk.now):
@@ -53,26 +52,48 @@ class SimulatedVenue:
         if met_at is None or desk.now >= closes:
             return
         cost = marks.cost(desk.market, package)
-        if met_at == desk.now and (net := cost.at(desk.now)) <= limit and self._take(order, int(net)):
+        # A TP was resting at its limit all along, though it has had to wait for a quote or leave out a wing.
+        has_rested = order.is_resting_tp and (met_at > live_at or package != order.position.package.reverse)
+        is_arriving = met_at == desk.now and not (has_rested and self._rules.model != "next-quote")
+        if is_arriving and (net := cost.at(desk.now)) <= limit and self._take(order, int(net)):
             return
         if desk.falls(cost, limit - (self._rules.model == "strict-cross")):
             self._take(order, limit)
 
     def _first_meeting(self, order: Order, live_at: Ns) -> Ns | None:
         """When the order first meets a quote, and so may trade at the quote's price and not its own."""
-        if self._rules.model != "next-quote":
-            return self._first_quoted(order, live_at) if self._desk.pod.tape.is_streamed else live_at
-        if self._met.get(order.id, -1) <= live_at:
-            tickers = [self._desk.market.ticker(leg.symbol) for leg in order.package.legs]
+        desk = self._desk
+        if self._met.get(order.id, -1) > live_at:
+            return self._met[order.id]
+        if self._rules.model == "next-quote" and not desk.market.is_daily(order.package.legs[0].symbol):
+            return self._quoted_since(order, live_at + 1)
+        if desk.pod.tape.is_streamed:
+            return self._first_quoted(order, live_at)
+        # A close is priced again at every quote, and would never catch one up if it went by its arrival.
+        seen_by = live_at if order.closing is None else max(order.sent_at, order.amended_at)
+        spot_at = desk.market.ticker(order.package.underlying).priced_at(min(seen_by, live_at))
+        every = desk.market.looked_at_every(order.package.legs[0].symbol)
+        if (
+            every == 0
+            or min(desk.market.ticker(leg.symbol).quoted_at(live_at) for leg in order.package.legs) >= spot_at
+        ):
+            return live_at
+        if every is None:
+            return self._quoted_since(order, spot_at)
+        look = max(live_at, -(-spot_at // every) * every)
+        return look if desk.agenda.reached(look) else None
 
-            def all_new(_: Ints, *rows: Floats) -> Array:
-                stamps = (ticker.quotes.ts.searchsorted(live_at, "right") for ticker in tickers)
-                return np.all([row >= first for row, first in zip(rows, stamps, strict=True)], axis=0)  # type: ignore[no-any-return]
+    def _quoted_since(self, order: Order, moment: Ns) -> Ns | None:
+        tickers = [self._desk.market.ticker(leg.symbol) for leg in order.package.legs]
 
-            if not self._desk.holds(("meets", live_at), [ticker.standing for ticker in tickers], all_new):
-                return None
-            self._met[order.id] = self._desk.now
-        return self._met[order.id]
+        def all_new(_: Ints, *rows: Floats) -> Array:
+            stamps = (ticker.quotes.ts.searchsorted(moment) for ticker in tickers)
+            return np.all([row >= first for row, first in zip(rows, stamps, strict=True)], axis=0)  # type: ignore[no-any-return]
+
+        if not self._desk.holds(("meets", moment), [ticker.standing for ticker in tickers], all_new):
+            return None
+        self._met[order.id] = self._desk.now
+        return self._desk.now
 
     def _first_quoted(self, order: Order, live_at: Ns) -> Ns | None:
         """The market was there while the feed was down, so a close that was sent blind gets its price."""
@@ -109,30 +130,50 @@ class SimulatedVenue:
         return spent if stamp == quote.ts else 0
 
     def _meet_bars(self, order: Order, live_at: Ns, closes: Ns) -> None:
-        """Shares without quotes. A bar is known at its end, and only one that began after the order can fill it."""
+        """Shares without quotes. A bar is known at its end, and an order meets only what came after it."""
         desk, limit, half = self._desk, order.terms.limit, self._rules.spread // 2
         ticker, sign = desk.market.ticker(order.package.underlying), order.package.legs[0].ratio
+        is_daily = desk.market.is_daily(ticker.symbol)
+        if is_daily and live_at == desk.now and self._meet_a_daily_price(order):
+            return
         reaches = np.less if self._rules.model == "strict-cross" else np.less_equal
 
         def after_order(rows: Ints | int) -> Array:
             start, end = ticker.trades.start[rows], ticker.trades.ts[rows]
             # The order that a bar's close fires arrives a latency into the next bar, and still meets its open.
-            return (end > live_at) & (start >= live_at - np.minimum(SECOND, (end - start) // 10))  # type: ignore[no-any-return]
+            grace = np.minimum(SECOND, (end - start) // 10) + 2 * self._rules.latency * is_daily
+            return (end > live_at) & (start >= live_at - grace)  # type: ignore[no-any-return]
 
         def fill_prices(times: Ints, last: Floats) -> Floats:
             bars = ticker.trades
             if not len(bars.ts):
                 return np.full(len(times), np.nan)
             rows = np.maximum(bars.ts.searchsorted(times, "right") - 1, 0)
-            met = (bars.ts[rows] == times) & (last > 0) & (times <= closes) & after_order(rows)
-            opening = sign * bars.open[rows] + half
+            ends = (bars.ts[rows] == times) & (last > 0) & (times <= closes) & (times > live_at)
+            met, opening, closing = ends & after_order(rows), sign * bars.open[rows] + half, sign * last + half
+            takes_close = ends & ~met & (closing <= limit) & (is_daily or order.closing is not None)
             takes_open = ((rows == 0) | ~after_order(rows - 1)) & (opening <= limit)
             reached = reaches(sign * (bars.low if sign > 0 else bars.high)[rows] + half, limit)
-            return np.where(met & takes_open, opening, np.where(met & reached, limit, np.nan))
+            return np.select([takes_close, met & takes_open, met & reached], [closing, opening, limit], np.nan)
 
         # Should the symbol come to be quoted, the order meets its quotes from then on.
         desk.holds("quoted", [ticker.standing], lambda _, rows: ~np.isnan(pick(ticker.quotes.ts, rows)))
         if desk.holds(("bars", live_at), [ticker.last], lambda *columns: ~np.isnan(fill_prices(*columns))):
             now = np.array([desk.now])
             net = int(fill_prices(now, ticker.last.sample(now))[0])
-            gate.fill(desk, order, f"sim-{order.filled + 1}", order.terms.qty - order.filled, net, (abs(net),), None)
+            opened_past_it = sign * ticker.trades.open[ticker.trades.ts.searchsorted(desk.now)] + half <= limit
+            if not order.is_resting_tp or opened_past_it or not bar_stops.touched(desk, order.position):
+                self._fill_all(order, net)
+
+    def _meet_a_daily_price(self, order: Order) -> bool:
+        """A snapshot, or the open of a daily bar for an order that was waiting for it."""
+        desk, sign = self._desk, order.package.legs[0].ratio
+        market, ticker = desk.market, desk.market.ticker(order.package.underlying)
+        is_in_time = max(order.sent_at, order.amended_at) <= market.session.open + self._rules.latency
+        net = sign * ticker.last.at(desk.now) + self._rules.spread // 2
+        if fills := (is_in_time or market.is_a_snapshot(ticker.symbol)) and net <= order.terms.limit:
+            self._fill_all(order, int(net))
+        return fills
+
+    def _fill_all(self, order: Order, net: Usd) -> None:
+        gate.fill(self._desk, order, f"sim-{order.filled + 1}", order.terms.qty - order.filled, net, (abs(net),), None)

@@ -48,7 +48,7 @@ class LiveCore(Core):
         if desk.spec.seats:
             self.keep_journal()
         opened, closed, since = self._rebuild(records)
-        desk.agenda.now, self._days = now, 1
+        desk.agenda.now, self._day = now, today.day
         desk.emit(e.Started(ENGINE))
         if opened and not closed and opened != today.day:
             desk.market.add(recorded(opened))

@@ -2,6 +2,7 @@
 
 from datetime import date
 from enum import StrEnum
+from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
@@ -195,15 +196,39 @@ class PodSpec:
 
 
 @frozen
+class Action:
+    """What became of a share overnight: `new` shares for each `old`, and then a dividend on each."""
+
+    symbol: str
+    new: int = 1
+    old: int = 1
+    dividend: Usd = 0
+    is_doubtful: bool = False
+    """Its price jumped like this, and nobody has said whether that was a split."""
+
+    @property
+    def ratio(self) -> Fraction:
+        return Fraction(self.new, self.old)
+
+
+EVERY_SERIES = "*"
+
+
+@frozen
 class TapeDay:
     day: date
     rows: int
     digest: str
+    daily: tuple[str, ...] = ()
+    """The series that have only one instant, at the close."""
+    actions: tuple[Action, ...] = ()
+    skipped: bool = False
 
 
 @frozen
 class Settlement:
     symbol: str
+    """The option root that it settles."""
     day: date
     value: Usd
 
@@ -223,6 +248,23 @@ class Manifest:
     """Outside a sim, when the run began. Its tape is recorded as it comes, so `days` has only the first."""
     not_live: str = "recorded"
     """What its prices are instead. Empty if they are the market's own, as they come."""
+    warm_up: tuple[TapeDay, ...] = ()
+    """Earlier days, which only warm the series."""
+    standing: tuple[tuple[str, Ns], ...] = ()
+    """The series whose quotes are written only when they change, each with how often it is looked at, or 0."""
+    unquoted: tuple[str, ...] = ()
+    """The shares that have only trades or bars."""
+
+    @property
+    def every_day(self) -> tuple[TapeDay, ...]:
+        return *self.warm_up, *self.days
+
+    def on(self, day: date) -> TapeDay:
+        return self._by_day.get(day) or TapeDay(day, 0, "")
+
+    @cached_property
+    def _by_day(self) -> dict[date, TapeDay]:
+        return {each.day: each for each in self.every_day}
 
     @property
     def caveat(self) -> str:

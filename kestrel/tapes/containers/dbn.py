@@ -5,9 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from kestrel.tapes.containers.table import Table, check_size
+from kestrel.tapes.containers.table import Table, check_packing, check_size
 from kestrel.tapes.source import FileSource
 from kestrel_runtime.refusal import KestrelError
+
+TEXT_A_BYTE = 4
 
 
 def read(path: Path, name: str, source: FileSource) -> Table:
@@ -26,6 +28,7 @@ def read(path: Path, name: str, source: FileSource) -> Table:
             while chunk := file.read(1 << 20):
                 decoder.write(chunk)
                 check_size(name, text.tell())
+                check_packing(name, path.stat().st_size, text.tell() // TEXT_A_BYTE)
             decoder.flush()
             if decoder.buffer():
                 raise EOFError("it ends in the middle of a record")

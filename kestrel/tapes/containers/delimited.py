@@ -15,9 +15,8 @@ import polars as pl
 from attrs import evolve
 
 from kestrel.tapes.containers.table import Table
-from kestrel.tapes.layout import plain
-from kestrel.tapes.source import COLUMNS, FileSource
-from kestrel.tapes.vendors import NEW_YORK, Vendor
+from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
+from kestrel.tapes.vendors import NEW_YORK, Vendor, plain
 from kestrel_runtime.refusal import KestrelError
 
 BLOCK = 4_000_000
@@ -79,6 +78,7 @@ def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str
         if (
             unended.strip(f"{separator} ".encode())
             and b'"' not in unended
+            and not unended.startswith(b"Downloaded from")
             and unended.count(separator.encode()) < header.count(separator)
         ):
             raise EOFError("it is cut short, in the middle of its last line")
@@ -87,7 +87,8 @@ def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str
 
 def _find_header(top: list[str], source: FileSource) -> tuple[int, str]:
     """The line and the separator that give the most column names."""
-    known = {*(alias for aliases in COLUMNS.values() for alias in aliases), *map(plain, source.columns.values())}
+    known = {alias for aliases in (*COLUMNS.values(), *OTHER_NAMES.values()) for alias in aliases}
+    known |= set(map(plain, source.columns.values()))
 
     def names(choice: tuple[int, str]) -> int:
         return sum(plain(each.strip().strip('"')) in known for each in top[choice[0]].split(choice[1]))

@@ -1,4 +1,4 @@
-"""QuantConnect LEAN's zips. The rows have no header: the day, the contract and the columns go by each member's name."""
+"""QuantConnect LEAN's zips. The rows have no header: the contract and the columns go by each member's name."""
 
 import re
 from datetime import date, datetime
@@ -7,12 +7,12 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from kestrel.tapes.containers.table import Table, check_size
+from kestrel.tapes.containers.table import Table, check_packing, check_size
 from kestrel.tapes.source import FileSource
 from kestrel.tapes.vendors import NEW_YORK, Vendor
 from kestrel_runtime.market.contracts import INDEXES, Option
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import MILLISECOND, MINUTE, ONE, SECOND
+from kestrel_runtime.units import DAY, HOUR, MILLISECOND, MINUTE, ONE, SECOND
 
 SCALE = 10_000
 BARS = {"minute": MINUTE, "second": SECOND}
@@ -22,6 +22,11 @@ _MEMBER = re.compile(
     r"(?P<day>\d{8})_(?P<root>[a-z0-9.]+)_(?P<kind>(minute|second)_(trade|quote)|trade_tick)"
     r"(_[a-z]+_(?P<right>call|put)_(?P<strike>\d+)_(?P<expiry>\d{8}))?\.csv"
 )
+_LONG_MEMBER = re.compile(
+    r"(?P<day>)(?P<root>[a-z0-9.]+)"
+    r"(_(?P<kind>trade|quote)_[a-z]+_(?P<right>call|put)_(?P<strike>\d+)_(?P<expiry>\d{8}))?\.csv"
+)
+"""Hours and days: all of a share's, or a year of its options', with the date in each row."""
 # A quote bar is taken as the quote at its end.
 _COLUMNS = {
     "trade": {"open": 2, "high": 3, "low": 4, "close": 5, "volume": 6},
@@ -32,34 +37,54 @@ _COLUMNS = {
 
 def read(path: Path, name: str, source: FileSource) -> Table:
     with ZipFile(path) as archive:
-        check_size(name, sum(each.file_size for each in archive.infolist()))
-        members = {each: parts for each in archive.namelist() if (parts := _MEMBER.fullmatch(each.lower()))}
-        if len(members) < len(archive.namelist()) or len({each.group("day", "kind") for each in members.values()}) != 1:
-            hint = "Of LEAN's files, name only minute and second bars and trade ticks. Unpack any other zip first."
-            raise KestrelError("bad_tape", f"{name} is not one day of LEAN's trades or quotes", hint)
-        text = b"\n".join(_labelled(archive.read(each), _symbol(parts)) for each, parts in members.items())
-    first = next(iter(members.values()))
-    (resolution, kind), root = first["kind"].split("_"), first["root"].upper()
+        check_size(name, size := sum(each.file_size for each in archive.infolist()))
+        check_packing(name, path.stat().st_size, size)
+        names = {
+            each: _MEMBER.fullmatch(each.lower()) or _LONG_MEMBER.fullmatch(each.lower()) for each in archive.namelist()
+        }
+        members = {each: parts for each, parts in names.items() if parts}
+        if len(members) < len(names) or len({each.group("day", "kind") for each in members.values()}) != 1:
+            raise _not_leans(name)
+        text = b"\n".join(
+            filter(None, (_labelled(archive.read(each), _symbol(parts)) for each, parts in members.items()))
+        )
+    first, cells = next(iter(members.values())), pl.read_csv(text, has_header=False, infer_schema=False)
+    if first["day"]:
+        resolution, kind = first["kind"].split("_")
+        midnight = pl.lit(datetime.fromisoformat(first["day"]), pl.Datetime("ns"))
+        start, bar = (
+            midnight + (pl.nth(1).cast(pl.Float64) * MILLISECOND).round().cast(pl.Duration("ns")),
+            BARS.get(resolution),
+        )
+    elif re.fullmatch(r"\d{8} \d\d:00", cells[0, 1] or ""):
+        kind, start = first["kind"] or "trade", pl.nth(1).str.to_datetime("%Y%m%d %H:%M", time_unit="ns")
+        bar = DAY if cells.to_series(1).str.ends_with("00:00").all() else HOUR
+    else:
+        raise _not_leans(name)
     # An index is in plain points and its own zone, and its volume is only a count of updates.
-    is_index = not first["right"] and (root in INDEXES or "index" in path.resolve().parts[-5:-4])
-    zone = (INDEX_ZONES.get(root) or source.timezone) if is_index else NEW_YORK
-    if not zone:
+    root = first["root"].upper()
+    is_index = not first["right"] and (root in INDEXES or "index" in path.resolve().parts[-5:-3])
+    if not (zone := (INDEX_ZONES.get(root) or source.timezone) if is_index and bar != DAY else NEW_YORK):
         hint = 'Add timezone = "America/Chicago", or whichever it is, to its [[tape]].'
         raise KestrelError(
             "no_timezone", f"LEAN keeps each index in a zone of its own, and {name} does not say it", hint
         )
-    offset = pl.nth(1).cast(pl.Float64) * MILLISECOND + (BARS[resolution] if kind == "quote" else 0)
-    midnight = pl.lit(datetime.fromisoformat(first["day"]), pl.Datetime("ns"))
-    rows = pl.read_csv(text, has_header=False, infer_schema=False).select(
+    ts = (start + pl.duration(nanoseconds=bar if kind == "quote" else 0, time_unit="ns")).dt.replace_time_zone(zone)
+    rows = cells.select(
         *(pl.nth(place).cast(pl.Float64).alias(column) for column, place in _COLUMNS[kind].items()),
         symbol=pl.nth(0),
-        ts=(midnight + offset.round().cast(pl.Duration("ns"))).dt.replace_time_zone(zone),
+        ts=start.dt.date() if bar == DAY else ts,
     )
     prices = pl.col("^(open|high|low|close|bid|ask|last)$")
     rows = rows.drop("volume", strict=False) if is_index else rows.with_columns(prices / SCALE)
     kept = rows.filter(pl.col("suspicious") == 0) if kind == "tick" else rows
     notes = (f"{len(rows) - len(kept):,} ticks that LEAN marks as suspicious are left out",) * (len(kept) < len(rows))
-    return Table(kept.lazy(), vendor=Vendor("LEAN", stamp="start", bar=BARS.get(resolution)), notes=notes)
+    return Table(kept.lazy(), vendor=Vendor("LEAN", stamp="start", bar=bar, regular_hours=True), notes=notes)
+
+
+def _not_leans(name: str) -> KestrelError:
+    hint = "Of LEAN's files, name only bars and trade ticks. Unpack any other zip first."
+    return KestrelError("bad_tape", f"{name} is not a file of LEAN's trades or quotes", hint)
 
 
 def _symbol(parts: re.Match[str]) -> str:
@@ -70,4 +95,5 @@ def _symbol(parts: re.Match[str]) -> str:
 
 
 def _labelled(rows: bytes, symbol: str) -> bytes:
-    return b"\n".join(b"%s,%s" % (symbol.encode(), row) for row in rows.split())
+    label = f"{symbol},".encode()
+    return label + rows.strip().replace(b"\r", b"").replace(b"\n", b"\n" + label) if rows.strip() else b""

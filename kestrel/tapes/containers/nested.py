@@ -8,27 +8,50 @@ from typing import Any
 
 import polars as pl
 
-from kestrel.tapes.containers.table import Table, check_size
+from kestrel.tapes.containers.table import SMALL, TIGHTEST, Table, check_packing, check_size
 from kestrel.tapes.source import FileSource
 from kestrel_runtime.refusal import KestrelError
 
 MAX_BYTES, MAX_COLUMNS = 250_000_000, 200
+MAX_VALUES, MAX_OBJECTS = 12_000_000, 2_000_000
 
 
 def read(path: Path, name: str, source: FileSource) -> Table:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        content = file.read(MAX_BYTES + 1)
+        content = file.read(min(MAX_BYTES, max(SMALL, TIGHTEST * path.stat().st_size)) + 1)
     check_size(name, len(content), MAX_BYTES)
+    check_packing(name, path.stat().st_size, len(content))
+    if content.count(b",") > MAX_VALUES or content.count(b"{") + content.count(b"[") > MAX_OBJECTS:
+        raise _too_many(name)
     document = json.loads(content, parse_float=str, parse_int=str, parse_constant=str)
-    rows = list(_rows(document, "", {}))
+    rows, values = [], 0
+    for row in _rows(_by_symbol(document), "", {}):
+        rows.append(row)
+        if (values := values + len(row)) > MAX_VALUES:
+            raise _too_many(name)
     if not rows:
         raise KestrelError("empty_tape", f"{name} has no rows", "A JSON tape needs a list of objects.")
     columns = dict.fromkeys((key for row in rows for key in row), pl.String)
     _check_width(columns)
-    notes = ("it is one page of a longer reply",) * ("next_url" in columns) + (
+    if len(rows) * len(columns) > 4 * MAX_VALUES:
+        raise _too_many(name)
+    notes = ("it is one page of a longer reply",) * bool({"next_url", "next_page_token"} & columns.keys()) + (
         "its prices are adjusted for later splits",
     ) * (rows[0].get("adjusted") == "True")
     return Table(pl.LazyFrame(rows, columns), notes=notes)
+
+
+def _too_many(name: str) -> KestrelError:
+    reason = f"{name} holds over {MAX_VALUES:,} values or {MAX_OBJECTS:,} objects"
+    return KestrelError("too_large", reason, "Split it, or save it as CSV.")
+
+
+def _by_symbol(document: Any) -> Any:
+    """Alpaca lists several symbols' bars under their names."""
+    if isinstance(document, dict) and isinstance(bars := document.get("bars"), dict):
+        lists = ((symbol, own) for symbol, own in bars.items() if isinstance(own, list))
+        return document | {"bars": [{"symbol": x, **bar} for x, own in lists for bar in own if isinstance(bar, dict)]}
+    return document
 
 
 def _rows(node: Any, prefix: str, around: dict[str, str]) -> Iterator[dict[str, str]]:

@@ -10,6 +10,7 @@ from kestrel_runtime.refusal import KestrelError
 
 MAX_UNPACKED = 2_000_000_000
 """Bytes, for the files that must be read whole."""
+SMALL, TIGHTEST = 20_000_000, 100
 
 
 @frozen
@@ -25,6 +26,13 @@ class Table:
     """The rest of its cells, for a file that is read a block at a time."""
     too_long: Callable[[], int | None] = lambda: None
     """Finds the first line that has more fields than the header."""
+
+
+def check_packing(name: str, packed: int, unpacked: int) -> None:
+    """Market data packs to a twentieth at best."""
+    if unpacked > max(SMALL, TIGHTEST * packed):
+        reason = f"{name} unpacks to over {TIGHTEST} times its size"
+        raise KestrelError("too_large", reason, "If it is market data, unpack it first.")
 
 
 def check_size(name: str, size: int, limit: int = MAX_UNPACKED) -> None:

@@ -28,7 +28,7 @@ class Attention:
         desk.listeners.append(self._hear)
 
     def tend(self, subject: Seat | Lookout) -> None:
-        if not self._desk.in_session():
+        if not self._desk.in_session() or (self._desk.market.today.skipped and not self._desk.pod.open_positions):
             return
         if isinstance(subject, Seat):
             self._tend_seat(subject)

@@ -94,6 +94,10 @@ def describe(desk: Desk, record: e.Record) -> str | None:
             return f"{plan}'s {what} was cut to {money(given) if what == 'budget' else given}"
         case e.PlanSized(_, quantity):
             return f"the {tier} sized {plan} to {quantity}"
+        case e.Split(_, package, new, old):
+            return f"{record.plan} split {new} for {old}, and holds {package}"
+        case e.DividendPaid(_, each):
+            return f"{record.plan} was paid a dividend of {price(each)} a share"
         case e.Halted(result):
             return f"halted for the day at {money(result, True)}"
         case e.Allocated(budget):

@@ -102,7 +102,7 @@ def _tape(desk: Desk, symbol: str, bar: Duration, last: int) -> Section:
 
 def _days(desk: Desk, symbol: str, last: int) -> Section:
     days, base, rows = desk.market.signal(symbol).days[-last:], _read(desk, symbol, Term("open")), []
-    for age, day in zip(range(len(days), 0, -1), days, strict=True):
+    for age, day in (each for each in zip(range(len(days), 0, -1), days, strict=True) if each[1].close > 0):
         points = {name: _points(getattr(day, name), base) for name in ("close", "high", "low")}
         text = " ".join([f"-{age}d", *map(_signed, points.values())])
         rows.append(
@@ -139,9 +139,9 @@ def _chain(desk: Desk, symbol: str, dte: int | None, width: int) -> Section:
     if chain is None or level is None:
         why = "no such expiry is quoted" if chain is None else "spot is missing"
         return Section(f"CHAIN {root}", [Row("none", f"{MISSING}: {why}", {"chain": observed(None)})])
-    implied = number(fair.at_the_money_volatility(market, chain, np.array([desk.now]), np.array([float(level)]))[0])
+    implied = number(fair.at_the_money_volatility(market, chain, np.array([desk.now]))[0])
     head = Row("iv", f"iv {MISSING if implied is None else f'{implied:.0f}%'}", {"iv": calculated(implied)}, shed=0.05)
-    days = (chain.expiry - market.session.day).days
+    days = (chain.expiry_day - market.session.day).days
     return Section(f"CHAIN {root} {days}dte", [head, *_strikes(desk, chain, level, width)], "bid/ask fair delta")
 
 
@@ -149,7 +149,7 @@ def _strikes(desk: Desk, chain: Chain, level: int, width: int) -> Iterator[Row]:
     market, now = desk.market, desk.now
     listed = sorted({*chain.strikes("C", now), *chain.strikes("P", now)})
     centre = min(range(len(listed)), key=lambda index: abs(listed[index] - level))
-    smile = fair.smile(market, chain, now, level)
+    smile = fair.smile(market, chain, now)
     deltas = dict(zip(smile.strikes.tolist(), smile.call_delta.tolist(), strict=True))
     for index in range(max(0, centre - width), min(len(listed), centre + width + 1)):
         strike, texts, values = listed[index], [], dict[str, Value]()

@@ -53,7 +53,7 @@ def tierless(spec: PodSpec) -> PodSpec:
 
 
 def first_market(spec: PodSpec, tape: Manifest, pasts: dict[str, Past]) -> Market:
-    return Market(calendar.session_by(tape.days[0].day), spec.fills.stale_after, spec.fills.spread, pasts)
+    return Market(calendar.session_by(tape.days[0].day), spec.fills, tape, pasts)
 
 
 def play(job: Play, stretch: Stretch) -> Played:

@@ -4,11 +4,11 @@ from collections import Counter
 from datetime import date
 from hashlib import sha256
 
-import numpy as np
 from attrs import define, evolve, field, frozen
 
 from kestrel_runtime import events as e
 from kestrel_runtime.desk import Desk
+from kestrel_runtime.grade.extremes import extremes
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang.printer import show
 from kestrel_runtime.market import calendar, marks
@@ -46,6 +46,8 @@ class Score:
     peak_risk: Usd = 0
     stress: Usd = 0
     """A very bad day: its options' worst case, and its shares through the whole of the day's range."""
+    upside: Usd = 0
+    """A very good one: the most that its options could make, or where that has no bound, as much as `stress`."""
     exposure: float = 0
     """The share of regular hours in which it held something."""
     missing: float = 0
@@ -69,7 +71,7 @@ class Scorer:
         self._held: Counter[str] = Counter()
         self._named: dict[str, Stake] = {}
         self._marked: dict[int, Usd] = {}
-        self._risks: dict[int, tuple[Usd, Usd]] = {}
+        self._risks: dict[int, Position] = {}
         self._since: Ns = 0
         self._holds_value = False
         desk.listeners.append(self._hear)
@@ -82,14 +84,18 @@ class Scorer:
             case e.DayOpened(day):
                 self.scores.append(Score(day))
                 self._since, self._holds_value = record.ts, False
-                for number in list(self._risks):
-                    self._weigh(pod.positions[number])
+                self.scores[-1].is_open = any(
+                    x.is_doubtful and x.symbol in pod.coverage for x in pod.tape.on(day).actions
+                )
+                self._weigh_all()
             case e.PlanArmed():
                 self.scores[-1].armed = True
             case e.OrderFilled() as fill:
                 self._fill(fill)
             case e.LeftBehind(position, origin):
                 self._trades[position] = self._trades[origin]
+            case e.DividendPaid(position, each):
+                self._made[self._trades[position].trade] += each * pod.positions[position].held
             case e.Marked(position, value, worthless=worthless):
                 self._count(position, 0, value)
                 self._holds_value |= not worthless
@@ -133,15 +139,14 @@ class Scorer:
         self._pass_time()
         self._risks.pop(position.id, None)
         if position.held and not position.left_behind:
-            worst = stress = committed(position)
-            if not position.package.options:
-                rows = self._desk.market.signal(position.package.underlying).rows
-                span = np.fmax.reduce(rows.high, initial=0) - np.fmin.reduce(rows.low, initial=np.inf)
-                stress = min(worst, position.held * int(max(span, 0)))
-            self._risks[position.id] = worst, stress
-        score = self.scores[-1]
-        score.peak_risk = max(score.peak_risk, sum(worst for worst, _ in self._risks.values()))
-        score.stress = max(score.stress, sum(stress for _, stress in self._risks.values()))
+            self._risks[position.id] = position
+        self._weigh_all()
+
+    def _weigh_all(self) -> None:
+        score, held = self.scores[-1], [each for each in self._risks.values() if each.held]
+        worst, best = extremes(held, self._desk.market)
+        score.peak_risk = max(score.peak_risk, sum(map(committed, held)))
+        score.stress, score.upside = max(score.stress, worst), max(score.upside, best)
 
     def _pass_time(self) -> None:
         today = self._desk.market.session

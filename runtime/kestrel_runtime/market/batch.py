@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
+from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.contracts import option
 from kestrel_runtime.units import Ns
 
 Ints = NDArray[np.int64]
@@ -53,6 +56,20 @@ class Batch:
 
     def between(self, after: Ns, through: Ns) -> "Batch":
         return Batch(self.day, through, _between(self.quotes, after, through), _between(self.trades, after, through))
+
+    @cached_property
+    def chains(self) -> list[Chain]:
+        """What it lists. A grade plays one batch many times."""
+        found: dict[tuple[str, date], Chain] = {}
+        for symbol, quotes in self.quotes.items():
+            if contract := option(symbol):
+                key, seen = (contract.root, contract.expiry), int(quotes.ts[0])
+                (found.get(key) or found.setdefault(key, Chain(*key, seen))).add(contract, seen)
+        return list(found.values())
+
+    @cached_property
+    def underlyings(self) -> frozenset[str]:
+        return frozenset(symbol for symbol in (*self.quotes, *self.trades) if not option(symbol))
 
     @property
     def tracks(self) -> list[tuple[str, Quotes | Trades]]:

@@ -32,6 +32,9 @@ def _index(underlying: str, ticks: tuple[Usd, Usd] = NICKELS, morning: bool = Fa
     return Product(underlying, ticks, ticks[0], not morning, morning, trades_late=True)
 
 
+CLASSES = ("BRK.B", "BF.A", "BF.B", "LEN.B", "HEI.A", "MOG.A", "GEF.B", "CWEN.A", "UHAL.B", "PBR.A", "LGF.A", "LGF.B")
+"""Share classes whose option roots drop the dot."""
+
 # By option root, as the exchanges listed them in 2026. Only its quotes show whether any other trades in pennies.
 PRODUCTS = {
     **{root: Product(root, PENNIES, trades_late=True) for root in ("SPY", "QQQ", "IWM")},
@@ -45,7 +48,7 @@ PRODUCTS = {
     "DJXW": _index("DJX", PENNY_PROGRAMME),
     "VIXW": _index("VIX", PENNIES, morning=True),
 }
-USUAL_ROOTS = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}
+USUAL_ROOTS = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"} | {each: each.replace(".", "") for each in CLASSES}
 INDEXES = frozenset(each.underlying for each in PRODUCTS.values() if not each.delivers_shares)
 
 _OCC = re.compile(r"([A-Z][A-Z0-9.]{0,5}?) *(\d\d)(\d\d)(\d\d)([CP])(\d{8})")
@@ -53,7 +56,7 @@ _OCC = re.compile(r"([A-Z][A-Z0-9.]{0,5}?) *(\d\d)(\d\d)(\d\d)([CP])(\d{8})")
 
 @lru_cache(maxsize=4096)
 def product(root: str) -> Product:
-    return PRODUCTS.get(root) or Product(root)
+    return PRODUCTS.get(root) or Product(next((each for each in CLASSES if USUAL_ROOTS[each] == root), root))
 
 
 @frozen
@@ -71,9 +74,14 @@ class Option:
     def product(self) -> Product:
         return product(self.root)
 
+    @property
+    def expiry_day(self) -> date:
+        """Until 2015, monthly options were dated the Saturday after it."""
+        return session_by(self.expiry).day
+
     @cached_property
     def last_session(self) -> Session:
-        return sessions_later(self.expiry, -1) if self.product.morning_settled else session_by(self.expiry)
+        return sessions_later(self.expiry_day, -1) if self.product.morning_settled else session_by(self.expiry)
 
     @property
     def expires(self) -> Ns:
@@ -101,6 +109,16 @@ def underlying(symbol: str) -> str:
     return contract.product.underlying if (contract := option(symbol)) else symbol
 
 
+def options_of(symbol: str) -> str:
+    return f"{symbol} options"
+
+
+@lru_cache(maxsize=65536)
+def series(symbol: str) -> str:
+    """A tape samples an underlying in one way, and all of its options in one way."""
+    return options_of(contract.product.underlying) if (contract := option(symbol)) else symbol
+
+
 def multiplier(symbol: str) -> int:
     return 100 if option(symbol) else 1
 
@@ -110,5 +128,5 @@ def stops_trading(symbol: str, today: Session) -> Ns:
     contract = option(symbol)
     if not contract or not contract.product.trades_late:
         return today.close
-    expiring = contract.product.cash_settled and contract.expiry <= today.day
+    expiring = contract.product.cash_settled and contract.expiry_day <= today.day
     return today.close if expiring else today.close + 15 * MINUTE

@@ -22,6 +22,11 @@ def indicator(signal: Signal, term: Term) -> Reader:
     return signal.shared((term.name, term.periods, term.window), lambda: _build(signal, term))
 
 
+def is_settled(term: Term) -> bool:
+    """Whether earlier days alone decide it, so that it is known before its symbol has an instant."""
+    return term.name.startswith("prev-") or (term.name == "ema" and bool(term.window and term.window.in_days))
+
+
 def _build(signal: Signal, term: Term) -> Reader:
     side = "low" if term.name in ("LOD", "low", "or-low") else "high"
     match term.name, term.window:
@@ -110,7 +115,9 @@ def _extreme_of_days(signal: Signal, side: str, window: Duration) -> Reader:
     if len(signal.days) < window.count:
         return _constant(np.nan)
     combine = np.fmax if side == "high" else np.fmin
-    before = combine.reduce([getattr(day, side) for day in signal.days[-window.count :]])
+    if np.isnan(days := [getattr(day, side) for day in signal.days[-window.count :]]).any():
+        return _constant(np.nan)
+    before = combine.reduce(days)
     today = previous(_extreme_so_far(signal, side))
     return lambda start, end: combine(before, today(start, end))
 

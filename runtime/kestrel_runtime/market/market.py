@@ -11,32 +11,39 @@ import numpy as np
 from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.chain import Chain
-from kestrel_runtime.market.contracts import NICKELS, PRODUCTS, option, underlying
+from kestrel_runtime.market.contracts import (
+    NICKELS,
+    PRODUCTS,
+    option,
+    options_of,
+    product,
+    series,
+    stops_trading,
+    underlying,
+)
 from kestrel_runtime.market.curve import NO_POINTS, Array, Curve, Floats, Horizon, derive, merged
 from kestrel_runtime.market.grid import Grid
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.signal import Instants, Past, Signal
 from kestrel_runtime.market.ticker import Patience, Ticker
-from kestrel_runtime.units import MINUTE, Ns, Usd
+from kestrel_runtime.spec import EVERY_SERIES, FillSpec, Manifest
+from kestrel_runtime.units import MINUTE, Ns
 
 STALE_AFTER = 2 * MINUTE
+PAST_THE_CLOSE = Patience(45 * MINUTE, lambda stamps: np.full(len(stamps), 45 * MINUTE))
 NEVER = 2**62
 
 
 class Market:
     def __init__(
-        self,
-        session: Session,
-        stale_after: Ns | None,
-        spread: Usd,
-        pasts: Mapping[str, Past] | None = None,
-        quotes_stand: bool = False,
+        self, session: Session, fills: FillSpec, tape: Manifest, pasts: Mapping[str, Past] | None = None
     ) -> None:
-        """`quotes_stand` where the tape has every change, so that a quote lasts until it is replaced."""
-        self.session, self.spread, self._quotes_stand = session, spread, quotes_stand
+        self.session, self.spread, self.today = session, fills.spread, tape.on(session.day)
         self.horizon = Horizon()
         self.underlyings: set[str] = set()
-        self._stale_after = stale_after
+        self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
+        self._daily, self._standing = frozenset(self.today.daily), dict(tape.standing)
+        self._first = Batch(session.day, -1, {}, {})
         self._tickers: dict[str, Ticker] = {}
         self._chains: dict[str, dict[date, Chain]] = {}
         self._pennies_since: dict[str, Ns] = {}
@@ -46,12 +53,40 @@ class Market:
     def pasts(self, tomorrow: Session) -> dict[str, Past]:
         """What each underlying's series take with them into the next day."""
         carried = self.underlyings | {symbol for symbol, signal in self._signals.items() if signal.past}
-        return {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
+        pasts = {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
+        for action in self._tape.on(tomorrow.day).actions:
+            if action.symbol in pasts:
+                pasts[action.symbol] = pasts[action.symbol].after(action)
+        return pasts
+
+    def is_daily(self, name: str) -> bool:
+        """Whether a symbol's series has only its closing instant today."""
+        return bool(self._daily) and not self._daily.isdisjoint((EVERY_SERIES, series(name)))
+
+    def is_a_snapshot(self, symbol: str) -> bool:
+        """It is daily, and trades at that instant. A daily bar has an open, and trades at the next."""
+        return self.is_daily(symbol) and self.session.open not in self.ticker(symbol).trades.ts[:1]
+
+    @property
+    def daily_close(self) -> Ns:
+        """A daily instant stands until then, so that what it sets off can run its course."""
+        return self.session.end - MINUTE
+
+    def stops_entering(self, symbol: str) -> Ns:
+        return self.daily_close if self.is_a_snapshot(symbol) else self.session.close
+
+    def stops_trading(self, symbol: str) -> Ns:
+        return self.daily_close if self.is_a_snapshot(symbol) else stops_trading(symbol, self.session)
+
+    def looked_at_every(self, symbol: str) -> Ns | None:
+        """For quotes that stand until they are replaced, with 0 where every change is written. Else None."""
+        return 0 if self._tape.is_streamed else self._standing.get(series(symbol))
 
     def with_history(self, history: Batch, pasts: Mapping[str, Past] | None = None) -> "Market":
         """The same day, with rows from before now wherever the feed had none for a minute, and any new `pasts`."""
         tracks: dict[type, dict[str, Any]] = {Quotes: {}, Trades: {}}
-        for symbol, ticker in self._tickers.items():
+        for symbol in dict.fromkeys((*self._first.quotes, *self._first.trades, *self._tickers)):
+            ticker = self.ticker(symbol)
             for own in (each for each in (ticker.quotes, ticker.trades) if len(each.ts)):
                 tracks[type(own)][symbol] = own
         for symbol, rows in history.tracks:
@@ -64,7 +99,7 @@ class Market:
                 joined = (np.concatenate([old, new[is_new]])[order] for old, new in zip(own, rows, strict=True))
                 tracks[type(rows)][symbol] = type(rows)(*joined)
         pasts = pasts or {symbol: Past(each.past, each.days) for symbol, each in self._signals.items()}
-        other = Market(self.session, self._stale_after, self.spread, pasts, self._quotes_stand)
+        other = Market(self.session, self._fills, self._tape, pasts)
         other.add(Batch(self.session.day, self.horizon.through, tracks[Quotes], tracks[Trades]))
         return other
 
@@ -75,18 +110,29 @@ class Market:
         return other
 
     def add(self, batch: Batch) -> None:
+        """A day's first rows are taken in only as they are asked for, since a Plan reads few of a whole chain."""
+        if self.horizon.through < 0 and not self._tickers:
+            self._first = batch
+            for chain in batch.chains:
+                self._chains.setdefault(chain.root, {})[chain.expiry] = chain.copy()
+        else:
+            self._take_in(batch)
+        if any(root not in PRODUCTS for root in self._chains):
+            for symbol, quotes in batch.quotes.items():
+                if (contract := option(symbol)) and contract.root not in PRODUCTS:
+                    self._look_for_pennies(contract.root, quotes)
+        self.underlyings |= batch.underlyings
+        self.horizon.through = batch.through
+
+    def _take_in(self, batch: Batch) -> None:
         for symbol, quotes in batch.quotes.items():
             ticker, contract = self.ticker(symbol), option(symbol)
-            if contract and contract.root not in PRODUCTS:
-                self._look_for_pennies(contract.root, quotes)
             if contract and not len(ticker.quotes.ts):
                 chains, seen = self._chains.setdefault(contract.root, {}), int(quotes.ts[0])
                 chains.setdefault(contract.expiry, Chain(contract.root, contract.expiry, seen)).add(contract, seen)
             ticker.add(quotes)
         for symbol, trades in batch.trades.items():
             self.ticker(symbol).add(trades)
-        self.underlyings.update(symbol for symbol in (*batch.quotes, *batch.trades) if not option(symbol))
-        self.horizon.through = batch.through
 
     def _look_for_pennies(self, root: str, quotes: Quotes) -> None:
         if quotes.ts[0] < (since := self._pennies_since.get(root, NEVER)):
@@ -116,7 +162,11 @@ class Market:
     def ticker(self, symbol: str) -> Ticker:
         if symbol not in self._tickers:
             patience = Patience(self._stale_after or STALE_AFTER, partial(self.patience, underlying(symbol)))
-            self._tickers[symbol] = Ticker(symbol, self.horizon, patience, self._quotes_stand)
+            patience = PAST_THE_CLOSE if self.is_daily(symbol) else patience
+            self._tickers[symbol] = Ticker(symbol, self.horizon, patience, self.looked_at_every(symbol) is not None)
+            for first in (self._first.quotes, self._first.trades):
+                if symbol in first:
+                    self._tickers[symbol].add(first[symbol])
         return self._tickers[symbol]
 
     def curve(self, key: Hashable, formula: Callable[..., Array], inputs: Callable[[], list[Curve]]) -> Curve:
@@ -126,12 +176,14 @@ class Market:
         return self._curves[key]
 
     def chain(self, root: str, dte: int | None, moment: Ns, counted_from: date | None = None) -> Chain | None:
-        """The first expiry at least `dte` days away. 0 is today only, and None is the nearest."""
+        """The first expiry at least `dte` days away. 0 is today only, and None is the nearest that has time left."""
         today = counted_from or self.session.day
-        first = today + timedelta(days=dte or 0)
-        listed = [each for each in self._chains.get(root, {}).values() if each.since <= moment and each.expiry >= first]
-        nearest = min(listed, key=lambda each: each.expiry, default=None)
-        return None if dte == 0 and nearest and nearest.expiry != today else nearest
+        is_over = moment >= self.session.close or not product(root).cash_settled
+        is_too_late = is_over and self.is_daily(options_of(product(root).underlying))
+        first = today + timedelta(is_too_late if dte is None else dte)
+        listed = [x for x in self._chains.get(root, {}).values() if x.since <= moment and x.expiry >= first]
+        nearest = next((x for x in sorted(listed, key=lambda each: each.expiry) if x.expiry_day >= first), None)
+        return None if dte == 0 and nearest and nearest.expiry_day != today else nearest
 
     def chains(self, root: str) -> dict[date, Chain]:
         return self._chains.get(root, {})
@@ -153,7 +205,9 @@ class Market:
         """At each of the symbol's instants in regular hours, the tape's usual step so far."""
         key = ("interval", symbol)
         if key not in self._curves:
-            self._curves[key] = Curve(self.horizon, _Cadence(self.ticker(symbol), self.session, self._usual(symbol)))
+            first = self.session.open + self.is_daily(symbol)  # a daily bar's open is a price, and no instant
+            cadence = _Cadence(self.ticker(symbol), self.session, first, self._usual(symbol))
+            self._curves[key] = Curve(self.horizon, cadence)
         return self._curves[key]
 
     def _usual(self, symbol: str) -> float:
@@ -164,8 +218,8 @@ class Market:
 class _Cadence:
     """The median step between instants, taken afresh each time their number doubles."""
 
-    def __init__(self, ticker: Ticker, session: Session, usual: float) -> None:
-        self._ticker, self._session, self._usual = ticker, session, usual
+    def __init__(self, ticker: Ticker, session: Session, first: Ns, usual: float) -> None:
+        self._ticker, self._session, self._first, self._usual = ticker, session, first, usual
         self._count = self._rows = 0
 
     def __call__(self, after: Ns, through: Ns) -> tuple[Ints, Floats]:
@@ -186,7 +240,7 @@ class _Cadence:
 
     def _stamps(self, after: Ns) -> Ints:
         quotes, trades, hours = self._ticker.quotes.ts, self._ticker.trades, self._session
-        edges = (max(after, hours.open - 1), hours.close)
+        edges = (max(after, self._first - 1), hours.close)
         quoted, traded = slice(*quotes.searchsorted(edges, "right")), slice(*trades.ts.searchsorted(edges, "right"))
         return merged([quotes[quoted], trades.ts[traded][trades.start[traded] >= hours.open]])
 

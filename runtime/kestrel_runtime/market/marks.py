@@ -7,7 +7,7 @@ import numpy as np
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.curve import Curve, Floats
-from kestrel_runtime.market.fair import fair, intrinsic
+from kestrel_runtime.market.fair import fair, intrinsic, least
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Leg, Package
 from kestrel_runtime.units import Ns
@@ -22,7 +22,7 @@ def side(market: Market, symbol: str, name: str) -> Curve:
 
 
 def mark(market: Market, package: Package, name: str) -> Curve:
-    """One unit's `fair`, `intrinsic` or `last` value, or its `ask` or `bid` with a missing bid counted as 0."""
+    """One unit's `fair`, `intrinsic`, `least` or `last` value, or its `ask` or `bid`, where a missing bid is 0."""
 
     def of(leg: Leg) -> Curve:
         if name in ("bid", "ask"):
@@ -32,6 +32,8 @@ def mark(market: Market, package: Package, name: str) -> Curve:
         if name == "intrinsic" and (contract := option(leg.symbol)):
             spot = market.ticker(package.underlying).spot
             return market.curve((name, leg.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
+        if name == "least" and (own := option(leg.symbol)):
+            return least(market, own)
         return fair(market, leg.symbol)
 
     if len(package.legs) == 1 and package.legs[0].ratio == 1:

@@ -9,12 +9,15 @@ from attrs import frozen
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.calendar import Session, sessions_later
 from kestrel_runtime.market.curve import NO_TIMES, Array, Floats, Growing
+from kestrel_runtime.spec import Action
 from kestrel_runtime.units import MINUTE, Ns
 
 # How much of the run a percentile or an average reaches back over. Whole days are kept.
 PAST_DAYS = 60
 PAST_INSTANTS = 250_000
 PAST_SUMMARIES = 1000
+LONGEST_HOLE = 5
+"""In trading days. Daily averages pass over one that is no longer."""
 
 Reader = Callable[[int, int], Array]
 """A series' values from one instant's index up to another's."""
@@ -42,9 +45,21 @@ class Summary:
     low: float
 
 
+MISSING = Summary(np.nan, np.nan, np.nan)
+
+
 class Past(NamedTuple):
     signals: tuple["Signal", ...]
     days: tuple[Summary, ...]
+
+    def after(self, action: Action) -> "Past":
+        """In the new shares' terms. Across a jump that may be a split, nothing is known."""
+        if action.is_doubtful:
+            return Past((), ())
+        scale, close = action.old / action.new, next((x.close for x in reversed(self.days) if x.close > 0), np.inf)
+        scale *= max(0, 1 - action.dividend / (close * scale))
+        days = (Summary(*np.rint(np.array([x.close, x.high, x.low]) * scale).tolist()) for x in self.days)
+        return Past(tuple(each.scaled(scale) for each in self.signals), tuple(days))
 
 
 class Signal:
@@ -52,7 +67,7 @@ class Signal:
         self.session = session
         self.past = past
         self.days = days
-        """The unbroken run of whole trading days that ends yesterday."""
+        """One for each trading day up to yesterday, unknown where the tape lacks its close."""
         self.rows = Instants(NO_TIMES, NO_TIMES, *[np.empty(0)] * 7)
         self._room = [Growing(column) for column in self.rows]
         self._series: dict[Hashable, tuple[int, Reader]] = {}
@@ -95,15 +110,26 @@ class Signal:
         past = (*self.past, bare)[-PAST_DAYS:]
         while len(past) > 1 and sum(len(day.rows.ts) for day in past) > PAST_INSTANTS:
             past = past[1:]
-        summary = self._summary() if sessions_later(session.day, -1) == self.session else None
-        return Past(past, (*self.days, summary)[-PAST_SUMMARIES:] if summary else ())
+        days, day = (*self.days, self._summary()), self.session.day
+        for _ in range(LONGEST_HOLE + 1):
+            if (day := sessions_later(day, 1).day) >= session.day:
+                break
+            days += (MISSING,)
+        is_broken = not any(each.close > 0 for each in days[-LONGEST_HOLE - 1 :])
+        return Past(past, () if is_broken else days[-PAST_SUMMARIES:])
 
-    def _summary(self) -> Summary | None:
+    def scaled(self, scale: float) -> "Signal":
+        prices = {name: np.rint(getattr(self.rows, name) * scale) for name in ("spot", "open", "high", "low", "price")}
+        other = Signal(self.session)
+        other.extend(self.rows._replace(**prices))
+        return other
+
+    def _summary(self) -> Summary:
         """A day whose tape stops well before the close has no close to speak of."""
         rows = self.rows
         known = np.flatnonzero(rows.spot == rows.spot)
         if not len(known) or rows.ts[known[-1]] < self.session.close - 15 * MINUTE:
-            return None
+            return MISSING
         return Summary(float(rows.spot[known[-1]]), float(np.nanmax(rows.high)), float(np.nanmin(rows.low)))
 
 

@@ -96,6 +96,15 @@ class Ticker:
         row = self.quotes.ts.searchsorted(moment, "right") - 1
         return Quote(*(int(column[row]) for column in self.quotes)) if row >= 0 else None
 
+    def quoted_at(self, moment: Ns) -> Ns:
+        quote = self.latest(moment)
+        return quote.ts if quote else 0
+
+    def priced_at(self, moment: Ns) -> Ns:
+        """The stamp of its last quote or trade by then, or 0."""
+        rows = (ts[: ts.searchsorted(moment, "right")] for ts in (self.quotes.ts, self.trades.ts))
+        return max((int(each[-1]) for each in rows if len(each)), default=0)
+
     def lost_or_regained(self, moment: Ns) -> Ns:
         """When its quote last became empty or ceased to be, or 0."""
         count = self.quotes.ts.searchsorted(moment, "right")

@@ -22,6 +22,8 @@ def alert(record: e.Record) -> str | None:
             return f"{whose}: {qty or 'all'} {how}{f' at {premium(against)}' if against else ''}"
         case e.Unsettled(reason=reason):
             return f"{whose} is unsettled: {reason}. Check the account"
+        case e.Split(_, package, new, old):
+            return f"{whose} has split {new} for {old}, and its exits go on for {package}"
         case e.Flagged(reason=reason):
             return f"{whose}: {reason}"
         case e.Overran(_, amount):

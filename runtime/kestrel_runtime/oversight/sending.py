@@ -5,7 +5,6 @@ from attrs import frozen
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.events import Report
 from kestrel_runtime.market import marks
-from kestrel_runtime.market.contracts import stops_trading
 from kestrel_runtime.risk import entries, sharing
 from kestrel_runtime.state.lifecycle import Status
 from kestrel_runtime.state.model import Order, Position
@@ -38,7 +37,7 @@ def _progress(desk: Desk, position: Position, number: int) -> tuple[str, str]:
     if number not in position.closings or not position.held:
         return _ended(position, own)
     today, working = desk.market.session, [each for each in position.orders.values() if each.closing]
-    if not today.open <= desk.now < stops_trading(position.package.legs[0].symbol, today):
+    if not today.open <= desk.now < desk.market.stops_trading(position.package.legs[0].symbol):
         return STUCK, "not sent, as the market is shut. It goes at the next open, if the Pod is running"
     if lacking := sum(units for each, units in sharing.missing(desk.pod) if each is position):
         return STUCK, f"{lacking} cannot be closed, as the broker lacks them"

@@ -90,7 +90,7 @@ class Story:
                 order = pod.orders[number]
                 at = (record.ts - today.open) / (today.close - today.open)
                 self.marks[record.book].append(Mark(round(at, 5), order.purpose == Purpose.ENTRY))
-        if isinstance(record.event, e.OrderFilled | e.Settled | e.Unsettled):
+        if isinstance(record.event, e.OrderFilled | e.Settled | e.Unsettled | e.DividendPaid):
             before, after = pod.books[record.book or ""].tally.history[-2:]
             self.cash[record.book] += after.cash - before.cash
 

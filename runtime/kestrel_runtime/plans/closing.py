@@ -17,7 +17,7 @@ from kestrel_runtime.risk.closes import floor
 from kestrel_runtime.risk.sharing import covers_a_short, missing
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Position, Terms
-from kestrel_runtime.units import premium
+from kestrel_runtime.units import CENT, premium
 
 
 def keep_orders(desk: Desk, position: Position) -> None:
@@ -94,13 +94,17 @@ def _is_under_floor(desk: Desk, position: Position, package: Package) -> bool:
 def _price(desk: Desk, position: Position, package: Package, closing: Closing) -> int | None:
     """The marketable price, followed until the close is done. None while there is none to send."""
     passive, eased = closing.passive_until > desk.now, desk.agenda.reached(closing.slack_from)
+    if not passive and package.legs[0].symbol in desk.pod.tape.unquoted:
+        return -CENT  # bars show no bid to follow, so it takes the next price that the tape has
     key = ("close", closing.number, package, passive, eased, position.basis)
     limit = desk.follow_changes(key, _limit(desk, position, package, closing, passive))
     if limit is None:
-        refusal = None if desk.is_warming() else entries.unquoted(desk.market, package, desk.now)
+        refusal = None if desk.awaits_quotes(package) else entries.unquoted(desk.market, package, desk.now)
         if refusal and not (position.left_behind and refusal.code == "no_bid"):  # that risks nothing
             gate.flag(desk, position, refusal.code, f"the close is waiting: {refusal.reason}")
         return None
+    if desk.pod.tape.is_streamed:  # come back to say so if the quotes that it follows are lost
+        desk.holds(("lost", package), [marks.cost(desk.market, package)], lambda _, net: np.isnan(net))
     if not passive and "floor" not in position.flags:
         # The limit may stay as it is while the market moves away from it.
         cost = marks.cost(desk.market, package)

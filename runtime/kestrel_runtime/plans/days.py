@@ -5,13 +5,15 @@ import numpy as np
 from kestrel_runtime import events as e
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.market.market import STALE_AFTER
-from kestrel_runtime.plans import expiry
+from kestrel_runtime.plans import actions, expiry
 
 MAX_GAPS = 10
 
 
 def open_day(desk: Desk) -> None:
     desk.emit(e.DayOpened(desk.market.session.day))
+    for action in desk.market.today.actions:
+        actions.take(desk, action)
     tend_everything(desk)
 
 
@@ -37,6 +39,8 @@ def close_day(desk: Desk) -> None:
 def _gaps(desk: Desk, symbol: str) -> list[e.Gap]:
     """The longest stretches of regular hours with no instant: a late start, a hole or an early end."""
     today, rows = desk.market.session, desk.market.signal(symbol).rows
+    if desk.market.today.skipped or (desk.market.is_daily(symbol) and len(rows.ts)):
+        return []
     stamps = np.concatenate([[today.open], rows.ts, [today.close]])
     lengths = np.diff(stamps)
     usual = np.median(np.diff(rows.ts)) if len(rows.ts) > 2 else 0

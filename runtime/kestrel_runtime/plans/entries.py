@@ -9,7 +9,7 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.printer import show_clause, show_trigger, show_ttl
 from kestrel_runtime.lang.statements import AtExpiry
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.contracts import product
+from kestrel_runtime.market.contracts import options_of, product
 from kestrel_runtime.plans import tickets, triggers, why, working
 from kestrel_runtime.plans.terms import Scope
 from kestrel_runtime.refusal import Refusal
@@ -26,7 +26,7 @@ def tend(desk: Desk, plan: Plan) -> None:
         disarm(desk, plan, "ttl", f"its ttl ({show_ttl(plan.definition.ttl)}) ran out at {calendar.clock(desk.now)}")
     if not plan.disarmed and not (_is_funded(desk, plan) and _is_started(desk, plan)):
         return
-    open_now = desk.in_session()
+    open_now = desk.in_session(plan.signal, _traded(plan))
     if open_now and not plan.invalidated and (plan.positions or not plan.disarmed):
         _test_thesis(desk, plan)
     for order in plan.entries:
@@ -35,6 +35,10 @@ def tend(desk: Desk, plan: Plan) -> None:
         _fire_when_due(desk, plan)
     if not plan.positions and not _may_enter_again(plan):
         end(desk, plan)
+
+
+def _traded(plan: Plan) -> str:
+    return plan.underlying if plan.definition.entries[0].ticket.is_shares else options_of(plan.underlying)
 
 
 def disarm(desk: Desk, plan: Plan, cause: str, reason: str, by: Author | None = None) -> None:
@@ -74,9 +78,13 @@ def nothing_free(book: str, asked: Usd) -> Refusal:
 def _out_of_time(desk: Desk, plan: Plan) -> bool:
     if plan.leaders or not isinstance(plan.definition.ttl, AtExpiry):
         return desk.agenda.reached(plan.deadline)
+    if (every := plan.definition.repeat.every) and every.in_days:
+        return False  # a ladder's rungs each have an expiry of their own
     # `ttl expiry` may enter until the cut-off of the expiry that it would have traded when it was armed.
     today, first = desk.market.session, hours.session_from(plan.armed_at).day
     last_entry = today.close - (0 if product(plan.root).cash_settled else desk.spec.expiry_cutoff)
+    if desk.market.is_daily(_traded(plan)):
+        last_entry = desk.market.daily_close
     return today.day >= first and desk.agenda.reached(last_entry) and _last_day(desk, plan, first) <= today.day
 
 
@@ -132,14 +140,17 @@ def _may_enter_again(plan: Plan) -> bool:
 
 def _fire_when_due(desk: Desk, plan: Plan) -> None:
     book, definition = plan.book, plan.definition
+    if desk.market.today.skipped:
+        return
     if book.paused or book.pod.paused or book.pod.blocks or working.wrong_regime(desk, plan):
         desk.agenda.follow((LIMITS, book.name))
         return
+    _fire_what_waited(desk, plan)
     if _may_enter_again(plan) and _is_rested(desk, plan):
         scope = Scope.of(desk.market, plan)
         if triggers.holds(desk, "when", definition.trigger, scope) and not working.pulled(desk, plan, None):
             opening = [index for index, entry in enumerate(definition.entries) if not isinstance(entry, c.Reload)]
-            _wait_if(fire(desk, plan, opening, None, plan.author), desk, plan, opening[0])
+            _go(desk, plan, opening, None)
     for round in _open_rounds(plan):
         for index, reload in _unfired_reloads(plan, round):
             key, scope = ("reload", round.number, index), Scope.of(desk.market, plan, round)
@@ -148,7 +159,26 @@ def _fire_when_due(desk: Desk, plan: Plan) -> None:
                 and triggers.holds(desk, key, reload.trigger, scope)
                 and not working.pulled(desk, plan, round)
             ):
-                _wait_if(fire(desk, plan, [index], round, plan.author), desk, plan, index)
+                _go(desk, plan, [index], round)
+
+
+def _go(desk: Desk, plan: Plan, clauses: list[int], round: Round | None) -> None:
+    """At a daily close, what has no snapshot to trade at waits for the next open."""
+    number, today = round.number if round else None, desk.market.session.day
+    if desk.now < desk.market.stops_entering(_traded(plan)):
+        _wait_if(fire(desk, plan, clauses, round, plan.author), desk, plan, clauses[0])
+    elif plan.due_on != today or clauses[0] not in plan.due.get(number, ()):
+        desk.emit(e.PlanDue(plan.id, number, tuple(clauses)), plan)
+
+
+def _fire_what_waited(desk: Desk, plan: Plan) -> None:
+    """As soon as there is a price."""
+    if not plan.due or plan.due_on == desk.market.session.day or desk.now >= desk.market.session.close:
+        return
+    if desk.holds("due", [desk.market.ticker(plan.underlying).spot], lambda _, spot: spot > 0):
+        rounds: dict[int | None, Round | None] = {None: None, **{each.number: each for each in _open_rounds(plan)}}
+        for number, clauses in [each for each in plan.due.items() if each[0] in rounds]:
+            _wait_if(fire(desk, plan, list(clauses), rounds[number], plan.author), desk, plan, clauses[0])
 
 
 def _is_rested(desk: Desk, plan: Plan) -> bool:
@@ -161,6 +191,10 @@ def _is_rested(desk: Desk, plan: Plan) -> bool:
         return False
     if not repeat.every:
         return True
+    if repeat.every.in_days and desk.market.is_daily(plan.signal):
+        day = calendar.session_for(last.fired_at)
+        days = repeat.every.count - (last.fired_at == day.open)  # its trigger was true the evening before
+        return desk.agenda.reached(calendar.sessions_later(day.day, days).open)
     due = hours.later(last.fired_at, repeat.every)
     interval = desk.market.interval(plan.signal).known(last.fired_at) or 0
     return desk.agenda.reached(due - min((due - last.fired_at) // 10, interval // 2))

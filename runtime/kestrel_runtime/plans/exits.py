@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kestrel_runtime import bar_stops, gate
 from kestrel_runtime import events as e
-from kestrel_runtime import gate
 from kestrel_runtime.agenda import highest
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.events import Purpose
@@ -15,13 +15,13 @@ from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market import marks
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.curve import Array, Curve, Floats
-from kestrel_runtime.plans import closing, expiry, prices, targets, triggers
+from kestrel_runtime.plans import actions, closing, expiry, prices, targets, triggers
 from kestrel_runtime.plans.terms import Scope
 from kestrel_runtime.risk import hours
 from kestrel_runtime.risk.closes import most_to_pay
 from kestrel_runtime.risk.stops import moved
 from kestrel_runtime.spec import RUNTIME, Author
-from kestrel_runtime.state.model import Position
+from kestrel_runtime.state.model import Position, Terms
 from kestrel_runtime.units import ONE, SECOND, Micro, Ns, share_of
 
 PEAKS_EVERY = SECOND
@@ -30,19 +30,42 @@ PEAKS_EVERY = SECOND
 def tend(desk: Desk, position: Position) -> None:
     if not position.held or expiry.settle_when_due(desk, position):
         return
+    if actions.follow_the_broker(desk, position) or _stop_inside_a_bar(desk, position):
+        return
+    market, symbol = desk.market, position.package.legs[0].symbol
     trading = desk.trades(position.package)
     _close_at_cutoff(desk, position, trading)
     expiry.warn_of_assignment(desk, position)
     if not position.left_behind and not _is_going(desk, position):
         if desk.agenda.reached(position.plan.deadline) and (Purpose.TTL, None) not in position.fired:
             close(desk, position, Purpose.TTL, f"ttl {show_ttl(position.plan.definition.ttl)}")
-        elif trading:
-            _read_stops(desk, position)
-            _read_exits(desk, position)
+        else:
+            if trading or desk.in_session(symbol):
+                _read_stops(desk, position)
+            if trading or desk.in_session(position.plan.signal):
+                _read_exits(desk, position)
     if trading:
         closing.keep_orders(desk, position)
-    elif position.closings and desk.now >= desk.market.session.close and not position.left_behind:
-        gate.flag(desk, position, "overnight", f"the close of {position.package} was not done when the market shut")
+    elif position.closings and desk.now >= market.session.close and not position.left_behind:
+        waits_for_the_open = market.is_daily(position.plan.signal) and not market.is_a_snapshot(symbol)
+        if not waits_for_the_open:
+            gate.flag(desk, position, "overnight", f"the close of {position.package} was not done when the market shut")
+
+
+def _stop_inside_a_bar(desk: Desk, position: Position) -> bool:
+    """It has already happened by the time that the bar is known, so it is booked in one step."""
+    if not (found := bar_stops.touched(desk, position)):
+        return False
+    (clause, price), sale = found, position.package.reverse
+    close(desk, position, Purpose.STOP, show_clause(position.plan.definition.every(c.Stop)[clause]), clause=clause)
+    for order in list(position.orders.values()):
+        gate.cancel(desk, order, "the STOP was reached first")
+        gate.report(desk, order, e.Report.CANCELLED)
+    gate.close(desk, position, sale, Terms(position.held, -price), position.closings[max(position.closings)], None)
+    for order in list(position.orders.values()):
+        gate.report(desk, order, e.Report.ACCEPTED)
+        gate.fill(desk, order, "sim-1", order.unfilled, -price, (price,), None)
+    return not position.held
 
 
 def close(
@@ -124,7 +147,7 @@ def _read_stops(desk: Desk, position: Position) -> None:
             return
     if desk.spec.mode != "sim" and any(stop.trail for stop in stops):
         _note_peak(desk, position, fair, since)
-    if not (blind := "blind" in position.flags) and desk.is_warming():
+    if not (blind := "blind" in position.flags) and desk.awaits_quotes(package):
         return
     as_flagged = desk.market.curve(
         ("blind", package, blind), lambda _, now: (np.isnan(now) == blind) * 1.0, lambda: [reading]
@@ -147,7 +170,7 @@ def _note_peak(desk: Desk, position: Position, fair: Curve, since: Ns) -> None:
 
 def _is_enabled(desk: Desk, position: Position, index: int, stop: c.Stop) -> bool:
     if stop.after_tp:
-        return position.took_profit
+        return position.took_profit_at is not None
     if stop.after_gain is None or index in position.enabled_stops:
         return True
     level, fair = moved(position.basis, stop.after_gain), marks.mark(desk.market, position.package, "fair")

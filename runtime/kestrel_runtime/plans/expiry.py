@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kestrel_runtime import bar_stops, gate
 from kestrel_runtime import events as e
-from kestrel_runtime import gate
 from kestrel_runtime.desk import Desk
 from kestrel_runtime.market import calendar, marks
 from kestrel_runtime.market.calendar import Session
@@ -23,7 +23,7 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
         return False
     if STARTING in desk.pod.blocks:  # the broker may know better what became of it
         return True
-    price, cash = _settlement(desk, contract), contract.product.cash_settled
+    price, cash = _settlement(desk, contract), not contract.product.delivers_shares
     if price is not None:
         counted = [(each, ratio) for each, ratio in package.options if each.intrinsic(price) >= (1 if cash else CENT)]
         how = "lapsed" if not counted else "settled" if cash else "exercised"
@@ -35,7 +35,11 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
             deliver(desk, position, shares, price)
         return True
     value = closing_value(desk, position)
-    if not cash and desk.market.session == contract.last_session and _is_worthless(desk, position):
+    if (
+        not contract.product.cash_settled
+        and desk.market.session == contract.last_session
+        and _is_worthless(desk, position)
+    ):
         desk.emit(_settled(position, "lapsed", None, _inside_payoff(position, 0)), position, RUNTIME)
     else:
         reason = f"the tape has no settlement value for {package.underlying} on {contract.expiry}"
@@ -73,7 +77,8 @@ def mark(desk: Desk, position: Position) -> None:
     market, round, size = desk.market, position.round, position.held * position.package.multiplier
     fair, value = marks.mark(market, position.package, "fair"), closing_value(desk, position)
     since, last = position.opened_at or 0, fair.last_known(desk.now)
-    best = _extreme(np.fmax, position.best, np.append(fair.between(since, desk.now)[1], fair.at(since)))
+    seen = [fair.between(since, desk.now)[1], np.array([fair.at(since)]), bar_stops.highs(desk, position)]
+    best = _extreme(np.fmax, position.best, np.concatenate(seen))
     rows = market.signal(position.plan.signal).rows
     spots = rows.spot[rows.ts >= (round.filled_at or 0)]
     peak, trough = _extreme(np.fmax, round.peak, spots), _extreme(np.fmin, round.trough, spots)
@@ -116,9 +121,8 @@ def _is_worthless(desk: Desk, position: Position) -> bool:
 
 def _settlement(desk: Desk, contract: Option) -> Usd | None:
     symbol, day = contract.product.underlying, contract.last_session
-    if contract.product.morning_settled:
-        return None
-    if (given := desk.pod.tape.settlement.get((symbol, day.day))) is not None or desk.market.session != day:
+    given = desk.pod.tape.settlement.get((contract.root, contract.expiry_day))
+    if given is not None or contract.product.morning_settled or desk.market.session != day:
         return given
     return _closing_price(desk, symbol, day, contract.product.cash_settled)
 
@@ -126,6 +130,7 @@ def _settlement(desk: Desk, contract: Option) -> Usd | None:
 def _closing_price(desk: Desk, symbol: str, day: Session, is_index: bool) -> Usd | None:
     """An index's official value comes out after the close. A share's is its last price in the final minute."""
     after, through = (day.close, day.end) if is_index else (day.close - MINUTE - 1, day.close)
+    after, through = (day.open, day.close) if desk.market.is_daily(symbol) else (after, through)
     ticker = desk.market.ticker(symbol)
     stamps = merged([ticker.quotes.ts, ticker.trades.ts])
     return _last(ticker.spot.sample(stamps[(stamps > after) & (stamps <= through)]))

@@ -12,7 +12,7 @@ from kestrel_runtime.market import fair
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.curve import Floats, as_of
-from kestrel_runtime.market.indicators import indicator, percentile
+from kestrel_runtime.market.indicators import indicator, is_settled, percentile
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.signal import Reader, Signal, remembered, running
 from kestrel_runtime.state.model import Book, Plan, Position, Round
@@ -74,7 +74,7 @@ def _from_signal(scope: Scope, term: Term, rank: int | None) -> Reader:
 
         key = (term.name, term.periods, term.window, rank)
         read = own.shared(key, lambda: percentile(rank, indicator(own, term), history))
-    if symbol == scope.symbol:
+    if symbol == scope.symbol or (rank is None and is_settled(term)):
         return read
 
     def sampled(times: Ints) -> Floats:
@@ -96,11 +96,7 @@ def _by_chain(scope: Scope, times: Ints, read: Callable[[Chain, Ints], Floats | 
 
 
 def _implied_volatility(scope: Scope, times: Ints) -> Floats:
-    def read(chain: Chain, moments: Ints) -> Floats:
-        spot = scope.market.ticker(chain.underlying).spot.sample(moments)
-        return fair.at_the_money_volatility(scope.market, chain, moments, spot)
-
-    return _by_chain(scope, times, read)
+    return _by_chain(scope, times, lambda chain, moments: fair.at_the_money_volatility(scope.market, chain, moments))
 
 
 def _position_term(scope: Scope, term: Term, times: Ints) -> Floats:
@@ -111,8 +107,8 @@ def _position_term(scope: Scope, term: Term, times: Ints) -> Floats:
     today = scope.market.session.day
     if scope.position:
         contract = scope.position.package.contract
-        return np.full(len(times), float((contract.expiry - today).days * ONE) if contract else np.nan)
-    return _by_chain(scope, times, lambda chain, _: (chain.expiry - today).days * ONE)
+        return np.full(len(times), float((contract.expiry_day - today).days * ONE) if contract else np.nan)
+    return _by_chain(scope, times, lambda chain, _: (chain.expiry_day - today).days * ONE)
 
 
 def _extreme_since_entry(scope: Scope, name: str) -> Reader:

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache
 
-import numpy as np
 from attrs import frozen
 
 from kestrel_runtime.lang.printer import risk, show_price, show_strike
@@ -81,7 +80,7 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
             "no_spot", f"{plan.underlying} is quoted on one side only, or too widely", "Wait for a sane quote."
         )
         return one_sided if ticker.quote(now) else ticker.fault(now)
-    smile = cache(lambda: fair.smile(market, chain, now, spot or 0))
+    smile = cache(lambda: fair.smile(market, chain, now))
     legs, before = [], 0
     for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True):
         wanted, right = leg.strike or Strike("steps", 0), leg.right or ""
@@ -119,18 +118,15 @@ def _strike(
         lower_is_nearer = above == len(listed) or (above > 0 and spot - listed[above - 1] <= listed[above] - spot)
         index = above - lower_is_nearer + wanted.value
         return listed[index] if 0 <= index < len(listed) else None
-    strikes, time_value, call_delta = smile()
-    if wanted.by == "delta":
-        values = call_delta if right == "C" else 100 * ONE - call_delta
-    else:
-        values = time_value + np.maximum(0, spot - strikes if right == "C" else strikes - spot)
+    strikes, worth, call_delta, forward = smile()
+    values = worth[right] if wanted.by != "delta" else call_delta if right == "C" else 100 * ONE - call_delta
     misses = zip((values - wanted.value).tolist(), map(int, strikes), strict=True)
     if not (nearest := min(((abs(miss), strike, miss) for miss, strike in misses if strike in listed), default=None)):
         return None
     _, strike, miss = nearest
     # The next strike toward the target may be nearer, and only not quoted yet.
     if miss and 0 <= (index := listed.index(strike) + (1 if (miss > 0) == (right == "C") else -1)) < len(listed):
-        beside = chain.option("C" if listed[index] >= spot else "P", listed[index])
+        beside = chain.option("C" if listed[index] >= forward else "P", listed[index])
         if (quote := market.ticker(beside.symbol).latest(now)) and quote.is_empty:
             return None
     return strike

@@ -77,5 +77,5 @@ def _bound(desk: Desk, position: Position, package: Package, start: Usd) -> Usd:
     if len(package.legs) > 1 or package.legs[0].ratio > 0:
         return most
     # Nobody has shown that the bid is far under intrinsic, so it is not offered there.
-    intrinsic = marks.mark(desk.market, package.reverse, "intrinsic").known(desk.now) if package.contract else None
+    intrinsic = marks.mark(desk.market, package.reverse, "least").known(desk.now) if package.contract else None
     return min(most, -1, -int(closes.eased(intrinsic or 0, package, desk.spec.floor_slack)))

@@ -29,13 +29,16 @@ def no_fill(desk: Desk, plan: Plan) -> str:
 
 
 def _never_fired(desk: Desk, plan: Plan) -> str:
+    if plan.due:
+        return "its trigger was true at the close, too late for the next open"
     trigger, scope = plan.definition.trigger, Scope.of(desk.market, plan)
     if refusal := working.wrong_regime(desk, plan):
         return refusal.reason
     if plan.book.paused or desk.pod.paused:
         return "its Book is paused"
     today = desk.market.session
-    start, end = (int(each) for each in scope.signal.rows.ts.searchsorted([plan.armed_at, min(desk.now, today.close)]))
+    end = today.close + desk.market.is_daily(plan.signal)
+    start, end = (int(each) for each in scope.signal.rows.ts.searchsorted([plan.armed_at, min(desk.now, end)]))
     # Only today's tape is at hand. On earlier days it did not fire either, for reasons that are no longer known.
     earlier = hours.session_from(plan.armed_at).day < today.day
     if start >= end:

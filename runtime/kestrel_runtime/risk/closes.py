@@ -62,7 +62,7 @@ def floor(position: Position, package: Package, closing: Closing | None, market:
             intrinsic = np.where(cost <= -least, least, intrinsic)
         return np.fmin(most, -intrinsic)
 
-    return Formula([marks.mark(market, package.reverse, "intrinsic"), marks.cost(market, package)], ceiling)
+    return Formula([marks.mark(market, package.reverse, "least"), marks.cost(market, package)], ceiling)
 
 
 def _forced(position: Position, package: Package, market: Market, now: Ns) -> Formula:

@@ -86,6 +86,12 @@ def not_paused(entry: Entry) -> Refusal | None:
     return None
 
 
+def not_skipped(entry: Entry) -> Refusal | None:
+    if entry.market.today.skipped:
+        return Refusal("skipped", "the pod skips this day", "Take it out of the pod's skip.")
+    return None
+
+
 def not_blocked(entry: Entry) -> Refusal | None:
     """A restart alone does not cancel an entry that is working."""
     for code, reason in entry.book.pod.blocks.items():
@@ -115,11 +121,11 @@ def not_halted(entry: Entry) -> Refusal | None:
 
 def in_hours(entry: Entry) -> Refusal | None:
     today = entry.market.session
-    if not today.open <= entry.now < today.close:
+    if not today.open <= entry.now < entry.market.stops_entering(entry.package.legs[0].symbol):
         return Refusal("market_closed", "the market is closed", "Entries go out in regular hours only.")
     if allowed := entry.limits.hours:
         start, end = (calendar.at(today.day, minute) for minute in allowed)
-        if not start <= entry.now < end:
+        if not start <= min(entry.now, today.close - 1) < end:
             reason = f"{calendar.clock(entry.now)} is outside the Mandate's hours, {'-'.join(map(show_clock, allowed))}"
             return Refusal("outside_hours", reason, f"Add `AND time >= {show_clock(allowed[0])}`, or an earlier ttl.")
     return None
@@ -138,7 +144,7 @@ def outside_coverage(symbol: str, bounds: Limits) -> Refusal | None:
 
 def allowed(entry: Entry) -> Refusal | None:
     contract = entry.package.contract
-    days = (contract.expiry - entry.market.session.day).days if contract else None
+    days = (contract.expiry_day - entry.market.session.day).days if contract else None
     return outside_mandate(instrument(entry.package), days, entry.limits)
 
 
@@ -153,7 +159,8 @@ def outside_mandate(kind: str, days: int | None, bounds: Limits) -> Refusal | No
 
 
 def before_cutoff(entry: Entry) -> Refusal | None:
-    if (last := hours.cutoff(entry.package, entry.book.pod.spec)) is not None and entry.now >= last:
+    contract = entry.package.contract
+    if contract and entry.now >= (last := hours.cutoff(entry.package, entry.book.pod.spec) or contract.expires):
         reason = f"{entry.package} is past its expiry cut-off of {calendar.clock(last)}"
         return Refusal("past_cutoff", reason, "Enter earlier, or trade a later expiry with USING 1dte.")
     return None
@@ -268,6 +275,7 @@ Rule = Callable[[Entry], Refusal | None]
 STANDING: list[Rule] = [
     still_armed,
     not_paused,
+    not_skipped,
     not_blocked,
     not_halted,
     in_hours,

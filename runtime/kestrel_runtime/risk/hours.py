@@ -25,7 +25,7 @@ def session_from(moment: Ns) -> Session:
 def later(moment: Ns, length: Duration) -> Ns:
     if not length.in_days:
         return moment + length.ns
-    today = session_from(moment)
+    today = calendar.session_for(moment)
     return calendar.sessions_later(today.day, length.count).open + max(0, moment - today.open)
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from kestrel_runtime import events as e
 from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.rescaling import rescaled
+from kestrel_runtime.market import calendar
 from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.spec import Action, Limits, Tier
 from kestrel_runtime.state.account import ACCOUNT, apply_account
 from kestrel_runtime.state.limits import binding
 from kestrel_runtime.state.model import Book, Envelope, Plan, Pod, Round
@@ -51,6 +53,9 @@ def apply(pod: Pod, record: e.Record) -> None:
         _arm(pod, record, event)
     elif isinstance(event, e.DayOpened):
         _open_day(pod)
+    elif isinstance(event, e.DayClosed):
+        for plan in (plan for book in pod.books.values() for plan in book.plans.values() if plan.due):
+            plan.due = plan.due if plan.due_on == event.day else {}
     elif isinstance(event, e.Refused) and event.order:
         pod.orders[event.order].refusal = event.code
     elif arming := getattr(event, "arming", None):
@@ -86,7 +91,14 @@ def _open_day(pod: Pod) -> None:
 
 def _apply_to_plan(plan: Plan, record: e.Record) -> None:
     match record.event:
+        case e.PlanDue(_, round, clauses):
+            day = calendar.local(record.ts).date()
+            plan.due, plan.due_on = plan.due if plan.due_on == day else {}, day
+            plan.due[round] = (*plan.due.get(round, ()), *clauses)
+        case e.PlanRescaled(_, action):
+            _rescale(plan, action)
         case e.PlanFired(_, number, clause):
+            plan.due.pop(number if number <= len(plan.rounds) else None, None)
             if number > len(plan.rounds):
                 plan.rounds.append(Round(number, record.ts, record.ts))
             plan.rounds[number - 1].clauses.add(clause)
@@ -109,6 +121,14 @@ def _apply_to_plan(plan: Plan, record: e.Record) -> None:
             plan.sizes[record.authored_by.tier] = quantity
         case e.PlanInvalidated():
             plan.invalidated = True
+
+
+def _rescale(plan: Plan, action: Action) -> None:
+    plan.definition = rescaled(plan.definition, plan.signal, action.symbol, action.ratio)
+    for each in plan.rounds if plan.signal == action.symbol else ():
+        each.entry, each.peak, each.trough = (
+            level and round(level / action.ratio) - action.dividend for level in (each.entry, each.peak, each.trough)
+        )
 
 
 def _apply_to_envelope(envelope: Envelope, record: e.Record) -> None:

@@ -1,5 +1,7 @@
 """The nouns. Each child points back at its parent, and those links take no part in comparison."""
 
+from datetime import date
+
 from attrs import define, field, frozen
 
 from kestrel_runtime.events import Filled, OrderSeen, Purpose, Used
@@ -137,10 +139,10 @@ class Position:
     closings: dict[int, Closing] = field(factory=dict)
     taken: dict[int, int] = field(factory=dict)
     """How many each resting TP has closed."""
-    took_profit: bool = False
+    took_profit_at: Ns | None = None
     flattened_by: Author | None = None
     fired: set[tuple[Purpose, int | None]] = field(factory=set)
-    enabled_stops: set[int] = field(factory=set)
+    enabled_stops: dict[int, Ns] = field(factory=dict)
     flags: set[str] = field(factory=set)
     best: Usd | None = None
     """Its best fair value that is on the Bus."""
@@ -193,6 +195,9 @@ class Plan:
     """Why it may enter no more."""
     invalidated: bool = False
     last_entry: int | None = None
+    due: dict[int | None, tuple[int, ...]] = field(factory=dict)
+    """The tickets that wait for the open, by their round, or by None for a new one."""
+    due_on: date | None = None
     filled_at: Ns | None = None
     ended_at: Ns | None = None
 

@@ -1,5 +1,8 @@
 """How order and position events change the Pod."""
 
+from fractions import Fraction
+from math import ceil
+
 from attrs import evolve
 
 from kestrel_runtime import events as e
@@ -18,7 +21,18 @@ LASTING_FLAGS = {"blind", "delivered", "uncovered", "ex_dividend"}
 """Any other is about a close."""
 
 ORDER_EVENTS = (e.AmendSent, e.CancelSent, e.OrderReported, e.OrderFilled)
-POSITION_EVENTS = (e.CloseStarted, e.StopEnabled, e.Peaked, e.Flagged, e.Unflagged, e.Marked, e.Settled, e.Unsettled)
+POSITION_EVENTS = (
+    e.CloseStarted,
+    e.StopEnabled,
+    e.Peaked,
+    e.Flagged,
+    e.Unflagged,
+    e.Marked,
+    e.Settled,
+    e.Unsettled,
+    e.Split,
+    e.DividendPaid,
+)
 TRADING = (e.OrderSent, *ORDER_EVENTS, *POSITION_EVENTS, e.LeftBehind)
 
 
@@ -151,7 +165,8 @@ def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
 
 def _exit(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
     position, closing = order.position, order.position.closings.get(order.closing or 0)
-    position.took_profit |= order.purpose == Purpose.TP
+    if order.purpose == Purpose.TP:
+        position.took_profit_at = position.took_profit_at or ts
     if order.clause is not None:
         position.taken[order.clause] = position.taken.get(order.clause, 0) + fill.qty
     elif closing and closing.remaining is not None:
@@ -199,7 +214,7 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
                 position.round.sealed |= close.qty is None
                 position.round.stopped |= close.purpose == Purpose.STOP
         case e.StopEnabled(_, clause):
-            position.enabled_stops.add(clause)
+            position.enabled_stops[clause] = record.ts
         case e.Peaked(_, best):
             position.best, position.peaked_at = best, record.ts
         case e.Flagged(_, code):
@@ -212,10 +227,36 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
         case e.Settled(value=value, qty=qty, how=how):
             _note_expiry(position, record.ts, has_delivered=how != "lapsed")
             _release(position, record.ts, qty or position.held, value)
+        case e.Split(_, package, new, old):
+            _split(position, record.ts, package, Fraction(new, old))
+        case e.DividendPaid(_, each):
+            _take_dividend(position, record.ts, each)
         case e.Unsettled(_, value, at_risk):
             _note_expiry(position, record.ts, has_delivered=False)
             # Nobody knows how it came out, so its envelope goes on counting the worst.
             _release(position, record.ts, position.held, value, realised=-at_risk)
+
+
+def _split(position: Position, ts: Ns, package: Package, ratio: Fraction) -> None:
+    _count(position, ts, 0, -position.held)
+    position.package, position.held, position.bought = package, int(position.held * ratio), int(position.bought * ratio)
+    _count(position, ts, 0, position.held)
+    position.taken = {tier: int(qty * ratio) for tier, qty in position.taken.items()}
+    position.closings = {
+        number: evolve(each, remaining=each.remaining and ceil(each.remaining * ratio))
+        for number, each in position.closings.items()
+    }
+    position.best = position.best and round(position.best / ratio)
+
+
+def _take_dividend(position: Position, ts: Ns, each: Usd) -> None:
+    """It comes off the cost, so that stops and targets step down with the price, as a broker's do."""
+    cash = each * position.held
+    relief = min(cash, position.cost // 2)
+    position.cost -= relief
+    position.plan.realised += cash - relief
+    position.best = position.best and position.best - each
+    _count(position, ts, cash, 0)
 
 
 def _closing(close: e.CloseStarted, record: e.Record) -> Closing:

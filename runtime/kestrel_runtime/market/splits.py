@@ -1,0 +1,29 @@
+"""What a split looks like in prices."""
+
+from datetime import date
+from fractions import Fraction
+from typing import Any
+
+from kestrel_runtime.spec import Action
+
+THREE_FOR_TWO = Fraction(3, 2)
+
+
+def is_near(jump: Any, ratio: Fraction, within: float) -> Any:
+    return abs(jump / float(ratio) - 1) <= within
+
+
+def likely_split(jump: float) -> Fraction | None:
+    """`jump` is the old price over the new. Real gaps of a third are commoner, so three for two must fit closely."""
+    size = max(jump, 1 / jump)
+    if round(size) > 1 and is_near(size, whole := Fraction(round(size)), 0.1):
+        return whole if jump > 1 else 1 / whole
+    return THREE_FOR_TWO if is_near(jump, THREE_FOR_TWO, 0.03) else None
+
+
+def undeclared(action: Action, day: date) -> str:
+    ratio = action.new if action.old == 1 else f'"{action.new}:{action.old}"'
+    return (
+        f"{action.symbol} jumps on {day} as a {action.new} for {action.old} split would. "
+        f"Add splits = {{ {day} = {ratio} }} to its [[tape]], or = 1 if the move was real"
+    )

@@ -1,0 +1,120 @@
+"""Splits and dividends: what they do to positions and Plans. In a sim the tape tells of them, and else the broker."""
+
+from fractions import Fraction
+
+from attrs import evolve
+
+from kestrel_runtime import events as e
+from kestrel_runtime import gate
+from kestrel_runtime.desk import Desk
+from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.package import Leg, Package
+from kestrel_runtime.market.splits import is_near, likely_split, undeclared
+from kestrel_runtime.risk.envelopes import committed
+from kestrel_runtime.risk.written import read_by
+from kestrel_runtime.spec import RUNTIME, Action
+from kestrel_runtime.state.account import STARTING
+from kestrel_runtime.state.model import Position
+from kestrel_runtime.units import CENT, SECOND
+
+BROKER_WITHIN = 30 * SECOND
+MOST_WAYS = 100
+
+
+def take(desk: Desk, action: Action) -> None:
+    for position in [x for x in desk.pod.open_positions.values() if x.held and x.package.underlying == action.symbol]:
+        if action.is_doubtful:
+            _give_up(desk, position, undeclared(action, desk.market.session.day))
+            continue
+        if action.ratio != 1:
+            _split(desk, position, action)
+        if action.dividend and position.held and not position.package.options:
+            desk.emit(e.DividendPaid(position.id, action.dividend), position, RUNTIME)
+    for plan in [plan for book in desk.pod.books.values() for plan in book.plans.values()]:
+        reads = action.symbol in {plan.signal, *(term.symbol for _, term in read_by(plan.definition))}
+        if reads and not action.is_doubtful and (action.ratio != 1 or plan.positions):
+            desk.emit(e.PlanRescaled(plan.id, action), plan, RUNTIME)
+
+
+def _split(desk: Desk, position: Position, action: Action) -> None:
+    package = position.package
+    for order in list(position.orders.values()):
+        gate.cancel(desk, order, f"{action.symbol} has split", RUNTIME)
+    if package.options and action.old > 1:
+        reason = (
+            f"a {action.new} for {action.old} split made {package} an adjusted contract, which Kestrel cannot value"
+        )
+        _give_up(desk, position, reason)
+        return
+    if odd := position.held % action.old:
+        price = position.fair // position.held
+        desk.emit(e.Settled(position.id, "cash in lieu", price, price, price * odd, odd), position, RUNTIME)
+    if position.held:
+        desk.emit(e.Split(position.id, _divided(package, action.new), action.new, action.old), position, RUNTIME)
+
+
+def _divided(package: Package, ways: int) -> Package:
+    """Each option becomes that many, with its strike divided to the nearest cent."""
+    legs = (
+        Leg(evolve(each, strike=(2 * each.strike + ways * CENT) // (2 * ways * CENT) * CENT).symbol, ratio)
+        for each, ratio in package.options
+    )
+    return Package(tuple(legs)) if package.options else package
+
+
+def _give_up(desk: Desk, position: Position, reason: str) -> None:
+    desk.emit(e.Unsettled(position.id, position.value or 0, committed(position), reason), position, RUNTIME)
+
+
+def follow_the_broker(desk: Desk, position: Position) -> bool:
+    """Take up a split that the account shows. Returns whether the position must wait for its next turn."""
+    if not desk.spec.account or not position.fair or (position.opened_at or 0) >= desk.market.session.open:
+        return False
+    found = _split_options(desk, position) if position.package.options else _split_shares(desk, position)
+    if found:
+        symbol, old = position.package.underlying, _holdings(desk)
+        take(desk, Action(symbol, found.numerator, found.denominator))
+        _agree(desk, symbol, found, old)
+    return bool(found) or _may_have_split(desk, position)
+
+
+def _split_shares(desk: Desk, position: Position) -> Fraction | None:
+    """Its price must agree too, or shares that were bought by hand would pass for a split."""
+    symbol = position.package.underlying
+    expected, found = desk.pod.differences.get(symbol, (0, 0))
+    if min(expected, found) <= 0 or not (ratio := likely_split(found / expected)) or int(expected * ratio) != found:
+        return None
+    close, spot = position.fair / position.held, desk.market.ticker(symbol).spot
+    return ratio if desk.holds(("split", ratio), [spot], lambda _, now: is_near(close / now, ratio, 0.2)) else None
+
+
+def _split_options(desk: Desk, position: Position) -> Fraction | None:
+    pod, legs = desk.pod, position.package.legs
+    gone = [pod.differences.get(leg.symbol, (0, 0)) for leg in legs]
+    for ways in range(2, MOST_WAYS) if all(expected and not found for expected, found in gone) else ():
+        come = [pod.others.get(leg.symbol) for leg in _divided(position.package, ways).legs]
+        if come == [expected * ways for expected, _ in gone]:
+            return Fraction(ways)
+    return None
+
+
+def _may_have_split(desk: Desk, position: Position) -> bool:
+    """After a start, a gap of a split's size waits a moment for the broker's list."""
+    if position.package.options or STARTING not in desk.pod.blocks:
+        return False
+    spot = desk.market.ticker(position.package.underlying).spot.known(desk.now)
+    is_alike = bool(spot and likely_split(position.fair / position.held / spot))
+    return is_alike and not desk.agenda.reached(desk.pod.started_at + BROKER_WITHIN)
+
+
+def _holdings(desk: Desk) -> dict[str, int]:
+    return dict(desk.pod.tally.now.holdings)
+
+
+def _agree(desk: Desk, symbol: str, ratio: Fraction, old: dict[str, int]) -> None:
+    """What the split explains is no longer a difference, and what it brought is not the owner's own."""
+    pod, new = desk.pod, _holdings(desk)
+    others = {x: int(qty * ratio) if x == symbol else qty for x, qty in pod.others.items()}
+    others = {x: left for x, qty in others.items() if (left := qty - (new.get(x, 0) // 100 if option(x) else 0))}
+    differences = {x: each for x, each in pod.differences.items() if old.get(x) == new.get(x)}
+    desk.emit(e.Compared(others, differences, confirmed=not differences), None, RUNTIME)
