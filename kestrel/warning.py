@@ -131,12 +131,18 @@ def _earliest(trigger: t.Trigger, today: Session) -> Ns:
 
 def _on_daily_data(plan: Plan, market: Market) -> Iterator[str]:
     definition, today = plan.definition, market.session
-    traded = plan.underlying if definition.entries[0].ticket.is_shares else options_of(plan.underlying)
-    if not (daily := next(filter(market.is_daily, (plan.signal, traded)), None)):
+    if not (daily := next(filter(market.is_daily, (plan.signal, *plan.traded)), None)):
         return
     why = f"the tape has {daily} only at each close"
     if (hours.deadline(definition.ttl, today.open) or today.end) < today.close:
         yield f"`ttl {show_ttl(definition.ttl)}` runs out before it can enter, since {why}. Give it days, as in ttl +5d"
+    priced = market.ticker(plan.underlying).priced_at(today.close)
+    if (
+        options_of(plan.underlying) in plan.traded
+        and any(x.since < priced for x in market.chains(plan.root).values())
+        and market.is_daily(options_of(plan.underlying))
+    ):
+        yield f"its options are quoted only before {plan.underlying}'s close, so none can fill. Give their tape a spot"
     for trigger in filter(None, (getattr(each, "trigger", None) for each in definition.clauses)):
         for part in filter(_needs_the_day, _parts(trigger)) if daily == plan.signal else ():
             yield f"`{show_trigger(part)}` cannot mean anything, since {why}"

@@ -14,7 +14,7 @@ from kestrel_runtime.market import calendar, fair
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.spec import FillSpec
-from tests.harness import outcome_of, plan, toml_of
+from tests.harness import clock, outcome_of, plan, toml_of
 
 USUAL = {"latency": "100ms", "stale_after": None}
 ONCE = {"rearm": "once", "budget": "30R"}
@@ -81,6 +81,13 @@ class TestDailyChains:
         run = sim(plan("DO buy 1 atm C @ ask", line, ttl="expiry"), tape, fills=USUAL, book=ONCE, source={"size": 9})
         assert (run.fills[1:], run.notices) == ([fill], [])
 
+    @pytest.mark.parametrize(("left", "strike", "settles"), [(0.01, 100, True), (2, 100, False), (2, 150, True)])
+    def test_a_snapshot_from_well_before_the_close_settles_nothing_near_the_money(self, sim, left, strike, settles):
+        quotes = f"XSP:100C@2025-03-14 {left} {left} | XSP:100P@2025-03-14 {left} {left} | XSP:150C@2025-03-14 0 0.05"
+        tape = "".join(f"day 2025-03-{day}\n16:00 XSP last 100 | {quotes}\n" for day in (13, 14))
+        run = sim(plan(f"DO buy 1 {strike} C @ ask", ttl="expiry"), tape, book={"coverage": ["XSP"], "rearm": "once"})
+        assert (len(run.events("settled")), run.result.complete) == (settles, settles)
+
     def test_a_ladder_with_ttl_expiry_enters_on_every_day_past_its_first_expiry(self, sim):
         days, fridays = trading_days(10), ["2025-03-14", "2025-03-21", "2025-03-28"]
         rows = [f"{day},SPY,{each},call,100,1,1.1,100" for day in days for each in fridays if str(day) <= each]
@@ -125,6 +132,10 @@ class TestDailyBars:
         run = shares(sim, bars(100, 100, (100, 120, 100, 115), (115, 115, 107, 114), 114), "STOP trail 10%")
         assert run.fills[1:] == ["2025-03-13 16:00 sell 100 SPY 107.99 stop"]
 
+    def test_a_stop_comes_before_a_reload_that_rests_under_it(self, sim):
+        run = shares(sim, bars(100, 100, (100, 100, 94, 99), 99), "RELOAD WHEN spot > 0 buy 50 shares @ 95", "STOP -3%")
+        assert run.fills[1:] == ["2025-03-12 16:00 sell 100 SPY 96.99 stop"]
+
     def test_repeat_every_day_enters_every_day(self, sim):
         run = shares(sim, bars(*[100] * 5), "DO buy 1 shares @ ask", "REPEAT 9 every 1d")
         assert [each.ts[:10] for each in run.result.fills] == list(map(str, trading_days(5)[1:]))
@@ -139,7 +150,31 @@ class TestDailyBars:
     def test_such_days_are_complete_for_the_grade(self, sim):
         text = plan("DO buy 1 shares @ ask", ttl="+2d")
         (grade,) = kestrel.grade(sim.write(text, bars(*range(100, 130))), workers=1, nulls=2)
-        assert [(each.marks, len(each.days), each.trades) for each in grade.cohorts] == [([], 30, 10)]
+        assert [(each.marks, len(each.days)) for each in grade.cohorts] == [([], 29), (["incomplete"], 1)]  # still held
+
+    @pytest.mark.parametrize("ttl", ["+1d", "+3d"])
+    @pytest.mark.parametrize("day", range(7))
+    def test_a_plan_that_is_armed_daily_misses_no_close(self, sim, ttl, day):
+        text = plan("WHEN spot > 104", "DO buy 1 shares @ ask", ttl=ttl)
+        run = sim(text, bars(*(105 if each == day else 100 for each in range(12))), fills=USUAL)
+        assert [clock(each.ts)[-10:] for each in run.result.fills] == ["09:30:00.1"] * 2
+        assert run.result.fills[0].ts[:10] == str(trading_days(12)[day + 1]) and kestrel.replay(run.result.run)
+
+    def test_missing_days_are_named(self, sim):
+        lines = bars(*[100] * 9).splitlines()
+        notes = shares(sim, "\n".join(lines[:3] + lines[4:7] + lines[8:])).result.notes
+        assert "the tape lacks 2 trading days, on which no exit could fire: 2025-03-12, 2025-03-18" in notes
+
+    def test_a_stop_after_a_tp_sees_a_close_beyond_it_in_the_same_bar(self, sim):
+        run = shares(sim, bars(100, 100, (100, 104, 90, 91), 80), "TP +3% frac 0.5", "STOP -1% after tp")
+        assert run.fills[2] == "2025-03-12 16:00 sell 50 SPY 98.99 stop"
+
+    @pytest.mark.parametrize("tickets", [("100 shares", "1 atm C"), ("1 atm C", "100 shares")])
+    def test_one_plans_options_trade_at_the_snapshot_and_its_shares_at_the_next_open(self, sim, tickets):
+        text = plan(f"DO buy {tickets[0]} @ ask", f"ALSO buy {tickets[1]} @ ask", budget="20R", ttl="+9d")
+        path = sim.write(text, chain([3, 3, 3]), book=ONCE, source={"size": 9})
+        run = outcome_of(beside(path, "bars.csv", bars(100, 101, 101)))
+        assert run.fills == ["2025-03-10 16:00 buy 1 100C 3.10 entry", "2025-03-11 09:30 buy 100 SPY 101.01 entry"]
 
 
 class TestLongBars:
@@ -157,6 +192,10 @@ class TestLongBars:
     def test_a_ttl_inside_the_last_bar_closes_at_its_end(self, sim):
         run = self.run(sim, self.tape(*["100,100,100,100"] * 6, "100,100,95,96"))
         assert (run.fills[1:], run.result.complete) == (["16:00 sell 100 SPY 95.99 ttl"], True)
+
+    def test_two_bars_a_day_leave_no_hole(self, sim):
+        tape = "ts,open,high,low,close\n2025-03-14 09:30,1,1,1,1\n2025-03-14 13:30,1,1,1,1"
+        assert sim("", tape, source={"symbol": "SPY", "stamp": "start", "bar": "4h"}).events("day_closed")[0].gaps == ()
 
     def test_a_bar_that_opens_past_the_stop_is_no_profit(self, sim):
         run = self.run(sim, self.tape(*["100,100,100,100"] * 3, "96,104,95,103"), "TP +3%", "STOP -2%")
@@ -216,7 +255,7 @@ class TestTheWholeSpxChain:
         path = toml_of({"path": str(real_data / "spx_daily" / "*.csv.gz")})
         (pod := tmp_path / "pod.toml").write_text(f"r_usd = 10000\n[[tape]]\n{path}[[book]]\n{book}")
         result = kestrel.run(pod)
-        assert len(result.fills) >= 10 and len(result.days) == 29 and not result.notices and len(result.notes) == 2
+        assert len(result.fills) >= 10 and len(result.days) == 29 and not result.notices and len(result.notes) == 3
         for fill in result.fills:
             with gzip.open(real_data / "spx_daily" / f"SPX_{fill.ts[:10].replace('-', '')}.csv.gz", "rt") as file:
                 row = next(each for each in csv.DictReader(file) if each["optionroot"] == fill.symbol)

@@ -114,8 +114,17 @@ def test_a_recording_trades_nothing_and_can_be_run_and_graded_as_a_tape(world, c
     assert "indicative" in (survey := cli("tape", "tapes/SPY.kestrel.db").output) and "contracts  1" in survey
     pod = write_pod(".", plan("WHEN time >= 10:00 AND LOD > 499", "DO buy 2 500 C @ ask"), mode="sim")
     pod.write_text(f'{pod.read_text()}[[tape]]\npath = "tapes/SPY.kestrel.db"\n')
+    # Its ttl is hours after the recording stopped, and finds no quote standing.
     assert [(each.symbol, each.price) for each in kestrel.run(pod).fills] == [(occ("500C"), 1.0)]
     assert cli("grade", pod).exit_code == 0
+
+
+def test_a_tape_played_as_paper_is_warmed_by_the_days_before_start(cli):
+    Path("tape.csv").write_text(csv_of("day 2025-03-13\n16:00 SPY 490\nday 2025-03-14\n10:00 SPY 500"))
+    pod = write_pod(".", plan("WHEN spot > prev-close", "DO buy 1 shares @ ask"), feed="tape", start="2025-03-14")
+    pod.write_text(f'{pod.read_text()}[[tape]]\npath = "tape.csv"\ntimezone = "America/New_York"\n')
+    result = json.loads(cli("run", pod, "--speed", 100_000, "--json").stdout)
+    assert result["fills"][0]["price"] == 500.01 and kestrel.replay(result["run"])
 
 
 def test_a_tape_played_as_paper_trades_as_its_sim_does_and_an_agent_gets_only_the_sim(cli):

@@ -52,6 +52,16 @@ class TestFillsThatCannotCheat:
         run = sim(plan("DO buy 1 500 C @ ask", "STOP -25%"), "\n".join(rows), fills=USUAL)
         assert run.fills[1] == "10:03:00.1 sell 1 500C 1.25 stop"
 
+    def test_a_packages_close_fills_though_its_legs_are_sampled_by_turns(self, sim):
+        legs = (
+            f"10:0{x}:{s} SPY 500 | {leg} {2 - x / 8} {2.05 - x / 8}"
+            for x in range(9)
+            for s, leg in (("00", "500C"), ("30", "500P"))
+        )
+        tape = "\n".join(["09:59 SPY 500 | 500C 2 2.05 | 500P 2 2.05", *legs])
+        run = sim(plan("DO buy 1 500 C, buy 1 500 P @ debit ask", "EXIT time >= 10:02"), tape, fills=USUAL)
+        assert [each.split()[0] for each in run.fills[2:]] == ["10:02:30.1"] * 2
+
 
 VIX = {"coverage": ["VIX"]}
 
@@ -74,6 +84,15 @@ class TestEachExpirysOwnForward:
         tape = self.vix(("10:00", 19, 2, 2), ("13:00", 45, 9, 0.3))
         run = sim(plan("USING exec VIX", "DO buy 2 20 C @ ask", "EXIT time >= 13:00"), tape, book=VIX)
         assert run.fills[1] == "13:00 sell 2 20C 9.00 exit"
+
+    def test_a_european_option_keeps_a_floor_where_no_strike_shows_its_forward(self, sim):
+        rows = (
+            f"{t} SPX last 5100 | SPXW:5000C@2025-03-17 {bid} 102"
+            for t, bid in (("10:00", 100), ("11:00", 60), ("12:00", 100))
+        )
+        text = plan("DO buy 1 5000 C @ ask", "EXIT time >= 11:00", budget="11R")
+        run = sim(text, "\n".join(rows), book={"coverage": ["SPX"], "budget": "11R"})
+        assert (run.fills[1][:5], run.result.fills[1].price > 90, run.notices) == ("12:00", True, ["floor"])
 
     @pytest.mark.parametrize(("ticket", "strike"), [("5400 P", 5400), ("4600 C", 4600), ("50d C", 5300)])
     def test_fair_and_delta_are_blacks_with_the_tapes_rate(self, sim, ticket, strike):
@@ -112,6 +131,10 @@ class TestAContractIsWhatTheFileSays:
     def test_spx_and_spxw_are_kept_apart(self, sim, source):
         assert self.run(sim, self.tape("root"), **source).result.fills[0].price == 25.2
         assert self.run(sim, self.tape("root"), "USING exec SPX", **source).result.fills[0].price == 15.2
+
+    def test_the_root_may_be_in_a_brokers_spelling_of_the_symbol(self, sim):
+        tape = self.tape("option_symbol", (".SPXW250321C5000", "SPX_032125C5000"))
+        assert self.run(sim, tape).result.fills[0].price == 25.2
 
     def test_an_adjusted_root_is_not_the_standard_one(self, sim):
         assert self.run(sim, self.tape("root", ("SPXW", "SPX1"))).result.fills[0].price == 25.2

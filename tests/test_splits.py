@@ -68,6 +68,27 @@ def test_a_real_gap_fires_the_stop(sim, after, source):
     assert (run.fills[1:], run.result.complete) == ([f"2025-03-13 09:30 sell 100 SPY {after}.00 stop"], True)
 
 
+@pytest.mark.parametrize(("after", "ratio", "hint"), [(1000, 10, '"1:10"'), (10, 2, "= 10 }")])
+def test_a_split_that_the_prices_contradict_is_no_result(sim, after, ratio, hint):
+    run = sim(holding(), tape(after), book=ONCE, source=told(splits=ratio))
+    assert (run.result.pnl, run.result.complete, any(hint in each for each in run.result.notes)) == (0, False, True)
+
+
+@pytest.mark.parametrize(("limit", "fills"), [("90", False), ("min(ask, 100+2)", True)])
+def test_a_waiting_tickets_limit_is_divided_too(sim, limit, fills):
+    text = plan("WHEN day thu", f"DO buy 1 shares @ {limit}", ttl="+2d")
+    assert bool(sim(text, tape(25.25), book=ONCE, source=told(splits=4)).fills) == fills
+
+
+@pytest.mark.parametrize("after", [40, 69, 22, 290])
+def test_so_is_any_jump_of_a_splits_size(sim, after):
+    assert not sim(holding("STOP -10%"), tape(after), book=ONCE).result.complete
+
+
+def test_a_small_split_is_taken_as_it_is_told(sim):
+    assert sim(holding(), tape(99), book=ONCE, source=told(splits="21:20")).result.pnl == 105 * 99 - 10_000
+
+
 def test_prices_that_are_adjusted_already_are_not_split_again(sim):
     run = sim(holding(), tape(100), book=ONCE, source=told(splits=2))
     assert (run.result.pnl, any("already adjusted" in each for each in run.result.notes)) == (0, True)
@@ -102,7 +123,7 @@ class TestFromFiles:
     PLAN = plan("DO buy 100 shares @ ask", budget="20R", ttl="+4d")
 
     @pytest.mark.parametrize(
-        "header", ["divCash,splitFactor", "dividend_amount,split_coefficient", "Dividends,Stock Splits"]
+        "header", ["divCash,splitFactor", "dividend_amount,split_coefficient", "Ex-Dividend,Split Ratio"]
     )
     def test_a_vendors_columns(self, sim, header):
         rows = (f"2025-03-{x},SPY,{p},{p},{p},{p},1,{int(x == 13)},{1 + (x == 12)}" for x, p in PRICES.items())
@@ -141,10 +162,10 @@ class TestAtABroker:
         rig.stream()
         return rig
 
-    async def overnight(self, rig, text, holdings, **quotes):
-        rig.write(text)
+    async def overnight(self, rig, text, holdings, account="A1", **quotes):
+        rig.write(text, account=account)
         async with rig.running():
-            await rig.until(lambda: rig.held)
+            await rig.until(lambda: rig.outcome.fills)
         rig.jump("2025-03-17 09:35")
         rig.exchange.positions.clear()
         rig.exchange.positions.update(holdings)
@@ -153,7 +174,10 @@ class TestAtABroker:
     @pytest.mark.parametrize(("held", "price", "left"), [(2, 250, 2), (1, 250, 0), (2, 500, 2)])
     async def test_its_positions_decide_and_a_real_gap_fires_the_stop(self, autojump_clock, rig, held, price, left):
         await self.overnight(
-            rig, plan("DO buy 1 shares @ ask", "STOP -10%", ttl="+3d"), {"SPY": held}, SPY=(price, price + 0.02)
+            rig,
+            plan("DO buy 1 shares @ ask", "STOP -10%", "EXIT spot < 400", ttl="+3d"),
+            {"SPY": held},
+            SPY=(price, price + 0.02),
         )
         async with rig.running():
             await trio.sleep(60)
@@ -163,10 +187,16 @@ class TestAtABroker:
                 await rig.until(lambda: not rig.exchange.positions["SPY"], within=5)
         assert rig.replays()
 
+    async def test_in_paper_with_no_account_a_jump_like_a_split_is_no_result(self, autojump_clock, rig):
+        await self.overnight(rig, plan("DO buy 1 shares @ ask", "STOP -10%", ttl="+3d"), {}, None, SPY=(250, 250.02))
+        async with rig.running():
+            await rig.until(lambda: "2 for 1 split" in rig.alerts)
+        assert len(rig.outcome.fills) == 1 and rig.replays()
+
     async def test_options_that_have_split_keep_their_stop(self, autojump_clock, rig):
         old, new = "500C@2025-03-21", "250C@2025-03-21"
         rig.exchange.quote(**{old: (4, 4.1)})
-        text = plan("USING 5dte", "DO buy 1 500 C @ ask", "STOP -50%", ttl="+3d")
+        text = plan("USING 5dte", "DO buy 1 500 C @ ask", "STOP -50%", "EXIT spot < 400", ttl="+3d")
         await self.overnight(rig, text, {occ(new): 2}, SPY=(249.99, 250.01), **{new: (2, 2.1)})
         async with rig.running():
             await trio.sleep(60)

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 
 import trio
@@ -34,9 +35,12 @@ from kestrel_runtime import ENGINE
 from kestrel_runtime import events as e
 from kestrel_runtime.live import LiveCore
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.ticks import Ticks
+from kestrel_runtime.market.ticks import Ticks, joined
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.units import SECOND
+
+MOST_HISTORY = 2_000_000
+"""Rows of the days before `start`, which a paper run keeps in its file."""
 
 LAST_WORD_WITHIN = 10
 HISTORY_WITHIN = 1.5
@@ -129,7 +133,10 @@ async def _recorded(
     stack.callback(run.bus.close)
     now = max(midnight, run.through)
     batches = tape.batches(only=[each for each in tape.manifest.days if calendar.end_of(each.day) > now])
-    return run, Outside(Played(batches, now, options.speed), Ticks.of(()), now, clock.now)
+    sizes = accumulate(each.rows for each in reversed(tape.manifest.warm_up))
+    earlier = tape.manifest.warm_up[::-1][: sum(size <= MOST_HISTORY for size in sizes)][::-1]
+    history = joined(map(Ticks.from_batch, tape.batches(only=earlier)))
+    return run, Outside(Played(batches, now, options.speed), history, now, clock.now)
 
 
 async def _seat(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Options) -> Seats:

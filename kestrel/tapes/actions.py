@@ -24,6 +24,8 @@ from kestrel_runtime.units import CENT, ONE, Usd
 
 OVERNIGHT = timedelta(31)
 """Over a longer hole, a price may well have doubled."""
+PLAIN_TO_SEE = 1.2
+"""A smaller split could hide in a night's move."""
 
 
 def as_ratio(number: float) -> Fraction:
@@ -87,10 +89,15 @@ class Actions:
         for each in told:
             ratio *= each.ratio or 1
             paid += each.dividend * ratio + round(each.share * close / CENT) * CENT
-        if not any(each.ratio for each in told) and today - before <= OVERNIGHT:
-            if likely := likely_split(max(CENT, close - float(paid)) / opening):
-                return Action(symbol, likely.numerator, likely.denominator, is_doubtful=True)
-        elif today - before <= OVERNIGHT and abs(math.log(jump)) < abs(math.log(jump / ratio)):
+        is_near, is_real = today - before <= OVERNIGHT, ratio == 1 and any(each.ratio for each in told)
+        is_adjusted = (
+            is_near and max(ratio, 1 / ratio) > PLAIN_TO_SEE and abs(math.log(jump)) < abs(math.log(jump / ratio))
+        )
+        rest = max(CENT, close - float(paid)) / opening / (1 if is_adjusted else ratio)
+        if is_near and not is_real and (likely := likely_split(rest)):
+            likely *= 1 if is_adjusted else ratio
+            return Action(symbol, likely.numerator, likely.denominator, is_doubtful=True)
+        if is_adjusted:
             self.notes.append(f"{symbol}'s prices do not jump at its split of {today}, so they are already adjusted")
             return Action(symbol, dividend=int(paid / ratio))
         return Action(symbol, ratio.numerator, ratio.denominator, int(paid / ratio))

@@ -53,7 +53,7 @@ class Bars:
             dated = are_dates(cells.frame["ts"])
             ts = (cells.days("ts", self._clock) - EPOCH) * DAY if dated else cells.stamps("ts", self._clock)
             is_one_day = (ts == ts[0]).all() and (dated or calendar.at(calendar.local(int(ts[0])).date()) == ts[0])
-            self._length, self._is_measured = DAY if is_one_day else _spacing(cells.file, ts, ids), True
+            self._length, self._is_measured = DAY if is_one_day else _spacing(cells.file, ts, ids, dated), True
         if self._length == DAY:
             return sessions(self._days(cells, ids))
         if not self._stamp:
@@ -85,13 +85,13 @@ class Bars:
         return days
 
 
-def _spacing(file: str, ts: Ints, ids: Ids) -> Ns:
+def _spacing(file: str, ts: Ints, ids: Ids, dated: bool) -> Ns:
     """The length of a bar, where the shortest gap between two is also the usual one."""
     order = np.lexsort((ts, ids))
     gaps = pl.DataFrame({"id": ids[order], "ts": ts[order]}).select("id", gap=pl.col("ts").diff().over("id"))
     gaps, gap = gaps.filter(pl.col("gap") > 0), pl.col("gap")
     lengths, counts = np.unique(gaps["gap"], return_counts=True)
-    usual = DAY + HOUR if len(gaps) > 3 else LONG_WEEKEND
+    usual = DAY + HOUR if len(gaps) > 3 and not dated else LONG_WEEKEND
     if len(lengths) and DAY - HOUR <= lengths[0] <= np.median(gaps["gap"]) <= usual:
         return DAY
     if len(lengths) and lengths[0] < DAY and counts[0] > 1 and counts[0] == counts.max():

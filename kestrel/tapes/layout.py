@@ -60,6 +60,11 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
     found |= {ours: theirs for ours, theirs in vendor.columns.items() if ours not in COLUMNS}
     needed, optional = _wanted(set(found), source)
     for name in [*needed, *([] if source.symbol else ["symbol"])]:
+        if name == "open" and not {"open", "high", "low"} & found.keys():
+            hint = f'If each is a price that was known at its stamp, add columns = {{ last = "{found["close"]}" }}'
+            raise KestrelError(
+                "missing_column", f"{file} has a close, and no open, high or low", f"{hint} to its [[tape]]."
+            )
         if name not in found:
             raise _missing(file, name, [each for each in header if each not in found.values()])
     if (stamped_early := stamped_early and "close" not in needed) and not source.bar:

@@ -73,8 +73,11 @@ class Naming:
 
 
 def _root(text: str) -> str:
-    name = text.upper().removeprefix("O:")
-    return contract.root if (contract := option(name)) else name
+    """Of a root, or of an option's symbol in any usual spelling. Other text tells nothing."""
+    if contract := option(name := text.upper().removeprefix("O:")):
+        return contract.root
+    found = re.fullmatch(r"[.^-]?([A-Z.]{1,6}\d?|[A-Z]{1,6}(?=[ _]*\d{6}[CP]))([ _]*\d{6}[CP][\d.]+)?", name)
+    return found[1] if found else ""
 
 
 def _symbol(text: str) -> str:

@@ -11,6 +11,7 @@ from kestrel_actors.live.recording import Recording
 from kestrel_actors.store import reading as opened
 from kestrel_runtime.market.batch import Quotes, Trades
 from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.units import MINUTE
 
 
 def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:
@@ -23,10 +24,35 @@ def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:
             reading.notes += ("its option prices are indicative, and not the market's",) * (
                 tape["not_live"] == "indicative"
             )
-        reading.format, reading.looked_at_every = "a Kestrel recording", 0
-        for ticks in Recording(db).stretches():
-            numbers = np.array(list(map(reading.symbols.number, ticks.symbols)), np.int32)
-            if len(ticks.quotes):
-                yield Rows(numbers[ticks.quotes[:, 0]], Quotes(*ticks.quotes.T[1:]))
-            if len(ticks.trades):
-                yield Rows(numbers[ticks.trades[:, 0]], Trades(*ticks.trades.T[1:]))
+            reading.looked_at_every = None if tape["not_live"] == "recorded" else 0
+        reading.format = "a Kestrel recording"
+        stretches = _stretches(Recording(db), reading)
+        yield from stretches if reading.looked_at_every is None else _emptied_at_silences(stretches)
+
+
+def _stretches(recording: Recording, reading: Reading) -> Iterator[AnyRows]:
+    for ticks in recording.stretches():
+        numbers = np.array(list(map(reading.symbols.number, ticks.symbols)), np.int32)
+        if len(ticks.quotes):
+            yield Rows(numbers[ticks.quotes[:, 0]], Quotes(*ticks.quotes.T[1:]))
+        if len(ticks.trades):
+            yield Rows(numbers[ticks.trades[:, 0]], Trades(*ticks.trades.T[1:]))
+
+
+def _emptied_at_silences(stretches: Iterator[AnyRows]) -> Iterator[AnyRows]:
+    """No quote stands through a time when nothing was recording."""
+    minutes, quoted = dict[int, int](), dict[int, set[int]]()
+    for rows in stretches:
+        yield rows
+        ts = rows.columns.ts
+        for minute in np.unique(ts // MINUTE).tolist():
+            minutes[minute] = max(minutes.get(minute, 0), int(ts[ts // MINUTE == minute].max()))
+            own = rows.ids[ts // MINUTE == minute] if isinstance(rows.columns, Quotes) else rows.ids[:0]
+            quoted.setdefault(minute, set()).update(np.unique(own).tolist())
+    standing = set[int]()
+    for minute in sorted(minutes):
+        standing |= quoted[minute]
+        if standing and not {minute + 1, minute + 2} & minutes.keys():
+            empty = np.zeros(len(standing), np.int64)
+            yield Rows(np.array(sorted(standing), np.int32), Quotes(empty + minutes[minute] + 2 * MINUTE, *[empty] * 4))
+            standing = set()

@@ -31,7 +31,7 @@ COLUMNS = {
     "low": ("low",),
     "close": ("close",),
     "root": ("root", "option_root", "optionroot"),
-    "split": ("splitfactor", "split_factor", "split_coefficient", "split_ratio", "stock_splits"),
+    "split": ("splitfactor", "split_factor", "split_coefficient", "split_ratio"),
     "dividend": ("divcash", "dividend_amount", "ex_dividend", "dividends", "dividend"),
 }
 # Taken in this order, where a file has none of those.
@@ -40,6 +40,7 @@ OTHER_NAMES = {
     "symbol": ("underlying_symbol", "underlyingsymbol", "underlying", "act_symbol"),
     "root": ("option_symbol", "optionsymbol", "contract_symbol", "contractsymbol", "occ_symbol"),
     "last": ("latest",),
+    "close": ("close/last",),
     "spot": ("underlying_last", "underlyingprice", "unadjusted_stock_price", "unadjusted_close", "stock_price_close"),
     "expiry": ("expire_date", "option_expiration"),
     "type": ("call/put", "call_put", "put_call"),

@@ -5,7 +5,7 @@ import gc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date
+from datetime import date, timedelta
 from fractions import Fraction
 from hashlib import sha256
 from pathlib import Path
@@ -140,7 +140,7 @@ class _Intake:
         return (
             tuple(each for each in marked if wanted[0] - WARM_UP <= each.day < wanted[0]),
             tuple(each for each in marked if wanted[0] <= each.day <= last),
-            [note] * bool(thin),
+            [note] * bool(thin) + _missing([each for each in marked if wanted[0] <= each.day <= last], self._days),
         )
 
     def _batch(self, day: date, names: list[str]) -> Batch:
@@ -221,6 +221,15 @@ def _twin(path: Path, by_size: dict[int, list[Path]]) -> Path | None:
     twin = next((each for each in earlier[-TWINS_WITHIN:] if filecmp.cmp(each, path, shallow=False)), None)
     earlier.append(path)
     return twin
+
+
+def _missing(run: list[TapeDay], days: Days) -> list[str]:
+    """A daily tape has no holes within a day to show what it lacks."""
+    first, had = run[0].day, {each.day for each in run} | days.skip
+    span = (first + timedelta(each) for each in range((run[-1].day - first).days))
+    lacking = [day for day in span if day not in had and calendar.session(day)] if any(x.daily for x in run) else []
+    some = ", ".join(map(str, lacking[:5])) + ", ..." * (len(lacking) > 5)
+    return [f"the tape lacks {len(lacking):,} trading days, on which no exit could fire: {some}"] * bool(lacking)
 
 
 def _only_underlying(held: set[str], setting: str) -> str:

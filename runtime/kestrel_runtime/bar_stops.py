@@ -66,4 +66,5 @@ def _crossing(bars: Trades, position: Position, index: int, stop: c.Stop) -> Flo
         level = moved(np.maximum(best[:-1], bars.open * (bars.ts != position.opened_at)), -stop.percent)
         later = moved(best[1:], -stop.percent)  # only the close is sure to have come after the high
     price = np.where(bars.low <= level, np.minimum(bars.open, level), np.where(bars.last <= later, later, np.nan))
-    return np.where(bars.ts > since, price, np.nan)
+    after_the_tp = np.where(stop.after_tp & (bars.ts == since) & (bars.last <= level), level, np.nan)
+    return np.where(bars.ts > since, price, after_the_tp)

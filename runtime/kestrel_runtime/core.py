@@ -18,12 +18,12 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.plans import days, entries, exits, halts
-from kestrel_runtime.spec import Author, Manifest, PodSpec, Signature, Tier, Usage
+from kestrel_runtime.spec import OWNER, Author, Manifest, PodSpec, Signature, Tier, Usage
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
 from kestrel_runtime.turns import owner, proposals
 from kestrel_runtime.turns.landing import land
 from kestrel_runtime.turns.turn import Turn
-from kestrel_runtime.units import Ns
+from kestrel_runtime.units import HOUR, Ns
 
 STRIDE = 2000
 """The most tasks that one call tends, so that its host can write, report and be interrupted."""
@@ -184,8 +184,10 @@ class Core:
                 self._venue.tend(subject)
             case Position():
                 exits.tend(desk, subject)
-            case Plan():
+            case Plan() if subject.ended_at is None:
                 entries.tend(desk, subject)
+                if subject.ended_at is not None and _leaves_the_close_unread(desk, subject):
+                    self._wake_owner(subject.book, (owner.OPEN,))
             case Envelope():
                 halts.tend(desk, subject)
             case Seat() | Lookout() if self._attention:
@@ -245,3 +247,11 @@ class Core:
                     entries.end(self.desk, plan)
             self.desk.emit(e.RunEnded())
         return Need.ENDED
+
+
+def _leaves_the_close_unread(desk: Desk, plan: Plan) -> bool:
+    """On daily data, a Plan that ends in the morning is armed again for that day's one instant."""
+    market, spec = desk.market, plan.book.spec
+    is_early = plan.armed_at < market.session.open <= desk.now < market.session.open + HOUR
+    is_standing = plan.author == OWNER and bool(spec.plans) and spec.rearm == "daily"
+    return is_early and is_standing and market.is_daily(plan.signal) and not market.today.skipped

@@ -69,9 +69,9 @@ class SimulatedVenue:
             return self._quoted_since(order, live_at + 1)
         if desk.pod.tape.is_streamed:
             return self._first_quoted(order, live_at)
-        # A close is priced again at every quote, and would never catch one up if it went by its arrival.
-        seen_by = live_at if order.closing is None else max(order.sent_at, order.amended_at)
-        spot_at = desk.market.ticker(order.package.underlying).priced_at(min(seen_by, live_at))
+        # A close is priced again at every quote, and would never catch one up if each new price had to wait.
+        seen_by = live_at if order.closing is None else order.sent_at
+        spot_at = desk.market.ticker(order.package.underlying).priced_at(seen_by)
         every = desk.market.looked_at_every(order.package.legs[0].symbol)
         if (
             every == 0
@@ -161,9 +161,20 @@ class SimulatedVenue:
         if desk.holds(("bars", live_at), [ticker.last], lambda *columns: ~np.isnan(fill_prices(*columns))):
             now = np.array([desk.now])
             net = int(fill_prices(now, ticker.last.sample(now))[0])
-            opened_past_it = sign * ticker.trades.open[ticker.trades.ts.searchsorted(desk.now)] + half <= limit
-            if not order.is_resting_tp or opened_past_it or not bar_stops.touched(desk, order.position):
+            if not self._is_stopped_first(order, net):
                 self._fill_all(order, net)
+
+    def _is_stopped_first(self, order: Order, net: Usd) -> bool:
+        """Within one bar: before a RELOAD that rests under the STOP, and before a TP unless it opened past that."""
+        desk, bars = self._desk, self._desk.market.ticker(order.package.underlying).trades
+        if (
+            order.closing is not None
+            or not order.position.held
+            or not (stop := bar_stops.touched(desk, order.position))
+        ):
+            return False
+        opening = bars.open[bars.ts.searchsorted(desk.now)] - self._rules.spread // 2
+        return net <= stop[1] + self._rules.spread if order.is_entry else bool(-opening > order.terms.limit)
 
     def _meet_a_daily_price(self, order: Order) -> bool:
         """A snapshot, or the open of a daily bar for an order that was waiting for it."""

@@ -3,14 +3,28 @@
 from fractions import Fraction
 from typing import Any
 
-from attrs import evolve
+from attrs import asdict, evolve
 
+from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.statements import PlanDef
+from kestrel_runtime.units import CENT
 
 
-def rescaled(plan: PlanDef, signal: str, symbol: str, ratio: Fraction) -> PlanDef:
-    """With every level and distance that its triggers give for that symbol's price divided by `ratio`."""
+def rescaled(plan: PlanDef, signal: str, traded: str, symbol: str, ratio: Fraction) -> PlanDef:
+    """With every price, strike and distance that it gives for that symbol divided by `ratio`."""
+
+    def prices(own: Any) -> Any:
+        match own:
+            case k.Fixed(value) | k.Strike("premium", value):
+                return evolve(own, value=round(value / ratio))
+            case k.Strike("price" | "wing", value):
+                return evolve(own, value=round(value / ratio / CENT) * CENT)
+            case k.Shifted(inner, offsets):
+                return k.Shifted(prices(inner), tuple(map(amount, offsets)))
+            case k.Ticket() | k.TicketLeg() | k.Escalation() | k.Lean() | k.Extreme():
+                return evolve(own, **{name: prices(each) for name, each in asdict(own, recurse=False).items()})
+        return tuple(map(prices, own)) if isinstance(own, tuple) else own
 
     def is_its_price(side: t.Operand) -> bool:
         is_a_price = isinstance(side, t.Series) and t.meaning(side.term).measure == t.Measure.PRICE
@@ -35,6 +49,7 @@ def rescaled(plan: PlanDef, signal: str, symbol: str, ratio: Fraction) -> PlanDe
         return own
 
     def clause(own: Any) -> Any:
-        return evolve(own, trigger=trigger(own.trigger)) if getattr(own, "trigger", None) else own
+        changes = {"trigger": trigger} | dict.fromkeys(("ticket", "price") if traded == symbol else (), prices)
+        return evolve(own, **{x: change(getattr(own, x)) for x, change in changes.items() if getattr(own, x, None)})
 
     return evolve(plan, clauses=tuple(map(clause, plan.clauses)))

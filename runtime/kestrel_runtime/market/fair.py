@@ -73,11 +73,16 @@ def least(market: Market, contract: Option) -> Curve:
     spot = market.ticker(contract.product.underlying).spot
     if contract.product.delivers_shares or not carry.has_carry(market, contract):
         return market.curve(("intrinsic", contract.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
-    return market.curve(
-        ("least", contract.symbol),
-        lambda _, forward, discount: np.floor(discount * intrinsic(contract, forward)),
-        lambda: [carry.implied_forward(market, contract), carry.discount(market, contract)],
-    )
+
+    def value(times: Ints, forward: Floats, discount: Floats, spot: Floats) -> Floats:
+        most_carry = contract.strike * carry.RATES[1] * (contract.expires - times) / black76.YEAR
+        unsure = np.maximum(0, intrinsic(contract, spot) - most_carry) * (contract.product.underlying != "VIX")
+        return np.floor(np.where(np.isnan(forward), unsure, discount * intrinsic(contract, forward)))
+
+    def inputs() -> list[Curve]:
+        return [carry.implied_forward(market, contract), carry.discount(market, contract), spot]
+
+    return market.curve(("least", contract.symbol), value, inputs)
 
 
 def _held_or_exercised(contract: Option, held: Floats, spot: Floats) -> Floats:

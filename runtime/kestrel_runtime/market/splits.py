@@ -6,7 +6,7 @@ from typing import Any
 
 from kestrel_runtime.spec import Action
 
-THREE_FOR_TWO = Fraction(3, 2)
+THREE_FOR_TWO, FIVE_FOR_TWO = Fraction(3, 2), Fraction(5, 2)
 
 
 def is_near(jump: Any, ratio: Fraction, within: float) -> Any:
@@ -15,10 +15,10 @@ def is_near(jump: Any, ratio: Fraction, within: float) -> Any:
 
 def likely_split(jump: float) -> Fraction | None:
     """`jump` is the old price over the new. Real gaps of a third are commoner, so three for two must fit closely."""
-    size = max(jump, 1 / jump)
-    if round(size) > 1 and is_near(size, whole := Fraction(round(size)), 0.1):
-        return whole if jump > 1 else 1 / whole
-    return THREE_FOR_TWO if is_near(jump, THREE_FOR_TWO, 0.03) else None
+    if (size := max(jump, 1 / jump)) < 1.8:
+        return THREE_FOR_TWO if is_near(jump, THREE_FOR_TWO, 0.05) else None
+    ratio = FIVE_FOR_TWO if is_near(size, FIVE_FOR_TWO, 0.08) else Fraction(round(size))
+    return ratio if jump > 1 else 1 / ratio
 
 
 def undeclared(action: Action, day: date) -> str:

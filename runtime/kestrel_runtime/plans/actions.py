@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import numpy as np
 from attrs import evolve
 
 from kestrel_runtime import events as e
@@ -31,7 +32,7 @@ def take(desk: Desk, action: Action) -> None:
         if action.dividend and position.held and not position.package.options:
             desk.emit(e.DividendPaid(position.id, action.dividend), position, RUNTIME)
     for plan in [plan for book in desk.pod.books.values() for plan in book.plans.values()]:
-        reads = action.symbol in {plan.signal, *(term.symbol for _, term in read_by(plan.definition))}
+        reads = action.symbol in {plan.signal, plan.underlying, *(term.symbol for _, term in read_by(plan.definition))}
         if reads and not action.is_doubtful and (action.ratio != 1 or plan.positions):
             desk.emit(e.PlanRescaled(plan.id, action), plan, RUNTIME)
 
@@ -68,8 +69,13 @@ def _give_up(desk: Desk, position: Position, reason: str) -> None:
 
 def follow_the_broker(desk: Desk, position: Position) -> bool:
     """Take up a split that the account shows. Returns whether the position must wait for its next turn."""
-    if not desk.spec.account or not position.fair or (position.opened_at or 0) >= desk.market.session.open:
+    if not desk.pod.tape.is_streamed or not position.fair or (position.opened_at or 0) >= desk.market.session.open:
         return False
+    if not desk.spec.account:  # nobody can say
+        if ratio := _gap(desk, position):
+            words = f"{ratio.numerator} for {ratio.denominator} split"
+            _give_up(desk, position, f"{position.package.underlying} opened as it would after a {words}")
+        return bool(ratio)
     found = _split_options(desk, position) if position.package.options else _split_shares(desk, position)
     if found:
         symbol, old = position.package.underlying, _holdings(desk)
@@ -98,12 +104,22 @@ def _split_options(desk: Desk, position: Position) -> Fraction | None:
     return None
 
 
+def _gap(desk: Desk, position: Position) -> Fraction | None:
+    """The split that a share's first price of the day looks like."""
+    prices = desk.market.ticker(position.package.underlying).spot.between(desk.market.session.open - 1, desk.now)[1]
+    if position.package.options or not len(known := prices[prices > 0]):
+        return None
+    return likely_split(position.fair / position.held / known[0])
+
+
 def _may_have_split(desk: Desk, position: Position) -> bool:
-    """After a start, a gap of a split's size waits a moment for the broker's list."""
-    if position.package.options or STARTING not in desk.pod.blocks:
+    """After a start, a gap of a split's size, or options that have no quotes, wait a moment for the broker's list."""
+    if STARTING not in desk.pod.blocks or position.closings:
         return False
-    spot = desk.market.ticker(position.package.underlying).spot.known(desk.now)
-    is_alike = bool(spot and likely_split(position.fair / position.held / spot))
+    is_alike = bool(_gap(desk, position))
+    if position.package.options:
+        sided = [desk.market.ticker(leg.symbol).sided for leg in position.package.legs]
+        is_alike = not desk.holds("quoted", sided, lambda _, *own: np.any(np.equal(own, 1), axis=0))
     return is_alike and not desk.agenda.reached(desk.pod.started_at + BROKER_WITHIN)
 
 

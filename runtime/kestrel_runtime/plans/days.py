@@ -44,6 +44,7 @@ def _gaps(desk: Desk, symbol: str) -> list[e.Gap]:
     stamps = np.concatenate([[today.open], rows.ts, [today.close]])
     lengths = np.diff(stamps)
     usual = np.median(np.diff(rows.ts)) if len(rows.ts) > 2 else 0
-    long = np.flatnonzero(lengths > max(STALE_AFTER, 2 * usual))
+    bars = np.append(rows.bar, 0)
+    long = np.flatnonzero(lengths > np.maximum(max(STALE_AFTER, 2 * usual), bars))
     longest = np.sort(long[np.argsort(-lengths[long], kind="stable")[:MAX_GAPS]])
     return [e.Gap(symbol, int(stamps[index]), int(stamps[index + 1])) for index in longest]

@@ -9,7 +9,7 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.printer import show_clause, show_trigger, show_ttl
 from kestrel_runtime.lang.statements import AtExpiry
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.contracts import options_of, product
+from kestrel_runtime.market.contracts import product
 from kestrel_runtime.plans import tickets, triggers, why, working
 from kestrel_runtime.plans.terms import Scope
 from kestrel_runtime.refusal import Refusal
@@ -26,7 +26,7 @@ def tend(desk: Desk, plan: Plan) -> None:
         disarm(desk, plan, "ttl", f"its ttl ({show_ttl(plan.definition.ttl)}) ran out at {calendar.clock(desk.now)}")
     if not plan.disarmed and not (_is_funded(desk, plan) and _is_started(desk, plan)):
         return
-    open_now = desk.in_session(plan.signal, _traded(plan))
+    open_now = desk.in_session(plan.signal, *plan.traded)
     if open_now and not plan.invalidated and (plan.positions or not plan.disarmed):
         _test_thesis(desk, plan)
     for order in plan.entries:
@@ -35,10 +35,6 @@ def tend(desk: Desk, plan: Plan) -> None:
         _fire_when_due(desk, plan)
     if not plan.positions and not _may_enter_again(plan):
         end(desk, plan)
-
-
-def _traded(plan: Plan) -> str:
-    return plan.underlying if plan.definition.entries[0].ticket.is_shares else options_of(plan.underlying)
 
 
 def disarm(desk: Desk, plan: Plan, cause: str, reason: str, by: Author | None = None) -> None:
@@ -83,7 +79,7 @@ def _out_of_time(desk: Desk, plan: Plan) -> bool:
     # `ttl expiry` may enter until the cut-off of the expiry that it would have traded when it was armed.
     today, first = desk.market.session, hours.session_from(plan.armed_at).day
     last_entry = today.close - (0 if product(plan.root).cash_settled else desk.spec.expiry_cutoff)
-    if desk.market.is_daily(_traded(plan)):
+    if any(map(desk.market.is_daily, plan.traded)):
         last_entry = desk.market.daily_close
     return today.day >= first and desk.agenda.reached(last_entry) and _last_day(desk, plan, first) <= today.day
 
@@ -165,10 +161,14 @@ def _fire_when_due(desk: Desk, plan: Plan) -> None:
 def _go(desk: Desk, plan: Plan, clauses: list[int], round: Round | None) -> None:
     """At a daily close, what has no snapshot to trade at waits for the next open."""
     number, today = round.number if round else None, desk.market.session.day
-    if desk.now < desk.market.stops_entering(_traded(plan)):
-        _wait_if(fire(desk, plan, clauses, round, plan.author), desk, plan, clauses[0])
-    elif plan.due_on != today or clauses[0] not in plan.due.get(number, ()):
-        desk.emit(e.PlanDue(plan.id, number, tuple(clauses)), plan)
+    later = tuple(each for each in clauses if desk.now >= desk.market.stops_entering(plan.traded[each]))
+    if now := [each for each in clauses if each not in later]:
+        if refusal := fire(desk, plan, now, round, plan.author):
+            _wait_if(refusal, desk, plan, now[0])
+            return
+        number = number or len(plan.rounds)
+    if later and (plan.due_on != today or later[0] not in plan.due.get(number, ())):
+        desk.emit(e.PlanDue(plan.id, number, later), plan)
 
 
 def _fire_what_waited(desk: Desk, plan: Plan) -> None:

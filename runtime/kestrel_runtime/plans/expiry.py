@@ -16,6 +16,9 @@ from kestrel_runtime.state.account import STARTING
 from kestrel_runtime.state.model import Position
 from kestrel_runtime.units import CENT, MINUTE, Usd
 
+MOVES = 5
+"""Two deviations of what is still to come, in time values at the money."""
+
 
 def settle_when_due(desk: Desk, position: Position) -> bool:
     contract, package = position.package.contract, position.package
@@ -24,6 +27,11 @@ def settle_when_due(desk: Desk, position: Position) -> bool:
     if STARTING in desk.pod.blocks:  # the broker may know better what became of it
         return True
     price, cash = _settlement(desk, contract), not contract.product.delivers_shares
+    if price is not None and (doubt := _doubt(desk, position, contract, price)):
+        desk.emit(
+            e.Unsettled(position.id, closing_value(desk, position), committed(position), doubt), position, RUNTIME
+        )
+        return True
     if price is not None:
         counted = [(each, ratio) for each, ratio in package.options if each.intrinsic(price) >= (1 if cash else CENT)]
         how = "lapsed" if not counted else "settled" if cash else "exercised"
@@ -125,6 +133,25 @@ def _settlement(desk: Desk, contract: Option) -> Usd | None:
     if given is not None or contract.product.morning_settled or desk.market.session != day:
         return given
     return _closing_price(desk, symbol, day, contract.product.cash_settled)
+
+
+def _doubt(desk: Desk, position: Position, contract: Option, price: Usd) -> str | None:
+    """Expiring options that still hold time value show that a day's snapshot was taken well before the close."""
+    market, symbol = desk.market, contract.product.underlying
+    chain, is_given = (
+        market.chains(contract.root).get(contract.expiry),
+        (contract.root, contract.expiry_day) in desk.pod.tape.settlement,
+    )
+    if is_given or not chain or not market.is_a_snapshot(symbol) or not (strikes := chain.paired(desk.now)):
+        return None
+    nearest = min(strikes, key=lambda each: abs(each - price))
+    left = min(market.ticker(chain.option(right, nearest).symbol).bid.last_known(desk.now) or 0 for right in "CP")
+    low, high = price - MOVES * left, price + MOVES * left
+    prices = [low, high, *(each.strike for each, _ in position.package.options if low < each.strike < high)]
+    if left <= 2 * contract.product.ticks[0] or len(set(map(position.package.payoff, prices))) == 1:
+        return None
+    hint = f"Add settle = {{ {contract.expiry_day} = ... }} to its [[tape]]"
+    return f"the snapshot of {contract.expiry_day} was taken too long before the close to settle it. {hint}"
 
 
 def _closing_price(desk: Desk, symbol: str, day: Session, is_index: bool) -> Usd | None:

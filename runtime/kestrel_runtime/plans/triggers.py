@@ -32,7 +32,7 @@ PHASE = 30 * MINUTE
 
 def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope, newly: bool = False) -> bool:
     """Whether now is one of the signal's instants and the trigger is true at it; with `newly`, not at the last."""
-    sources = _sources(trigger)
+    sources, key = _sources(trigger), (key, trigger)  # a split rewrites it
     if t.Source.BOOK in sources:
         desk.agenda.follow((FACTS, scope.book.name))
         key = (key, scope.book.revision)

@@ -30,7 +30,7 @@ def no_fill(desk: Desk, plan: Plan) -> str:
 
 def _never_fired(desk: Desk, plan: Plan) -> str:
     if plan.due:
-        return "its trigger was true at the close, too late for the next open"
+        return "its trigger was true at the close, and it ended before it could enter at the next open"
     trigger, scope = plan.definition.trigger, Scope.of(desk.market, plan)
     if refusal := working.wrong_regime(desk, plan):
         return refusal.reason

@@ -54,7 +54,7 @@ def apply(pod: Pod, record: e.Record) -> None:
     elif isinstance(event, e.DayOpened):
         _open_day(pod)
     elif isinstance(event, e.DayClosed):
-        for plan in (plan for book in pod.books.values() for plan in book.plans.values() if plan.due):
+        for plan in (x for book in pod.books.values() for x in (*book.plans.values(), *book.latest.values()) if x.due):
             plan.due = plan.due if plan.due_on == event.day else {}
     elif isinstance(event, e.Refused) and event.order:
         pod.orders[event.order].refusal = event.code
@@ -71,6 +71,8 @@ def _arm(pod: Pod, record: e.Record, event: e.PlanArmed) -> None:
         event.arming, book, definition, author, event.budget, event.signal, event.root, record.ts, event.deadline
     )
     plan.leaders, plan.succeeds = event.leaders, event.succeeds
+    if (old := book.latest.get(plan.name)) and None in old.due and old.definition == definition:
+        plan.due, plan.due_on = {None: old.due.pop(None)}, old.due_on  # the same Plan, armed again at that open
     pod.plans[plan.id] = book.plans[plan.id] = book.latest[plan.name] = plan
     book.revision += 1
 
@@ -124,7 +126,7 @@ def _apply_to_plan(plan: Plan, record: e.Record) -> None:
 
 
 def _rescale(plan: Plan, action: Action) -> None:
-    plan.definition = rescaled(plan.definition, plan.signal, action.symbol, action.ratio)
+    plan.definition = rescaled(plan.definition, plan.signal, plan.underlying, action.symbol, action.ratio)
     for each in plan.rounds if plan.signal == action.symbol else ():
         each.entry, each.peak, each.trough = (
             level and round(level / action.ratio) - action.dividend for level in (each.entry, each.peak, each.trough)

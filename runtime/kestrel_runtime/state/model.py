@@ -7,7 +7,7 @@ from attrs import define, field, frozen
 from kestrel_runtime.events import Filled, OrderSeen, Purpose, Used
 from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.tickets import Price
-from kestrel_runtime.market.contracts import product
+from kestrel_runtime.market.contracts import options_of, product
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import Author, BookSpec, Limits, Manifest, PodSpec, Tier
@@ -208,6 +208,12 @@ class Plan:
     @property
     def underlying(self) -> str:
         return product(self.root).underlying
+
+    @property
+    def traded(self) -> list[str]:
+        """The series that each of its tickets trades."""
+        symbol = self.underlying
+        return [symbol if each.ticket.is_shares else options_of(symbol) for each in self.definition.entries]
 
     @property
     def entries(self) -> list[Order]:

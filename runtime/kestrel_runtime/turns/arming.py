@@ -17,6 +17,7 @@ from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.turns import proposals
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.units import HOUR
 
 
 def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
@@ -80,7 +81,9 @@ def _arm(turn: Turn, arming: Arming, leaders: tuple[int, ...]) -> int:
     desk, book, plan = turn.desk, arming.book, arming.plan
     if fault := vet(arming):
         unless(fault[1])
-    deadline = None if leaders else hours.deadline(plan.ttl, desk.now)
+    today = desk.market.session
+    is_before_its_instant = desk.market.is_daily(arming.signal) and today.open <= desk.now < today.open + HOUR
+    deadline = None if leaders else hours.deadline(plan.ttl, today.open if is_before_its_instant else desk.now)
     unless(statements.ttl_ahead(plan, deadline, desk.now))
     old = book.latest.get(plan.name)
     old = old if old and old.id in book.plans else None
