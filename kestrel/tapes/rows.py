@@ -17,6 +17,7 @@ from kestrel_runtime.market.contracts import option
 from kestrel_runtime.units import Ns, Usd
 
 Ids = NDArray[np.int32]
+WORTH_THREADS = 50_000
 
 
 class Symbols:
@@ -108,8 +109,9 @@ def tracks(pieces: list[Rows[Columns]], names: list[str]) -> dict[str, Columns]:
     if ((np.diff(ts[order]) < 0) & (np.diff(ids[order]) == 0)).any():
         order = np.lexsort((ts, ids))
     with ThreadPoolExecutor(2) as threads:  # numpy copies without the interpreter's lock
+        each = threads.map if len(ids) > WORTH_THREADS else map
         apart = zip(*(piece.columns for piece in pieces), strict=True)
-        rows: Rows[Columns] = Rows(ids[order], kind(*threads.map(lambda parts: np.concatenate(parts)[order], apart)))
+        rows: Rows[Columns] = Rows(ids[order], kind(*each(lambda parts: np.concatenate(parts)[order], apart)))
     stands = np.append((np.diff(rows.ids) != 0) | (np.diff(rows.columns.ts) != 0), True)
     if not stands.all():
         if isinstance(rows.columns, Trades):

@@ -5,7 +5,7 @@ import gc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, timedelta
+from datetime import date
 from fractions import Fraction
 from hashlib import sha256
 from pathlib import Path
@@ -15,23 +15,23 @@ from attrs import evolve, frozen
 
 from kestrel.tapes import cache, daily, recorded
 from kestrel.tapes.actions import Actions, factor_file, from_factors
+from kestrel.tapes.choosing import choose
 from kestrel.tapes.finding import find_files
 from kestrel.tapes.rows import Announced, AnyRows, Reading, Rows, Symbols, tracks
 from kestrel.tapes.settling import settlements
 from kestrel.tapes.shelf import Shelf
-from kestrel.tapes.source import WARM_UP, Days, FileSource, Source, SyntheticSource
+from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
 from kestrel.tapes.synthetic import synthetic_rows
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
-from kestrel_runtime.market.contracts import INDEXES, option, options_of, series, underlying
+from kestrel_runtime.market.contracts import INDEXES, option, series, underlying
 from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.spec import EVERY_SERIES, Manifest, TapeDay
+from kestrel_runtime.spec import Manifest, TapeDay
 from kestrel_runtime.units import Ns
 
 COLLECT_AFTER = 500_000
 TWINS_WITHIN = 8
 SAMPLED = -1
-DAILY_OF_OTHERS, INTRADAY_OF_OTHERS, DAILY, FULL = range(4)
 SHARING: dict[type, str] = {
     Quotes: "quotes are left out, since a later row has the same symbol and stamp",
     Trades: "trades or bars are merged with a later one that has the same symbol and stamp",
@@ -103,8 +103,9 @@ class _Intake:
                 with_volume.update(each for each in shares if each in batch.trades and batch.trades[each].volume.any())
                 present[day] = {*shares, *map(series, batch.quotes)}
         pinned = [evolve(each, daily=cadences.on(each.day)) for each in pinned]
-        detail = {x.day: _detail(present[x.day], x.daily, self._days.covered) for x in pinned if x.day in present}
-        warm_up, days, notes = self._choose(pinned, detail)
+        if not (chosen := choose(pinned, present, self._days)):
+            raise self._nothing_to_run()
+        warm_up, days, notes = chosen
         manifest = Manifest(
             days,
             tuple(sorted(symbols)),
@@ -125,23 +126,6 @@ class _Intake:
         )
         merged = [f"{count:,} {SHARING[kind]}" for kind, count in self._surplus.items() if count]
         return Tape(manifest, loaders, self._readings, [*merged, *self._actions.notes, *notes])
-
-    def _choose(
-        self, pinned: list[TapeDay], detail: dict[date, int]
-    ) -> tuple[tuple[TapeDay, ...], tuple[TapeDay, ...], list[str]]:
-        """The days that warm the series, those that are run, and a note. Daily rows beside finer ones only warm."""
-        best = max(detail.values(), default=0)
-        thin = {day for day, own in detail.items() if own < best and own != INTRADAY_OF_OTHERS}
-        if not (wanted := sorted(detail.keys() - thin - self._days.skip)):
-            raise self._nothing_to_run()
-        marked = [evolve(each, skipped=each.day in thin or each.day in self._days.skip) for each in pinned]
-        last = max(detail.keys() - thin)
-        note = f"{len(thin):,} days have only daily rows beside the rest, so they warm the series and nothing enters"
-        return (
-            tuple(each for each in marked if wanted[0] - WARM_UP <= each.day < wanted[0]),
-            tuple(each for each in marked if wanted[0] <= each.day <= last),
-            [note] * bool(thin) + _missing([each for each in marked if wanted[0] <= each.day <= last], self._days),
-        )
 
     def _batch(self, day: date, names: list[str]) -> Batch:
         pieces = [fetch() for fetch in self._pieces.pop(day)]
@@ -223,29 +207,12 @@ def _twin(path: Path, by_size: dict[int, list[Path]]) -> Path | None:
     return twin
 
 
-def _missing(run: list[TapeDay], days: Days) -> list[str]:
-    """A daily tape has no holes within a day to show what it lacks."""
-    first, had = run[0].day, {each.day for each in run} | days.skip
-    span = (first + timedelta(each) for each in range((run[-1].day - first).days))
-    lacking = [day for day in span if day not in had and calendar.session(day)] if any(x.daily for x in run) else []
-    some = ", ".join(map(str, lacking[:5])) + ", ..." * (len(lacking) > 5)
-    return [f"the tape lacks {len(lacking):,} trading days, on which no exit could fire: {some}"] * bool(lacking)
-
-
 def _only_underlying(held: set[str], setting: str) -> str:
     found = {underlying(each) for each in held if option(each)} or held
     if len(found := {each for each in found if each.rstrip("0123456789") not in found - {each}}) > 1:
         reason = f"{setting} does not say which of {', '.join(sorted(found)[:5])} it is for"
         raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")
     return min(found)
-
-
-def _detail(names: set[str], once: tuple[str, ...], covered: frozenset[str]) -> int:
-    """How much a day has of what the pod covers."""
-    intraday = set() if EVERY_SERIES in once else names - set(once)
-    if not covered or intraday & covered or names & set(map(options_of, covered)):
-        return FULL
-    return INTRADAY_OF_OTHERS if intraday else DAILY if names & covered else DAILY_OF_OTHERS
 
 
 def digest(batch: Batch) -> str:
