@@ -51,6 +51,13 @@ def test_what_the_tape_cannot_trade_is_refused(sim, symbol, ticket, code):
     assert armed(sim, plan(f"DO buy 1 {ticket} @ ask"), book={"coverage": [symbol]}).refusals == [code]
 
 
+def test_nobody_can_add_on_a_skipped_day(sim):
+    tape = "day 2025-03-13\n10:00 SPY 100\nday 2025-03-14\n10:00 SPY 100"
+    text = plan("DO buy 1 shares @ ask", "RELOAD buy 1 shares @ ask", ttl="+5d")
+    run = sim(text, tape, [("10:01", "watcher", "ADD p")], skip="2025-03-14")
+    assert (len(run.fills), run.refusals) == (1, ["skipped"])
+
+
 def test_a_ttl_that_has_passed_is_refused(sim):
     assert armed(sim, plan(BUY, ttl="09:40")).refusals == ["ttl_passed"]
 
