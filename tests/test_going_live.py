@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
@@ -15,6 +14,10 @@ import kestrel
 from kestrel import doors, owners
 from kestrel.live import heartbeat
 from kestrel.live.running import Options
+from kestrel_actors.live.recording import Recording
+from kestrel_actors.store import reading
+from kestrel_runtime.market.ticks import joined
+from kestrel_runtime.units import SECOND
 from tests.harness import csv_of, minutely, occ, plan
 from tests.live.fake_alpaca import ACCOUNTS
 from tests.live.rig import HANGS_UP, Rig, write_pod
@@ -106,10 +109,17 @@ def test_it_does_not_start(world, cli, settings, words):
     assert (done.exit_code, words in done.output, "secret" in done.output, world.tickets) == (2, True, False, [])
 
 
+def has_an_ask(run, symbol):
+    """The tape must go on past that quote, for an order to reach the venue."""
+    with reading(Path(run)) as db:
+        ticks = joined(Recording(db).stretches())
+    asked = [ts for number, ts, _, ask, *_ in ticks.quotes.tolist() if ticks.symbols[number] == symbol and ask]
+    return asked and ticks.trades[-1, 1] > asked[0] + SECOND // 2
+
+
 def test_a_recording_trades_nothing_and_can_be_run_and_graded_as_a_tape(world, cli):
     recorder = world.launch("tape", "record", "spy")
-    until(lambda: world.alpaca.subscribed)
-    time.sleep(1)
+    until(lambda: world.alpaca.subscribed and has_an_ask("tapes/SPY.kestrel.db", occ("500C")))
     assert "tapes/SPY.kestrel.db" in stopped(recorder) and not world.alpaca.requests
     assert "indicative" in (survey := cli("tape", "tapes/SPY.kestrel.db").output) and "contracts  1" in survey
     pod = write_pod(".", plan("WHEN time >= 10:00 AND LOD > 499", "DO buy 2 500 C @ ask"), mode="sim")
