@@ -56,6 +56,14 @@ async def test_history_warms_the_series_without_firing_and_a_repeated_bar_counts
     assert rig.held == {"495P": 1} and len(rig.pod.orders) == 1 and rig.replays()
 
 
+async def test_history_comes_in_the_terms_of_todays_shares(hurry, rig):
+    rig.write(plan("DO buy 1 shares @ ask"), account=None)
+    rig.exchange.bars = bars("2025-03-12 15:59", [1000]) + bars("2025-03-13 15:59", [500])
+    rig.exchange.splits = [("SPY", moment("2025-03-13 09:30"), 2)]
+    history = await market.history(rig.source, rig.file.spec, rig.now())
+    assert history.trades[:, 6].tolist() == [500 * 10**6] * 2
+
+
 @pytest.mark.parametrize("fault", ["silence", "cut_feed"])
 async def test_a_gap_blocks_entries_alerts_reconnects_and_is_filled_without_firing(hurry, rig, fault):
     rig.write(

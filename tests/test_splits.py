@@ -7,8 +7,9 @@ import pytest
 import trio
 
 import kestrel
+from kestrel_actors.live.source import as_ticks
 from kestrel_runtime.state.apply import rebuild
-from tests.harness import occ, outcome_of, plan
+from tests.harness import moment, occ, outcome_of, plan
 from tests.live.direct import Direct
 from tests.live.rig import Rig
 
@@ -204,3 +205,52 @@ class TestAtABroker:
             rig.exchange.quote(**{new: (0.5, 0.6)})
             await rig.until(lambda: not rig.exchange.positions[occ(new)], within=5)
         assert rig.replays()
+
+    async def test_options_of_the_owners_own_stay_apart_after_shares_split(self, autojump_clock, rig):
+        call = "QQQ:400C@2025-03-21"
+        rig.exchange.quote(QQQ=(399.99, 400.01), **{call: (4, 4.1)})
+        rig.exchange.positions[occ(call)] = 3
+        text = plan("DO buy 1 shares @ ask", ttl="+3d", budget="0.55R", name="shares")
+        text += plan("USING signal QQQ exec QQQ 5dte", "DO buy 1 400 C @ ask", ttl="+3d", budget="0.45R")
+        rig.write(text, book={"coverage": ["SPY", "QQQ"]})
+        async with rig.running():
+            await rig.until(lambda: len(rig.outcome.fills) == 2)
+        rig.jump("2025-03-17 09:35")
+        rig.exchange.positions["SPY"] = 2
+        rig.exchange.quote(SPY=(249.99, 250.01))
+        async with rig.running():
+            await trio.sleep(180)
+            assert (rig.outcome.times("split") != [], rig.pod.others, rig.pod.blocks) == (True, {occ(call): 3}, {})
+
+    GAP = plan("WHEN spot < prev-close - 20%", "DO buy 1 shares @ ask+0.05", budget="0.3R", name="gap", ttl="+3d")
+    LEVEL = plan("WHEN spot > prev-close + 1%", "DO buy 1 shares @ ask+0.05", budget="0.3R", name="level", ttl="+3d")
+
+    def fired(self, rig):
+        return [each.plan for each in rig.outcome.result.fills]
+
+    def friday_closed_at(self, rig, price):
+        rig.history = as_ticks([("SPY", moment("15:59"), *[price] * 4, 100, price)], moment("16:00"))
+
+    @pytest.mark.parametrize(("held", "history", "fires"), [(2, 500, "level"), (2, 250, "level"), (1, 500, "gap")])
+    async def test_the_series_follow_the_account(self, autojump_clock, rig, held, history, fires):
+        rig.write(plan("DO buy 1 shares @ ask", ttl="+3d") + self.GAP + self.LEVEL, book=ONCE)
+        async with rig.running():
+            await rig.until(lambda: rig.outcome.fills)
+        rig.jump("2025-03-17 09:35")
+        self.friday_closed_at(rig, history)
+        rig.exchange.positions["SPY"] = held
+        rig.exchange.quote(SPY=(259.99, 260.01))
+        async with rig.running():
+            await trio.sleep(60)
+        assert (self.fired(rig)[1:], "afresh" in rig.alerts) == ([fires], False) and rig.replays()
+
+    @pytest.mark.parametrize(("price", "fires"), [(250, []), (510, ["level"]), (390, ["gap"])])
+    @pytest.mark.parametrize("start", ["09:29", "09:35"])
+    async def test_with_nothing_held_a_jump_like_a_split_fires_nothing(self, autojump_clock, rig, price, fires, start):
+        rig.write((self.GAP + self.LEVEL).replace("0.3R", "0.6R"), book=ONCE)
+        rig.jump(f"2025-03-17 {start}")
+        self.friday_closed_at(rig, 500)
+        rig.exchange.quote(SPY=(price - 0.01, price + 0.01))
+        async with rig.running():
+            await trio.sleep(150)
+        assert (self.fired(rig), rig.alerts.count("2 for 1 split")) == (fires, not fires) and rig.replays()

@@ -1,7 +1,6 @@
 """Splits and dividends: from a `[[tape]]`, a vendor's columns or LEAN's factor files, checked against the prices."""
 
 import csv
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -16,7 +15,7 @@ from kestrel.tapes.rows import Announced
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Batch
 from kestrel_runtime.market.contracts import INDEXES
-from kestrel_runtime.market.splits import likely_split
+from kestrel_runtime.market.splits import likely_split, shows
 from kestrel_runtime.market.ticker import WILD, is_wider
 from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Action
@@ -90,9 +89,7 @@ class Actions:
             ratio *= each.ratio or 1
             paid += each.dividend * ratio + round(each.share * close / CENT) * CENT
         is_near, is_real = today - before <= OVERNIGHT, ratio == 1 and any(each.ratio for each in told)
-        is_adjusted = (
-            is_near and max(ratio, 1 / ratio) > PLAIN_TO_SEE and abs(math.log(jump)) < abs(math.log(jump / ratio))
-        )
+        is_adjusted = is_near and max(ratio, 1 / ratio) > PLAIN_TO_SEE and not shows(jump, ratio)
         rest = max(CENT, close - float(paid)) / opening / (1 if is_adjusted else ratio)
         if is_near and not is_real and (likely := likely_split(rest)):
             likely *= 1 if is_adjusted else ratio

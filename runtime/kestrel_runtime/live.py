@@ -12,7 +12,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.market.ticks import Ticks
-from kestrel_runtime.plans import days, expiry
+from kestrel_runtime.plans import days, expiry, overnight
 from kestrel_runtime.spec import OWNER, RUNTIME, Author, Manifest, PodSpec, Signature, Tier
 from kestrel_runtime.turns import proposals
 from kestrel_runtime.turns.landing import land
@@ -20,6 +20,8 @@ from kestrel_runtime.turns.turn import Turn
 from kestrel_runtime.units import Ns
 
 Recorded = Callable[[date], Batch]
+SERIES = object()
+"""The task that keeps the series in the terms of today's shares."""
 PLAIN_INPUTS = (e.Blocked, e.Unblocked, e.Alerted, e.AccountSeen, e.Authorised, e.Carried, e.Paused)
 
 
@@ -72,6 +74,7 @@ class LiveCore(Core):
         self._attention = self._attend()
         if opened == today.day:
             days.tend_everything(desk)
+            self._check_series()
             if self._attention:
                 self._attention.resume(records[since:])
         self._run_to(now)
@@ -110,10 +113,7 @@ class LiveCore(Core):
         desk = self.desk
         desk.emit(e.Warmed())
         self._add_history(history)
-        desk.agenda.new_day()
-        days.tend_everything(desk)
-        if self._attention:
-            self._attention.look_again()
+        self._look_again()
         self._run_to(desk.now)
 
     def answer(self, reply: Reply) -> None:
@@ -134,6 +134,26 @@ class LiveCore(Core):
 
     def to_sign(self, act: str) -> str:
         return signing.act_message(run_id(self.header), self.pod.signed, act)
+
+    def _tend(self, subject: object) -> None:
+        if subject is not SERIES:
+            super()._tend(subject)
+        elif overnight.restate_series(self.desk):
+            self._look_again()
+        if subject is Rank.OPEN:
+            self._check_series()
+
+    def _check_series(self) -> None:
+        if self.pod.tape.is_streamed and self.desk.now >= self.desk.market.session.open:
+            self.desk.agenda.add((Rank.OPEN, 1, 0), SERIES)
+
+    def _look_again(self) -> None:
+        """The series are new, so whatever waited on the old ones is tended."""
+        self._check_series()
+        self.desk.agenda.new_day()
+        days.tend_everything(self.desk)
+        if self._attention:
+            self._attention.look_again()
 
     def _await(self, landing: Landing) -> None:
         self._landings[landing.wake.wake] = landing

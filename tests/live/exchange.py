@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from math import gcd
+from math import gcd, prod
 from threading import RLock
 
 from tests.harness import occ
@@ -45,6 +45,7 @@ class Exchange:
         self.tickets, self.positions, self.quotes, self.bars = [], Counter(), {}, []
         self.buying_power, self.faults, self.crossings = 50_000, Counter(), []
         self.fills_at_once = self.is_one_sided = False
+        self.splits = []  # each is a symbol, a time and a ratio
         self.options_level, self.nickel_roots = 3, set()
 
     def has(self, fault):
@@ -55,6 +56,12 @@ class Exchange:
 
     def quote(self, **quotes):
         self.quotes = self.quotes | {occ(name.lstrip("_")): sides for name, sides in quotes.items()}
+
+    def adjusted_bars(self):
+        return [
+            (symbol, ts, price / prod(ways for each, at, ways in self.splits if each == symbol and ts < at))
+            for symbol, ts, price in self.bars
+        ]
 
     @property
     def working(self):

@@ -174,7 +174,8 @@ class FakeAlpaca:
             return JSONResponse({"message": "internal server error"}, 500)
         if request.path_params["path"] == "v2/stocks/bars":
             first, last = (datetime.fromisoformat(query[each]).timestamp() * 1e9 for each in ("start", "end"))
-            found = [x for x in exchange.bars if first <= x[1] <= last and x[0] in query["symbols"].split(",")]
+            bars = exchange.adjusted_bars() if "split" in query.get("adjustment", "raw") else exchange.bars
+            found = [x for x in bars if first <= x[1] <= last and x[0] in query["symbols"].split(",")]
             page = {"bars": {}}
             for symbol, ts, price in found[start : start + 50]:
                 bar = {"t": stamp(ts), **dict.fromkeys(["o", "h", "l", "c", "vw"], price), "v": 100, "n": 3}

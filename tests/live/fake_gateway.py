@@ -296,7 +296,7 @@ class Client(StreamRequestHandler):
     def on_20(self, fields):
         bars = [
             (ts // 10**9, *[price] * 4, 100, price, 3)
-            for symbol, ts, price in self.exchange.bars
+            for symbol, ts, price in self.exchange.adjusted_bars()  # as bars of trades always are
             if symbol == fields[3]
         ]
         self.send(17, fields[1], "", "", len(bars), *(field for bar in bars for field in bar))

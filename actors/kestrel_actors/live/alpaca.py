@@ -60,8 +60,9 @@ class AlpacaData:
 
     async def history(self, symbols: Collection[str], start: Ns, end: Ns) -> list[Bar]:
         span = {"start": calendar.iso(start), "end": calendar.iso(end), "feed": self._shares, "limit": 10_000}
+        kind = {"timeframe": "1Min", "adjustment": "split"}
         with _lost():
-            pages = await self._pages("/v2/stocks/bars", symbols=",".join(symbols), timeframe="1Min", **span)
+            pages = await self._pages("/v2/stocks/bars", symbols=",".join(symbols), **kind, **span)
             return [
                 (symbol, moment(x["t"]), x["o"], x["h"], x["l"], x["c"], x["v"], x.get("vw") or 0)
                 for page in pages

@@ -26,7 +26,7 @@ from kestrel_runtime.market.grid import Grid
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.signal import Instants, Past, Signal
 from kestrel_runtime.market.ticker import Patience, Ticker
-from kestrel_runtime.spec import EVERY_SERIES, FillSpec, Manifest
+from kestrel_runtime.spec import EVERY_SERIES, Action, FillSpec, Manifest
 from kestrel_runtime.units import MINUTE, Ns
 
 STALE_AFTER = 2 * MINUTE
@@ -48,7 +48,14 @@ class Market:
         self._chains: dict[str, dict[date, Chain]] = {}
         self._pennies_since: dict[str, Ns] = {}
         self._curves: dict[Hashable, Curve] = {}
-        self._signals = {symbol: Signal(session, *past) for symbol, past in (pasts or {}).items()}
+        self.given = dict(pasts or {})
+        self.restated: dict[str, Action | None] = {}
+        """What today has shown to lie between it and each `given` past."""
+        self._signals = {symbol: Signal(session, *past) for symbol, past in self.given.items()}
+
+    def restate(self, symbol: str, action: Action | None) -> None:
+        past, self.restated[symbol] = self.given[symbol], action
+        self._signals[symbol] = Signal(self.session, *(past.after(action) if action else past))
 
     def pasts(self, tomorrow: Session) -> dict[str, Past]:
         """What each underlying's series take with them into the next day."""
@@ -98,8 +105,9 @@ class Market:
             if len(order):
                 joined = (np.concatenate([old, new[is_new]])[order] for old, new in zip(own, rows, strict=True))
                 tracks[type(rows)][symbol] = type(rows)(*joined)
-        pasts = pasts or {symbol: Past(each.past, each.days) for symbol, each in self._signals.items()}
-        other = Market(self.session, self._fills, self._tape, pasts)
+        other = Market(self.session, self._fills, self._tape, pasts or self.given)
+        for symbol in self.restated.keys() & other.given.keys():
+            other.restate(symbol, self.restated[symbol])
         other.add(Batch(self.session.day, self.horizon.through, tracks[Quotes], tracks[Trades]))
         return other
 

@@ -52,11 +52,15 @@ class Past(NamedTuple):
     signals: tuple["Signal", ...]
     days: tuple[Summary, ...]
 
+    @property
+    def close(self) -> float | None:
+        return next((each.close for each in reversed(self.days) if each.close > 0), None)
+
     def after(self, action: Action) -> "Past":
         """In the new shares' terms. Across a jump that may be a split, nothing is known."""
         if action.is_doubtful:
             return Past((), ())
-        scale, close = action.old / action.new, next((x.close for x in reversed(self.days) if x.close > 0), np.inf)
+        scale, close = action.old / action.new, self.close or np.inf
         scale *= max(0, 1 - action.dividend / (close * scale))
         days = (Summary(*np.rint(np.array([x.close, x.high, x.low]) * scale).tolist()) for x in self.days)
         return Past(tuple(each.scaled(scale) for each in self.signals), tuple(days))

@@ -1,5 +1,6 @@
 """What a split looks like in prices."""
 
+import math
 from datetime import date
 from fractions import Fraction
 from typing import Any
@@ -11,6 +12,11 @@ THREE_FOR_TWO, FIVE_FOR_TWO = Fraction(3, 2), Fraction(5, 2)
 
 def is_near(jump: Any, ratio: Fraction, within: float) -> Any:
     return abs(jump / float(ratio) - 1) <= within
+
+
+def shows(jump: float, ratio: Fraction) -> bool:
+    """Whether a jump is more like that split than like none. Prices that have been adjusted for it show none."""
+    return abs(math.log(jump)) >= abs(math.log(jump / ratio))
 
 
 def likely_split(jump: float) -> Fraction | None:

@@ -120,7 +120,11 @@ def _may_have_split(desk: Desk, position: Position) -> bool:
     if position.package.options:
         sided = [desk.market.ticker(leg.symbol).sided for leg in position.package.legs]
         is_alike = not desk.holds("quoted", sided, lambda _, *own: np.any(np.equal(own, 1), axis=0))
-    return is_alike and not desk.agenda.reached(desk.pod.started_at + BROKER_WITHIN)
+    return is_alike and awaits_the_account(desk)
+
+
+def awaits_the_account(desk: Desk) -> bool:
+    return STARTING in desk.pod.blocks and not desk.agenda.reached(desk.pod.started_at + BROKER_WITHIN)
 
 
 def _holdings(desk: Desk) -> dict[str, int]:
@@ -131,6 +135,7 @@ def _agree(desk: Desk, symbol: str, ratio: Fraction, old: dict[str, int]) -> Non
     """What the split explains is no longer a difference, and what it brought is not the owner's own."""
     pod, new = desk.pod, _holdings(desk)
     others = {x: int(qty * ratio) if x == symbol else qty for x, qty in pod.others.items()}
-    others = {x: left for x, qty in others.items() if (left := qty - (new.get(x, 0) // 100 if option(x) else 0))}
+    brought = {x: qty // 100 for x, qty in new.items() if option(x) and x not in old}
+    others = {x: left for x, qty in others.items() if (left := qty - brought.get(x, 0))}
     differences = {x: each for x, each in pod.differences.items() if old.get(x) == new.get(x)}
     desk.emit(e.Compared(others, differences, confirmed=not differences), None, RUNTIME)

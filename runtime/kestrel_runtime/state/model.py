@@ -10,7 +10,7 @@ from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market.contracts import options_of, product
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.spec import Author, BookSpec, Limits, Manifest, PodSpec, Tier
+from kestrel_runtime.spec import Action, Author, BookSpec, Limits, Manifest, PodSpec, Tier
 from kestrel_runtime.state.lifecycle import Status, is_final
 from kestrel_runtime.state.tally import Tally
 from kestrel_runtime.units import Ns, Usd
@@ -285,3 +285,5 @@ class Pod(Envelope):
     forgotten: list[Order] = field(factory=list)
     """Entries that the broker no longer lists. They may yet prove to have filled, until then."""
     liquidations: set[str] = field(factory=set)
+    splits: dict[str, tuple[Ns, Action]] = field(factory=dict)
+    """The latest that each underlying's positions have been through."""

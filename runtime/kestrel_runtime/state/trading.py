@@ -9,6 +9,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.events import Purpose, Report
 from kestrel_runtime.lang.parse import parse_price
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.spec import Action
 from kestrel_runtime.state import lifecycle
 from kestrel_runtime.state.model import Closing, Order, Pod, Position, Terms
 from kestrel_runtime.units import MINUTE, SECOND, Ns, Usd
@@ -229,6 +230,7 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
             _release(position, record.ts, qty or position.held, value)
         case e.Split(_, package, new, old):
             _split(position, record.ts, package, Fraction(new, old))
+            position.plan.book.pod.splits[package.underlying] = record.ts, Action(package.underlying, new, old)
         case e.DividendPaid(_, each):
             _take_dividend(position, record.ts, each)
         case e.Unsettled(_, value, at_risk):
