@@ -45,6 +45,25 @@ class Execution:
     price: Usd
 
 
+@frozen
+class Activity:
+    """One row of a broker's statement."""
+
+    day: date
+    kind: Literal["buy", "sell", "reinvest", "cash", "unread"]
+    """`cash` moves no shares that a deck counts. `unread` may have changed the holdings, and nobody can say how."""
+    symbol: str = ""
+    qty: Micro = 0
+    """Never negative."""
+    price: Usd = 0
+    cash: Usd = 0
+    """What it did to the cash, fees and all."""
+    ts: Ns | None = None
+    account: str = ""
+    words: str = ""
+    """What the statement calls an `unread` row."""
+
+
 class Outcome(StrEnum):
     NO_QUOTE = "no-quote"
     HELD = "held"
