@@ -1,0 +1,269 @@
+"""What one row of a statement did to the shares and the cash."""
+
+import re
+from enum import Enum, auto
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from kestrel.decks.files import moments
+from kestrel.decks.files.assets import Asset, asset, name_of, product, rounding, symbol_of
+from kestrel.decks.files.sheet import Row
+from kestrel_runtime.supervision.events import Activity
+from kestrel_runtime.units import CENT, ONE, Micro, Usd, decimal, dollars
+
+HIDDEN_FEE = 50 * ONE
+"""Where a file has no column for fees, a trade may cost this much more than its shares, or 3% if that is more."""
+
+_SIDE = re.compile(
+    r"(?i)(you |market |limit )?((?P<buy>buy|bought|bot|purchased?|bto|btc|b$)|sell|sold|sld|sale|sto|stc|s$)\b"
+)
+_SAYS_NOTHING = re.compile(r"(?i)|trades?|trnt|fill|stocks?|equity|etf|cash|margin|exchtrade|\d")
+_CANCEL = re.compile(r"(?i)cancel|\(ca\.\)|\b[bs]?cxl\b")
+_INCOME = re.compile(r"(?i)\b([cm]?div|dividends?|int|interest|gains?|distribution|in lieu)\b")
+_REINVEST = re.compile(r"(?i)\b(reinv|drip\b)")
+_WITHIN_CASH = re.compile(r"(?i)\b(sweep|core|exchange|redemption)\b|^(deposit|withdrawal)\b.*(deposit|rasp)")
+_RESHAPES = re.compile(
+    r"(?i)\b(split|merger|spin-?off|reorg\w*|name change|tender\w*|corp(orate)? actions?|spl|spr|mrgs)\b"
+)
+_SHORT = re.compile(r"(?i)\b((sell|sold) short|short (sale|sell)|to cover|short cover)\b")
+_OPENS_OR_CLOSES = re.compile(r"(?i)\b(to (open|close)|[bs]t[oc]|oexp|oasgn|oexcs)\b")
+_DELIVERS = re.compile(r"(?i)assign|exercis|oasgn|oexcs")
+_EXPIRES = re.compile(r"(?i)expir|oexp")
+_PAYS_OUT = re.compile(r"(?i)redemption|redeem|matur|interest|principal")
+
+
+class Role(Enum):
+    """How a row depends on others."""
+
+    NONE = auto()
+    PAYS = auto()
+    """For a reinvestment, if there is one."""
+    CANCELS = auto()
+    REVERSES = auto()
+    """It looks like a cancel, but does not say that it is one."""
+    DELIVERS = auto()
+    """An option that became shares."""
+
+
+@frozen
+class Reading:
+    row: Row
+    activity: Activity
+    words: str
+    role: Role = Role.NONE
+    why: str = ""
+    """Why it is unread."""
+
+    def unread(self, why: str) -> "Reading":
+        activity = evolve(self.activity, kind="unread", price=0, cash=0, words=self.words)
+        return evolve(self, activity=activity, role=Role.NONE, why=why)
+
+    def does(self, kind: Literal["buy", "sell", "reinvest"], price: Usd, cash: Usd) -> "Reading":
+        return evolve(self, activity=evolve(self.activity, kind=kind, price=price, cash=cash))
+
+    def moves(self, cash: Usd | None, role: Role = Role.NONE) -> "Reading":
+        if cash is None:
+            return self.unread("it has no amount")
+        return evolve(self, activity=evolve(self.activity, kind="cash", qty=0, price=0, cash=cash), role=role)
+
+
+@frozen
+class Signs:
+    """Whether any in the file is negative. If none is, a positive one says nothing."""
+
+    quantities: bool
+    amounts: bool
+
+
+@frozen
+class Figures:
+    qty: Micro
+    price: Usd
+    fees: Usd
+    net: Usd | None
+
+
+def words_of(row: Row) -> str:
+    """What the file calls it, less the security's name, which may have any word in it."""
+    said = [row.text(each) for each in ("side", "action", "type")] + [row.table.section]
+    words = next((each for each in said if not _SAYS_NOTHING.fullmatch(each)), "")
+    if row.text("action") and _SIDE.match(row.text("action")):
+        words = row.text("action")
+    memo, name = row.text("memo"), row.text("description")
+    if not row.text("action") and not row.text("side") and _leads_with_a_verb(memo) and not _SIDE.match(words):
+        words = memo if row.table.section in ("", "Trades") else words
+    if words != name and len(name) > 3 and (place := words.find(name[:12])) > 0:
+        words = words[:place]
+    return words[:60].strip()
+
+
+def quantity_of(row: Row) -> Micro:
+    """Shares that a reinvestment gained may be given only in words, and shares that left may end in S."""
+    if said := re.search(r"REINV SHRS? +([\d,]*\.?\d+)", row.text("memo") or row.text("description")):
+        return row.parse("quantity", said[1])
+    cell = row.text("filled" if row.table.has("filled") else "quantity")
+    return row.parse("quantity", re.sub(r"^([\d.,]+)S$", r"-\1", cell)) if cell else 0
+
+
+def read(row: Row, signs: Signs) -> Reading | None:
+    """None if it only moves money between cash and a money fund."""
+    words, figures = words_of(row), _figures(row)
+    reading = Reading(row, _blank(row, figures), words)
+    kind = asset(row, figures.qty, figures.price, figures.net)
+    if kind is Asset.SHARES and _OPENS_OR_CLOSES.search(words) and not _as_shares(figures):
+        kind = Asset.OPTION
+    if kind is Asset.FOREIGN:
+        # Dollars that are changed for another currency are counted in the quantity.
+        return reading.moves(figures.qty - figures.fees)
+    if kind is Asset.CASH or words.lower().startswith("sweep"):
+        return _in_cash(reading, figures, signs)
+    if _RESHAPES.search(words) and not _SIDE.match(words) and not _CANCEL.search(words):
+        return reading.unread("it may have changed the shares")
+    if kind is Asset.SHARES:
+        return _in_shares(reading, figures, signs)
+    return _in_others(reading, kind, figures, signs)
+
+
+def _in_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading | None:
+    words = reading.words
+    if _INCOME.search(words) and (figures.net or 0) > 0 and not _SIDE.match(words):
+        return reading.moves(figures.net)
+    within = _WITHIN_CASH.search(f"{words} {reading.row.text('description')}" if figures.qty else words)
+    if (
+        _SIDE.match(words)
+        or _REINVEST.search(words)
+        or within
+        or (figures.qty and (not words or _INCOME.search(words)))
+    ):
+        return None
+    if figures.qty and not figures.net:
+        return reading.unread("it has no amount")
+    return _only_cash(reading, figures, signs)
+
+
+def _in_shares(reading: Reading, figures: Figures, signs: Signs) -> Reading:
+    row, words, qty, net = reading.row, reading.words, figures.qty, figures.net
+    side, codes = _SIDE.match(words), row.text("code").split(";")
+    if not qty:
+        buys_shares = _REINVEST.search(words) and not _INCOME.search(words) and "program" not in words.lower()
+        if side or buys_shares or not words or _CANCEL.search(words) or _DELIVERS.search(words):
+            return reading.unread("it has no quantity")
+        return _only_cash(reading, figures, signs)
+    if _CANCEL.search(words) or "Ca" in codes:
+        return evolve(reading.does("sell", figures.price, net or 0), role=Role.CANCELS)
+    if _SHORT.search(words):
+        return reading.unread("a deck counts no short position")
+    is_income = _INCOME.search(words) and not side
+    hinted = _REINVEST.search(f"{row.text('memo')} {row.text('description')}") or "R" in codes
+    buys = side["buy"] if side else not words
+    if qty > 0 and (_REINVEST.search(words) or (hinted and (buys or is_income)) or (is_income and (net or 0) < 0)):
+        return _reinvestment(reading, figures)
+    if side:
+        if side["buy"] and qty < 0:
+            return evolve(reading.does("sell", figures.price, net or 0), role=Role.REVERSES)
+        return _trade(reading, "buy" if side["buy"] else "sell", figures)
+    if re.fullmatch(r"(?i)cdiv|.*(cash|qualified) div.*", words):
+        return _only_cash(reading, figures, signs)
+    if words or any(row.table.has(each) and not row.text(each) for each in ("side", "action")):
+        return reading.unread("it moves shares, and is not a trade")
+    if qty < 0 or (net or 0) < 0 or signs.quantities or row.table.section:
+        return _trade(reading, "sell" if qty < 0 else "buy", figures)
+    if net and signs.amounts:
+        return _trade(reading, "sell", figures)
+    raise row.error("nothing says whether this is a buy or a sale", "Name the column that says it Side.")
+
+
+def _in_others(reading: Reading, kind: Asset, figures: Figures, signs: Signs) -> Reading:
+    """Options, bonds, and rows that name no security."""
+    words, net = reading.words, figures.net
+    side = _SIDE.match(words)
+    if kind is Asset.OPTION and not net and _DELIVERS.search(words):
+        return reading.moves(0, Role.DELIVERS)
+    if kind is Asset.OPTION and _EXPIRES.search(words):
+        return reading.moves(net or 0)
+    if not figures.qty:
+        return _only_cash(reading, figures, signs)
+    if kind is Asset.OTHER and not name_of(reading.row) and figures.price != ONE:
+        return reading.unread("it has no symbol")
+    if not (side or not words or any(each.search(words) for each in (_PAYS_OUT, _REINVEST, _CANCEL, _DELIVERS))):
+        return reading.unread("it moves a security, and is not a trade")
+    is_unsigned_cost = side and side["buy"] and figures.qty > 0 and not _CANCEL.search(words)
+    return reading.moves(-abs(net) if net and is_unsigned_cost else net)
+
+
+def _only_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading:
+    net = figures.net if figures.net is not None else -figures.fees or None
+    if (net or 0) > 0 and not signs.amounts and re.fullmatch(r"(?i)withdraw\w*|(\w+ )?(fees?|tax)", reading.words):
+        return reading.unread("its amount is not negative")
+    return reading.moves(net, Role.PAYS if _INCOME.search(reading.words) and (net or 0) > 0 else Role.NONE)
+
+
+def _trade(reading: Reading, side: Literal["buy", "sell"], figures: Figures) -> Reading:
+    row, qty, net, fees = reading.row, abs(figures.qty), figures.net, figures.fees
+    sign = -1 if side == "buy" else 1
+    if (price := figures.price or (abs(net or 0) + sign * fees) * ONE // qty * bool(net)) <= 0:
+        return reading.unread("it has no price")
+    gross = product(qty, price)
+    expected = sign * gross - fees
+    if not net:
+        return reading.does(side, price, expected)
+    # Some files give amounts no sign, and some give them before the fees.
+    cash = abs(net) if expected > 0 else -abs(net)
+    if abs(abs(net) - gross) < CENT <= abs(abs(net) - abs(expected)):
+        cash -= fees
+    shows_fees = any(map(row.table.has, ("fees", "commission", "charge")))
+    hidden = 0 if shows_fees else max(HIDDEN_FEE, gross * 3 // 100)
+    if not -rounding(qty, price) - hidden <= cash - expected <= rounding(qty, price):
+        raise row.error(
+            f"{decimal(qty)} {reading.activity.symbol} at {decimal(price, 2)} with {dollars(fees)} of fees is "
+            f"{dollars(expected)}, but its amount is {dollars(net)}",
+            "Correct the row, or export the statement again.",
+        )
+    return reading.does(side, price, cash)
+
+
+def _reinvestment(reading: Reading, figures: Figures) -> Reading:
+    row = reading.row
+    if "share(s)" in reading.words.lower() and not figures.net:
+        # The debit is a row of its own, and the price is given only in words.
+        said = re.search(r"REINV PRICE +\$? ?([\d,]*\.?\d+)", row.text("memo") or row.text("description"))
+        return reading.does("reinvest", row.parse("price", said[1]) if said else figures.price, 0)
+    bought = _trade(reading, "buy", figures).activity
+    return reading.does("reinvest", bought.price, bought.cash)
+
+
+def _blank(row: Row, figures: Figures) -> Activity:
+    """Its when, what and whose. "A as of B" happened on B."""
+    day, clock = re.split(r"(?i) as of ", row.text("date"))[-1], row.text("time")
+    if moments.moment(clock):
+        timed = moments.required(row, clock)
+        dated = moments.required(row, day) if day else timed
+    else:
+        dated = timed = moments.required(row, f"{day} {clock}".strip() or row.text("settled"))
+    name = name_of(row)
+    if not row.table.has("symbol") and (
+        said := re.match(r"([A-Z]{1,6}(?:[ .][A-Z])?) ?(\([A-Z]{2}\w{10}\)|Cash Div|Payment in)", row.text("memo"))
+    ):
+        name = said[1]
+    symbol = symbol_of(name) or name[:40]
+    return Activity(dated.day, "unread", symbol, abs(figures.qty), ts=timed.start, account=row.account)
+
+
+def _figures(row: Row) -> Figures:
+    fees = sum(abs(row.number(each) or 0) for each in ("fees", "commission", "taxes"))
+    # Beside the proceeds a charge has a sign, and may be a rebate.
+    charge = row.number("charge") or 0
+    fees += -charge if row.table.has("gross") else abs(charge)
+    net, gross = row.number("amount"), row.number("gross")
+    net = gross - fees if net is None and gross is not None else net
+    return Figures(quantity_of(row), abs(row.number("fill price") or row.number("price") or 0), fees, net)
+
+
+def _as_shares(figures: Figures) -> bool:
+    return bool(figures.net) and abs(figures.net or 0) < 2 * product(figures.qty, figures.price) + figures.fees
+
+
+def _leads_with_a_verb(memo: str) -> bool:
+    verbs = r"reinvest|(foreign |stock )?dividend|(bank )?interest|deposit|withdrawal|redemption|transfer|cancel|option"
+    return bool(_SIDE.match(memo) or re.match(rf"(?i){verbs}", memo) or _RESHAPES.search(memo[:20]))

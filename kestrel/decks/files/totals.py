@@ -1,0 +1,63 @@
+"""Whether an export's rows add up to its own totals."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+
+from attrs import frozen
+
+from kestrel.decks.files.assets import Asset, name_of, symbol_of
+from kestrel.decks.files.sheet import Row
+from kestrel_runtime.units import CENT, ONE, Usd, dollars
+
+
+@frozen
+class Entry:
+    row: Row
+    asset: Asset
+    value: Usd | None
+
+
+def check_totals(entries: Sequence[Entry]) -> None:
+    """A total may be of an account, a class or the file, so it must be the sum of the rows from it to some break."""
+    groups = [(each.row.table, each.row.account, each.asset, each.row.is_total) for each in entries]
+    breaks = [0, *(n for n in range(1, len(groups)) if groups[n] != groups[n - 1]), len(groups)]
+    ways = [[0, *accumulate(way)] for way in zip(*map(_readings, entries), strict=True)]
+    at_breaks = [sorted(sums[n] for n in breaks) for sums in ways]
+    in_dollars = all((each.value or 0) % ONE == 0 for each in entries)
+    slack = len(entries) * (ONE // 2 if in_dollars else CENT)
+    is_mixed = any(each.asset is Asset.FOREIGN for each in entries)
+    start = 0
+    for n, each in enumerate(entries):
+        if not each.row.is_total:
+            continue
+        # What follows another total, or names no currency, has foreign money in it at a rate that is not given.
+        is_converted = is_mixed and (each.asset is Asset.FOREIGN or n == start or not each.row.text("currency"))
+        is_of_one = symbol_of(name_of(each.row)) and "total" not in name_of(each.row).lower()
+        if each.value is not None and not is_converted and not is_of_one:
+            ends = [
+                (known, sums[n] + sign * each.value)
+                for sums, known in zip(ways, at_breaks, strict=True)
+                for sign in (-1, 1)
+            ]
+            if not any(_has(known, end, slack) for known, end in ends):
+                found = ways[0][n] - ways[0][start] if n > start else ways[0][-1]
+                raise each.row.error(
+                    f"its total is {dollars(each.value)}, but the rows add up to {dollars(found)}",
+                    "Export it again. If you changed a row, correct the total or delete it.",
+                )
+        start = n + 1
+
+
+def _readings(entry: Entry) -> tuple[Usd, ...]:
+    """What it may add to a total: brokers differ over accrued interest, and over what is pending."""
+    if entry.row.is_total or entry.asset is Asset.FOREIGN:
+        return 0, 0, 0, 0
+    value, accrued = entry.value or 0, entry.row.number("accrued") or 0
+    settled = 0 if "pending activity" in entry.row.whole.lower() else value
+    return value, value + accrued, settled, settled + accrued
+
+
+def _has(known: Sequence[Usd], wanted: Usd, slack: Usd) -> bool:
+    place = bisect_left(known, wanted - slack)
+    return place < len(known) and known[place] <= wanted + slack
