@@ -20,7 +20,14 @@ def _money(amount: float) -> str:
     return f"{'-' if amount < 0 else '+' if amount else ''}${abs(amount):,.2f}"
 
 
+def sentence(text: str) -> str:
+    """A file's name keeps its case."""
+    is_a_word = text.partition(" ")[0].isalpha()
+    return f"{text[:1].upper() if is_a_word else text[:1]}{text[1:]}."
+
+
 FILTERS = {
+    "sentence": sentence,
     "money": _money,
     "dollars": lambda amount: "unknown" if amount is None else _money(amount).lstrip("+"),
     "shares": lambda count: f"{count:,.6f}".rstrip("0").rstrip("."),

@@ -1,6 +1,7 @@
 """A demo deck in a folder, with a clock that the test sets."""
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -54,6 +55,17 @@ class Demo:
         assert old in text
         Path(file).write_text(text.replace(old, new))
 
+    def own_prices(self):
+        """The demo's are never used for other holdings."""
+        Path("quotes.csv").write_text(Path("quotes.csv").read_text().replace("Previous Close", "Prev Close"))
+
+    def export(self, held, title=""):
+        """As of now, whatever the machine's own clock says."""
+        self.own_prices()
+        rows = "".join(f"{name},{qty}\n" for name, qty in held.items())
+        Path("holdings.csv").write_text(f"{title}\nSymbol,Quantity\n{rows}")
+        os.utime("holdings.csv", ns=(self.now, self.now))
+
     def replies(self, text):
         Path("drafts.script").write_text(f"== every\n{text}")
 
@@ -77,6 +89,9 @@ class Demo:
 
     def fill(self, name, *trade, number=1):
         return self.report(AGENT, number, name, *trade)
+
+    def unknown(self):
+        return " | ".join(self.portfolio()["unknown"])
 
     def shares(self):
         view = self.portfolio()

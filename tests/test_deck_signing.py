@@ -120,7 +120,7 @@ def test_two_approvers_are_two_people_whatever_the_file_says_later(deck):
         (lambda deck: deck.at("11:00"), "not signed in time"),
         (lambda deck: deck.edit("200.00", "202.01", "quotes.csv"), "NVDA has drifted over 1%"),
         (lambda deck: deck.edit("73.00", "72.26", "quotes.csv"), "BND has drifted"),
-        (lambda deck: deck.edit("NVDA,160", "NVDA,170", "holdings.csv"), "holdings have changed"),
+        (lambda deck: deck.export({"NVDA": 170, "VTI": 150, "BND": 260, "cash": 4000}), "holdings have changed"),
     ],
 )
 def test_a_stale_draft_must_be_made_again(deck, change, words):

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
 import httpx
 import httpx2
@@ -29,8 +30,8 @@ def program(deck):
 
 
 @contextmanager
-def started(deck, *arguments):
-    command = [sys.executable, *program(deck), *arguments, "--port", "0"]
+def started(deck, *arguments, port="0"):
+    command = [sys.executable, *program(deck), *arguments, "--port", port]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = re.search(r"http\S+", process.stderr.readline())[0]
@@ -83,10 +84,7 @@ def test_from_a_tripped_watch_to_a_reconciled_fill(deck, prepared, page):
 
     with started(deck, "supervise", "deck.toml", "--web") as url, started(deck, "mcp", "deck.toml", "--http") as tools:
         page.set_viewport_size({"width": 390, "height": 800})
-        page.goto(url)
-        page.fill("[name=owner]", "me")
-        page.fill("[name=passphrase]", PASSPHRASE)
-        page.click("text=Log in")
+        log_in(page, url)
         assert "NVDA is up 6.38%" in page.inner_text(".proposal h2") and page.is_visible("text=NOT LIVE: some")
         assert page.inner_text("blockquote").split("\n\n") == [HOSTILE, f"{HOSTILE} {{{{ 7*7 }}}}"]
         assert page.inner_text(".allocation").split()[2:8] == ["BND", "19.0%", "25.0%", "NVDA", "32.0%", "24.0%"]
@@ -113,6 +111,156 @@ def test_from_a_tripped_watch_to_a_reconciled_fill(deck, prepared, page):
             page.fill(f"[name={name}]", value)
         page.click("button:text('Add')")
         assert HOSTILE in page.inner_text("#watches")
+
+
+def log_in(page, url=None, name="me", words=PASSPHRASE):
+    if url:
+        page.goto(f"{url}/login")
+    page.fill("[name=owner]", name)
+    page.fill("[name=passphrase]", words)
+    page.click("button:text('Log in')")
+
+
+def press(page, button, words=PASSPHRASE):
+    page.fill("[name=passphrase]", words)
+    page.click(f"button:text('{button}')")
+
+
+def command(deck, *words):
+    return subprocess.run([sys.executable, *program(deck), *map(str, words)], capture_output=True, text=True)
+
+
+@pytest.fixture
+def phone(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    return page
+
+
+@pytest.fixture
+def two_owners(deck):
+    deck.edit("any_hour", "approvers = 2\nany_hour")
+    deck.add_owner("you", deck.add_owner("me"))
+
+
+@pytest.fixture
+def long_argument(deck):
+    deck.add_owner("me")
+    deck.replies(draft(reasoning="It rose a long way. " * 49))
+
+
+@pytest.fixture
+def mismatched(deck):
+    deck.approved()
+    for name, each in zip("ab", TRADES, strict=True):
+        deck.fill(name, *each)
+    deck.reconcile(statement(("NVDA", "Sell", 40, 198.5), TRADES[1]))
+
+
+@pytest.fixture
+def approved(deck):
+    deck.approved()
+
+
+class TestThePageTellsTheTruth:
+    def test_an_approval_that_was_not_traded_lapses_beside_its_replacement(self, deck, approved, page):
+        deck.at("2025-03-17 10:00")
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            log_in(page, url, "first")
+            assert (page.inner_text(".status"), "lapsed" in page.inner_text("main")) == ("pending", True)
+            page.goto(f"{url}/proposals/1")
+            assert "is lapsed: no fill was reported in time" in page.inner_text("main")
+            assert page.locator("form.row").count() == 0
+
+    def test_a_double_tap_signs_once_and_a_take_back_after_a_restart_is_not_lost(self, deck, prepared, page):
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            log_in(page, url)
+            page.fill("[name=passphrase]", PASSPHRASE)
+            form = page.eval_on_selector("form.row", "form => Object.fromEntries(new FormData(form))")
+            page.request.post(f"{url}/proposals/1", form={**form, "act": "approve"}, headers={"origin": url})
+            page.click("text=Sign and approve")
+            assert (page.inner_text(".status"), page.locator("[role=alert]").count()) == ("approved", 0)
+        with started(deck, "supervise", "deck.toml", "--web", port=url.rpartition(":")[2]):
+            press(page, "Take the approval back")
+            assert "NOT done" in page.inner_text("[role=alert]")
+            log_in(page)
+            assert ("NOT done" in page.inner_text("[role=alert]"), page.inner_text(".status")) == (True, "approved")
+            press(page, "Take the approval back")
+            assert "is rejected. Signed by me, and then taken back by me. It was" in page.inner_text(".proposal")
+
+    def test_a_good_login_forgives_typos_and_each_returns_to_its_form(self, deck, prepared, page):
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            for name in ("me", "mw", "me", "me"):
+                log_in(page, url, name, "a typo")
+            log_in(page)
+            for _ in range(4):
+                press(page, "Sign and approve", "a typo")
+                assert "not the passphrase" in page.inner_text("[role=alert]")
+            press(page, "Sign and approve")
+            assert page.inner_text(".status") == "approved"
+            page.goto(f"{url}/watches")
+            for name, value in (("symbol", "bnd"), ("move", "two"), ("note", HOSTILE)):
+                page.fill(f"[name={name}]", value)
+            page.select_option("[name=direction]", "down")
+            page.click("button:text('Add')")
+            assert "a number of percent" in page.inner_text("[role=alert]")
+            typed = [page.input_value(f"[name={name}]") for name in ("symbol", "direction", "note")]
+            assert typed == ["bnd", "down", HOSTILE]
+
+    def test_the_queue_shows_failing_drafts_and_sweeps_and_a_watch_can_still_be_paused(self, deck, prepared, page):
+        deck.replies("no JSON here")
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            log_in(page, url)
+            command(deck, "supervise", "deck.toml", "--once")  # it is cooling now
+            page.reload()
+            assert "NVDA tripped, with no draft: the reply is not JSON" in page.inner_text("#trouble")
+            assert "Nothing to review" not in page.inner_text("main")
+            Path("holdings.csv").write_text("Symbol,Quantity\nNVDA,1O")
+            page.reload()
+            assert "line 2: quantity is '1O'" in page.inner_text("#trouble")
+            page.goto(f"{url}/watches")
+            assert "is not drafted again before 10:30" in page.inner_text("#watches")
+            assert "VTI had not fallen 2% since the previous close" in page.inner_text("#watches")
+            page.click("text=Sweep now")
+            assert "line 2" in page.inner_text("[role=alert]")
+            page.click("text=Pause")
+            assert "not looked at until it is resumed" in page.inner_text("#watches")
+
+    def test_a_mismatched_fill_shows_the_statements_figure(self, deck, mismatched, page):
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            log_in(page, url, "first")
+            assert "was reported, and the statement has sell 40 NVDA at 198.50" in page.inner_text("#trouble")
+            page.click("#trouble a")
+            assert "The statement has 40 at $198.50" in page.inner_text("#fills")
+
+    def test_a_phone_shows_the_trades_first_and_the_portfolios_values(self, deck, long_argument, phone):
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            log_in(phone, url)
+            trades, argument = (phone.locator(each).bounding_box() for each in (".trades", "blockquote"))
+            assert trades["y"] + trades["height"] < min(argument["y"], 740)
+            phone.click("nav >> text=Portfolio")
+            for figure in ("$32,000.00", "$4,000.00"):
+                box = phone.locator(f"td:text-is('{figure}')").bounding_box()
+                assert box and box["x"] + box["width"] <= 360
+
+    def test_a_first_signer_is_not_asked_again(self, deck, two_owners, page):
+        with started(deck, "supervise", "deck.toml", "--web") as url:
+            log_in(page, url)
+            press(page, "Sign and approve")
+            page.goto(url)
+            assert (page.inner_text("h1")[:7], page.is_visible("text=Sign and approve")) == ("Nothing", False)
+            log_in(page, url, "you")
+            press(page, "Sign and approve")
+            assert "Signed by me and you. It was" in page.inner_text(".proposal")
+
+
+def test_one_owners_login_does_not_forgive_guesses_at_anothers_passphrase(deck, two_owners):
+    with started(deck, "supervise", "deck.toml", "--web") as url:
+        tries = [*[("you", "guess")] * 4, ("me", PASSPHRASE), ("you", "guess"), ("you", PASSPHRASE)]
+        forms = ({"owner": name, "passphrase": words} for name, words in tries)
+        codes = [
+            httpx.post(f"{url}/login", data=x, headers={"origin": url}, trust_env=False).status_code for x in forms
+        ]
+    assert codes == [401] * 4 + [303, 401, 429]
 
 
 def test_no_unsigned_request_approves(deck, site, cli):

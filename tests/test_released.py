@@ -9,7 +9,7 @@ import pytest
 import kestrel
 from kestrel import owners
 from kestrel_actors import clock
-from tests.decks import PASSPHRASE, Demo
+from tests.decks import PASSPHRASE, Demo, statement
 from tests.harness import occ
 from tests.live.rig import HANGS_UP
 from tests.live.world import kinds, stopped, until
@@ -52,6 +52,19 @@ def test_the_owners_key_unlocks_and_the_decks_approval_is_still_its_signature(cl
     assert deck.statuses() == ["approved"] and deck.owners()["owners"]["owner"]["key"] == key.public
     Path("proposal.json").write_text(json.dumps(deck.proposal(1)))
     assert cli("deck", "verify", "proposal.json", "--key", key.public).exit_code == 0
+
+
+def test_a_deck_with_statements_keeps_its_ledger_and_its_books_are_put_right(monkeypatch):
+    monkeypatch.chdir("traded")
+    deck = Demo()
+    monkeypatch.setattr(clock, "now", lambda: deck.now)
+    deck.at("2025-03-18 10:00")
+    held = {"BND": 260, "NVDA": 120, "VTI": 152, "cash": 4000 + 8000 - 0.05 - 600}
+    assert (deck.shares(), deck.unknown(), deck.statuses()) == (held, "", ["lapsed"])
+    texts = [each["text"] for each in deck.ledger(None, False)["entries"]]
+    assert len(texts) == 23 + 1 and "a statement has buy 2 VTI at 300.00 on 2025-03-17" in texts
+    again = deck.reconcile(statement(("NVDA", "Sell", 15, 200), ("NVDA", "Sell", 25, 200, 0.05)))
+    assert ([each["finding"] for each in again["findings"]], deck.shares()) == (["verified"], held)
 
 
 def test_the_grade_store_still_counts_the_variant_that_was_tried(cli):

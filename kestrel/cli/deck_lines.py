@@ -19,6 +19,10 @@ def _warning(view: Json) -> list[str]:
     return [] if view["live"] else [view["warning"]]
 
 
+def _unknown(view: Json) -> list[str]:
+    return [f"The holdings are not known: {each}." for each in view["unknown"]]
+
+
 def _price(row: Json) -> str:
     if row["price"] is None:
         return "no price"
@@ -34,6 +38,7 @@ def trade(row: Json) -> str:
 def sweep_lines(view: Json, deck: Path) -> Iterator[str]:
     yield from _warning(view)
     yield from [f"{view['quotes_fault']}."] * bool(view["quotes_fault"])
+    yield from (f"{each}." for each in view["notes"])
     for each in view["watches"]:
         reason = f": {each['reason']}" * bool(each["reason"])
         yield f"{each['name']:18} {each['outcome']:14}{_price(each)}{reason}"
@@ -48,12 +53,23 @@ def portfolio_lines(view: Json) -> Iterator[str]:
         return f"{name:8}{shares:>12}{value:>16}{weight:>9}"
 
     yield from _warning(view)
+    yield from _unknown(view)
     for row in view["holdings"]:
         yield f"{line(row['symbol'], decimal(millionths(row['shares'])), row)}  {_price(row)}"
     yield from (line("cash", "", view["cash"]), line("total", "", view).rstrip())
+    since = f", and statements through {view['statements_through']}" * bool(view["statements_through"])
+    yield f"From the export of {_when(view['exported'])} New York time{since}."
+    yield from (f"Note: {each}." for each in view["notes"])
     yield from (f"Left out: {each}." for each in view["left_out"])
     if waiting := view["fills_awaiting_a_statement"]:
         yield f"Reported fills that are not in these figures until a statement shows them: {waiting}."
+
+
+def statement_lines(view: Json) -> Iterator[str]:
+    yield from (each["text"] for each in view["findings"])
+    yield from (f"Not read: {each}." for each in view["not_read"])
+    yield f"Trades in the statement: {view['trades']}."
+    yield from _unknown(view)
 
 
 def proposal_lines(view: Json) -> Iterator[str]:
@@ -73,8 +89,11 @@ def proposal_lines(view: Json) -> Iterator[str]:
     for row in (each for each in view["allocation"] if each["symbol"] in traded):
         yield f"  {row['symbol']:8}{row['before']:6.2f}% -> {row['after']:6.2f}%"
     yield from (f"  {trade(each)}, ${each['notional']:,.2f}" for each in view["trades"])
-    yield from (f"  reported: {trade(each)}, {each['status']}" for each in view["fills"])
+    for each in view["fills"]:
+        theirs = f": the statement has {', '.join(map(trade, each['statement']))}" * (each["status"] == "different")
+        yield f"  reported: {trade(each)}, {each['status']}{theirs}"
     yield from [f"Signed by {' and '.join(view['signed_by'])}; it needs {view['approvers']}."] * bool(view["signed_by"])
+    yield from [f"Rejected by {view['rejected_by']}."] * bool(view["rejected_by"])
 
 
 def ledger_lines(view: Json) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """`kestrel deck`: review, and look after, a supervised deck."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
@@ -24,25 +25,33 @@ def review(deck: Path, number: int | None, as_json: bool) -> None:
     """Show what is pending, or proposal NUMBER. A person is asked about each, and signs each on its own."""
     from kestrel.cli.deck_lines import proposal_lines
 
+    trouble = with_office(deck, lambda office: office.trouble())
     pending = with_office(deck, lambda office: office.proposals("pending"))
     if as_json:
-        say_json(pending if number is None else with_office(deck, lambda office: office.proposal(number)))
+        queue = {**pending, "trouble": trouble}
+        say_json(queue if number is None else with_office(deck, lambda office: office.proposal(number)))
         return
+    for found in trouble if number is None else ():
+        say(f"Trouble: {found['text']}.")
     for each in [number] if number is not None else [each["id"] for each in reversed(pending["proposals"])]:
         shown = with_office(deck, lambda office: office.proposal(each))  # noqa: B023
         say(*proposal_lines(shown), "")
         if caller().is_person and shown["status"] in ("pending", "approved"):
-            _decide(deck, each, ["approve", "reject"] if shown["status"] == "pending" else ["reject"])
+            _decide(deck, each, shown)
     if number is None and not pending["proposals"]:
-        say("Nothing is waiting for review.")
+        say("No proposal is waiting for review." if trouble else "Nothing is waiting for review.")
 
 
-def _decide(deck: Path, number: int, acts: list[str]) -> None:
-    if (
-        act := click.prompt("Your decision", "skip", type=click.Choice([*acts, "skip"], case_sensitive=False))
-    ) == "skip":
+def _decide(deck: Path, number: int, shown: Mapping[str, Any]) -> None:
+    from kestrel import owners
+
+    pinned = keys_of(with_office(deck, lambda office: office.owners()))
+    waited_for = {name: key for name, key in pinned.items() if name not in shown["signed_by"]}
+    may_approve = not shown["signed_by"] or bool(waited_for.items() & owners.here().items())
+    acts = ["approve"] * (shown["status"] == "pending" and may_approve) + ["reject", "skip"]
+    if (act := click.prompt("Your decision", "skip", type=click.Choice(acts, case_sensitive=False))) == "skip":
         return
-    (key,) = signers(keys_of(with_office(deck, lambda office: office.owners())), 1)
+    (key,) = signers(waited_for if act == "approve" else pinned, 1)
     shown = with_office(deck, lambda office: office.sign(key, "approve" if act == "approve" else "reject", number))
     own = with_office(deck, lambda office: office.owners())["owners"][key.owner]
     more = f", and needs {shown['approvers'] - len(shown['signed_by'])} more" * (shown["status"] == "pending")
@@ -77,14 +86,20 @@ def ledger(deck: Path, people: bool, kind: str | None, as_json: bool) -> None:
 @deck_commands.command()
 @DECK
 @click.argument("statement", type=click.Path(path_type=Path))
+@click.option(
+    "--replace/--add",
+    "corrects",
+    default=None,
+    help="Where statements differ: this one is the whole truth of its days, or both are right.",
+)
 @json_option
-def reconcile(deck: Path, statement: Path, as_json: bool) -> None:
-    """Check the reported fills against a broker's CSV of trades, and update the holdings."""
-    found = with_office(deck, lambda office: office.reconcile(statement))
-    read = f"Trades in the statement: {found['trades']}."
-    lines = [each["text"] for each in found["findings"]] or ["There is nothing new."]
-    say_json(found) if as_json else say(*lines, *(f"Not read: {each}." for each in found["not_read"]), read)
-    if any(each["finding"] != "verified" for each in found["findings"]):
+def reconcile(deck: Path, statement: Path, corrects: bool | None, as_json: bool) -> None:
+    """Check the reported fills against a broker's CSV of activity, and update the holdings."""
+    from kestrel.cli.deck_lines import statement_lines
+
+    found = with_office(deck, lambda office: office.reconcile(statement, corrects))
+    say_json(found) if as_json else say(*statement_lines(found))
+    if found["unknown"] or any(each["finding"] != "verified" for each in found["findings"]):
         raise click.exceptions.Exit(1)
 
 

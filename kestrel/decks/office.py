@@ -4,7 +4,8 @@ import math
 import re
 import secrets as chance
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,8 +13,10 @@ import httpx
 import trio
 from attrs import asdict
 
-from kestrel.decks import exports, views
+from kestrel.decks import views
 from kestrel.decks.deck_file import DeckFile, load_deck
+from kestrel.decks.files.statements import read_statement
+from kestrel.decks.inputs import Inputs
 from kestrel.decks.views import Json
 from kestrel.owners import NAME, Key
 from kestrel.tiers import secrets
@@ -29,7 +32,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime import signing
 from kestrel_runtime.refusal import KestrelError, suggest
 from kestrel_runtime.spec import RUNTIME, Author, Tier
-from kestrel_runtime.supervision import claims, decisions, ledger, watches
+from kestrel_runtime.supervision import claims, decisions, intake, ledger, watches
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision.clerk import Clerk
 from kestrel_runtime.units import millionths
@@ -44,7 +47,7 @@ AT_THE_SHELL = Author(Tier.CALLER, "shell")
 async def open_office(path: Path, warn: Callable[[str], None]) -> AsyncIterator["Office"]:
     file = load_deck(path)
     if not file.bus.exists():
-        exports.read_holdings(file.holdings)  # a bad file stops it before a Bus is made
+        Inputs(file).export()  # a bad file stops it before a Bus is made
     with closing(BusWriter.resume(file.bus)) as bus:
         async with httpx.AsyncClient(trust_env=not file.finnhub_host) as client, trio.open_nursery() as nursery:
             office = Office(file, DeckGate(bus, file.settings), client, warn)
@@ -58,7 +61,8 @@ class Office:
     def __init__(self, file: DeckFile, gate: DeckGate, client: httpx.AsyncClient, warn: Callable[[str], None]) -> None:
         key = secrets.secret(secrets.FINNHUB) if file.finnhub else None
         source = finnhub.Finnhub(client, file.finnhub_host or finnhub.HOST, key) if key else None
-        self.file, self.gate, self.quotes, self._warn = file, gate, Quotes(gate, source, self._from_files), warn
+        self.file, self.gate, self._inputs, self._warn = file, gate, Inputs(file), warn
+        self.quotes = Quotes(gate, source, self._inputs.prices)
         self._sweeper = Sweeper(gate, self.quotes, self._seat, file.bus.with_suffix(".lock"), self._announce)
 
     def follow_file(self, clerk: Clerk) -> None:
@@ -74,12 +78,27 @@ class Office:
         await self.gate.ask(self._follow_holdings)
         symbols = await self.gate.ask(lambda clerk: list(clerk.deck.accounts.holdings.shares))
         prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
-        return await self.gate.ask(lambda clerk: views.portfolio(clerk.deck, prices))
+        self._inputs.quotes()
+        return await self.gate.ask(lambda clerk: views.portfolio(clerk.deck, prices, clerk.now, self._cautions()))
+
+    async def trouble(self) -> list[Json]:
+        """Whatever keeps the deck from drafting, or puts its books in doubt."""
+
+        def read(clerk: Clerk) -> list[Json]:
+            faults = []
+            for step in (self.follow_file, self._follow_holdings, lambda _: self._inputs.quotes()):
+                try:
+                    step(clerk)
+                except KestrelError as error:
+                    faults.append(_in_full(error))
+            return views.trouble(clerk.deck, faults or self._cautions(), clerk.now)
+
+        return await self.gate.ask(read)
 
     async def watches(self) -> Json:
         symbols = await self.gate.ask(lambda clerk: [each.watch.symbol for each in clerk.deck.watches.values()])
         prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
-        return await self.gate.ask(lambda clerk: views.watches(clerk.deck, prices))
+        return await self.gate.ask(lambda clerk: views.watches(clerk.deck, prices, clerk.settings))
 
     async def create_watch(self, caller: Author, symbol: str, move: float, direction: str, note: str) -> str:
         watch = watches.watch(symbol, move, direction, note)
@@ -122,13 +141,19 @@ class Office:
     async def sweep(self, caller: Author | None = None) -> Json:
         if caller:
             await self.gate.ask(lambda clerk: clerk.emit(d.EvaluationAsked()), caller)
-        await self.gate.ask(self.follow_file)
-        await self.gate.ask(self._follow_holdings)
-        swept = await self._sweeper.sweep()
+        try:
+            await self.gate.ask(self.follow_file)
+            await self.gate.ask(self._follow_holdings)
+            self._inputs.quotes()
+            swept = await self._sweeper.sweep()
+        except KestrelError as error:
+            await self.gate.ask(partial(watches.fail_sweep, reason=_in_full(error)))
+            raise
         found = await self.watches()
         shown = [each for each in found["watches"] if each["name"] in swept.outcomes]
         drafted = (await self.proposals(e.Stage.PENDING))["live"]
-        return views.marked([drafted, *(x["live"] for x in shown)], watches=shown, quotes_fault=self.quotes.fault)
+        said = {"watches": shown, "quotes_fault": self.quotes.fault, "notes": self._cautions()}
+        return views.marked([drafted, *(x["live"] for x in shown)], **said)
 
     async def report(
         self, caller: Author, number: int, name: str, symbol: str, side: str, shares: float, price: float
@@ -141,21 +166,29 @@ class Office:
         for reason in (reason for reason, found in faults.items() if found):
             raise KestrelError("bad_value", reason, "Report it as the broker did.")
         execution = d.Execution(watches.ticker(symbol) or "", side, millionths(shares), millionths(price))
+        with suppress(KestrelError):  # a fill is never turned away for a bad file
+            await self.gate.ask(self._follow_holdings)
         is_news = await self.gate.ask(lambda clerk: claims.report(clerk, number, name, execution), caller)
         shown = await self.proposal(number)
         return views.marked([shown["live"]], repeated=not is_news, status=shown["status"], fills=shown["fills"])
 
     # What takes the shell.
 
-    async def reconcile(self, statement: Path) -> Json:
-        rows, others = exports.read_statement(statement)
+    async def reconcile(self, path: Path, corrects: bool | None = None) -> Json:
+        """`corrects` says whether it replaces what earlier statements have of its days, or adds to that."""
+        statement, saved = read_statement(path), path.stat().st_mtime_ns
+        made = min(saved, statement.made or saved)
 
         def work(clerk: Clerk) -> Json:
-            if not clerk.deck.accounts.undone_by(exports.read_holdings(self.file.holdings)[0].holdings):
-                self._follow_holdings(clerk)
-            found = claims.reconcile(clerk, rows)
-            said = [{"finding": x.finding, "fills": x.claims, "text": ledger.finding(clerk.deck, x)} for x in found]
-            return {"findings": said, "trades": len(rows), "not_read": others}
+            self._follow_holdings(clerk)
+            found = intake.take_statement(clerk, statement.rows, statement.period, made, corrects)
+            decisions.expire(clerk, {})
+            return {
+                "findings": [views.finding(clerk.deck, each) for each in found],
+                "trades": sum(row.kind in ("buy", "sell") for row in statement.rows),
+                "not_read": list(statement.not_read),
+                "unknown": clerk.deck.accounts.unknown,
+            }
 
         return await self.gate.ask(work, AT_THE_SHELL)
 
@@ -213,19 +246,12 @@ class Office:
         await self.gate.ask(work, AT_THE_SHELL)
 
     def _follow_holdings(self, clerk: Clerk) -> None:
-        """A file that has not changed does not undo what statements have booked since."""
-        if (found := exports.read_holdings(self.file.holdings)[0]) == clerk.deck.accounts.export:
-            return
-        if undone := clerk.deck.accounts.undone_by(found.holdings):
-            reason = (
-                f"{self.file.holdings} has changed, but still lacks the reconciled trades in {', '.join(undone[:8])}"
-            )
-            raise KestrelError("stale_holdings", reason, "Export it again, or reconcile the trades that reversed them.")
-        clerk.emit(found, RUNTIME)
+        intake.take_export(clerk, self._inputs.export())
+        decisions.expire(clerk, {})
 
-    def _from_files(self) -> dict[str, d.Price]:
-        given = exports.read_quotes(self.file.quotes) if self.file.quotes else {}
-        return exports.read_holdings(self.file.holdings)[1] | given
+    def _cautions(self) -> list[str]:
+        unused = f"{self.file.quotes} has the demo's made-up prices, which are not used for your own holdings"
+        return [f"{unused}. Put in your own, or delete [quotes] and use Finnhub"] * self._inputs.has_made_up_prices()
 
     @asynccontextmanager
     async def _seat(self) -> AsyncIterator[Seated]:
@@ -239,6 +265,10 @@ class Office:
         text = f"Proposal {number} on {name} waits for review: {cause}."
         if self.file.webhook and (fault := await webhook.announce(self.file.webhook, text, deck=name, proposal=number)):
             self._warn(fault)
+
+
+def _in_full(error: KestrelError) -> str:
+    return f"{error.reason}. {error.hint}".rstrip(". ")
 
 
 def _digest(token: str) -> str:

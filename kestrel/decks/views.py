@@ -7,16 +7,19 @@ from attrs import asdict
 
 from kestrel_actors import clock
 from kestrel_actors.deck.quotes import LIVE_FOR
-from kestrel_runtime.market.calendar import iso
+from kestrel_runtime.market.calendar import iso, local
 from kestrel_runtime.signing import message
 from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision import rebalance
-from kestrel_runtime.supervision.state import Deck, Proposal
+from kestrel_runtime.supervision import ledger, rebalance
+from kestrel_runtime.supervision.claims import reconciled
+from kestrel_runtime.supervision.matching import Claim
+from kestrel_runtime.supervision.state import Deck, Proposal, Settings, Watching
 from kestrel_runtime.supervision.watches import change_of
-from kestrel_runtime.units import ONE
+from kestrel_runtime.units import DAY, ONE, Ns, decimal
 
 Json = dict[str, Any]
 NOT_LIVE = "NOT LIVE: some of these prices are old, from a file or missing."
+WEEK = 7 * DAY
 
 
 def marked(live: Iterable[bool], /, **reply: object) -> Json:
@@ -38,7 +41,7 @@ def _is_live(shown: d.Price) -> bool:
     return shown.live and clock.now() - (shown.ts or 0) < LIVE_FOR
 
 
-def portfolio(deck: Deck, prices: Mapping[str, d.Price]) -> Json:
+def portfolio(deck: Deck, prices: Mapping[str, d.Price], now: Ns, notes: list[str]) -> Json:
     held = {
         symbol: prices.get(symbol) or d.Price(symbol, None, None, "none", None)
         for symbol in deck.accounts.holdings.shares
@@ -62,17 +65,70 @@ def portfolio(deck: Deck, prices: Mapping[str, d.Price]) -> Json:
             }
             for symbol, qty in deck.accounts.holdings.shares.items()
         ],
-        left_out=list(deck.accounts.export.left_out if deck.accounts.export else ()),
-        fills_awaiting_a_statement=len(deck.awaited),
+        left_out=list(deck.accounts.export.left_out),
+        fills_awaiting_a_statement=sum(len(each.claims) for each in deck.accounts.awaited),
+        exported=iso(deck.accounts.export.as_of),
+        statements_through=max((each.last.isoformat() for each in deck.accounts.statements), default=None),
+        unknown=deck.unknown(now),
+        notes=notes + deck.accounts.assumed,
     )
 
 
-def watches(deck: Deck, prices: Mapping[str, d.Price]) -> Json:
+def finding(deck: Deck, found: d.Reconciled) -> Json:
+    return {"finding": found.finding, "fills": found.claims, "text": ledger.finding(deck, found)}
+
+
+def trouble(deck: Deck, faults: list[str], now: Ns) -> list[Json]:
+    """`faults` are those of its files. A fill that does not match is shown for a week, and until a newer export."""
+    accounts, found = deck.accounts, [{"text": each, "page": None} for each in faults]
+    if deck.sweep_failure and deck.sweep_failure not in faults:
+        found.append({"text": f"the last sweep failed: {deck.sweep_failure}", "page": "/watches"})
+    found += [{"text": f"the holdings are not known: {each}", "page": "/portfolio"} for each in accounts.unknown]
+    for each in (each for each in deck.watches.values() if not each.paused):
+        if each.failure and not any(reason in each.failure for reason in accounts.unknown):
+            found.append({"text": f"{each.watch.symbol} tripped, with no draft: {each.failure}", "page": "/watches"})
+        elif each.outcome == d.Outcome.NO_QUOTE:
+            why = each.reason or "there is no price and previous close for it"
+            found.append({"text": f"{each.watch.symbol} is not being watched: {why}", "page": "/watches"})
+    for match in (each for each in accounts.matches if each.claims):
+        number, is_recent = match.claims[0].proposal, match.claims[-1].reported > min(accounts.export.as_of, now - WEEK)
+        if is_recent and match.claims[0].finding in ("different", "missing"):
+            text = f"proposal {number} has a fill that is {ledger.finding(deck, reconciled(match))}"
+            found.append({"text": text, "page": f"/proposals/{number}"})
+    return found
+
+
+def _state(deck: Deck, watching: Watching, settings: Settings) -> str:
+    """What the last sweep's outcome means."""
+    watch, reason = watching.watch, watching.reason
+    if watching.paused:
+        return "It is not looked at until it is resumed."
+    match watching.outcome:
+        case d.Outcome.HELD:
+            way = {"either": "moved", "up": "risen", "down": "fallen"}[watch.direction]
+            return f"{watch.symbol} had not {way} {decimal(watch.move)}% since the previous close."
+        case d.Outcome.NO_QUOTE:
+            return f"It cannot trip: {reason or 'there is no price and previous close for it'}."
+        case d.Outcome.COOLING:
+            until = local(deck.tripped.get(watch.name, deck.swept or 0) + settings.cooldown)
+            failed = f" Its draft failed: {watching.failure}." * bool(watching.failure)
+            return f"It has tripped, and is not drafted again before {until:%H:%M}.{failed}"
+        case d.Outcome.MARKET_CLOSED:
+            return "It has moved enough, and waits for the market to open."
+        case d.Outcome.DRAFTED:
+            return f"It tripped, and {reason} was drafted."
+        case d.Outcome.DRAFT_FAILED:
+            return f"It tripped, with no draft: {reason}."
+    return "It has not been swept yet."
+
+
+def watches(deck: Deck, prices: Mapping[str, d.Price], settings: Settings) -> Json:
     shown = [
         {
             **asdict(each.watch),
             "move": _plain(each.watch.move),
             **{name: getattr(each, name) for name in ("paused", "in_file", "outcome", "reason")},
+            "state": _state(deck, each, settings),
             **price(prices.get(each.watch.symbol) or d.Price(each.watch.symbol, None, None, "none", None)),
         }
         for each in deck.watches.values()
@@ -82,6 +138,11 @@ def watches(deck: Deck, prices: Mapping[str, d.Price]) -> Json:
 
 def _trade(each: d.Execution) -> Json:
     return {"symbol": each.symbol, "side": each.side, "shares": _plain(each.qty), "price": _plain(each.price)}
+
+
+def _fill(claim: Claim) -> Json:
+    rows = [{**_trade(row.execution), "day": row.day.isoformat()} for row in claim.rows]
+    return {"id": claim.id, **_trade(claim.execution), "status": claim.finding, "statement": rows}
 
 
 def summary(proposal: Proposal) -> Json:
@@ -121,7 +182,7 @@ def proposal(deck: Deck, shown: Proposal) -> Json:
         approvers=deck.approvers,
         signed_text=message("approve", shown.text),
         signatures=list(map(asdict, shown.approvals.values())),
-        fills=[{"id": each.id, **_trade(each.execution), "status": each.finding} for each in shown.claims],
+        fills=list(map(_fill, shown.claims)),
     )
 
 

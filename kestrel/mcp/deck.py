@@ -35,7 +35,7 @@ class Tools:
         self._office, self._over_http = office, over_http
 
     async def read_portfolio(self) -> Json:
-        """Holdings, values and weights. Each price has its source, time and liveness."""
+        """Holdings, values and weights, with each price's source. Anything under `unknown` puts them in doubt."""
         return await self._office.portfolio()
 
     async def list_watches(self) -> Json:
@@ -59,7 +59,8 @@ class Tools:
         return {"watch": name, "paused": paused}
 
     async def list_proposals(
-        self, status: Literal["pending", "approved", "rejected", "expired", "executed", "settled"] | None = None
+        self,
+        status: Literal["pending", "approved", "rejected", "expired", "executed", "settled", "lapsed"] | None = None,
     ) -> Json:
         """The latest proposals, newest first. Those that are approved are the work to collect."""
         return await self._office.proposals(status)

@@ -1,9 +1,12 @@
 """The pages, and what their forms do."""
 
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
+from attrs import evolve, field, frozen
 from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -25,112 +28,152 @@ HEADERS = {
     "cache-control": "no-store",
 }
 A_PAGE = 100
-
-Form = dict[str, str]
-Handler = Callable[[Request, Session, Form], Awaitable[Response]]
+OWN_PATH = re.compile(r"/(proposals/\d{1,9}|portfolio|watches|ledger)?")
+NOT_DONE = "You had been logged out, so what you just asked for was NOT done."
 
 _templates = templating.environment("kestrel.web")
 _STYLE = Markup(templating.STYLE + Path(__file__).with_name("deck.css").read_text("utf-8"))
 
 
+@frozen
+class Visit:
+    request: Request
+    pinned: dict[str, str]
+    """The owners' keys."""
+    session: Session
+    form: dict[str, str] = field(factory=dict)
+    problem: str | None = None
+    status: int = 200
+
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
 def make_app(office: Office, origins: list[str]) -> Starlette:
     site = _Site(office, Guard(origins))
-    routes = {
-        "GET /": site.queue,
-        "GET /proposals/{number:int}": site.proposal,
-        "POST /proposals/{number:int}": site.sign,
-        "GET /portfolio": site.portfolio,
-        "GET /watches": site.watches,
-        "POST /watches": site.change_watches,
-        "GET /ledger": site.ledger,
-        "POST /logout": site.log_out,
+    pages: dict[str, tuple[Handler, Handler | None]] = {
+        "/": (site.queue, None),
+        "/proposals/{number:int}": (site.proposal, site.sign),
+        "/portfolio": (site.portfolio, None),
+        "/watches": (site.watches, site.change_watches),
+        "/ledger": (site.ledger, None),
     }
-    guarded = [Route(key.split()[1], site.guarded(each), methods=key.split()[:1]) for key, each in routes.items()]
-    return Starlette(routes=[*guarded, Route("/login", site.guarded(None), methods=["GET", "POST"])])
+    routes = [
+        Route(path, site.guarded(*own), methods=["GET", "POST"][: 1 + bool(own[1])]) for path, own in pages.items()
+    ]
+    routes.append(Route("/logout", site.guarded(site.queue, site.log_out), methods=["POST"]))
+    return Starlette(routes=[*routes, Route("/login", site.guarded(None, None), methods=["GET", "POST"])])
 
 
-def _go(path: str) -> Response:
-    return RedirectResponse(path, 303)
+def _go(path: str, **query: object) -> Response:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return RedirectResponse(f"{path}?{given}" if given else path, 303)
+
+
+def _told(error: Denied | KestrelError) -> tuple[str, int]:
+    if isinstance(error, Denied):
+        return error.reason, error.status
+    return f"{templating.sentence(error.reason)} {error.hint}", 400 if error.exit_code == 2 else 500
 
 
 class _Site:
     def __init__(self, office: Office, guard: Guard) -> None:
         self._office, self._guard = office, guard
 
-    def guarded(self, handler: Handler | None) -> Callable[[Request], Awaitable[Response]]:
+    def guarded(self, show: Handler | None, act: Handler | None) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
             session = None
             try:
                 self._guard.check(request)
                 pinned = {name: each["key"] for name, each in (await self._office.owners())["owners"].items()}
-                if not handler:
+                if not show:
                     response = await self._log_in(request, pinned)
                 elif (found := self._guard.session(request)) and pinned.get(found.owner) == found.key:
-                    session = found
-                    form = await self._guard.form(request, session) if request.method == "POST" else {}
-                    response = await handler(request, session, form)
+                    response = await self._serve(Visit(request, pinned, session := found), show, act)
+                elif request.method == "POST" and OWN_PATH.fullmatch(request.url.path):
+                    response = _go("/login", next=request.url.path, undone=1)
                 else:
                     response = _go("/login")
-            except Denied as denied:
-                response = self._render("problem", session, denied.status, problem=denied.reason)
-            except KestrelError as error:
-                problem = f"{error.reason[0].upper()}{error.reason[1:]}. {error.hint}"
-                response = self._render("problem", session, 400 if error.exit_code == 2 else 500, problem=problem)
+            except (Denied, KestrelError) as error:
+                response = self._render("problem", session, *_told(error))
             response.headers.update(HEADERS)
             return response
 
         return respond
 
-    def _render(
-        self, page: str, session: Session | None, status: int = 200, live: bool = True, **values: Any
-    ) -> Response:
-        shared = {"deck": self._office.file.settings.name, "page": page, "session": session, "live": live}
-        return HTMLResponse(_templates.get_template(f"{page}.html").render(style=_STYLE, **shared, **values), status)
+    async def _serve(self, visit: Visit, show: Handler, act: Handler | None) -> Response:
+        """A form that fails comes back, with the reason and what was typed."""
+        if not act or visit.request.method != "POST":
+            undone = f"{NOT_DONE} Do it again below." if visit.request.query_params.get("undone") else None
+            return await show(evolve(visit, problem=undone))
+        try:
+            return await act(visit := evolve(visit, form=await self._guard.form(visit.request, visit.session)))
+        except (Denied, KestrelError) as error:
+            problem, status = _told(error)
+            return await show(evolve(visit, problem=problem, status=status))
+
+    def _render(self, page: str, session: Session | None, problem: str | None, code: int, /, **values: Any) -> Response:
+        shared = {"deck": self._office.file.settings.name, "page": page, "session": session, "problem": problem}
+        template = _templates.get_template(f"{page}.html")
+        return HTMLResponse(template.render({"live": True, "style": _STYLE, **shared, **values}), code)
+
+    def _show(self, page: str, visit: Visit, /, **values: Any) -> Response:
+        return self._render(page, visit.session, visit.problem, visit.status, **values)
 
     async def _log_in(self, request: Request, pinned: dict[str, str]) -> Response:
+        wanted, undone = request.query_params.get("next", ""), bool(request.query_params.get("undone"))
         if request.method != "POST":
-            return self._render("login", None, has_owners=bool(pinned), problem=None)
+            problem = f"{NOT_DONE} Log in, and do it again." if undone else None
+            return self._render("login", None, problem, 200, has_owners=bool(pinned), owner="")
         form = await self._guard.form(request, None)
         name = form.get("owner", "").strip().lower()
         try:
-            key = await self._guard.unlock(name, form.get("passphrase", ""), pinned.get(name))
+            key = await self._guard.unlock(name, form.get("passphrase", ""), pinned)
         except Denied as denied:
-            return self._render("login", None, denied.status, has_owners=bool(pinned), problem=denied.reason)
-        response, secure = _go("/"), request.headers["origin"].startswith("https:")
+            return self._render("login", None, *_told(denied), has_owners=bool(pinned), owner=name * (name in pinned))
+        response = _go(wanted, undone=int(undone)) if OWN_PATH.fullmatch(wanted) else _go("/")
+        secure = request.headers["origin"].startswith("https:")
         response.set_cookie(self._guard.cookie, self._guard.admit(key), httponly=True, samesite="strict", secure=secure)
         return response
 
-    async def log_out(self, request: Request, session: Session, form: Form) -> Response:
-        self._guard.dismiss(request)
+    async def log_out(self, visit: Visit) -> Response:
+        self._guard.dismiss(visit.request)
         return _go("/login")
 
-    async def queue(self, request: Request, session: Session, form: Form) -> Response:
-        found = (await self._office.proposals())["proposals"]
+    async def queue(self, visit: Visit) -> Response:
+        trouble, found = await self._office.trouble(), (await self._office.proposals())["proposals"]
         pending = [await self._office.proposal(each["id"]) for each in found if each["status"] == "pending"]
         decided = [each for each in found if each["status"] != "pending"][:10]
         live, people = all(each["live"] for each in (*pending, *decided)), await self._office.owners()
-        return self._render("queue", session, live=live, pending=pending, decided=decided, people=people)
+        waiting = [each for each in pending if visit.session.owner not in each["signed_by"]]
+        lists = {"pending": pending, "waiting": waiting, "decided": decided, "trouble": trouble}
+        return self._show("queue", visit, live=live, people=people, **lists)
 
-    async def proposal(self, request: Request, session: Session, form: Form) -> Response:
-        shown = await self._office.proposal(request.path_params["number"])
-        return self._render("proposal", session, live=shown["live"], proposal=shown)
+    async def proposal(self, visit: Visit) -> Response:
+        shown = await self._office.proposal(visit.request.path_params["number"])
+        return self._show("proposal", visit, live=shown["live"], proposal=shown)
 
-    async def sign(self, request: Request, session: Session, form: Form) -> Response:
-        if (act := form.get("act")) not in ("approve", "reject"):
+    async def sign(self, visit: Visit) -> Response:
+        if (act := visit.form.get("act")) not in ("approve", "reject"):
             raise Denied(400, "Choose to approve or to reject.")
-        key = await self._guard.unlock(session.owner, form.get("passphrase", ""), session.key)
-        await self._office.sign(key, "approve" if act == "approve" else "reject", request.path_params["number"])
-        return _go(f"/proposals/{request.path_params['number']}")
+        number = visit.request.path_params["number"]
+        key = await self._guard.unlock(visit.session.owner, visit.form.get("passphrase", ""), visit.pinned)
+        try:
+            await self._office.sign(key, "approve" if act == "approve" else "reject", number)
+        except KestrelError as error:
+            if error.code != "already_signed":  # as after a double tap
+                raise
+        return _go(f"/proposals/{number}")
 
-    async def portfolio(self, request: Request, session: Session, form: Form) -> Response:
-        return self._render("portfolio", session, **await self._office.portfolio())
+    async def portfolio(self, visit: Visit) -> Response:
+        return self._show("portfolio", visit, **await self._office.portfolio())
 
-    async def watches(self, request: Request, session: Session, form: Form) -> Response:
-        return self._render("watches", session, **await self._office.watches())
+    async def watches(self, visit: Visit) -> Response:
+        return self._show("watches", visit, typed=visit.form, **await self._office.watches())
 
-    async def change_watches(self, request: Request, session: Session, form: Form) -> Response:
-        owner, act = Author(Tier.OWNER, session.owner), form.get("act")
-        if act == "sweep":
+    async def change_watches(self, visit: Visit) -> Response:
+        form, owner = visit.form, Author(Tier.OWNER, visit.session.owner)
+        if (act := form.get("act")) == "sweep":
             await self._office.sweep(owner)
         elif act in ("pause", "resume", "remove"):
             await self._office.change_watch(owner, form.get("name", ""), act)
@@ -138,13 +181,14 @@ class _Site:
             try:
                 move = float(form.get("move", "").rstrip("% "))
             except ValueError:
-                raise Denied(400, "A move is a number of percent.") from None
+                raise Denied(400, "A move is a number of percent, such as 2.5.") from None
             symbol, direction, note = (form.get(each, "") for each in ("symbol", "direction", "note"))
             await self._office.create_watch(owner, symbol, move, direction, note)
         return _go("/watches")
 
-    async def ledger(self, request: Request, session: Session, form: Form) -> Response:
-        show, before = request.query_params.get("show", ""), request.query_params.get("before", "")[:12]
+    async def ledger(self, visit: Visit) -> Response:
+        query = visit.request.query_params
+        show, before = query.get("show", ""), query.get("before", "")[:12]
         kind, start = show if show in TYPES else None, int(before) if before.isdecimal() else None
         found = await self._office.ledger(kind, show == "people", start, A_PAGE)
-        return self._render("ledger", session, types=TYPES, show=show, **found)
+        return self._show("ledger", visit, types=TYPES, show=show, **found)

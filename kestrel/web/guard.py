@@ -1,7 +1,8 @@
 """Who may use the page: its own origin only, a login, a token in each form, and few guesses at a passphrase."""
 
 import secrets
-from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
 import trio
@@ -32,7 +33,7 @@ class Session:
 class Guard:
     def __init__(self, origins: list[str]) -> None:
         self._origins, self._sessions = origins, dict[str, Session]()
-        self._failures: deque[float] = deque(maxlen=ATTEMPTS)
+        self._failures: list[tuple[float, str]] = []
         self._one_guess = trio.Lock()
         self.cookie = f"kestrel-{urlsplit(origins[-1]).port}"  # browsers share cookies between a host's ports
 
@@ -54,21 +55,24 @@ class Guard:
                 raise Denied(413, "That form is too large.")
         form = dict(parse_qsl(body.decode(errors="replace")))
         if session and not secrets.compare_digest(form.get("csrf", "").encode(), session.csrf.encode()):
-            raise Denied(403, "That form is out of date. Go back, and load the page again.")
+            raise Denied(403, "That form was from an earlier login, so nothing was done. Try again.")
         return form
 
-    async def unlock(self, name: str, passphrase: str, pinned: str | None) -> owners.Key:
-        """Guesses go one at a time, and those for every name count together."""
+    async def unlock(self, name: str, passphrase: str, pinned: Mapping[str, str]) -> owners.Key:
+        """Guesses go one at a time, and those for every name count together.
+
+        A right one forgives its owner's typos, but not guesses at another owner's passphrase.
+        """
         async with self._one_guess:
-            if len(self._failures) == ATTEMPTS and trio.current_time() < self._failures[0] + ATTEMPTS_WITHIN:
+            self._failures = [each for each in self._failures if trio.current_time() < each[0] + ATTEMPTS_WITHIN]
+            if len(self._failures) >= ATTEMPTS:
                 raise Denied(429, "Too many wrong passphrases. Wait 15 minutes, or sign in a terminal.")
-            try:
-                if (key := await trio.to_thread.run_sync(owners.unlock, name, passphrase)).public == pinned:
+            with suppress(KestrelError):
+                if (key := await trio.to_thread.run_sync(owners.unlock, name, passphrase)).public == pinned.get(name):
+                    self._failures = [each for each in self._failures if each[1] in pinned.keys() - {name}]
                     return key
-            except KestrelError:
-                pass
-            self._failures.append(trio.current_time())
-            raise Denied(401, "That is not the passphrase of an owner of this deck. Nothing was signed.")
+            self._failures.append((trio.current_time(), name))
+            raise Denied(401, "That is not the passphrase of an owner of this deck.")
 
     def admit(self, key: owners.Key) -> str:
         token, latest = secrets.token_urlsafe(), list(self._sessions.items())[1 - MOST_SESSIONS :]

@@ -199,6 +199,7 @@ class Stage(StrEnum):
     EXPIRED = "expired"
     EXECUTED = "executed"
     SETTLED = "settled"
+    LAPSED = "lapsed"
 
 
 @frozen

@@ -60,7 +60,7 @@ class Sweeper:
         return d.Outcome.DRAFTED, f"proposal {number}"
 
     async def _draft(self, watch: d.Watch) -> int:
-        symbols = await self.gate.ask(lambda clerk: [*clerk.deck.expected.shares, *clerk.settings.universe])
+        symbols = await self.gate.ask(lambda clerk: [*clerk.deck.accounts.expected.shares, *clerk.settings.universe])
         prices = await self.quotes.prices([watch.symbol, *symbols])
         request = await self.gate.ask(lambda clerk: drafts.request(clerk, watch, prices))
         messages = [{"role": "user", "content": request.prompt}]

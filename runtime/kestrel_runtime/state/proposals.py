@@ -2,11 +2,12 @@
 
 from kestrel_runtime.events import Stage
 
+_TRADED = (Stage.EXECUTED, Stage.SETTLED, Stage.LAPSED)
 FOLLOWS: dict[Stage, tuple[Stage, ...]] = {
     Stage.PENDING: (Stage.APPROVED, Stage.REJECTED, Stage.EXPIRED),
-    Stage.APPROVED: (Stage.EXECUTED, Stage.REJECTED),
-    Stage.EXECUTED: (Stage.SETTLED,),
-    Stage.SETTLED: (Stage.EXECUTED,),  # more of its trades are reported
+    Stage.APPROVED: (Stage.EXECUTED, Stage.REJECTED, Stage.LAPSED),
+    # Late reports and corrected statements move it among these.
+    **dict.fromkeys(_TRADED, _TRADED),
 }
 
 

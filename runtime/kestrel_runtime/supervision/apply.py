@@ -1,14 +1,21 @@
 """How each event changes a deck. Signatures are checked here, so an event that is written straight into the file
 counts for no more than one that was asked for."""
 
+from datetime import timedelta
+
+from attrs import evolve
+
 from kestrel_runtime import events as e
 from kestrel_runtime.events import Stage
 from kestrel_runtime.market import calendar
 from kestrel_runtime.signing import message, owners_message, signers
 from kestrel_runtime.state.proposals import FOLLOWS, moved
 from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision.state import Claim, Deck, Proposal, Watching
+from kestrel_runtime.supervision.matching import Claim
+from kestrel_runtime.supervision.rebalance import worth
+from kestrel_runtime.supervision.state import Deck, Proposal, Watching, moment
 from kestrel_runtime.supervision.terms import read_terms
+from kestrel_runtime.units import ONE, Ns
 
 AGAIN = ", so it must be drafted again"
 """Ends the reason of an expiry that lifts its watch's cooldown."""
@@ -41,7 +48,7 @@ def apply(deck: Deck, record: e.Record) -> None:
             _sign(deck, deck.proposals[event.proposal], event)
         case e.Decided():
             _decide(deck, deck.proposals[event.proposal], event, record)
-        case d.HoldingsImported() | d.Claimed() | d.StatementRead() | d.Reconciled():
+        case d.HoldingsImported() | d.Claimed() | d.StatementTaken() | d.StatementRead() | d.Reconciled():
             _keep_accounts(deck, record)
         case _:
             _keep_watch(deck, record)
@@ -84,7 +91,7 @@ def _decide(deck: Deck, proposal: Proposal, event: e.Decided, record: e.Record) 
         raise Forged(f"nobody has signed the rejection of proposal {proposal.number}")
     proposal.stage, proposal.reason = moved(proposal.stage, event.outcome), event.reason
     if event.outcome == Stage.APPROVED:
-        proposal.approved = record.ts
+        proposal.approved = moment(record.ts, record.seq)
     if (
         event.outcome == Stage.EXPIRED
         and event.reason.endswith(AGAIN)
@@ -94,19 +101,35 @@ def _decide(deck: Deck, proposal: Proposal, event: e.Decided, record: e.Record) 
 
 
 def _keep_accounts(deck: Deck, record: e.Record) -> None:
+    accounts, now = deck.accounts, moment(record.ts, record.seq)
     match event := record.event:
         case d.HoldingsImported():
-            deck.accounts.take_export(event, calendar.local(record.ts).date())
-        case d.StatementRead(rows):
-            deck.accounts.take_statement(rows)
-        case d.Claimed(number, name, execution):
-            if deck.proposals[number].stage != Stage.EXECUTED:
+            deck.accounts = evolve(accounts, exports=(*accounts.exports, evolve(event, as_of=event.as_of or now)))
+        case d.StatementTaken():
+            deck.accounts = evolve(accounts, statements=(*accounts.statements, event))
+        case d.StatementRead():
+            deck.accounts = evolve(accounts, statements=(*accounts.statements, _migrated(event, now)))
+        case d.Claimed(number, name):
+            if (proposal := deck.proposals[number]).stage != Stage.EXECUTED:
                 raise Forged(f"proposal {number} is not approved")
-            deck.claims[name] = Claim(name, number, execution, calendar.local(record.ts).date())
-            deck.proposals[number].claims.append(deck.claims[name])
+            claim = deck.claims[name] = Claim.of(event, proposal.approved or 0, now)
+            proposal.claims.append(claim)
+            deck.accounts = evolve(accounts, claims=(*accounts.claims, claim))
         case d.Reconciled(claims, finding, rows):
+            deck.unclaimed.update(() if claims else rows)
             for name in claims:
                 deck.claims[name].finding, deck.claims[name].rows = finding, rows
+
+
+def _migrated(event: d.StatementRead, read: Ns) -> d.StatementTaken:
+    """That release also took a money fund's reinvestment for a trade."""
+    day, lot, rows = event.rows[0].day, event.rows[0].execution, []
+    for row in event.rows:
+        symbol, qty, price = row.execution.symbol, row.execution.qty, row.execution.price
+        cash = worth(qty, price) * (1 if lot.side == "sell" else -1) - row.fees
+        if not (symbol.endswith("XX") and price == ONE):
+            rows.append(d.Activity(day, "sell" if lot.side == "sell" else "buy", symbol, qty, price, cash))
+    return d.StatementTaken(f"{day} {lot.side} {lot.symbol}", tuple(rows), day, day, day - timedelta(1), False, read)
 
 
 def _keep_watch(deck: Deck, record: e.Record) -> None:
@@ -126,7 +149,12 @@ def _keep_watch(deck: Deck, record: e.Record) -> None:
         case d.DraftAnswered(cost=cost) if deck.reserved:
             deck.spent[deck.reserved[0]] += cost - deck.reserved[1]
             deck.reserved = None
+        case d.SweepFailed(reason):
+            deck.sweep_failure = reason
         case d.Swept(outcomes, reasons):
-            deck.swept = record.ts
+            deck.swept, deck.sweep_failure = record.ts, ""
             for name in outcomes.keys() & deck.watches.keys():
-                deck.watches[name].outcome, deck.watches[name].reason = outcomes[name], reasons.get(name, "")
+                watching = deck.watches[name]
+                watching.outcome, watching.reason = outcomes[name], reasons.get(name, "")
+                if watching.outcome != d.Outcome.COOLING:
+                    watching.failure = watching.reason * (watching.outcome == d.Outcome.DRAFT_FAILED)

@@ -8,7 +8,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.refusal import KestrelError, suggest
 from kestrel_runtime.spec import Author
 from kestrel_runtime.supervision.apply import Forged, apply
-from kestrel_runtime.supervision.state import Deck, Proposal, Settings
+from kestrel_runtime.supervision.state import Deck, Proposal, Settings, moment
 from kestrel_runtime.units import Ns
 
 
@@ -19,6 +19,11 @@ class Clerk:
     now: Ns
     caller: Author
     outbox: list[e.Record] = field(factory=list)
+
+    @property
+    def moment(self) -> Ns:
+        """That of its next event."""
+        return moment(self.now, len(self.deck.records) + 1)
 
     def emit(self, event: e.Event, by: Author | None = None) -> None:
         record = e.Record(len(self.deck.records) + 1, self.now, None, None, by or self.caller, event)

@@ -9,6 +9,7 @@ from kestrel_runtime.spec import RUNTIME, Author, Signature, Tier
 from kestrel_runtime.state.proposals import FOLLOWS
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision.apply import AGAIN
+from kestrel_runtime.supervision.claims import WAS_APPROVED, settle
 from kestrel_runtime.supervision.clerk import Clerk
 from kestrel_runtime.supervision.state import Proposal
 from kestrel_runtime.units import ONE, decimal, premium
@@ -17,6 +18,7 @@ Act = Literal["approve", "reject"]
 
 
 def expire(clerk: Clerk, prices: Mapping[str, d.Price]) -> None:
+    settle(clerk)
     for proposal in clerk.deck.at(Stage.PENDING):
         if reason := _why_stale(clerk, proposal, prices):
             clerk.emit(e.Decided(proposal.number, Stage.EXPIRED, reason), RUNTIME)
@@ -26,11 +28,15 @@ def decide(clerk: Clerk, number: int, act: Act, signature: Signature, prices: Ma
     """`prices` are those of now. Rejecting needs none, and takes back an approval that has not been traded."""
     proposal, outcome = clerk.proposal(number), Stage.APPROVED if act == "approve" else Stage.REJECTED
     expire(clerk, prices)
+    if _has_signed(clerk, proposal, act, signature.owner):
+        reason = f"{signature.owner} has signed proposal {number} already, and it is {proposal.stage}"
+        more = f" It needs {clerk.deck.approvers} different owners." * (proposal.stage == Stage.PENDING)
+        clerk.refuse("already_signed", reason, f"That signature stands.{more}", act)
     if outcome not in FOLLOWS.get(proposal.stage, ()):
         reason = f"proposal {number} is {proposal.stage}{f': {proposal.reason}' * bool(proposal.reason)}"
         clerk.refuse("not_pending", reason, "Nothing was signed.", act)
     if act == "approve":
-        _check_approvable(clerk, proposal, signature.owner, prices)
+        _check_prices(clerk, proposal, prices)
     owner = Author(Tier.OWNER, signature.owner)
     clerk.emit(d.Signed(number, act, signature), owner)
     if act == "reject" or len(proposal.approvals) >= clerk.deck.approvers:
@@ -38,10 +44,14 @@ def decide(clerk: Clerk, number: int, act: Act, signature: Signature, prices: Ma
         expire(clerk, {})
 
 
-def _check_approvable(clerk: Clerk, proposal: Proposal, owner: str, prices: Mapping[str, d.Price]) -> None:
-    if owner in proposal.approvals and len(proposal.approvals) < clerk.deck.approvers:
-        reason = f"{owner} has signed proposal {proposal.number} already"
-        clerk.refuse("already_signed", reason, f"It needs {clerk.deck.approvers} different owners.", "approve")
+def _has_signed(clerk: Clerk, proposal: Proposal, act: Act, owner: str) -> bool:
+    if act == "reject":
+        return proposal.rejected_by == owner
+    awaits_others = proposal.stage == Stage.PENDING and len(proposal.approvals) < clerk.deck.approvers
+    return owner in proposal.approvals and (awaits_others or proposal.stage in WAS_APPROVED)
+
+
+def _check_prices(clerk: Clerk, proposal: Proposal, prices: Mapping[str, d.Price]) -> None:
     was_live = {each.symbol for each in proposal.terms.prices if each.live}
     for symbol in (trade.symbol for trade in proposal.terms.trades):
         if not (now := prices.get(symbol)) or not now.value or (symbol in was_live and not now.live):
@@ -55,7 +65,10 @@ def _why_stale(clerk: Clerk, proposal: Proposal, prices: Mapping[str, d.Price]) 
         return "it was not signed in time"
     if other := clerk.deck.outstanding(clerk.now):
         return f"proposal {other.number} was approved first, and changes the same portfolio"
-    if clerk.deck.expected.shares != terms.holdings.shares or clerk.deck.expected.cash < terms.holdings.cash - ONE:
+    if clerk.deck.accounts.unknown:
+        return f"the holdings are no longer known{AGAIN}"
+    expected = clerk.deck.accounts.expected
+    if expected.shares != terms.holdings.shares or expected.cash < terms.holdings.cash - ONE:
         return f"the holdings have changed{AGAIN}"
     was_live = {each.symbol for each in terms.prices if each.live}
     for trade in terms.trades:

@@ -87,13 +87,11 @@ class Draft:
 
 
 def request(clerk: Clerk, watch: d.Watch, prices: Mapping[str, d.Price]) -> Request:
-    holdings = clerk.deck.expected
-    if waiting := clerk.deck.outstanding(clerk.now):
-        raise Discarded(f"proposal {waiting.number} is approved and not yet reported, so the holdings are not known")
+    holdings = clerk.deck.accounts.expected
+    if unknown := clerk.deck.unknown(clerk.now):
+        raise Discarded(f"the holdings are not known: {unknown[0]}")
     if unpriced := [each for each in holdings.shares if each not in prices or not prices[each].value]:
         raise Discarded(f"there is no price for {', '.join(unpriced[:8])}, so the portfolio's value is not known")
-    if short := [symbol for symbol, qty in holdings.shares.items() if qty < 0]:
-        raise Discarded(f"more {short[0]} has been sold than was held. Export the holdings again")
     symbols = sorted({*holdings.shares, *clerk.settings.universe, watch.symbol})
     made = Request(watch, holdings, {symbol: prices[symbol] for symbol in symbols if prices[symbol].value})
     if sum(made.amounts.values()) <= 0:
@@ -131,7 +129,7 @@ def check(text: str, asked: Request) -> Draft:
 
 def propose(clerk: Clerk, asked: Request, draft: Draft, by: Author) -> int:
     deck, expires = clerk.deck, clerk.now + clerk.settings.expires
-    if deck.expected != asked.holdings or deck.outstanding(clerk.now):
+    if deck.accounts.expected != asked.holdings or deck.unknown(clerk.now):
         raise Discarded("the holdings changed while it was being drafted")
     if not (trades := rebalance.trades(asked.holdings, asked.at, draft.target)):
         raise Discarded(f"its target needs no trade: {json.dumps(draft.title)}")
@@ -146,7 +144,7 @@ def propose(clerk: Clerk, asked: Request, draft: Draft, by: Author) -> int:
         title=draft.title,
         reasoning=draft.reasoning,
         holdings=asked.holdings,
-        claimed=len(deck.awaited),
+        claimed=sum(len(each.claims) for each in deck.accounts.awaited),
         approvers=deck.approvers,
         prices=tuple(asked.prices.values()),
         value=sum(asked.amounts.values()),

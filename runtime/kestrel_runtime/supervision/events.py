@@ -4,7 +4,7 @@ from datetime import date
 from enum import StrEnum
 from typing import Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
 from kestrel_runtime.events import Event
 from kestrel_runtime.spec import Signature, Usage
@@ -99,6 +99,12 @@ class TokenSet(Event):
 class HoldingsImported(Event):
     holdings: Holdings
     left_out: tuple[str, ...]
+    as_of: Ns = 0
+    is_dated: bool = False
+    """Whether the file gives that moment itself."""
+    saved: Ns = 0
+    digest: str = ""
+    """Of the file. Release 0.1.0 kept none, and no moment."""
 
 
 @frozen
@@ -155,6 +161,11 @@ class Swept(Event):
 
 
 @frozen
+class SweepFailed(Event):
+    reason: str
+
+
+@frozen
 class Signed(Event):
     proposal: int
     act: Literal["approve", "reject"]
@@ -174,12 +185,32 @@ class Claimed(Event):
 class StatementRow:
     day: date
     execution: Execution
-    fees: Usd
+    fees: Usd = field(default=0, eq=False)
+    """Only in what release 0.1.0 stored."""
+
+
+@frozen
+class StatementTaken(Event):
+    digest: str
+    rows: tuple[Activity, ...]
+    first: date
+    last: date
+    whole_through: date
+    """It may have only the early part of a later day."""
+    has_period: bool
+    """Whether it says which days it covers. Otherwise they are those of its rows."""
+    made: Ns
+    told: Ns = 0
+    """When a person said whether it `corrects` earlier statements, or adds to them."""
+    corrects: bool = False
+
+    def is_whole(self, day: date) -> bool:
+        return self.first <= day <= self.whole_through
 
 
 @frozen
 class StatementRead(Event):
-    """All that a statement has of one symbol and side on one day. It takes the place of any that had less."""
+    """As release 0.1.0 stored statements: one symbol and side on one day, in the place of any earlier such rows."""
 
     rows: tuple[StatementRow, ...]
 

@@ -8,6 +8,7 @@ from kestrel_runtime import events as e
 from kestrel_runtime.events import Stage
 from kestrel_runtime.market import calendar
 from kestrel_runtime.supervision import events as d
+from kestrel_runtime.supervision.accounts import when
 from kestrel_runtime.supervision.state import Deck
 from kestrel_runtime.supervision.watches import cause
 from kestrel_runtime.units import decimal, dollars, premium
@@ -84,6 +85,9 @@ def _told(deck: Deck, event: e.Event) -> tuple[str, str]:
             return "execution", f"claimed for proposal {number}: {traded(execution)} ({name})"
         case d.StatementRead(rows):
             return "settlement", f"a statement has {', '.join(traded(row.execution) for row in rows)} on {rows[0].day}"
+        case d.StatementTaken(_, rows, first, last):
+            word = (", to replace earlier ones" if event.corrects else ", to add to earlier ones") * bool(event.told)
+            return "settlement", f"a statement of {first} to {last} was read{word}: {len(rows)} rows"
         case d.Reconciled():
             return "settlement", finding(deck, event)
     return "system", _housekeeping(event)
@@ -98,7 +102,10 @@ def _housekeeping(event: e.Event) -> str:
         case d.TokenSet(name, digest):
             return f"token {name} {'issued' if digest else 'revoked'}"
         case d.HoldingsImported(holdings):
-            return f"holdings read: {len(holdings.shares)} symbols and {dollars(holdings.cash)} of cash"
+            as_of = f", as of {when(event.as_of)}" * bool(event.as_of)
+            return f"holdings read: {len(holdings.shares)} symbols and {dollars(holdings.cash)} of cash{as_of}"
+        case d.SweepFailed(reason):
+            return f"a sweep failed: {reason}"
         case d.DraftAsked(watch):
             return f"the model was asked about {watch}"
         case d.DraftAnswered(watch, _, fault):

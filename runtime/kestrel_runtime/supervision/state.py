@@ -9,6 +9,7 @@ from kestrel_runtime.events import Record, Stage
 from kestrel_runtime.spec import Signature
 from kestrel_runtime.supervision import events as d
 from kestrel_runtime.supervision.accounts import Accounts
+from kestrel_runtime.supervision.matching import Claim
 from kestrel_runtime.supervision.terms import Terms
 from kestrel_runtime.units import MINUTE, ONE, Micro, Ns, Usd
 
@@ -35,17 +36,8 @@ class Watching:
     paused: bool = False
     outcome: d.Outcome | None = None
     reason: str = ""
-
-
-@define
-class Claim:
-    id: str
-    proposal: int
-    execution: d.Execution
-    day: date
-    """On which it was reported."""
-    finding: str = "claimed"
-    rows: tuple[d.StatementRow, ...] = ()
+    failure: str = ""
+    """Why its last draft failed, for as long as it stays tripped."""
 
 
 @define
@@ -85,8 +77,11 @@ class Deck:
     watches: dict[str, Watching] = field(factory=dict)
     tripped: dict[str, Ns] = field(factory=dict)
     swept: Ns | None = None
+    sweep_failure: str = ""
     proposals: dict[int, Proposal] = field(factory=dict)
     claims: dict[str, Claim] = field(factory=dict)
+    unclaimed: set[d.StatementRow] = field(factory=set)
+    """Those that the ledger has named."""
     spent: Counter[date] = field(factory=Counter)
     reserved: tuple[date, Usd] | None = None
 
@@ -95,25 +90,21 @@ class Deck:
         """How many owners must agree to change the owners."""
         return min(self.approvers, len(self.owners))
 
-    @property
-    def expected(self) -> d.Holdings:
-        """The holdings, if the fills that await a statement are true."""
-        return self.accounts.with_claims((each.day, each.execution) for each in self.awaited)
-
-    @property
-    def awaited(self) -> list[Claim]:
-        """One that is missing is believed until a statement has gone past its day."""
-        reach = max((day for day, _, _ in self.accounts.lots), default=date.min)
-        return [
-            each
-            for each in self.claims.values()
-            if not each.rows and not (each.finding == "missing" and reach > each.day)
-        ]
-
     def at(self, stage: Stage) -> list[Proposal]:
         return [each for each in self.proposals.values() if each.stage == stage]
 
     def outstanding(self, now: Ns) -> Proposal | None:
         """Approved work that may yet be traded. Until it is reported, the holdings are not known."""
-        live = (*self.at(Stage.APPROVED), *self.at(Stage.EXECUTED), *self.at(Stage.SETTLED))
+        live = (*self.at(Stage.APPROVED), *self.at(Stage.EXECUTED))
         return next((each for each in live if each.unreported and now < each.terms.execute_by), None)
+
+    def unknown(self, now: Ns) -> list[str]:
+        """Why the holdings may be wrong."""
+        waiting = self.outstanding(now)
+        unreported = [f"proposal {waiting.number} is approved and not yet reported"] if waiting else []
+        return unreported + self.accounts.unknown
+
+
+def moment(ts: Ns, seq: int) -> Ns:
+    """Events of one instant keep their order."""
+    return ts + seq

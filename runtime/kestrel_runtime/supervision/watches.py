@@ -66,6 +66,11 @@ def follow_file(clerk: Clerk, written: Sequence[d.Watch]) -> None:
             clerk.emit(d.WatchSet(new, in_file=True), RUNTIME)
 
 
+def fail_sweep(clerk: Clerk, reason: str) -> None:
+    if reason != clerk.deck.sweep_failure:
+        clerk.emit(d.SweepFailed(reason), RUNTIME)
+
+
 def change_of(price: d.Price) -> Micro | None:
     """In percent since the previous close, toward zero."""
     if not price.value or not price.previous_close:

@@ -1,0 +1,64 @@
+"""Taking in a broker's files: when each is as of, and whether it is news."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from hashlib import sha256
+
+from attrs import astuple, evolve
+
+from kestrel_runtime.market import calendar
+from kestrel_runtime.spec import RUNTIME
+from kestrel_runtime.supervision import claims
+from kestrel_runtime.supervision import events as d
+from kestrel_runtime.supervision.clerk import Clerk
+from kestrel_runtime.units import Ns
+
+LAST_TRADES = 20 * 60
+"""The minute at which extended hours end."""
+
+
+def take_export(clerk: Clerk, found: d.HoldingsImported) -> None:
+    """The same file is the same export when it is copied or saved again, unless the holdings are in doubt."""
+    accounts = clerk.deck.accounts
+    if last := accounts.exports[-1] if accounts.exports else None:
+        is_same = last.digest == found.digest if last.digest else last.holdings == found.holdings
+        was_saved_again = last.saved != found.saved if last.digest else found.saved > last.as_of
+        if is_same and not (was_saved_again and accounts.unknown):
+            return
+    clerk.emit(evolve(found, as_of=min(found.as_of, clerk.moment)), RUNTIME)
+
+
+def take_statement(
+    clerk: Clerk, rows: Sequence[d.Activity], period: tuple[date, date] | None, saved: Ns, corrects: bool | None
+) -> list[d.Reconciled]:
+    """`corrects` is a person's word on whether it replaces what earlier statements have of its days."""
+    deck, days = clerk.deck, [each.day for each in rows]
+    is_credible = not days or saved >= calendar.at(max(days))
+    made = min(saved, clerk.moment) if is_credible else clerk.moment
+    today = calendar.local(made).date()
+    days += period or ([] if days else [today])
+    first, last = min(days), max(days)
+    whole = last if corrects else last - timedelta(1)
+    if period and not corrects:
+        whole = min(last, today - timedelta(made < calendar.at(today, LAST_TRADES)))
+    opened = calendar.local(deck.records[0].ts).date()
+    since = min([opened, *(calendar.local(each.as_of).date() for each in deck.accounts.exports)])
+    kept = tuple(each for each in rows if each.day >= since)
+    digest = sha256(repr((sorted(map(repr, map(astuple, kept))), first, last, period)).encode()).hexdigest()[:32]
+    told = 0 if corrects is None else clerk.moment
+    statement = d.StatementTaken(digest, kept, first, last, whole, bool(period), made, told, bool(corrects))
+    if last >= since and _is_news(statement, deck.accounts.statements):
+        clerk.emit(statement)
+    claims.settle(clerk)
+    found = claims.findings(deck.accounts, first, last)
+    found = [each for each in found if each.claims or each.rows[0].day >= opened]
+    for each in found:
+        if not each.claims and each.rows[0] not in deck.unclaimed:
+            clerk.emit(each, RUNTIME)
+    return found
+
+
+def _is_news(new: d.StatementTaken, known: Sequence[d.StatementTaken]) -> bool:
+    if new.told:
+        return not any(x.told and (x.digest, x.corrects) == (new.digest, new.corrects) for x in known[-1:])
+    return not any(x.digest == new.digest and (x.told or x.whole_through >= new.whole_through) for x in known)
