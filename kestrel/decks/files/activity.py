@@ -22,7 +22,9 @@ _SAYS_NOTHING = re.compile(r"(?i)|trades?|trnt|fill|stocks?|equity|etf|cash|marg
 _CANCEL = re.compile(r"(?i)cancel|\(ca\.\)|\b[bs]?cxl\b")
 _INCOME = re.compile(r"(?i)\b([cm]?div|dividends?|int|interest|gains?|distribution|in lieu)\b")
 _REINVEST = re.compile(r"(?i)\b(reinv|drip\b)")
-_WITHIN_CASH = re.compile(r"(?i)\b(sweep|core|exchange|redemption)\b|^(deposit|withdrawal)\b.*(deposit|rasp)")
+_REINVESTED = re.compile(r"(?i)dividend reinv|\breinv\w* (price|amt|shrs|at|@)")
+_WITHIN_CASH = re.compile(r"(?i)\b(sweep|core|exchange|redemption)\b")
+_BANK_SWEEP = re.compile(r"(?i)(deposit|withdrawal)\b.*(deposit progr|preferred deposit|\brasp\b)")
 _RESHAPES = re.compile(
     r"(?i)\b(split|merger|spin-?off|reorg\w*|name change|tender\w*|corp(orate)? actions?|spl|spr|mrgs)\b"
 )
@@ -53,7 +55,7 @@ class Reading:
     words: str
     role: Role = Role.NONE
     why: str = ""
-    """Why it is unread."""
+    """Why it is not read, or not wholly."""
 
     def unread(self, why: str) -> "Reading":
         activity = evolve(self.activity, kind="unread", price=0, cash=0, words=self.words)
@@ -118,7 +120,8 @@ def read(row: Row, signs: Signs) -> Reading | None:
         return reading.moves(figures.qty - figures.fees)
     if kind is Asset.CASH or words.lower().startswith("sweep"):
         return _in_cash(reading, figures, signs)
-    if _RESHAPES.search(words) and not _SIDE.match(words) and not _CANCEL.search(words):
+    is_aside = not figures.qty and re.search(r"(?i)\b(fee|lieu)\b", words)
+    if _RESHAPES.search(words) and not (_SIDE.match(words) or _CANCEL.search(words) or is_aside):
         return reading.unread("it may have changed the shares")
     if kind is Asset.SHARES:
         return _in_shares(reading, figures, signs)
@@ -128,17 +131,14 @@ def read(row: Row, signs: Signs) -> Reading | None:
 def _in_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading | None:
     words = reading.words
     if _INCOME.search(words) and (figures.net or 0) > 0 and not _SIDE.match(words):
-        return reading.moves(figures.net)
-    within = _WITHIN_CASH.search(f"{words} {reading.row.text('description')}" if figures.qty else words)
-    if (
-        _SIDE.match(words)
-        or _REINVEST.search(words)
-        or within
-        or (figures.qty and (not words or _INCOME.search(words)))
-    ):
+        return reading.moves(figures.net, Role.PAYS)
+    is_swept = _WITHIN_CASH.search(words) or _BANK_SWEEP.match(f"{words} {reading.row.text('description')}")
+    if is_swept or _SIDE.match(words) or _REINVEST.search(words):
         return None
-    if figures.qty and not figures.net:
-        return reading.unread("it has no amount")
+    if figures.qty and (not words or _INCOME.search(words) or _CANCEL.search(words)):
+        return None
+    if figures.qty and figures.qty * (figures.net or 0) <= 0:
+        return reading.unread("it does not say what became of the money")
     return _only_cash(reading, figures, signs)
 
 
@@ -155,7 +155,7 @@ def _in_shares(reading: Reading, figures: Figures, signs: Signs) -> Reading:
     if _SHORT.search(words):
         return reading.unread("a deck counts no short position")
     is_income = _INCOME.search(words) and not side
-    hinted = _REINVEST.search(f"{row.text('memo')} {row.text('description')}") or "R" in codes
+    hinted = _REINVESTED.search(f"{row.text('memo')} {row.text('description')}") or "R" in codes
     buys = side["buy"] if side else not words
     if qty > 0 and (_REINVEST.search(words) or (hinted and (buys or is_income)) or (is_income and (net or 0) < 0)):
         return _reinvestment(reading, figures)
@@ -180,6 +180,8 @@ def _in_others(reading: Reading, kind: Asset, figures: Figures, signs: Signs) ->
     side = _SIDE.match(words)
     if kind is Asset.OPTION and not net and _DELIVERS.search(words):
         return reading.moves(0, Role.DELIVERS)
+    if _DELIVERS.search(words) and symbol_of(name_of(reading.row)) and _as_shares(figures):
+        return reading.unread("it may have changed the shares")
     if kind is Asset.OPTION and _EXPIRES.search(words):
         return reading.moves(net or 0)
     if not figures.qty:
@@ -189,6 +191,8 @@ def _in_others(reading: Reading, kind: Asset, figures: Figures, signs: Signs) ->
     if not (side or not words or any(each.search(words) for each in (_PAYS_OUT, _REINVEST, _CANCEL, _DELIVERS))):
         return reading.unread("it moves a security, and is not a trade")
     is_unsigned_cost = side and side["buy"] and figures.qty > 0 and not _CANCEL.search(words)
+    if kind is Asset.OTHER:
+        reading = evolve(reading, why=f"it is {kind}, so only its cash is counted")
     return reading.moves(-abs(net) if net and is_unsigned_cost else net)
 
 

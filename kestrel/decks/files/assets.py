@@ -34,7 +34,7 @@ class Asset(StrEnum):
 
 def name_of(row: Row) -> str:
     """Its symbol cell, less the remark that a position gets on the day of a trade."""
-    return re.sub(r"[ !]+Executed .*", "", row.text("symbol"))
+    return re.sub(r"[ !]+Executed .*", "", row.text("symbol")).rstrip(".")
 
 
 def symbol_of(name: str) -> str | None:
@@ -52,7 +52,7 @@ def asset(row: Row, qty: Micro | None, price: Usd | None, worth: Usd | None) -> 
         for scale in (ONE // 100, ONE, 100 * ONE)
         if qty and price and worth and _is_near(qty, price, worth, scale)
     }
-    if row.text("currency").upper() not in ("", "USD", "$", "US$"):
+    if row.text("currency").upper().rstrip(".") not in ("", "USD", "$", "US$"):
         return Asset.FOREIGN
     if _is_cash(row, qty, price or (abs(worth * ONE // qty) if qty and worth else None)):
         return Asset.CASH

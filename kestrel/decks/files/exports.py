@@ -46,14 +46,14 @@ def read_export(path: Path) -> Export:
     check_totals(entries)
     positions = [each for each in entries if not each.row.is_total] + list(_balances(sheet))
 
-    net = Counter[tuple[str, str | None]]()
+    net = Counter[tuple[Table, str, str | None]]()
     for each in positions:
         net[_key(each)] += (each.qty or 0) if each.asset is Asset.SHARES else 0
     cash, shares, prices, left_out = 0, Counter[str](), {}, []
     for each in positions:
         if each.asset is Asset.CASH:
             cash += each.value or 0
-        elif each.asset is not Asset.SHARES or not (symbol := _key(each)[1]):
+        elif each.asset is not Asset.SHARES or not (symbol := symbol_of(name_of(each.row))):
             left_out.append(_named(each, f"is {each.asset}"))
         elif each.qty is None or net[_key(each)] < 0:
             left_out.append(_named(each, "has no quantity" if each.qty is None else "is short"))
@@ -61,11 +61,12 @@ def read_export(path: Path) -> Export:
             shares[symbol] += each.qty
             if (price := each.price or (each.qty and (each.value or 0) * ONE // each.qty)) > 0:
                 prices[symbol] = price
+    left_out += _passed_over(sheet)
     held = {symbol: shares[symbol] for symbol in sorted(+shares)}
     if not (held or cash) or len(held) + len(left_out) > MAX_HOLDINGS:
         raise KestrelError("bad_sheet", f"{path} does not have from 1 to {MAX_HOLDINGS} holdings", "Check the export.")
     prices = {symbol: prices[symbol] for symbol in held if symbol in prices}
-    return Export(Holdings(cash, held), tuple(left_out), prices, moments.as_of(sheet))
+    return Export(Holdings(cash, held), tuple(left_out), prices, moments.as_of(sheet, tables))
 
 
 def _lists_positions(table: Table) -> bool:
@@ -73,6 +74,15 @@ def _lists_positions(table: Table) -> bool:
         return table.has("symbol", "quantity") and bool(re.fullmatch(r"(?i)(.*open )?positions|post", table.section))
     has_columns = table.has("symbol", "quantity") or table.has("description", "quantity", "value")
     return has_columns and not table.has("event") and not table.has("repeat")
+
+
+def _passed_over(sheet: Sheet) -> Iterator[str]:
+    """Tables that may have been meant as positions."""
+    for table in sheet.tables:
+        is_other = table.section or table.has("event") or table.has("repeat") or table.has("date")
+        rows = [row for row in table.every if row.figures and name_of(row) and not row.is_total]
+        if rows and not is_other and not table.has("quantity"):
+            yield f"{name_of(rows[0])[:60]} and the rest of the table at line {rows[0].line}, which has no quantities"
 
 
 def _no_positions(sheet: Sheet) -> KestrelError:
@@ -154,9 +164,9 @@ def _balances(sheet: Sheet) -> Iterator[Position]:
     return (each for ranks in found.values() for each in ranks[min(ranks)] if each.value)
 
 
-def _key(position: Position) -> tuple[str, str | None]:
+def _key(position: Position) -> tuple[Table, str, str | None]:
     """A short sale in one account takes nothing from what another holds."""
-    return position.row.account, symbol_of(name_of(position.row))
+    return position.row.table, position.row.account, symbol_of(name_of(position.row))
 
 
 def _named(position: Position, why: str) -> str:

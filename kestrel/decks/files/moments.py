@@ -1,13 +1,13 @@
 """Dates and times as American brokers write them, and what a file says about its own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, tzinfo
 from zoneinfo import ZoneInfo
 
 from attrs import frozen
 
-from kestrel.decks.files.sheet import Line, Sheet
+from kestrel.decks.files.sheet import Line, Sheet, Table
 from kestrel_runtime.market.calendar import NEW_YORK, end_of
 from kestrel_runtime.units import MINUTE, SECOND, Ns
 
@@ -40,7 +40,7 @@ _FORMS = [
     for form in (rf"{_DAY}{each}(([,; T]+| at ){_TIME}| (ET|E[SD]T))?", rf"{_TIME}(,| on)? {each}")
 ]
 _MADE = r"(?:date downloaded|downloaded|(?:when)?generated|exported)(?: at| on)?"
-_AS_OF = r"as[ -]of"
+_AS_OF = r"as[ -]of(?: date)?"
 
 
 @frozen
@@ -83,12 +83,12 @@ def required(line: Line, text: str) -> Moment:
     )
 
 
-def as_of(sheet: Sheet) -> Ns | None:
-    """The end of the moment that the positions are from. A line that a person typed outranks the broker's."""
-    typed = [required(note, text).end for note, text in _after(sheet, rf"^[#\s]*{_AS_OF}")]
+def as_of(sheet: Sheet, tables: Sequence[Table]) -> Ns | None:
+    """The end of the moment that those tables are from. A line that a person typed outranks the broker's."""
+    typed = [required(note, text).end for note, text in _after(sheet, rf"^[#\s]*{_AS_OF}") if len(text) < 50]
     if stated := typed or _stated(sheet, _AS_OF):
         return max(stated)
-    dated = [each.end for each in _column(sheet, "as of")] or [end_of(span[1]) for span in [period(sheet)] if span]
+    dated = [each.end for each in _column(tables, "as of")] or [end_of(span[1]) for span in [period(sheet)] if span]
     # A report on today cannot know more than there was when it was made.
     return min((max(each) for each in (dated, _stated(sheet, _MADE)) if each), default=None)
 
@@ -102,7 +102,7 @@ def period(sheet: Sheet) -> tuple[date, date] | None:
     spans = [each for each in spans if len(each) == 2] + [[text] for _, text in _after(sheet, "^period")]
     ends = [[moment(each) for each in span] for span in spans]
     days = [each.day for span in ends if all(span) for each in span if each]
-    days = days or [each.day for column in ("from", "to") for each in _column(sheet, column)]
+    days = days or [each.day for column in ("from", "to") for each in _column(sheet.tables, column)]
     return (min(days), max(days)) if days else None
 
 
@@ -114,12 +114,12 @@ def _after(sheet: Sheet, label: str) -> Iterator[tuple[Line, str]]:
 
 def _stated(sheet: Sheet, label: str) -> list[Ns]:
     """A disclaimer may use the same words, so what is no date is passed over."""
-    texts = (re.split(r"(?i) from ", text)[0] for _, text in _after(sheet, label))
+    texts = (re.split(r"(?i) from |, (?=[a-z])(?![a-z]+\.?[- ]\d)", text)[0] for _, text in _after(sheet, label))
     return [found.end for text in texts if (found := moment(text))]
 
 
-def _column(sheet: Sheet, column: str) -> list[Moment]:
-    cells = {row.text(column) for table in sheet.tables if table.has(column) for row in table.every}
+def _column(tables: Sequence[Table], column: str) -> list[Moment]:
+    cells = {row.text(column) for table in tables if table.has(column) for row in table.every}
     return [found for cell in cells if (found := moment(cell))]
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,8 +21,8 @@ LEVELS = ("order", "execution", "trade", "detail", "summary", "lot")
 """A table may list the same things at several of these. The first that it has is read."""
 
 _END = "end of the file"
-_FIGURE = re.compile(r"[^A-Za-z\d]*\d[^A-Za-z]*")
-_NUMBER = re.compile(r"((\d{1,12}|[1-9]\d{0,2}(,\d{3}){1,3})(\.\d{0,18})?|\.\d{1,18})(E-\d\d?)?", re.ASCII | re.I)
+_FIGURE = re.compile(r"[^A-Za-z\d]*\d[^A-Za-z]*([Ee][+-]\d+)?")
+_NUMBER = re.compile(r"((\d{1,12}|[1-9]\d{0,2}(,\d{3}){1,3})(\.\d{0,18})?|\.\d{1,18})(E-\d\d?|E0?\d)?", re.ASCII | re.I)
 _TOTAL = re.compile(r"(?i)(.* )?(sub-?)?totals?:?")
 _STAMP = re.compile(r"(?i)[#\s]*(as[ -]of|date downloaded|generated|exported|period)\b")
 _ACCOUNT = re.compile(
@@ -129,7 +130,7 @@ class Sheet:
 
 
 def read_sheet(path: Path) -> Sheet:
-    text = read_text(path)
+    text = unicodedata.normalize("NFKC", read_text(path))
     try:
         separator = max(",;\t|", key=lambda each: _known_columns(text, each))
         return _sheet(path, list(_lines(path, text, separator)), separator)
@@ -149,7 +150,7 @@ def _lines(path: Path, text: str, separator: str) -> Iterator[Line]:
     for cells in reader:
         if any(last.raw):
             yield last
-        last = Line(str(path), start, [cell.strip().strip("\ufeff\u200b") for cell in cells])
+        last = Line(str(path), start, [cell.strip().strip("\ufeff\u200b\0") for cell in cells])
         start = reader.line_num + 1
     if last.raw != [_END]:
         raise last.error("a quote is opened and never closed", "Close it, or export the file again.")
@@ -158,34 +159,32 @@ def _lines(path: Path, text: str, separator: str) -> Iterator[Line]:
 def _sheet(path: Path, lines: Sequence[Line], separator: str) -> Sheet:
     sheet, table, account = Sheet(path, [], []), None, ""
     for line in lines:
-        section, tag, cells = _untagged(line.raw)
-        if notes := _notes(line, section, tag, cells):
-            sheet.notes.extend(notes)
-        elif tag == "header" or (not tag and _is_header(cells)):
+        section, tag, cells = _untagged(line.raw, table.section if table else "")
+        notes = _notes(line, section, tag, cells)
+        if tag == "header" or (not tag and _is_header(cells)):
             sheet.tables.append(table := Table(cells, places(cells), section, separator))
-        elif table and section == table.section and tag != "mark" and any(cells):
+        elif not notes and table and section.lower() == table.section.lower() and tag != "mark" and any(cells):
             is_total = tag in ("total", "subtotal") or _is_total(cells, table)
             place = table.places.get("account", len(cells))
             own = cells[place] if place < len(cells) and cells[place].lower() not in BLANKS else account
             table.every.append(row := Row(line.file, line.line, cells, table, own, is_total))
             if not tag and (is_total or not row.figures):
-                sheet.notes.extend(notes := [line])
+                notes = [Line(line.file, line.line, [row.first]) if is_total else line]
         elif not tag:
-            sheet.notes.extend(notes := [line])
+            notes = [line]
+        sheet.notes.extend(notes)
         account = next((named[1] for each in notes if (named := _ACCOUNT.search(each.whole))), account)
     return sheet
 
 
-def _untagged(cells: Sequence[str]) -> tuple[str, str, Sequence[str]]:
+def _untagged(cells: Sequence[str], section: str) -> tuple[str, str, Sequence[str]]:
     """Some files begin each line with its section and what sort of line it is, in either order."""
     first, second = [*cells, ""][:2]
-    if second in ("Header", "Data", "Total", "SubTotal", "Notes") and first and len(cells) > 2:
-        # A row may simply have "Total" in its second cell, but then its first is not a section's name.
-        if second in ("Header", "Data") or re.search(r"Positions|Trades|Summary|Notes", first):
-            return first, second.lower(), cells[2:]
-    elif first in ("HEADER", "DATA") and re.fullmatch(r"[A-Z]{4}", second):
+    if first in ("HEADER", "DATA") and (first == "HEADER" or second == section):
         return second, first.lower(), cells[2:]
-    elif re.fullmatch(r"[BE]O[FAS]", first) and re.fullmatch(r"[A-Z]{4}|[A-Z]{1,3}[\d*]{5,}\w*", second):
+    if first and (second.lower() == "header" or first.lower() in (section.lower(), "statement")) and len(cells) > 2:
+        return first, "mark" if second == "Notes" else second.lower() or "data", cells[2:]
+    if re.fullmatch(r"[BE]O[FAS]", first) and re.fullmatch(r"[A-Z]{4}|[A-Z]{1,3}[\d*]{5,}\w*", second):
         return "", "mark", cells
     return "", "", cells
 
@@ -197,7 +196,7 @@ def _notes(line: Line, section: str, tag: str, cells: Sequence[str]) -> list[Lin
         said = [f"Period: {cells[4]} - {cells[5]}", f"Generated: {cells[6]}"]
     elif tag == "data" and section.lower() in ("statement", "account information") and len(cells) > 1:
         said = [f"{cells[0]}: {cells[1]}"]
-    elif not tag and _STAMP.match(line.whole) and not _is_header(cells):
+    elif not tag and (_STAMP.match(line.whole) or _ACCOUNT.match(line.whole)) and not _is_header(cells):
         said = [line.whole]
     return [Line(line.file, line.line, [each]) for each in said]
 
@@ -215,5 +214,6 @@ def _is_total(cells: Sequence[str], table: Table) -> bool:
     ):
         return True
     place, first = next(iter(filled.items()), (0, ""))
+    first = filled.get(at.get("date", -1), first)
     is_label = _TOTAL.fullmatch(first) or re.match(r"(?i)(sub)?total\b", first)
     return bool(is_label) and not any(at.get(each) in filled.keys() - {place} for each in ("symbol", "quantity"))

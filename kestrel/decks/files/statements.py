@@ -13,7 +13,7 @@ from kestrel.decks.files.activity import Reading, Role, Signs, quantity_of, read
 from kestrel.decks.files.assets import Asset, asset, name_of, symbol_of
 from kestrel.decks.files.sheet import Row, Table, read_sheet
 from kestrel_runtime.supervision.events import Activity
-from kestrel_runtime.units import CENT, Ns
+from kestrel_runtime.units import Ns
 
 NEARBY = (0, *range(-1, -8, -1), 1, 2, 3)
 """Days from one row to another that belongs with it, with the likeliest first."""
@@ -40,7 +40,7 @@ class Statement:
 def read_statement(path: Path) -> Statement:
     sheet = read_sheet(path)
     dated = [each for each in sheet.tables if _lists_activity(each)]
-    if not dated and not any(each.section for each in sheet.tables):
+    if not any(each.section for each in sheet.tables) and all(_lacks_symbols(each) for each in dated):
         raise sheet.lacks("symbol, quantity, price, date")
     rows, remarks = [], []
     for table in dated:
@@ -56,12 +56,14 @@ def read_statement(path: Path) -> Statement:
 
     signs = Signs(any(quantity_of(row) < 0 for row in rows), any((row.number("amount") or 0) < 0 for row in rows))
     readings = [_if_done(each) for row in rows if (each := read(row, signs))]
+    if period := moments.period(sheet):
+        _check_days(readings, period[1])
     undone = _undone(readings)
     remarks += [_remark(readings[n].row, why) for n, why in undone.items()]
     readings = list(_paid_for(list(_vouched_for([each for n, each in enumerate(readings) if n not in undone]))))
     remarks += [_remark(each.row, each.why, each.activity.symbol) for each in readings if each.why]
     not_read = tuple(f"line {line}, {text}" for line, text in sorted(remarks))
-    return Statement(tuple(each.activity for each in readings), moments.period(sheet), moments.made(sheet), not_read)
+    return Statement(tuple(each.activity for each in readings), period, moments.made(sheet), not_read)
 
 
 def _lists_activity(table: Table) -> bool:
@@ -69,6 +71,10 @@ def _lists_activity(table: Table) -> bool:
     has_shares = table.has("quantity") or table.has("filled")
     has_figures = table.has("amount") or (has_shares and (has_price or table.has("event") or bool(table.section)))
     return any(map(table.has, ("date", "time", "settled"))) and has_figures and not table.has("repeat")
+
+
+def _lacks_symbols(table: Table) -> bool:
+    return table.has("quantity") and not table.has("symbol")
 
 
 def _is_entry(row: Row) -> bool:
@@ -96,6 +102,16 @@ def _if_done(reading: Reading) -> Reading:
 def _remark(row: Row, why: str, symbol: str = "") -> tuple[int, str]:
     name = f"{symbol or name_of(row)[:40]} {words_of(row)}".strip() or row.text("description")[:40] or "a row"
     return row.line, f"{name}: {why}"
+
+
+def _check_days(readings: Sequence[Reading], last: date) -> None:
+    """A correction may be dated long before the period, but nothing is long after it."""
+    for each in readings:
+        if each.activity.day > last + timedelta(7):
+            raise each.row.error(
+                f"it is dated {each.activity.day}, but the statement ends on {last}",
+                "Write dates with the month first.",
+            )
 
 
 def _undone(readings: Sequence[Reading]) -> dict[int, str]:
@@ -163,11 +179,7 @@ def _paid_for(readings: Sequence[Reading]) -> Iterator[Reading]:
             taken = min(owed, paid[key])
             paid[key] -= taken
             owed -= taken
-        yield (
-            each
-            if owed <= CENT < -each.activity.cash
-            else each.does("reinvest", each.activity.price, each.activity.cash + owed)
-        )
+        yield each.does("reinvest", each.activity.price, each.activity.cash + owed)
 
 
 def _key(activity: Activity, days: int = 0) -> tuple[str, str, date]:
