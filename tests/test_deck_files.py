@@ -229,6 +229,18 @@ def test_a_funds_name_does_not_make_it_cash_an_option_or_a_bond():
     assert held(read_export(saved(f"Symbol,Description,Qty,Price,Value\n{rows}"))) == "1 BIL, 2 SBIL, 3 XYLD, $0"
 
 
+def test_a_money_market_etf_is_shares_even_with_no_price():
+    assert held(read_export(saved("Symbol,Description,Qty\nSBIL,MONEY MARKET ETF,2"))) == "2 SBIL, $0"
+
+
+def test_cash_that_earns_interest_under_a_number_of_its_own_is_still_cash():
+    rows = (
+        "03/14/2025,REINVESTMENT CASH,315000001,CASH,1.5,1,-1.5\n03/14/2025,INTEREST EARNED CASH,315000001,CASH,0,,1.5"
+    )
+    statement = read_statement(saved(f"Run Date,Action,Symbol,Description,Quantity,Price,Amount\n{rows}"))
+    assert (told(statement), statement.not_read) == (["cash 315000001 $1.5"], ())
+
+
 def test_a_total_may_have_accrued_interest_in_it():
     text = "Symbol,Qty,Price,Value,Accrued Interest\nVTI,1,300,300,\n912828XG0,1000,99,990,12.40\nTotal,,,1302.40,"
     assert held(read_export(saved(text))) == "1 VTI, $0"
@@ -356,6 +368,7 @@ def test_a_row_has_a_time_only_if_the_file_gives_one(when, day, ts):
         (["Buy,VTI,4,300,,-1200", "Cancel Buy,VTI,4,300,,1200", "Buy,VTI,4,301,,"], ["buy VTI 4 @301 $-1204"]),
         (["Sell Cancel,VTI,4,300,,", "Sell,VTI,4,300,,", "Buy,VTI,4,300,,"], ["buy VTI 4 @300 $-1200"]),
         (["Buy,VTI,4,300,,", "Buy,VTI,-4,300,,"], []),
+        (["Sell,VTI,4,300,,1200", "Sell,VTI,4,300,,-1200"], []),
         (["Buy to Open,NVDA,2,1.50,1.30,-301.30"], ["cash NVDA $-301.3"]),
         (["Redemption,912797AA1,-5000,,,5000"], ["cash 912797AA1 $5000"]),
         (["Mandatory Reorg Fee,ACME,,,,-38"], ["cash ACME $-38"]),

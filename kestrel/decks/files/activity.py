@@ -150,7 +150,8 @@ def _in_shares(reading: Reading, figures: Figures, signs: Signs) -> Reading:
         if side or buys_shares or not words or _CANCEL.search(words) or _DELIVERS.search(words):
             return reading.unread("it has no quantity")
         return _only_cash(reading, figures, signs)
-    if _CANCEL.search(words) or "Ca" in codes:
+    pays_to_sell = side and not side["buy"] and qty > 0 and (net or 0) < -figures.fees
+    if _CANCEL.search(words) or "Ca" in codes or pays_to_sell:
         return evolve(reading.does("sell", figures.price, net or 0), role=Role.CANCELS)
     if _SHORT.search(words):
         return reading.unread("a deck counts no short position")
@@ -206,7 +207,8 @@ def _only_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading:
 def _trade(reading: Reading, side: Literal["buy", "sell"], figures: Figures) -> Reading:
     row, qty, net, fees = reading.row, abs(figures.qty), figures.net, figures.fees
     sign = -1 if side == "buy" else 1
-    if (price := figures.price or (abs(net or 0) + sign * fees) * ONE // qty * bool(net)) <= 0:
+    price = figures.price or ((abs(net) + sign * fees) * ONE // qty if net else 0)
+    if price <= 0:
         return reading.unread("it has no price")
     gross = product(qty, price)
     expected = sign * gross - fees

@@ -99,7 +99,9 @@ def _is_cash(row: Row, qty: Micro | None, price: Usd | None) -> bool:
     label = name or row.text("description") or row.first
     if _CASH.fullmatch(label):
         return not qty or price in (None, ONE) or (qty == ONE and not label.isupper())
+    if price == ONE and _CASH.fullmatch(row.text("description")):
+        return True
     if _FUND_SYMBOL.fullmatch(name.upper()):
         return not price or abs(price - ONE) < CENT
     said = f"{name} {row.text('description')} {row.text('class')}"
-    return bool(_FUND.search(said)) and price in (None, ONE) and not _BOND.search(said)
+    return bool(_FUND.search(said)) and price in (None, ONE) and not _BOND.search(said) and "ETF" not in said
