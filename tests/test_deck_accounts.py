@@ -170,6 +170,14 @@ class TestStatements:
         assert deck.proposal(1)["reason"].endswith("left: buy 82 BND")
         assert (deck.proposal(2)["unverified_fills"], deck.proposal(2)["trades"][-1]["shares"]) == (0, 82)
 
+    def test_a_trade_that_the_broker_has_cancelled_is_taken_out_again(self, deck):
+        findings(deck, *TRADES)
+        deck.at("2025-03-17 17:00")
+        bought = ("VTI", "Buy", 2, 300)
+        findings(deck, bought, day="03/17/2025")
+        findings(deck, bought, ("VTI", "Cancel Buy", 2, 300), day="03/17/2025")
+        assert (deck.shares(), deck.unknown()) == (DONE, "")
+
     def test_a_missing_fill_may_yet_appear(self, deck):
         findings(deck, TRADES[0])
         assert (findings(deck, TRADES[1]), deck.statuses(), deck.shares()) == (VERIFIED, ["settled"], DONE)
@@ -293,6 +301,8 @@ class TestExports:
         deck.at("2025-03-18 17:00")
         deck.export(self.MINE)
         assert deck.shares()["NVDA"] == 195
+        findings(deck, ("NVDA", "Sell", 500, 200), day="03/18/2025")
+        assert "has been sold than was held" in deck.unknown()
 
     def test_days_that_lie_before_a_statements_period_are_a_gap(self, deck):
         deck.portfolio()

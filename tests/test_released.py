@@ -62,7 +62,7 @@ def test_a_deck_with_statements_keeps_its_ledger_and_its_books_are_put_right(mon
     held = {"BND": 260, "NVDA": 120, "VTI": 152, "cash": 4000 + 8000 - 0.05 - 600}
     assert (deck.shares(), deck.unknown(), deck.statuses()) == (held, "", ["lapsed"])
     texts = [each["text"] for each in deck.ledger(None, False)["entries"]]
-    assert len(texts) == 23 + 1 and "a statement has buy 2 VTI at 300.00 on 2025-03-17" in texts
+    assert texts[-1].endswith("opened") and texts[-23].startswith("unclaimed: the statement has buy 2 VTI at 300.00")
     again = deck.reconcile(statement(("NVDA", "Sell", 15, 200), ("NVDA", "Sell", 25, 200, 0.05)))
     assert ([each["finding"] for each in again["findings"]], deck.shares()) == (["verified"], held)
 

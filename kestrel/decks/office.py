@@ -181,7 +181,7 @@ class Office:
 
         def work(clerk: Clerk) -> Json:
             self._follow_holdings(clerk)
-            found = intake.take_statement(clerk, statement.rows, statement.period, made, corrects)
+            found = intake.take_statement(clerk, statement.rows, statement.cancelled, statement.period, made, corrects)
             decisions.expire(clerk, {})
             return {
                 "findings": [views.finding(clerk.deck, each) for each in found],

@@ -35,6 +35,8 @@ class Statement:
     made: Ns | None
     """The end of the moment at which the file says that it was produced."""
     not_read: tuple[str, ...]
+    cancelled: tuple[Activity, ...] = ()
+    """Trades that it has together with their cancels. An earlier statement may have had them alone."""
 
 
 def read_statement(path: Path) -> Statement:
@@ -60,10 +62,11 @@ def read_statement(path: Path) -> Statement:
         _check_days(readings, period[1])
     undone = _undone(readings)
     remarks += [_remark(readings[n].row, why) for n, why in undone.items()]
+    cancelled = tuple(readings[n].activity for n in undone if readings[n].role is Role.NONE)
     readings = list(_paid_for(list(_vouched_for([each for n, each in enumerate(readings) if n not in undone]))))
     remarks += [_remark(each.row, each.why, each.activity.symbol) for each in readings if each.why]
     not_read = tuple(f"line {line}, {text}" for line, text in sorted(remarks))
-    return Statement(tuple(each.activity for each in readings), period, moments.made(sheet), not_read)
+    return Statement(tuple(each.activity for each in readings), period, moments.made(sheet), not_read, cancelled)
 
 
 def _lists_activity(table: Table) -> bool:

@@ -141,7 +141,8 @@ class Accounts:
         for line in between:
             net[line.row.symbol] += _gain(line.row)
         traded = {x.claims[0].lot[0] for x in self.matches if x.claims and x.lines and between.issuperset(x.lines)}
-        if stale := sorted(x for x in traded if net[x] and old.holdings.shares.get(x) == new.holdings.shares.get(x)):
+        stale = sorted(each for each in traded if net[each])
+        if stale and all(old.holdings.shares.get(each) == new.holdings.shares.get(each) for each in stale):
             yield (
                 f"the holdings file has changed, but still lacks the reconciled trades in {', '.join(stale[:8])}. "
                 f"{AGAIN}, or save the file once more if it is right"

@@ -203,6 +203,7 @@ class StatementTaken(Event):
     told: Ns = 0
     """When a person said whether it `corrects` earlier statements, or adds to them."""
     corrects: bool = False
+    cancelled: tuple[Activity, ...] = ()
 
     def is_whole(self, day: date) -> bool:
         return self.first <= day <= self.whole_through

@@ -19,20 +19,25 @@ LAST_TRADES = 20 * 60
 
 def take_export(clerk: Clerk, found: d.HoldingsImported) -> None:
     """The same file is the same export when it is copied or saved again, unless the holdings are in doubt."""
-    accounts = clerk.deck.accounts
-    if last := accounts.exports[-1] if accounts.exports else None:
-        is_same = last.digest == found.digest if last.digest else last.holdings == found.holdings
-        was_saved_again = last.saved != found.saved if last.digest else found.saved > last.as_of
-        if is_same and not (was_saved_again and accounts.unknown):
-            return
-    clerk.emit(evolve(found, as_of=min(found.as_of, clerk.moment)), RUNTIME)
+    accounts, as_of = clerk.deck.accounts, min(found.as_of, clerk.moment)
+    for last in accounts.exports[-1:]:
+        if last.digest == found.digest or (not last.digest and last.holdings == found.holdings):
+            if found.saved <= (last.saved or last.as_of):
+                return
+            as_of = as_of if accounts.unknown else last.as_of
+    clerk.emit(evolve(found, as_of=as_of), RUNTIME)
 
 
 def take_statement(
-    clerk: Clerk, rows: Sequence[d.Activity], period: tuple[date, date] | None, saved: Ns, corrects: bool | None
+    clerk: Clerk,
+    rows: Sequence[d.Activity],
+    cancelled: Sequence[d.Activity],
+    period: tuple[date, date] | None,
+    saved: Ns,
+    corrects: bool | None,
 ) -> list[d.Reconciled]:
     """`corrects` is a person's word on whether it replaces what earlier statements have of its days."""
-    deck, days = clerk.deck, [each.day for each in rows]
+    deck, days = clerk.deck, [each.day for each in (*rows, *cancelled)]
     is_credible = not days or saved >= calendar.at(max(days))
     made = min(saved, clerk.moment) if is_credible else clerk.moment
     today = calendar.local(made).date()
@@ -44,9 +49,13 @@ def take_statement(
     opened = calendar.local(deck.records[0].ts).date()
     since = min([opened, *(calendar.local(each.as_of).date() for each in deck.accounts.exports)])
     kept = tuple(each for each in rows if each.day >= since)
-    digest = sha256(repr((sorted(map(repr, map(astuple, kept))), first, last, period)).encode()).hexdigest()[:32]
+    digest = sha256(repr((sorted(map(repr, map(astuple, kept))), cancelled, first, last, period)).encode()).hexdigest()[
+        :32
+    ]
     told = 0 if corrects is None else clerk.moment
-    statement = d.StatementTaken(digest, kept, first, last, whole, bool(period), made, told, bool(corrects))
+    statement = d.StatementTaken(
+        digest, kept, first, last, whole, bool(period), made, told, bool(corrects), tuple(cancelled)
+    )
     if last >= since and _is_news(statement, deck.accounts.statements):
         clerk.emit(statement)
     claims.settle(clerk)

@@ -79,8 +79,13 @@ class _Reading:
             if twin := next((each for each in alike if _may_share_an_account(each.row, row)), None):
                 alike.remove(twin)
                 self._repeated.append(twin)
+                twin.row = min(twin.row, row, key=lambda each: each.cash)
             else:
                 self._fresh[row.day, lot_of(row)].append(Line(row, statement.made, {statement.digest}))
+        for row in statement.cancelled:
+            if twin := next((each for each in known[_likeness(row)] if _may_share_an_account(each.row, row)), None):
+                known[_likeness(row)].remove(twin)
+                shown.days[row.day].remove(twin)
         self._accounts = {row.account for row in (*statement.rows, *_rows(self._repeated))} - {""}
         self._lacking = defaultdict[tuple[date, Lot], list[Line]](list)
         for line in (line for lines in known.values() for line in lines):
@@ -154,7 +159,9 @@ def _cash(rows: Iterable[d.Activity]) -> int:
 
 
 def _likeness(row: d.Activity) -> object:
-    return row.day, row.kind, row.symbol, row.qty, row.price, row.cash, row.ts, row.words
+    """A reinvestment shows its cost only in a statement that also has its dividend."""
+    cash = None if row.kind == "reinvest" else row.cash
+    return row.day, row.kind, row.symbol, row.qty, row.price, cash, row.ts, row.words
 
 
 def _may_share_an_account(one: d.Activity, other: d.Activity) -> bool:
