@@ -1,6 +1,7 @@
 """Every example in the docs, the cards and the scenarios is run."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -192,6 +193,16 @@ def test_the_deck_file_in_the_docs_sweeps(deck, nobody):
     [text] = (each.values[0] for each in blocks("toml title=deck"))
     Path("deck.toml").write_text(text)
     assert deck.outcomes() == {"NVDA": "no-quote"}
+
+
+def test_the_decks_export_and_statement_in_the_docs_are_read(deck):
+    for name, block in zip(("holdings.csv", "statement.csv"), blocks("csv title=deck"), strict=True):
+        Path(name).write_text(block.values[0])
+    deck.at("2027-01-06 10:00")
+    for name in ("holdings.csv", "statement.csv"):
+        os.utime(name, ns=(deck.now, deck.now))
+    deck.reconcile(Path("statement.csv"))
+    assert deck.shares() == {"NVDA": 120, "cash": 4000 + 8009.95 + 140}
 
 
 @pytest.mark.parametrize("text", blocks("toml title=live"))

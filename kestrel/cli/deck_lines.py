@@ -11,8 +11,8 @@ from kestrel_runtime.text import inert
 from kestrel_runtime.units import decimal, millionths, premium
 
 
-def _when(ts: str) -> str:
-    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):%m-%d %H:%M}"
+def _when(ts: str, form: str = "%m-%d %H:%M") -> str:
+    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):{form}}"
 
 
 def _warning(view: Json) -> list[str]:
@@ -58,7 +58,7 @@ def portfolio_lines(view: Json) -> Iterator[str]:
         yield f"{line(row['symbol'], decimal(millionths(row['shares'])), row)}  {_price(row)}"
     yield from (line("cash", "", view["cash"]), line("total", "", view).rstrip())
     since = f", and statements through {view['statements_through']}" * bool(view["statements_through"])
-    yield f"From the export of {_when(view['exported'])} New York time{since}."
+    yield f"From the export of {_when(view['exported'], '%Y-%m-%d %H:%M')} New York time{since}."
     yield from (f"Note: {each}." for each in view["notes"])
     yield from (f"Left out: {each}." for each in view["left_out"])
     if waiting := view["fills_awaiting_a_statement"]:

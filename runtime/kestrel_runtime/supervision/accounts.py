@@ -166,7 +166,7 @@ def when(moment: Ns) -> str:
 def told(row: d.Activity) -> str:
     what = {
         "cash": f"{dollars(row.cash)} of cash{f' for {row.symbol}' * bool(row.symbol)}",
-        "unread": row.words or row.symbol,
+        "unread": f"{row.words} {row.symbol}".strip(),
     }.get(row.kind, f"{row.kind} {decimal(row.qty)} {row.symbol} at {premium(row.price)}")
     return f"{what} on {row.day}"
 
