@@ -22,22 +22,22 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-logo
 
 hostile: .venv/installed-dev
-	$(BIN)/python -m tests.hostile $(SEEDS)
+	$(BIN)/python -m tests.evidence.hostile $(SEEDS)
 
 faults: .venv/installed-dev
-	$(BIN)/python -m tests.live.simulation $(SEEDS)
+	$(BIN)/python -m tests.evidence.faults $(SEEDS)
 
 flood: .venv/installed-dev
-	$(BIN)/python -m tests.live.flood
+	$(BIN)/python -m tests.evidence.flood
 
 restart: .venv/installed-dev
-	$(BIN)/python -m tests.live.restart
+	$(BIN)/python -m tests.evidence.restart
 
 calibration: .venv/installed-dev
-	$(BIN)/python -m tests.calibration 200
+	$(BIN)/python -m tests.evidence.calibration 200
 
 mutants: .venv/installed-dev
-	$(BIN)/python -m tests.mutants
+	$(BIN)/python -m tests.evidence.mutants
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Kestrel needs Python 3.11 or later. Try: make PYTHON=python3.12")'

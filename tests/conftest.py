@@ -7,14 +7,13 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from kestrel import owners
 from kestrel.cli import main
-from kestrel.tiers import secrets
-from kestrel_actors import clock
-from tests.decks import Demo
-from tests.harness import Sim
-from tests.live.world import world  # noqa: F401
-from tests.servers import real_ollama, token_counter
+from kestrel.user import owners, secrets
+from kestrel_actors.support import clock
+from tests.support.decks import Demo
+from tests.support.harness import Sim
+from tests.support.live.world import world  # noqa: F401
+from tests.support.servers import real_ollama, token_counter
 
 settings.register_profile(
     "seeded",

@@ -5,20 +5,20 @@ from collections.abc import Mapping
 import trio
 
 from kestrel_actors.messages import ToGate, Wake
-from kestrel_actors.models.seated import Seated
+from kestrel_actors.models.call import TierModel
 from kestrel_actors.tier import run_tier
-from kestrel_runtime.core import Reply
+from kestrel_runtime.core.core import Reply
 from kestrel_runtime.spec import OWNER, BookSpec, Tier
-from kestrel_runtime.turns.owner import standing_turn
+from kestrel_runtime.turns.opening_turn import opening_turn
 
 Slots = Mapping[Tier, trio.MemoryReceiveChannel[Wake]]
 
 
 async def run_book(
-    book: BookSpec, tiers: Mapping[Tier, Seated], slots: Slots, gate: trio.MemorySendChannel[ToGate]
+    book: BookSpec, tiers: Mapping[Tier, TierModel], slots: Slots, gate: trio.MemorySendChannel[ToGate]
 ) -> None:
     async with trio.open_nursery() as nursery:
         for tier, seated in tiers.items():
             nursery.start_soon(run_tier, seated, slots[tier], gate, name=f"{book.name} {tier}")
         async for wake in slots[Tier.OWNER]:
-            await gate.send(Reply(wake.woke.wake, OWNER, standing_turn(book, wake.woke)))
+            await gate.send(Reply(wake.woke.wake, OWNER, opening_turn(book, wake.woke)))

@@ -3,12 +3,12 @@
 import trio
 from attrs import frozen
 
-from kestrel_actors.live.messages import Checked
-from kestrel_actors.requests import Request, Response
-from kestrel_runtime.attention.seat import Call
-from kestrel_runtime.core import Reply
-from kestrel_runtime.events import Event, Woke
-from kestrel_runtime.units import Ns
+from kestrel_actors.door.protocol import Request, Response
+from kestrel_actors.live_messages import AccountChecked
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.bus.events import Event, Woke
+from kestrel_runtime.core.core import Reply
+from kestrel_runtime.wakes.slot import Call
 
 
 @frozen
@@ -21,7 +21,7 @@ class Wake:
 
 
 @frozen
-class Gone:
+class ActorStopped:
     """A Book's actor, or the PM's, has stopped, so nobody will answer its wakes."""
 
     book: str | None
@@ -29,7 +29,7 @@ class Gone:
 
 
 @frozen
-class Asked:
+class OverseerRequest:
     request: Request
     reply: trio.MemorySendChannel[Response]
     """It has room for one, so the Gate never waits on it."""
@@ -39,11 +39,11 @@ class Asked:
 
 
 @frozen
-class Heard:
+class VenueEvent:
     """From the Venue, which waits until it is on the Bus."""
 
     event: Event
-    reply: trio.MemorySendChannel[Checked]
+    reply: trio.MemorySendChannel[AccountChecked]
 
 
-ToGate = Reply | Gone | Asked | Heard
+ToGate = Reply | ActorStopped | OverseerRequest | VenueEvent

@@ -5,31 +5,31 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 import trio
 from attrs import frozen
 
-from kestrel_actors.attendant import Attendant
 from kestrel_actors.book import run_book
-from kestrel_actors.faults import described
-from kestrel_actors.feed import run_feed
-from kestrel_actors.gate import Gate, Observer
-from kestrel_actors.messages import Asked, Gone, ToGate, Wake
-from kestrel_actors.models.seated import REASON_LENGTH, Seated
-from kestrel_actors.requests import Link, Request, Response
-from kestrel_actors.store import BusWriter
+from kestrel_actors.door.protocol import Link, Request, Response
+from kestrel_actors.feed.tape import run_feed
+from kestrel_actors.gate.overseer_requests import OverseerRequests
+from kestrel_actors.gate.sim import Gate, Observer
+from kestrel_actors.gate.wake_router import Slots, WakeRouter
+from kestrel_actors.messages import ActorStopped, OverseerRequest, ToGate, Wake
+from kestrel_actors.models.call import REASON_LENGTH, TierModel
+from kestrel_actors.runfile.bus_file import BusWriter
+from kestrel_actors.support.errors import described
 from kestrel_actors.tier import run_tier
-from kestrel_actors.waking import Slots, Waking
-from kestrel_runtime.core import Core, Reply
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.core.core import Core, Reply
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.spec import PodSpec, Tier
-from kestrel_runtime.units import Ns
 
 Actor = Callable[..., Awaitable[None]]
-Seats = Mapping[tuple[str | None, Tier], Seated]
+Seats = Mapping[tuple[str | None, Tier], TierModel]
 
 
 @frozen
-class Watched:
+class Overseen:
     """A Pod that someone can look into."""
 
-    attendant: Attendant
+    overseer_requests: OverseerRequests
     overseer: Callable[[Link, trio.Event], Awaitable[None]]
     """Runs beside the Gate, which answers it until it returns. The event is set when the run ends."""
     recorded: Mapping[int, Reply] | None = None
@@ -44,7 +44,7 @@ async def run_pod(
     mailbox: int = 1,
     until: Ns | None = None,
     book_actor: Actor = run_book,
-    watched: Watched | None = None,
+    watched: Overseen | None = None,
 ) -> None:
     to_gate, inbox = trio.open_memory_channel[ToGate](mailbox)
     to_tape, tape = trio.open_memory_channel[Batch | None](mailbox)
@@ -52,23 +52,25 @@ async def run_pod(
     async with trio.open_nursery() as nursery:
         nursery.start_soon(run_feed, batches, to_tape, name="feed")
         played = not (watched and watched.recorded is not None)
-        waking = Waking(core, staff(nursery, core.pod.spec, seats, to_gate, mailbox, book_actor) if played else {})
+        wake_router = WakeRouter(
+            core, start_books(nursery, core.pod.spec, seats, to_gate, mailbox, book_actor) if played else {}
+        )
         if not watched:
-            await Gate(core, bus, inbox, tape, waking, observer).run(until)
+            await Gate(core, bus, inbox, tape, wake_router, observer).run(until)
         else:
             gate, ended = (
-                Gate(core, bus, inbox, tape, waking, observer, watched.attendant, watched.recorded),
+                Gate(core, bus, inbox, tape, wake_router, observer, watched.overseer_requests, watched.recorded),
                 trio.Event(),
             )
             async with trio.open_nursery() as overseeing:
-                overseeing.start_soon(watched.overseer, linked(to_gate), ended, name="overseer")
+                overseeing.start_soon(watched.overseer, link_to(to_gate), ended, name="overseer")
                 await gate.run()
                 ended.set()
                 nursery.start_soon(gate.linger)
         nursery.cancel_scope.cancel()
 
 
-def staff(
+def start_books(
     nursery: trio.Nursery,
     spec: PodSpec,
     seats: Seats,
@@ -90,7 +92,7 @@ def staff(
             await actor(*arguments, to_gate)
         except Exception as error:
             reason = f"its actor failed: {described(error)}"[:REASON_LENGTH]
-        await to_gate.send(Gone(book, reason))
+        await to_gate.send(ActorStopped(book, reason))
 
     for book in spec.books:
         tiers = {each.tier: seats[book.name, each.tier] for each in book.tiers if (book.name, each.tier) in seats}
@@ -101,10 +103,10 @@ def staff(
     return slots
 
 
-def linked(to_gate: trio.MemorySendChannel[ToGate]) -> Link:
+def link_to(to_gate: trio.MemorySendChannel[ToGate]) -> Link:
     async def link(request: Request) -> Response:
         reply, response = trio.open_memory_channel[Response](1)
-        await to_gate.send(Asked(request, reply))
+        await to_gate.send(OverseerRequest(request, reply))
         return await response.receive()
 
     return link

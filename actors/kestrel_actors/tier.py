@@ -3,19 +3,19 @@
 import trio
 from attrs import define, evolve, field
 
-from kestrel_actors.faults import described
 from kestrel_actors.messages import ToGate, Wake
 from kestrel_actors.models.agent import Prompt, TurnFailure
-from kestrel_actors.models.seated import REASON_LENGTH, Seated, ask, counted
-from kestrel_runtime.core import Reply
-from kestrel_runtime.frames.roles import system_prompt
+from kestrel_actors.models.call import REASON_LENGTH, TierModel, ask, counted
+from kestrel_actors.support.errors import described
+from kestrel_runtime.core.core import Reply
+from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import Author, Usage
 from kestrel_runtime.turns.landing import MAX_MODEL_TURN
 
 
 async def run_tier(
-    seated: Seated, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
+    seated: TierModel, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
 ) -> None:
     tier = _Tier(seated)
     async for wake in wakes:
@@ -30,7 +30,7 @@ async def run_tier(
 
 @define
 class _Tier:
-    seated: Seated
+    seated: TierModel
     messages: list[dict[str, str]] = field(factory=list)
     today: int = 0
     number: int = 0

@@ -12,23 +12,32 @@ import httpx
 import trio
 import trio_websocket as ws
 
-from kestrel_actors.live import alpaca
-from kestrel_actors.live.broker import Declined, Login, Slip, Standing, State, Statement, Unanswered, Unsent
-from kestrel_runtime.events import Filled, Liquidation
+from kestrel_actors.feed import alpaca
+from kestrel_actors.venue.broker import (
+    AccountSummary,
+    BrokerOrder,
+    BrokerOrderState,
+    BrokerStatus,
+    Declined,
+    Login,
+    Unanswered,
+    Unsent,
+)
+from kestrel_runtime.base.units import HOUR, Ns, millionths, premium
+from kestrel_runtime.bus.events import Filled, Liquidation
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.package import Leg
-from kestrel_runtime.units import HOUR, Ns, millionths, premium
 
 PAGE, PING_EVERY = 500, 20
 ALLOWED, COUNT_LASTS = 200, 5.0
 """Calls a minute, and for how many seconds Alpaca's own count of them is believed."""
 OURS = re.compile(r"k[0-9a-f]{12}-\d+-\d+")
 ENDED = {
-    "filled": State.FILLED,
-    "canceled": State.CANCELLED,
-    "expired": State.EXPIRED,
-    "rejected": State.REJECTED,
+    "filled": BrokerStatus.FILLED,
+    "canceled": BrokerStatus.CANCELLED,
+    "expired": BrokerStatus.EXPIRED,
+    "rejected": BrokerStatus.REJECTED,
 }
 NO_NEWS = ("new", "accepted", "pending_new", "pending_cancel")
 NEWS = ("fill", "partial_fill", "done_for_day", "replaced", "order_cancel_rejected", *ENDED)
@@ -68,7 +77,7 @@ class Alpaca:
         with _readable():
             return alpaca.moment(clock["timestamp"])
 
-    async def statement(self) -> Statement:
+    async def statement(self) -> AccountSummary:
         account = await self._call("GET", "/v2/account")
         with _readable():
             stops = [each for each in RESTRICTIONS if account.get(each)]
@@ -76,9 +85,9 @@ class Alpaca:
             power = millionths(account.get("options_buying_power") or account["buying_power"])
             restriction = f"Alpaca shows {', '.join(stops)}" * bool(stops)
             level = account.get("options_trading_level")
-            return Statement(account["account_number"], self._is_live, power, restriction, level and int(level))
+            return AccountSummary(account["account_number"], self._is_live, power, restriction, level and int(level))
 
-    async def place(self, slip: Slip) -> Standing:
+    async def place(self, slip: BrokerOrder) -> BrokerOrderState:
         order: dict[str, Any] = {
             "client_order_id": slip.id,
             "qty": str(slip.qty),
@@ -92,14 +101,14 @@ class Alpaca:
             order |= {**_leg(legs[0], slip.opens), "limit_price": premium(slip.limit * legs[0].ratio)}
         return self._standing(slip, await self._call("POST", "/v2/orders", json=order))
 
-    async def amend(self, slip: Slip) -> None:
+    async def amend(self, slip: BrokerOrder) -> None:
         raise Declined("an order at Alpaca is cancelled and placed again")
 
-    async def cancel(self, slip: Slip) -> None:
+    async def cancel(self, slip: BrokerOrder) -> None:
         if slip.id in self._ids or await self.look(slip):
             await self._call("DELETE", f"/v2/orders/{self._ids[slip.id]}")
 
-    async def look(self, slip: Slip) -> Standing | None:
+    async def look(self, slip: BrokerOrder) -> BrokerOrderState | None:
         try:
             if known := self._ids.get(slip.id):  # which gives its legs in the same request
                 order = await self._call("GET", f"/v2/orders/{known}", params={"nested": True})
@@ -176,7 +185,7 @@ class Alpaca:
             return True
         return False
 
-    def _standing(self, slip: Slip, order: Any) -> Standing:
+    def _standing(self, slip: BrokerOrder, order: Any) -> BrokerOrderState:
         legs = slip.package.legs
         with _readable():
             self._ids[slip.id] = order["id"]
@@ -185,10 +194,10 @@ class Alpaca:
             units = min(_whole(x["filled_qty"]) // ratio if x.get("filled_avg_price") else 0 for x, ratio in own)
             paid = tuple(abs(millionths(x["filled_avg_price"])) * units for x, _ in own if units)
             limit = millionths(order["limit_price"]) * (legs[0].ratio if len(legs) == 1 else 1)
-            state, qty = ENDED.get(order["status"], State.WORKING), _whole(order["qty"])
-            reported = qty if state == State.FILLED else _whole(order["filled_qty"])
-            reason = "Alpaca rejected it, and gave no reason" * (state == State.REJECTED)
-            return Standing(state, qty, limit, Filled(units, paid), reported, reason)
+            state, qty = ENDED.get(order["status"], BrokerStatus.WORKING), _whole(order["qty"])
+            reported = qty if state == BrokerStatus.FILLED else _whole(order["filled_qty"])
+            reason = "Alpaca rejected it, and gave no reason" * (state == BrokerStatus.REJECTED)
+            return BrokerOrderState(state, qty, limit, Filled(units, paid), reported, reason)
 
     async def _orders(self, **query: str) -> list[Any]:
         found: list[Any] = []

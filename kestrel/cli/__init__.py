@@ -6,20 +6,31 @@ import os
 
 import click
 
-from kestrel.cli.decks import deck_commands
-from kestrel.cli.grading import grade
-from kestrel.cli.output import Commands, caller_options
-from kestrel.cli.overseeing import attach, mcp, orient
-from kestrel.cli.owners import owner
-from kestrel.cli.reviewing import log, replay, report, runs
-from kestrel.cli.running import run
-from kestrel.cli.seeing import frame
-from kestrel.cli.setting_up import doctor, secrets
-from kestrel.cli.supervising import supervise
-from kestrel.cli.tapes import tape
-from kestrel.cli.trading import act
-from kestrel.cli.training import export, map_watchers, train
-from kestrel.cli.writing import card, check, fmt, init
+from kestrel.cli.act import act
+from kestrel.cli.attach import attach
+from kestrel.cli.card import card
+from kestrel.cli.check import check
+from kestrel.cli.deck import deck_commands
+from kestrel.cli.doctor import doctor
+from kestrel.cli.export import export
+from kestrel.cli.fmt import fmt
+from kestrel.cli.frame import frame
+from kestrel.cli.grade import grade
+from kestrel.cli.home import orient
+from kestrel.cli.init import init
+from kestrel.cli.log import log
+from kestrel.cli.map import map_watchers
+from kestrel.cli.mcp import mcp
+from kestrel.cli.owner import owner
+from kestrel.cli.print.output import Commands, caller_options
+from kestrel.cli.replay import replay
+from kestrel.cli.report import report
+from kestrel.cli.run import run
+from kestrel.cli.runs import runs
+from kestrel.cli.secrets import secrets
+from kestrel.cli.supervise import supervise
+from kestrel.cli.tape import tape
+from kestrel.cli.train import train
 from kestrel_runtime import ENGINE, VERSION
 
 

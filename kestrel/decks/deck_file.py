@@ -5,14 +5,14 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from kestrel.pods.table import NUMBER, Table, read_toml
-from kestrel.tiers.settings import LOOPBACK_URL, Model, read_model
-from kestrel_runtime.refusal import KestrelError
+from kestrel.models.settings import LOOPBACK_URL, Model, read_model
+from kestrel.user.toml_table import NUMBER, TomlTable, read_toml
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import DAY, MINUTE, ONE, SECOND, Ns, millionths
+from kestrel_runtime.deck import watches
+from kestrel_runtime.deck.events import PriceWatch
+from kestrel_runtime.deck.state import MAX_WATCHES, Settings
 from kestrel_runtime.spec import Tier
-from kestrel_runtime.supervision import watches
-from kestrel_runtime.supervision.events import Watch
-from kestrel_runtime.supervision.state import MAX_WATCHES, Settings
-from kestrel_runtime.units import DAY, MINUTE, ONE, SECOND, Ns, millionths
 
 DRAFTERS = ("ollama", "anthropic", "script")
 """Not `python`: whoever edits this file could then run code where passphrases are typed."""
@@ -26,7 +26,7 @@ class DeckFile:
     settings: Settings
     holdings: Path
     model: Model
-    watches: tuple[Watch, ...]
+    watches: tuple[PriceWatch, ...]
     approvers: int
     every: Ns
     quotes: Path | None
@@ -79,21 +79,21 @@ def load_deck(path: Path) -> DeckFile:
     )
 
 
-def _percent(table: Table, key: str) -> float:
+def _percent(table: TomlTable, key: str) -> float:
     text = table.text(key, '"3%"', rf"{NUMBER} ?%") or ""
     if not millionths(text[:-1]):
         raise table.wrong(key, '"3%"')
     return millionths(text[:-1]) / ONE
 
 
-def _universe(top: Table) -> tuple[str, ...]:
+def _universe(top: TomlTable) -> tuple[str, ...]:
     symbols = [watches.ticker(each) if isinstance(each, str) else None for each in top.items("universe")]
     if not all(symbols) or len(symbols) > MAX_WATCHES:
         raise top.wrong("universe", f'["BND", "VTI"], with at most {MAX_WATCHES}')
     return tuple(filter(None, symbols))
 
 
-def _watch(table: Table) -> Watch:
+def _watch(table: TomlTable) -> PriceWatch:
     table.only("symbol", "move", "direction", "note")
     table.need("symbol", '"NVDA"')
     table.need("move", '"3%"')
@@ -109,7 +109,7 @@ def _watch(table: Table) -> Watch:
         raise table.error("symbol", error.reason, error.hint) from None
 
 
-def _model(top: Table, folder: Path) -> Model:
+def _model(top: TomlTable, folder: Path) -> Model:
     given = top.values.get("strategist")
     settings = given if isinstance(given, dict) else {"model": given}
     is_known = str(settings.get("model")).strip().partition(":")[0] in DRAFTERS

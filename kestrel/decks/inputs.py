@@ -9,13 +9,13 @@ from attrs import frozen
 from kestrel.decks.deck_file import DeckFile
 from kestrel.decks.files.exports import read_export
 from kestrel.decks.files.quotes import read_quotes
-from kestrel.pods.text import read_text
-from kestrel_actors import clock
+from kestrel.user.text_files import read_text
+from kestrel_actors.support import clock
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.deck import events as d
 from kestrel_runtime.market import calendar
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.supervision import events as d
 
-DEMO = Path(__file__).with_name("demo")
+DEMO = Path(__file__).parents[1] / "examples" / "deck"
 
 
 @frozen

@@ -5,17 +5,17 @@ from typing import Any
 
 from attrs import asdict
 
-from kestrel_actors import clock
 from kestrel_actors.deck.quotes import LIVE_FOR
+from kestrel_actors.support import clock
+from kestrel_runtime.base.units import DAY, ONE, Ns, decimal
+from kestrel_runtime.bus.signing import message
+from kestrel_runtime.deck import events as d
+from kestrel_runtime.deck import ledger, rebalance
+from kestrel_runtime.deck.match_fills import Claim
+from kestrel_runtime.deck.reported_fills import reconciled
+from kestrel_runtime.deck.state import Deck, DeckProposal, Settings, Watching
+from kestrel_runtime.deck.watches import change_of
 from kestrel_runtime.market.calendar import iso, local
-from kestrel_runtime.signing import message
-from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision import ledger, rebalance
-from kestrel_runtime.supervision.claims import reconciled
-from kestrel_runtime.supervision.matching import Claim
-from kestrel_runtime.supervision.state import Deck, Proposal, Settings, Watching
-from kestrel_runtime.supervision.watches import change_of
-from kestrel_runtime.units import DAY, ONE, Ns, decimal
 
 Json = dict[str, Any]
 NOT_LIVE = "NOT LIVE: some of these prices are old, from a file or missing."
@@ -145,7 +145,7 @@ def _fill(claim: Claim) -> Json:
     return {"id": claim.id, **_trade(claim.execution), "status": claim.finding, "statement": rows}
 
 
-def summary(proposal: Proposal) -> Json:
+def summary(proposal: DeckProposal) -> Json:
     terms = proposal.terms
     return {
         "id": proposal.number,
@@ -165,7 +165,7 @@ def summary(proposal: Proposal) -> Json:
     }
 
 
-def proposal(deck: Deck, shown: Proposal) -> Json:
+def proposal(deck: Deck, shown: DeckProposal) -> Json:
     terms = shown.terms
     return marked(
         map(_is_live, terms.prices),

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from attrs import evolve, frozen
 
 from kestrel.grading import result as r
-from kestrel.grading.campaign import CAPPED, Day
-from kestrel.grading.judging import Judge, marks, tier_shares
-from kestrel.grading.question import Question
+from kestrel.grading.request import Question
+from kestrel.grading.schedule import CAPPED, Day
+from kestrel.grading.verdicts import Judge, marks, tier_shares
 from kestrel.pods.pod_file import PodFile
+from kestrel_runtime.base.units import ONE, Usd
 from kestrel_runtime.lang.printer import show
-from kestrel_runtime.units import ONE, Usd
 
 
 @frozen

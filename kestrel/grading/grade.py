@@ -9,26 +9,26 @@ from pathlib import Path
 from attrs import define, evolve
 
 from kestrel.grading import result as r
-from kestrel.grading.campaign import Campaign, Entrant
+from kestrel.grading.day_spans import Stretches
 from kestrel.grading.findings import Findings
-from kestrel.grading.judging import LEVEL, Judge
-from kestrel.grading.paying import Purse
-from kestrel.grading.question import Flags, Question, questions
-from kestrel.grading.ranking import rank
-from kestrel.grading.scouting import Scout
+from kestrel.grading.leaderboard import rank
+from kestrel.grading.model_cache import SpendCap
+from kestrel.grading.model_runs import ModelRunner
+from kestrel.grading.request import Flags, Question, questions
+from kestrel.grading.schedule import Schedule, VariantRun
 from kestrel.grading.store import Store, key_of
-from kestrel.grading.stretches import Stretches
 from kestrel.grading.variants import Given, Variant, variants
-from kestrel.grading.workers import Workers, hired
+from kestrel.grading.verdicts import LEVEL, Judge
+from kestrel.grading.workers import Workers, open_workers
+from kestrel.pods.plan_faults import vet_pod
 from kestrel.pods.pod_file import PodFile, load_pod
-from kestrel.pods.vetting import vet_pod
-from kestrel.running import RUNS
-from kestrel.tapes.shelf import Shelf
+from kestrel.running.run import RUNS
+from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape, open_tape
-from kestrel_runtime.grade.playing import Play
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import ONE, millionths
+from kestrel_runtime.grade.play import Play
 from kestrel_runtime.spec import Tier
-from kestrel_runtime.units import ONE, millionths
 
 STORE = RUNS / "grades.sqlite"
 MOST_NULLS = 1000
@@ -80,9 +80,11 @@ def grade(
     asked = questions(loaded, Path(file) if file else None, text, Flags(plan, book, over, fill, vs, by))
     models: Mapping[Tier, Sequence[Given]] = {Tier.STRATEGIST: strategists, Tier.WATCHER: watchers}
     grids = [variants(question, vary, models) for question in asked]
-    purse = Purse(loaded.spec.spend_cap if cap is None else millionths(cap))
-    with closing(Store(STORE)) as store, hired(workers, cluster) as crew:
-        grader = _Grader(store, purse, Scout(store, purse), crew, holdout, nulls, seed, progress, before_paying)
+    spend_cap = SpendCap(loaded.spec.spend_cap if cap is None else millionths(cap))
+    with closing(Store(STORE)) as store, open_workers(workers, cluster) as crew:
+        grader = _Grader(
+            store, spend_cap, ModelRunner(store, spend_cap), crew, holdout, nulls, seed, progress, before_paying
+        )
         answers = [grader.play(question, grid) for question, grid in zip(asked, grids, strict=True)]
         return [judged() for judged in answers]  # by now all of them count as tried
 
@@ -90,8 +92,8 @@ def grade(
 @define
 class _Grader:
     store: Store
-    purse: Purse
-    scout: Scout
+    spend_cap: SpendCap
+    runner: ModelRunner
     workers: Workers
     holdout: float
     nulls: int
@@ -100,15 +102,15 @@ class _Grader:
     before_paying: Callable[[float, float], None]
 
     def play(self, question: Question, grid: list[Variant]) -> Callable[[], r.Grade]:
-        with open_tape(question.pod.sources, question.graded) as tape, closing(Shelf()) as shelf:
+        with open_tape(question.pod.sources, question.graded) as tape, closing(Spill()) as spill:
             for variant in grid:
                 vet_pod(variant.pod, tape.manifest)
                 _check_baselines(question, variant.pod)
-            return self._play(question, grid, tape, Stretches(tape, question.pod.spec.fills, shelf))
+            return self._play(question, grid, tape, Stretches(tape, question.pod.spec.fills, spill))
 
     def _play(self, question: Question, grid: list[Variant], tape: Tape, stretches: Stretches) -> Callable[[], r.Grade]:
         choosing, judging = self._spans(tape, len(grid))
-        done, total, spent = 0, len(choosing) * len(grid) + len(judging), self.purse.spent
+        done, total, spent = 0, len(choosing) * len(grid) + len(judging), self.spend_cap.spent
 
         def advance(days: int) -> None:
             nonlocal done
@@ -116,23 +118,23 @@ class _Grader:
             if self.progress:
                 self.progress(done / total, f"{question.subject}: {done:,} of {total:,} days")
 
-        def enter(pod: PodFile, baselines: tuple[str, ...]) -> Entrant:
-            return campaign.enter(pod, Play(pod.spec, question.subject, baselines, self.nulls, self.seed))
+        def enter(pod: PodFile, baselines: tuple[str, ...]) -> VariantRun:
+            return schedule.enter(pod, Play(pod.spec, question.subject, baselines, self.nulls, self.seed))
 
-        campaign = Campaign(stretches, self.store, self.purse, self.scout, self.workers, advance)
+        schedule = Schedule(stretches, self.store, self.spend_cap, self.runner, self.workers, advance)
         entrants = [enter(each.pod, ()) for each in grid]
         finalists = {id(each): enter(each.pod, _baselines(question, each.pod)) for each in grid}
-        expected = sum(campaign.expected_cost(each, choosing) for each in entrants)
-        if expected := expected + max(campaign.expected_cost(each, judging) for each in finalists.values()):
-            self.before_paying(expected / ONE, (self.purse.cap - spent) / ONE)
+        expected = sum(schedule.expected_cost(each, choosing) for each in entrants)
+        if expected := expected + max(schedule.expected_cost(each, judging) for each in finalists.values()):
+            self.before_paying(expected / ONE, (self.spend_cap.cap - spent) / ONE)
         judge, synthetic = Judge(question.pod.spec.r, LEVEL, self.seed, question.dimensions), tape.manifest.synthetic
-        campaign.run(entrants, choosing)
+        schedule.run(entrants, choosing)
         sweep, winner = rank(grid, entrants, judge, synthetic) if choosing else (None, grid[0])
-        campaign.run([final := finalists[id(winner)]], judging)
+        schedule.run([final := finalists[id(winner)]], judging)
         for each in (*entrants, final):
             # What a Python agent reads is unknown, so its days are kept only until its grade is done.
-            if any(model.kind == "python" for model in each.pod.models.values()) and not self.purse.refusals:
-                campaign.forget(each)
+            if any(model.kind == "python" for model in each.pod.models.values()) and not self.spend_cap.refusals:
+                schedule.forget(each)
         market = " ".join(sorted(question.pod.spec.coverage))
         self.store.add_variants(market, (self._idea(question, each) for each in grid), self._idea(question, winner))
         failed = {day: reason for each in (*entrants, final) for day, reason in each.failed.items()}
@@ -140,14 +142,16 @@ class _Grader:
         days = [
             each for day, each in sorted(final.days.items()) if each.subject.stakes or not stretches.days[day].skipped
         ]
-        played = Findings(question, winner.pod, days, by_date, sweep, synthetic, self.purse.spent - spent, tape.notes())
+        played = Findings(
+            question, winner.pod, days, by_date, sweep, synthetic, self.spend_cap.spent - spent, tape.notes()
+        )
         return lambda: played.judged(judge, *self.store.count_variants(market))
 
     def _idea(self, question: Question, variant: Variant) -> str:
         """What makes one variant another: its Books, Plans and models, and not its days, fills or comments."""
         pod = variant.pod
         plans = [[line.partition("#")[0].split() for line in book.plans.splitlines()] for book in pod.spec.books]
-        models = [self.scout.identity(place, model) for place, model in pod.models.items()]
+        models = [self.runner.identity(place, model) for place, model in pod.models.items()]
         books, subject = [evolve(book, plans="") for book in pod.spec.books], question.subject
         return key_of(subject.kind == "plan" and subject, [list(filter(None, each)) for each in plans], books, models)
 

@@ -84,7 +84,7 @@ class TierShare:
 
 
 @frozen
-class Standing:
+class LeaderboardRow:
     """One variant, on the days that chose the winner."""
 
     choices: list[str]
@@ -108,7 +108,7 @@ class Lineage:
 class Sweep:
     days: list[str]
     marks: list[str]
-    leaderboard: list[Standing]
+    leaderboard: list[LeaderboardRow]
     lineages: list[Lineage]
     winner: list[str]
 

@@ -7,8 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 
 import kestrel_runtime
-from kestrel.confinement import permitted
-from kestrel_actors.store import Failure
+from kestrel.user.sandbox import permitted
+from kestrel_actors.runfile.bus_file import Failure
 
 FORMAT = 1
 SCHEMA = f"""

@@ -9,15 +9,15 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from kestrel.grading.question import Question, with_statements
+from kestrel.grading.request import Question, with_statements
+from kestrel.models.settings import read_model
 from kestrel.pods.pod_file import PodFile
-from kestrel.pods.table import Table
-from kestrel.tiers.settings import read_model
+from kestrel.user.toml_table import TomlTable
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.lang.printer import show
-from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Tier
 
 MAX_VARIANTS = 2000
@@ -119,7 +119,7 @@ def _seated(tier: Tier, given: Given, pod: PodFile) -> PodFile:
         alike = str(was["model"]).partition(":")[0] == _name(given).partition(":")[0]
         kept = {key: was[key] for key in was if key in OF_THE_TIER or (alike and key != "prices")}
         settings = {**kept, **({"model": given} if isinstance(given, str) else given)}
-        table = Table({tier.value: was if was["model"] == given else settings}, f"--{tier}", [""])
+        table = TomlTable({tier.value: was if was["model"] == given else settings}, f"--{tier}", [""])
         if given != "none" and (model := read_model(table, tier, book, pod.path.parent)):
             models[book, tier] = model
     order = (Tier.STRATEGIST, Tier.WATCHER)

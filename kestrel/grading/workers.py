@@ -9,13 +9,13 @@ from typing import Any
 from attrs import frozen
 
 from kestrel.grading.store import engine
-from kestrel_actors.store import Failure
-from kestrel_runtime.grade.playing import Play, Played, Stretch, play
-from kestrel_runtime.refusal import KestrelError
+from kestrel_actors.runfile.bus_file import Failure
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.grade.play import Play, PlayScores, Stretch, play
 
 CONNECT_WITHIN = 10
 
-Outcomes = list[Played | str]
+Outcomes = list[PlayScores | str]
 """For each Play, its scores or what went wrong."""
 
 
@@ -38,7 +38,7 @@ def work(plays: list[Play], stretch: Stretch, wanted: str) -> Outcomes:
 
 
 @contextmanager
-def hired(count: int | None, cluster: str | None) -> Iterator[Workers]:
+def open_workers(count: int | None, cluster: str | None) -> Iterator[Workers]:
     if count == 1 and not cluster:
         yield Workers(1, _here)
     else:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import trio
 
-from kestrel_actors.webhook import call
-from kestrel_runtime.live import LiveCore
-from kestrel_runtime.state.account import CLOCK, FEED, MISMATCH, STOPPING, UNREAD, WARMING
+from kestrel_actors.support.webhook import call
+from kestrel_runtime.core.live import LiveCore
+from kestrel_runtime.state.apply_account import CLOCK, FEED, MISMATCH, STOPPING, UNREAD, WARMING
 
 EVERY, LOOK_EVERY = 15.0, 1.0
 UNHEALTHY = {FEED, UNREAD, MISMATCH, CLOCK, STOPPING}
@@ -16,7 +16,7 @@ async def beat(url: str, core: LiveCore, warn: Callable[[str], None]) -> None:
     reached, told = None, None
     while True:
         await trio.sleep(LOOK_EVERY)
-        is_ticking, reached = reached not in (None, core.desk.now), core.desk.now
+        is_ticking, reached = reached not in (None, core.ctx.now), core.ctx.now
         if is_ticking and _is_healthy(core):
             if (trouble := await call("heartbeat", "GET", url)) and trouble != told:
                 warn(trouble)
@@ -25,5 +25,5 @@ async def beat(url: str, core: LiveCore, warn: Callable[[str], None]) -> None:
 
 
 def _is_healthy(core: LiveCore) -> bool:
-    today, blocks = core.desk.market.session, core.pod.blocks
-    return UNHEALTHY.isdisjoint(blocks) and not (WARMING in blocks and today.open <= core.desk.now < today.close)
+    today, blocks = core.ctx.market.session, core.pod.blocks
+    return UNHEALTHY.isdisjoint(blocks) and not (WARMING in blocks and today.open <= core.ctx.now < today.close)

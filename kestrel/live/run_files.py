@@ -9,15 +9,15 @@ from pathlib import Path
 from attrs import frozen
 from cattrs import BaseValidationError
 
-from kestrel.auditing import records_of
-from kestrel.homes import home, write_private
-from kestrel_actors.store import SUFFIX, read_bus, read_notes, reading
-from kestrel_runtime import bus
-from kestrel_runtime.events import Record, RunStarted
-from kestrel_runtime.live import run_id
-from kestrel_runtime.refusal import KestrelError
+from kestrel.audit.replay import records_of
+from kestrel.user.dirs import home, write_private
+from kestrel_actors.runfile.bus_file import SUFFIX, read_bus, read_notes, reading
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.bus import codec
+from kestrel_runtime.bus.events import Record, RunStarted
+from kestrel_runtime.core.live import run_id
 from kestrel_runtime.spec import Account, PodSpec
-from kestrel_runtime.units import Ns
 
 
 @frozen
@@ -49,7 +49,7 @@ def _read(path: Path) -> RunFile | None:
     with suppress(KestrelError, BaseValidationError, KeyError, ValueError), reading(path) as db:
         ends = "SELECT line FROM events WHERE seq IN (1, (SELECT max(seq) FROM events)) ORDER BY seq"
         lines = [line for (line,) in db.execute(ends)]
-        if lines and isinstance(header := bus.decode(lines[0]).event, RunStarted) and header.tape.is_streamed:
+        if lines and isinstance(header := codec.decode(lines[0]).event, RunStarted) and header.tape.is_streamed:
             return RunFile(path, run_id(lines[0]), header.pod, json.loads(lines[-1])["ts"])
     return None
 

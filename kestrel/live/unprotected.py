@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kestrel.live import authority, run_files
-from kestrel_runtime.refusal import KestrelError
+from kestrel.live import authorise, run_files
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.state.apply import rebuild
 from kestrel_runtime.state.model import Pod
 
@@ -21,6 +21,6 @@ def held(pod: Pod) -> str:
 
 def in_runs(paths: Iterable[Path]) -> Iterator[str]:
     for run in (each for each in run_files.read(paths) if not each.is_put_away):
-        with suppress(KestrelError), authority.alone_with(str(run.path)):  # one that is running is protected
+        with suppress(KestrelError), authorise.alone_with(str(run.path)):  # one that is running is protected
             if words := held(rebuild(run.records())):
                 yield f"{run.path.name}: {words}"

@@ -14,11 +14,11 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kestrel import serving
-from kestrel.decks.office import MOST_ITEMS, Office, open_office
+from kestrel.decks.service import MOST_ITEMS, DeckService, open_deck
 from kestrel.decks.views import Json
+from kestrel.web import server as serving
 from kestrel_runtime import VERSION
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.spec import Author, Tier
 
 P = ParamSpec("P")
@@ -30,17 +30,17 @@ INSTRUCTIONS = (
 )
 
 
-class Tools:
-    def __init__(self, office: Office, over_http: bool) -> None:
-        self._office, self._over_http = office, over_http
+class DeckTools:
+    def __init__(self, service: DeckService, over_http: bool) -> None:
+        self._service, self._over_http = service, over_http
 
     async def read_portfolio(self) -> Json:
         """Holdings, values and weights, with each price's source. Anything under `unknown` puts them in doubt."""
-        return await self._office.portfolio()
+        return await self._service.portfolio()
 
     async def list_watches(self) -> Json:
         """Each watch, its price, and how the last sweep ended for it."""
-        return await self._office.watches()
+        return await self._service.watches()
 
     async def create_watch(
         self,
@@ -51,11 +51,11 @@ class Tools:
         note: str = "",
     ) -> Json:
         """Watch for a move of this many percent since the previous close. The note is shown to the drafting model."""
-        return {"watch": await self._office.create_watch(await self._caller(ctx), symbol, move, direction, note)}
+        return {"watch": await self._service.create_watch(await self._caller(ctx), symbol, move, direction, note)}
 
     async def pause_watch(self, ctx: Context, name: str, paused: bool = True) -> Json:
         """Pause a watch, or with paused false, resume it."""
-        await self._office.change_watch(await self._caller(ctx), name, "pause" if paused else "resume")
+        await self._service.change_watch(await self._caller(ctx), name, "pause" if paused else "resume")
         return {"watch": name, "paused": paused}
 
     async def list_proposals(
@@ -63,21 +63,21 @@ class Tools:
         status: Literal["pending", "approved", "rejected", "expired", "executed", "settled", "lapsed"] | None = None,
     ) -> Json:
         """The latest proposals, newest first. Those that are approved are the work to collect."""
-        return await self._office.proposals(status)
+        return await self._service.proposals(status)
 
     async def read_proposal(self, id: int) -> Json:
         """A proposal's terms, the exact text that owners sign, their Ed25519 signatures, and its reported fills."""
-        return await self._office.proposal(id)
+        return await self._service.proposal(id)
 
     async def read_ledger(
         self, type: str | None = None, people_only: bool = False, before: int | None = None, limit: int = 50
     ) -> Json:
         """Events, newest first. Types: request, alert, plan, approval, rejection, execution, settlement, system."""
-        return await self._office.ledger(type, people_only, before, min(max(limit, 1), MOST_ITEMS))
+        return await self._service.ledger(type, people_only, before, min(max(limit, 1), MOST_ITEMS))
 
     async def run_evaluation(self, ctx: Context) -> Json:
         """Sweep the watches now. One that trips is drafted for a person to review, and nothing is traded."""
-        return await self._office.sweep(await self._caller(ctx))
+        return await self._service.sweep(await self._caller(ctx))
 
     async def record_execution(
         self,
@@ -90,12 +90,12 @@ class Tools:
         price: float,
     ) -> Json:
         """Report one fill of an approved proposal, under the broker's id for it. Reporting it twice counts once."""
-        return await self._office.report(await self._caller(ctx), id, execution_id, symbol, side, shares, price)
+        return await self._service.report(await self._caller(ctx), id, execution_id, symbol, side, shares, price)
 
     async def _caller(self, ctx: Context) -> Author:
         if not self._over_http:
             return Author(Tier.CALLER, "mcp")
-        if not (author := await self._office.bearer(_token(Headers(ctx.headers or {})))):
+        if not (author := await self._service.bearer(_token(Headers(ctx.headers or {})))):
             raise KestrelError("unauthorised", "the token has been revoked", "Ask for another.")
         return author
 
@@ -116,22 +116,22 @@ def _served(tool: Callable[P, Awaitable[Json]], name: str) -> Callable[P, Awaita
     return told
 
 
-def _server(office: Office, over_http: bool) -> MCPServer[Any]:
+def _server(service: DeckService, over_http: bool) -> MCPServer[Any]:
     server = MCPServer("kestrel-deck", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING")
-    tools = Tools(office, over_http)
-    for name in (each for each in vars(Tools) if not each.startswith("_")):
-        server.tool()(_served(getattr(tools, name), office.file.settings.name))
+    tools = DeckTools(service, over_http)
+    for name in (each for each in vars(DeckTools) if not each.startswith("_")):
+        server.tool()(_served(getattr(tools, name), service.file.settings.name))
     return server
 
 
-def _app(office: Office, origins: list[str]) -> ASGIApp:
+def _app(service: DeckService, origins: list[str]) -> ASGIApp:
     hosts = TransportSecuritySettings(allowed_hosts=[urlsplit(each).netloc for each in origins], allowed_origins=[])
-    inner = _server(office, over_http=True).streamable_http_app(
+    inner = _server(service, over_http=True).streamable_http_app(
         json_response=True, stateless_http=True, max_request_body_size=MAX_REQUEST, transport_security=hosts
     )
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or await office.bearer(_token(Headers(scope=scope))):
+        if scope["type"] == "lifespan" or await service.bearer(_token(Headers(scope=scope))):
             await inner(scope, receive, send)
         else:
             said = {"error": "this needs a token from `kestrel deck token`"}
@@ -142,11 +142,13 @@ def _app(office: Office, origins: list[str]) -> ASGIApp:
 
 def serve(deck: Path, listen: serving.Listen | None, tell: Callable[[str], None]) -> None:
     async def host() -> None:
-        async with open_office(deck, tell) as office:
+        async with open_deck(deck, tell) as service:
             if not listen:
-                await _server(office, over_http=False).run_stdio_async()
+                await _server(service, over_http=False).run_stdio_async()
                 return
             async with trio.open_nursery() as nursery:
-                tell(f"Serving {await nursery.start(serving.serve, lambda origins: _app(office, origins), listen)}/mcp")
+                tell(
+                    f"Serving {await nursery.start(serving.serve, lambda origins: _app(service, origins), listen)}/mcp"
+                )
 
     trio.run(host)

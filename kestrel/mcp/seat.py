@@ -5,16 +5,16 @@ from typing import Any
 
 import trio
 
-from kestrel import doors
-from kestrel_actors.door import visit
-from kestrel_actors.requests import Outcome
-from kestrel_runtime.refusal import KestrelError
+from kestrel.oversight import running_pods
+from kestrel_actors.door.client import visit
+from kestrel_actors.door.protocol import Outcome
+from kestrel_runtime.base.refusal import KestrelError
 
 POLL, LANDS_WITHIN = 0.05, 5.0
 
 
-def address(pod: Path) -> doors.Address | None:
-    return next((each for each in reversed(doors.running()) if each.pod == str(pod.resolve())), None)
+def address(pod: Path) -> running_pods.Address | None:
+    return next((each for each in reversed(running_pods.running()) if each.pod == str(pod.resolve())), None)
 
 
 async def next_wake(pod: Path, book: str | None, seconds: float) -> dict[str, Any] | None:

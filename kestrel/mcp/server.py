@@ -13,17 +13,18 @@ from attrs import asdict
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from kestrel import checking, looking
-from kestrel.confinement import FOLDER, permitted
-from kestrel.listing import list_runs
+from kestrel.check import plans as checking
 from kestrel.mcp import seat
+from kestrel.models.settings import Model
 from kestrel.pods.pod_file import load_pod
-from kestrel.tiers.settings import Model
-from kestrel_actors.store import read_bus
+from kestrel.results.run_list import list_runs
+from kestrel.running import frame
+from kestrel.user.sandbox import FOLDER, permitted
+from kestrel_actors.runfile.bus_file import read_bus
 from kestrel_runtime import VERSION
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.frames.cards import card
-from kestrel_runtime.frames.roles import system_prompt
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.spec import Tier
 
 P = ParamSpec("P")
@@ -58,7 +59,7 @@ class Tools:
 
     async def see_frame(self, pod: str, at: str = "10:00", book: str | None = None, view: str = "overview") -> Json:
         """What a Book's agent would be shown at a moment. Views: default, zoom-1m, overview, chain."""
-        return {"frame": (await trio.to_thread.run_sync(looking.frame, self._unplayed(pod), at, book, view)).text}
+        return {"frame": (await trio.to_thread.run_sync(frame.frame, self._unplayed(pod), at, book, view)).text}
 
     async def run_sim(self, pod: str) -> Json:
         """Run a pod on its tape, and return the result. A pod with an mcp seat is only started."""

@@ -7,21 +7,21 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from kestrel.pods.linking import Linker
-from kestrel.pods.live import KEYS as LIVE_KEYS
-from kestrel.pods.live import Live, read_live
-from kestrel.pods.table import NUMBER, Table, read_toml
-from kestrel.pods.tapes import TICKER, source
+from kestrel.models.settings import Model, read_model
+from kestrel.pods.imports import Linker
+from kestrel.pods.live_settings import KEYS as LIVE_KEYS
+from kestrel.pods.live_settings import Live, read_live
+from kestrel.pods.tape_settings import TICKER, source
 from kestrel.tapes.source import Days, Source
-from kestrel.tiers.settings import Model, read_model
-from kestrel_runtime.guidance import BUILT_IN_VIEWS
+from kestrel.user.toml_table import NUMBER, TomlTable, read_toml
+from kestrel_runtime.base.refusal import suggest
+from kestrel_runtime.base.units import MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse
 from kestrel_runtime.lang.printer import keyword, show
-from kestrel_runtime.refusal import suggest
 from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, FloorSlack, PodSpec, Tier
-from kestrel_runtime.units import MILLISECOND, MINUTE, ONE, Ns, Usd, dollars, millionths
+from kestrel_runtime.state.guidance import BUILT_IN_VIEWS
 
 MAX_BOOKS = 10_000
 NAME = r"\w[\w-]{0,63}"
@@ -40,7 +40,7 @@ class PodFile:
     days: Days
     statements: dict[str, list[s.Statement]]
     """Each Book's, as they were read, so that a fault can be shown where it was written."""
-    tables: dict[str, Table]
+    tables: dict[str, TomlTable]
     models: dict[tuple[str | None, Tier], Model]
     grades: tuple[s.GradeDef, ...]
     trained_until: dict[str, date]
@@ -110,12 +110,12 @@ def load_pod(path: Path) -> PodFile:
     return PodFile(path, spec, sources, _days(top, spec), statements, tables, models, tuple(grades), trained, live)
 
 
-def _money(table: Table, key: str, r: Usd) -> Usd | None:
+def _money(table: TomlTable, key: str, r: Usd) -> Usd | None:
     risk = table.risk(key)
     return risk and risk * r // ONE
 
 
-def _book(table: Table, r: Usd) -> BookSpec:
+def _book(table: TomlTable, r: Usd) -> BookSpec:
     table.only(
         "name",
         "budget",
@@ -147,7 +147,7 @@ def _book(table: Table, r: Usd) -> BookSpec:
     )
 
 
-def _discipline(table: Table) -> Discipline:
+def _discipline(table: TomlTable) -> Discipline:
     table.only("per_day", "cooldown", "confidence")
     usual, cooldown, confidence = Discipline(), table.duration("cooldown", '"30m"'), table.dollars("confidence", "0.5")
     if confidence and confidence > ONE:
@@ -159,11 +159,11 @@ def _discipline(table: Table) -> Discipline:
     )
 
 
-def _models(table: Table, book: str | None, folder: Path, *tiers: Tier) -> dict[tuple[str | None, Tier], Model]:
+def _models(table: TomlTable, book: str | None, folder: Path, *tiers: Tier) -> dict[tuple[str | None, Tier], Model]:
     return {(book, tier): model for tier in tiers if (model := read_model(table, tier, book, folder))}
 
 
-def _check_views(table: Table, models: Iterable[Model], statements: list[s.Statement]) -> None:
+def _check_views(table: TomlTable, models: Iterable[Model], statements: list[s.Statement]) -> None:
     for model in models:
         views = [*BUILT_IN_VIEWS, *(each.name for each in statements if isinstance(each, s.ViewDef))]
         if model.spec.view not in views:
@@ -172,7 +172,7 @@ def _check_views(table: Table, models: Iterable[Model], statements: list[s.State
             )
 
 
-def _statements(table: Table, folder: Path, linker: Linker) -> list[s.Statement]:
+def _statements(table: TomlTable, folder: Path, linker: Linker) -> list[s.Statement]:
     file, inline = table.text("plans", '"momentum.kestrel"', r"[^\n\0]+"), table.text("text", '"""PLAN ..."""')
     if file and inline is not None:
         raise table.error("text", "a Book takes plans or text, and not both", "IMPORT the file's Plans in the text.")
@@ -194,14 +194,14 @@ def standing(found: list[s.Statement]) -> list[s.Statement]:
     return found
 
 
-def _as_turn(table: Table, statements: list[s.Statement]) -> str:
+def _as_turn(table: TomlTable, statements: list[s.Statement]) -> str:
     text = "\n".join(map(show, statements))
     if len(text) > MAX_TEXT:
         raise table.error("plans", f"this Book's Plans are over {MAX_TEXT:,} characters", "Split it.", "too_large")
     return text
 
 
-def _fills(table: Table) -> FillSpec:
+def _fills(table: TomlTable) -> FillSpec:
     table.only("model", "latency", "fee", "stale_after", "spread")
     given = {
         "model": table.choice("model", s.FILL_MODELS),
@@ -213,12 +213,12 @@ def _fills(table: Table) -> FillSpec:
     return FillSpec(**{key: value for key, value in given.items() if value is not None})
 
 
-def _cutoff(top: Table) -> Ns:
+def _cutoff(top: TomlTable) -> Ns:
     broker, own = top.choice("broker", BROKER_CUTOFFS), top.duration("expiry_cutoff", '"15m"', MINUTE, 180 * MINUTE)
     return max(own or 0, BROKER_CUTOFFS[broker]) if broker else own or 15 * MINUTE
 
 
-def _slack(top: Table) -> FloorSlack:
+def _slack(top: TomlTable) -> FloorSlack:
     if isinstance(top.values.get("floor_slack"), str):
         percent = top.text("floor_slack", '"2%" or 0.05', rf"{NUMBER}%") or ""
         return FloorSlack(min(millionths(percent[:-1]), 100 * ONE), 0)
@@ -226,7 +226,7 @@ def _slack(top: Table) -> FloorSlack:
     return FloorSlack() if fixed is None else FloorSlack(0, fixed)
 
 
-def _days(top: Table, spec: PodSpec) -> Days:
+def _days(top: TomlTable, spec: PodSpec) -> Days:
     start, end = (top.day(key, top.values[key]) if key in top.values else None for key in ("start", "end"))
     if start and end and start > end:
         raise top.error("end", f"end ({end}) is before start ({start})", "Swap them.")

@@ -5,7 +5,7 @@ from math import log10
 from typing import Any
 
 from kestrel.reports.pages import render
-from kestrel.training.mapping import Map, Point
+from kestrel.training.breakout_map import Map, Point
 
 GROUPS = (
     ("model", "training", "$ a day", "s a turn"),

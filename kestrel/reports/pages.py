@@ -6,7 +6,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from kestrel import templating
+from kestrel.web import templating
 
 STATIC = Path(__file__).parent / "static"
 

@@ -6,17 +6,17 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from kestrel import auditing
+from kestrel.audit import replay
+from kestrel.reports.chart_data import Retracing
 from kestrel.reports.pages import render
-from kestrel.reports.retracing import Retracing
-from kestrel.result import Result
-from kestrel.summary import Summary
+from kestrel.results.result import Result
+from kestrel.results.summary import Summary
 from kestrel.tapes.tape import open_tape
-from kestrel_actors.live.recording import Recording
-from kestrel_actors.store import StoredBus, read_bus, reading
-from kestrel_runtime.events import Record, RunStarted
+from kestrel_actors.runfile.bus_file import StoredBus, read_bus, reading
+from kestrel_actors.runfile.recording import Recording
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.bus.events import Record, RunStarted
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.refusal import KestrelError
 
 MOST_ROWS = 2000
 """In any one table. The rest are counted."""
@@ -50,7 +50,7 @@ def _on_tape(
     stack: ExitStack, stored: StoredBus, header: RunStarted, pod: Path | None
 ) -> Mapping[date, Callable[[], Batch]]:
     try:
-        tape = stack.enter_context(open_tape(*auditing.tape_of(stored, pod)))
+        tape = stack.enter_context(open_tape(*replay.tape_of(stored, pod)))
     except KestrelError:
         if pod:
             raise
@@ -62,7 +62,7 @@ def _on_tape(
 
 def _read(run: Path) -> tuple[StoredBus, RunStarted, list[Record], Result]:
     stored = read_bus(run).verified()
-    header, records = auditing.records_of(stored)
+    header, records = replay.records_of(stored)
     summary = Summary(header)
     summary.add(records)
     return stored, header, records, summary.result(run.name, stored.hashes[-1])

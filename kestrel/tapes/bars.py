@@ -8,18 +8,18 @@ import polars as pl
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.rows import Ids, Rows
 from kestrel.tapes.source import FileSource
-from kestrel.tapes.times import Clock, are_dates
+from kestrel.tapes.times import TimeReader, are_dates
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import DAY, HOUR, MINUTE, Ns, span
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Ints, Trades
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import DAY, HOUR, MINUTE, Ns, span
 
 LONG_WEEKEND = 4 * DAY + HOUR
 EPOCH = date(1970, 1, 1).toordinal()
 
 
 class Bars:
-    def __init__(self, settings: FileSource, clock: Clock, regular_hours: bool) -> None:
+    def __init__(self, settings: FileSource, clock: TimeReader, regular_hours: bool) -> None:
         self._regular_hours = regular_hours
         self._length, self._stamp, self._clock = settings.bar, settings.stamp, clock
         self._priceless, self._is_measured = 0, False

@@ -18,12 +18,12 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from attrs import astuple, evolve
 
-from kestrel.homes import home
 from kestrel.tapes.rows import Announced, AnyRows, Reading, Rows
 from kestrel.tapes.source import FileSource
+from kestrel.user.dirs import home
 from kestrel_runtime import VERSION
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.market.batch import Quotes, Trades
-from kestrel_runtime.refusal import KestrelError
 
 MAX_BYTES = 2_000_000_000
 

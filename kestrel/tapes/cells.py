@@ -7,10 +7,10 @@ import polars as pl
 from attrs import frozen
 from numpy.typing import NDArray
 
-from kestrel.tapes.times import Clock
+from kestrel.tapes.times import TimeReader
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import ONE, SECOND
 from kestrel_runtime.market.batch import ABSENT, INVALID, Ints
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import ONE, SECOND
 
 BLANKS = ["", "na", "n/a", "null", "none", "-"]
 DOUBTFUL = r"^[1-9]\d{0,2}[.,]\d{3}$"
@@ -96,7 +96,7 @@ class Cells:
         self.reject(blank & needed, name, " beside a price", "Is the file cut short? Write 0 where no size was shown.")
         return np.where((values > 0) & (values < 1e12), values, 0).astype(np.int64)
 
-    def stamps(self, name: str, clock: Clock) -> Ints:
+    def stamps(self, name: str, clock: TimeReader) -> Ints:
         runs = self.frame[name].rle()  # a chain repeats each stamp many times
         cells, repeats = runs.struct.field("value"), runs.struct.field("len").to_numpy()
         stamps = clock.moments(cells).fill_null(0).to_numpy()
@@ -105,7 +105,7 @@ class Cells:
         self.reject(wrong, name, ", which is not a date with a time", hint)
         return np.repeat(stamps, repeats)
 
-    def days(self, name: str, clock: Clock) -> Ints:
+    def days(self, name: str, clock: TimeReader) -> Ints:
         """As ordinals."""
         distinct = self.frame[name].cast(pl.String).str.strip_chars().unique()
         days = dict(zip(distinct, clock.days(distinct), strict=True))

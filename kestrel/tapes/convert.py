@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from kestrel.tapes.tape import Tape
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import ONE
 from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import ONE
 
 _PRICES = ("bid", "ask", "open", "high", "low", "last", "average")
 _SCHEMA = {"symbol": pl.String} | dict.fromkeys(("ts", "start", *_PRICES, "bid_size", "ask_size", "volume"), pl.Int64)

@@ -9,12 +9,12 @@ import numpy as np
 from attrs import evolve
 
 from kestrel.tapes.rows import Rows, single_trades
+from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import option, series
 from kestrel_runtime.spec import EVERY_SERIES
-from kestrel_runtime.units import MINUTE, Ns
 
 EARLIEST, LATEST = 15 * MINUTE, 17 * 60 + 30
 """Vendors take their snapshots from so long before the close, until that minute of the day."""

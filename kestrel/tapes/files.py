@@ -11,16 +11,16 @@ from zipfile import BadZipFile
 import polars as pl
 from attrs import evolve
 
-from kestrel.tapes.asking import with_the_rest
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.containers import dbn, delimited, lean, nested
 from kestrel.tapes.containers.table import Table
 from kestrel.tapes.formats import Reader
 from kestrel.tapes.layout import Layout, layout
+from kestrel.tapes.missing_settings import with_the_rest
 from kestrel.tapes.rows import AnyRows, Reading
 from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import plain, recognise
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 STRETCH = 250_000
 LINE = "the line"

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 from attrs import evolve
 
-from kestrel.tapes.actions import as_ratio
 from kestrel.tapes.bars import Bars, sessions
 from kestrel.tapes.cells import BadRows, Cells
 from kestrel.tapes.layout import Layout
-from kestrel.tapes.naming import RIGHTS, Naming
 from kestrel.tapes.rows import Announced, AnyRows, Ids, Reading, Rows, single_trades
-from kestrel.tapes.times import Clock, are_dates
+from kestrel.tapes.splits_and_dividends import as_ratio
+from kestrel.tapes.symbols import RIGHTS, Naming
+from kestrel.tapes.times import TimeReader, are_dates
+from kestrel_runtime.base.units import MINUTE, SECOND
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
 from kestrel_runtime.market.contracts import underlying
-from kestrel_runtime.units import MINUTE, SECOND
 
 FEW = 0.01
 """The share of a file's rows that may be bad."""
@@ -26,7 +26,7 @@ FEW = 0.01
 class Reader:
     def __init__(self, layout: Layout, reading: Reading) -> None:
         self._layout, self._settings, self._reading, self._symbols = layout, layout.settings, reading, reading.symbols
-        self._clock = Clock(layout.file, self._settings.timezone, self._settings.dates)
+        self._clock = TimeReader(layout.file, self._settings.timezone, self._settings.dates)
         self._bars = Bars(self._settings, self._clock, layout.vendor.regular_hours)
         self._naming = Naming(layout, reading.symbols, self._clock)
         self._first = self._invalid = self._count = self._grid = 0

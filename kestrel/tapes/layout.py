@@ -6,8 +6,8 @@ from attrs import evolve, frozen
 
 from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import CONVERTED, Vendor, plain
-from kestrel_runtime.refusal import KestrelError, nearest, suggest
-from kestrel_runtime.units import Ns
+from kestrel_runtime.base.refusal import KestrelError, nearest, suggest
+from kestrel_runtime.base.units import Ns
 
 QUOTE = ("bid", "ask", "bid_size", "ask_size")
 BAR = ("open", "high", "low", "close")

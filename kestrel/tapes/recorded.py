@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from kestrel.tapes.rows import AnyRows, Reading, Rows
-from kestrel_actors.live.recording import Recording
-from kestrel_actors.store import reading as opened
+from kestrel_actors.runfile.bus_file import reading as opened
+from kestrel_actors.runfile.recording import Recording
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import MINUTE
 from kestrel_runtime.market.batch import Quotes, Trades
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import MINUTE
 
 
 def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:

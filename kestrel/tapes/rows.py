@@ -11,10 +11,10 @@ import numpy as np
 from attrs import define, field, frozen
 from numpy.typing import NDArray
 
+from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Columns, Ints, Quotes, Trades
 from kestrel_runtime.market.contracts import option
-from kestrel_runtime.units import Ns, Usd
 
 Ids = NDArray[np.int32]
 WORTH_THREADS = 50_000

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from kestrel_runtime.units import Ns, Usd
+from kestrel_runtime.base.units import Ns, Usd
 
 SYNTHETIC_DAYS = ("trend", "range", "fakeout", "shock", "gap")
 STAMPS, DATE_ORDERS = ("start", "end"), ("month-first", "day-first", "year-first")

@@ -8,11 +8,11 @@ from attrs import define, field
 
 from kestrel.tapes.daily import EARLIEST
 from kestrel.tapes.tape import Tape
+from kestrel_runtime.base.units import DAY, Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, INVALID, Batch, Ints, Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.market import STALE_AFTER
-from kestrel_runtime.units import DAY, Ns
 
 MAX_GAPS = 20
 
@@ -24,7 +24,7 @@ class Gap:
 
 
 @define
-class Holding:
+class SymbolSurvey:
     """All that there is of one underlying and its options."""
 
     symbol: str
@@ -48,13 +48,13 @@ class Holding:
         return self.intervals.most_common(1)[0][0] if self.intervals else None
 
 
-def survey(tape: Tape) -> list[Holding]:
-    found: dict[str, Holding] = {}
+def survey(tape: Tape) -> list[SymbolSurvey]:
+    found: dict[str, SymbolSurvey] = {}
     standing = dict(tape.manifest.standing)
     for batch in tape.as_read():
         stamps: dict[str, list[Ints]] = {}
         for symbol, track in batch.tracks:
-            holding = found.setdefault(owner := underlying(symbol), Holding(owner))
+            holding = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner))
             holding.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
             holding.prices += len(track.ts) * (symbol == owner)
             holding.priced_days.update([batch.day] * (symbol == owner))
@@ -69,7 +69,7 @@ def survey(tape: Tape) -> list[Holding]:
     return [found[each] for each in sorted(found)]
 
 
-def _time(holding: Holding, batch: Batch, stamps: Ints) -> Ns:
+def _time(holding: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
     """Note a day's interval and gaps. Returns how long a quote stays fresh on it."""
     today = calendar.session_by(batch.day)
     regular = stamps[(stamps >= today.open) & (stamps <= today.close)]

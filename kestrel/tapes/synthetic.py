@@ -7,13 +7,13 @@ import numpy as np
 
 from kestrel.tapes.rows import AnyRows, Rows, Symbols, single_trades
 from kestrel.tapes.source import Days, SyntheticSource
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import CENT, MINUTE, ONE, SECOND
 from kestrel_runtime.market import black76, calendar
 from kestrel_runtime.market.batch import Ints, Quotes
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, Option, product
 from kestrel_runtime.market.curve import Floats
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import CENT, MINUTE, ONE, SECOND
 
 FIRST_DAY = date(2025, 3, 14)
 MAX_DAYS = 2600

@@ -14,20 +14,20 @@ import numpy as np
 from attrs import evolve, frozen
 
 from kestrel.tapes import cache, daily, recorded
-from kestrel.tapes.actions import Actions, factor_file, from_factors
-from kestrel.tapes.choosing import choose
-from kestrel.tapes.finding import find_files
+from kestrel.tapes.choose_days import choose
+from kestrel.tapes.paths import find_files
 from kestrel.tapes.rows import Announced, AnyRows, Reading, Rows, Symbols, tracks
-from kestrel.tapes.settling import settlements
-from kestrel.tapes.shelf import Shelf
+from kestrel.tapes.settlements import settlements
 from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
+from kestrel.tapes.spill import Spill
+from kestrel.tapes.splits_and_dividends import Actions, factor_file, from_factors
 from kestrel.tapes.synthetic import synthetic_rows
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
 from kestrel_runtime.market.contracts import INDEXES, option, series, underlying
-from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Manifest, TapeDay
-from kestrel_runtime.units import Ns
 
 COLLECT_AFTER = 500_000
 TWINS_WITHIN = 8
@@ -71,13 +71,13 @@ class Tape:
 
 @contextmanager
 def open_tape(sources: Sequence[Source], days: Days) -> Iterator[Tape]:
-    with closing(Shelf()) as shelf:
-        yield _Intake(days, shelf).read(sources)
+    with closing(Spill()) as spill:
+        yield _Intake(days, spill).read(sources)
 
 
 class _Intake:
-    def __init__(self, days: Days, shelf: Shelf) -> None:
-        self._days, self._shelf, self._symbols = days, shelf, Symbols()
+    def __init__(self, days: Days, spill: Spill) -> None:
+        self._days, self._spill, self._symbols = days, spill, Symbols()
         self._pieces: dict[date, list[Callable[[], AnyRows]]] = defaultdict(list)
         self._seen: set[date] = set()
         self._readings: dict[str, Reading] = {}
@@ -96,7 +96,7 @@ class _Intake:
             batch = cadences.take(self._batch(day, names))
             shares = [each for each in sorted({*batch.quotes, *batch.trades}) if not option(each)]
             pinned.append(TapeDay(day, batch.rows, digest(batch), actions=self._actions.on(batch, shares)))
-            loaders[day] = self._shelf.put(batch, batch.rows)
+            loaders[day] = self._spill.put(batch, batch.rows)
             if day in self._days:
                 symbols.update(shares)
                 quoted.update(batch.quotes)
@@ -189,7 +189,7 @@ class _Intake:
                 if self._days.warms(day):
                     piece = piece.take(self._symbols.are_shares()[piece.ids])
                 if (day in self._days or self._days.warms(day)) and calendar.session(day) and len(piece.ids):
-                    self._pieces[day].append(self._shelf.put(piece, len(piece.ids)))
+                    self._pieces[day].append(self._spill.put(piece, len(piece.ids)))
         names = list(self._symbols.numbers)
         return {names[each] for each in ids[Quotes] | ids[Trades]}, {names[each] for each in ids[Quotes]}
 

@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 import polars as pl
 
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 _ZONED, _LOCAL = "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"
 _PARTS = (
@@ -18,7 +18,7 @@ _NUMBERED = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)")
 _SPELLINGS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%d%b%Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
 
 
-class Clock:
+class TimeReader:
     """Reads one file's dates and times."""
 
     def __init__(self, file: str, zone: str | None, dates: str | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 import polars as pl
 from attrs import field, frozen
 
-from kestrel_runtime.units import DAY, HOUR, MINUTE, SECOND, Ns
+from kestrel_runtime.base.units import DAY, HOUR, MINUTE, SECOND, Ns
 
 NEW_YORK = "America/New_York"
 _DBN_BARS = {"32": SECOND, "33": MINUTE, "34": HOUR, "35": DAY}

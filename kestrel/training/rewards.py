@@ -7,15 +7,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from kestrel import auditing
-from kestrel.grading.stretches import Stretches
-from kestrel.tapes.shelf import Shelf
+from kestrel.audit import replay
+from kestrel.grading.day_spans import Stretches
+from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import open_tape
 from kestrel_actors.models.ollama_form import unwrapped
-from kestrel_actors.store import Failure, read_bus
-from kestrel_runtime.events import Record, RunStarted
+from kestrel_actors.runfile.bus_file import Failure, read_bus
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.bus.events import Record, RunStarted
 from kestrel_runtime.grade import reward as rules
-from kestrel_runtime.refusal import KestrelError
 
 REMEMBERED = 4096
 
@@ -43,7 +43,7 @@ class Reward(ExitStack):
         """It is done at a run's first turn, unless it has been done before."""
         return self._runs.get(run) or self._runs.setdefault(run, self._read(self._folder / run))
 
-    def _play(self, run: str, wake: int, turn: str) -> tuple[rules.Moment, rules.Outcome]:
+    def _play(self, run: str, wake: int, turn: str) -> tuple[rules.WakePoint, rules.TurnValue]:
         header, records, cut = self.open(run)
         if not (moment := rules.moment_of(header, records, wake)):
             raise KestrelError("unknown_name", f"{run} has no Watcher's wake {wake}", "`kestrel log` lists them.")
@@ -51,10 +51,10 @@ class Reward(ExitStack):
         return moment, rules.outcome(moment, turn, cut.stretch(range(day, day + 1)))
 
     def _read(self, path: Path) -> tuple[RunStarted, list[Record], Stretches]:
-        header, records = auditing.records_of(stored := read_bus(path).verified())
+        header, records = replay.records_of(stored := read_bus(path).verified())
         if header.pod.mode != "sim":
             raise KestrelError("bad_value", f"{path} is not a sim", "Run its pod as a sim, with that file as its tape.")
-        tape = self.enter_context(open_tape(*auditing.tape_of(stored, None)))
+        tape = self.enter_context(open_tape(*replay.tape_of(stored, None)))
         if any(each.digest != tape.manifest.on(each.day).digest for each in header.tape.days):
             raise Failure("tape_differs", f"the tape of {path} has changed", "`kestrel replay` says how.")
-        return header, records, Stretches(tape, header.pod.fills, self.enter_context(closing(Shelf())), header.tape)
+        return header, records, Stretches(tape, header.pod.fills, self.enter_context(closing(Spill())), header.tape)

@@ -14,11 +14,11 @@ from typing import Any
 
 from attrs import frozen
 
-from kestrel.training import serving
-from kestrel.training.examples import FORMAT, Example
+from kestrel.training import ollama_import
+from kestrel.training.export import FORMAT, Example
 from kestrel.training.rewards import Reward
 from kestrel_runtime import VERSION
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 NEEDS = ("torch", "transformers", "trl", "peft")
 
@@ -53,26 +53,26 @@ def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:
         if missing := [each for each in NEEDS if not find_spec(each)]:
             hint = "From a checkout: pipx install --force '.[train]', or pip install '.[train]'"
             raise KestrelError("not_installed", f"training needs {', '.join(missing)}", hint)
-        serving.check_free(name)
+        ollama_import.check_free(name)
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # or torch spends half its time on page faults
-        from kestrel.training import fitting
+        from kestrel.training import lora
 
-        base, folder = fitting.fetch(recipe.base), data / "models"
-        made["context"] = min(made["context"], fitting.room_in(base, examples))
+        base, folder = lora.fetch(recipe.base), data / "models"
+        made["context"] = min(made["context"], lora.room_in(base, examples))
         terms, adapter = (VERSION, digest, _digest(base), recipe.priming, recipe.steps, recipe.seed), None
         if recipe.steps:
-            prime = partial(fitting.prime, base, examples, recipe.priming, recipe.seed)
+            prime = partial(lora.prime, base, examples, recipe.priming, recipe.seed)
             primed = _stage(folder, "primed", terms, prime)
-            distil = partial(fitting.distil, base, primed, examples, recipe.steps, recipe.seed)
+            distil = partial(lora.distil, base, primed, examples, recipe.steps, recipe.seed)
             adapter = _stage(folder, "distilled", primed.name, distil)
         if adapter and recipe.reinforce:
             given = base, adapter, examples, reward, made["max_tokens"], recipe.reinforce, recipe.seed
             after = adapter.name, made["max_tokens"], recipe.reinforce
-            adapter = _stage(folder, "reinforced", after, partial(fitting.reinforce, *given))
-    merged = _stage(folder, "merged", adapter.name if adapter else terms, partial(fitting.merge, base, adapter))
+            adapter = _stage(folder, "reinforced", after, partial(lora.reinforce, *given))
+    merged = _stage(folder, "merged", adapter.name if adapter else terms, partial(lora.merge, base, adapter))
     if not adapter:  # it has seen none of the export
         made = {key: made[key] for key in ("context", "max_tokens")}
-    serving.create(name, merged, made := {"base": recipe.base, "training": str(recipe), **made})
+    ollama_import.create(name, merged, made := {"base": recipe.base, "training": str(recipe), **made})
     return {"model": f"ollama:{name}", "weights": str(merged), "log": adapter and str(adapter / "log.json"), **made}
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from kestrel_runtime import events as e
-from kestrel_runtime.attention.follow_up import reason_to_escalate
+from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import parse
-from kestrel_runtime.lang.vocabulary import Vocabulary
+from kestrel_runtime.lang.turn_names import Vocabulary
 from kestrel_runtime.risk import authority
 from kestrel_runtime.spec import BookSpec, Tier
+from kestrel_runtime.wakes.follow_up import reason_to_escalate
 
 PASS, EXIT, ESCALATE, OTHER = "pass", "exit", "escalate", "other"
 _QUIET = (s.Pass, s.Note, s.Confidence, s.Next)

@@ -1,1 +1,1 @@
-"""A deck's web page. It has no script, and loads nothing from anywhere else."""
+"""What every page shares: the server, the login and its guards, templates and style."""

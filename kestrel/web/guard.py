@@ -9,8 +9,8 @@ import trio
 from attrs import field, frozen
 from starlette.requests import Request
 
-from kestrel import owners
-from kestrel_runtime.refusal import KestrelError
+from kestrel.user import owners
+from kestrel_runtime.base.refusal import KestrelError
 
 ATTEMPTS, ATTEMPTS_WITHIN = 5, 15 * 60
 SESSION_LASTS, MOST_SESSIONS = 12 * 3600, 50
@@ -23,7 +23,7 @@ class Denied(Exception):
 
 
 @frozen
-class Session:
+class Login:
     owner: str
     key: str
     until: float
@@ -32,7 +32,7 @@ class Session:
 
 class Guard:
     def __init__(self, origins: list[str]) -> None:
-        self._origins, self._sessions = origins, dict[str, Session]()
+        self._origins, self._sessions = origins, dict[str, Login]()
         self._failures: list[tuple[float, str]] = []
         self._one_guess = trio.Lock()
         self.cookie = f"kestrel-{urlsplit(origins[-1]).port}"  # browsers share cookies between a host's ports
@@ -44,11 +44,11 @@ class Guard:
         if request.method == "POST" and request.headers.get("origin") not in self._origins:
             raise Denied(403, "That form came from another site.")
 
-    def session(self, request: Request) -> Session | None:
+    def session(self, request: Request) -> Login | None:
         found = self._sessions.get(request.cookies.get(self.cookie, ""))
         return found if found and trio.current_time() < found.until else None
 
-    async def form(self, request: Request, session: Session | None) -> dict[str, str]:
+    async def form(self, request: Request, session: Login | None) -> dict[str, str]:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > MAX_FORM:
@@ -76,7 +76,7 @@ class Guard:
 
     def admit(self, key: owners.Key) -> str:
         token, latest = secrets.token_urlsafe(), list(self._sessions.items())[1 - MOST_SESSIONS :]
-        self._sessions = {**dict(latest), token: Session(key.owner, key.public, trio.current_time() + SESSION_LASTS)}
+        self._sessions = {**dict(latest), token: Login(key.owner, key.public, trio.current_time() + SESSION_LASTS)}
         return token
 
     def dismiss(self, request: Request) -> None:

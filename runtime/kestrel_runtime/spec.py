@@ -9,7 +9,7 @@ from typing import Literal
 from attrs import astuple, evolve, frozen
 
 from kestrel_runtime import ENGINE
-from kestrel_runtime.units import CENT, MILLISECOND, MINUTE, ONE, Micro, Ns, Usd
+from kestrel_runtime.base.units import CENT, MILLISECOND, MINUTE, ONE, Micro, Ns, Usd
 
 
 class Tier(StrEnum):

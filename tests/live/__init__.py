@@ -1,1 +1,0 @@
-"""Fakes of the brokers and feeds, and the fault simulation."""

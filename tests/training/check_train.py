@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 import kestrel
-from kestrel.training import serving
-from tests.harness import minutely, plan
+from kestrel.training import ollama_import
+from tests.support.harness import minutely, plan
 
 pytestmark = pytest.mark.filterwarnings("default")
 
@@ -19,8 +19,8 @@ def teacher(prompt):
 
 def test_a_few_steps_of_each_stage_give_a_model_that_a_pod_can_name(sim, cli, smollm, ollama, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", ollama)
-    monkeypatch.setattr("kestrel.training.fitting.BATCH", 2)
-    monkeypatch.setattr("kestrel.training.fitting.GROUP", 2)
+    monkeypatch.setattr("kestrel.training.lora.BATCH", 2)
+    monkeypatch.setattr("kestrel.training.lora.GROUP", 2)
     text, tape = plan("DO buy 2 510 C @ ask", ttl="09:38"), minutely([500] * 9)
     watcher = {"model": f"python:{__name__}:teacher", "max_tokens": 16}
     cli("export", sim(text, tape, book={"watcher": watcher}).result.run, "--out", "data")
@@ -47,14 +47,14 @@ def test_with_no_steps_the_base_is_served_as_it_is(sim, cli, smollm, ollama, mon
     run = sim(plan("DO buy 2 510 C @ ask"), minutely([500] * 9), book={"watcher": f"python:{__name__}:teacher"})
     cli("export", run.result.run, "--out", "data")
     made = json.loads(cli("train", "data", "--name", "plain", "--base", smollm, "--steps", 0, "--json").stdout)
-    shown = serving.describe("plain")
+    shown = ollama_import.describe("plain")
     assert (shown["training"], shown.get("days"), shown.get("teachers")) == ("untrained", None, None)
     served, base = (load_file(Path(each, "model.safetensors")) for each in (made["weights"], smollm))
     assert all(served[name].equal(weights.half()) for name, weights in base.items())
 
 
 def assert_ollama_reads_the_tokens_that_training_did(ollama, smollm):
-    from kestrel.training.fitting import tokenizer_of
+    from kestrel.training.lora import tokenizer_of
 
     tokenizer = tokenizer_of(smollm)
     for line in Path("data", "train.jsonl").read_text().splitlines():
@@ -74,25 +74,25 @@ def two_turns(card_lines=1, frame_lines=1):
 
 
 def test_what_each_stage_learns_reaches_the_next(smollm, tmp_path):
-    from kestrel.training import fitting
+    from kestrel.training import lora
 
     examples, (primed, distilled, merged) = two_turns(), (tmp_path / each for each in "abc")
-    untrained = fitting.prime(smollm, examples, 10, 0, primed)[0]["loss"]
-    assert fitting.distil(smollm, primed, examples, 1, 0, distilled)[0]["loss"] < 0.7 * untrained
-    fitting.merge(smollm, distilled, merged)
-    assert fitting.prime(merged, examples, 1, 0, tmp_path)[0]["loss"] < 0.7 * untrained
+    untrained = lora.prime(smollm, examples, 10, 0, primed)[0]["loss"]
+    assert lora.distil(smollm, primed, examples, 1, 0, distilled)[0]["loss"] < 0.7 * untrained
+    lora.merge(smollm, distilled, merged)
+    assert lora.prime(merged, examples, 1, 0, tmp_path)[0]["loss"] < 0.7 * untrained
 
 
 def test_reinforcing_moves_the_adapter_only_where_some_turns_earn_more(smollm, tmp_path):
     from safetensors.torch import load_file
 
-    from kestrel.training import fitting
+    from kestrel.training import lora
 
     examples = [each | {"run": "", "wake": 0} for each in two_turns()]
-    fitting.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
+    lora.prime(smollm, examples, 1, 0, primed := tmp_path / "primed")
 
     def moves(rewards):
-        fitting.reinforce(smollm, primed, examples, lambda **_: rewards, 4, 1, 0, tmp_path)
+        lora.reinforce(smollm, primed, examples, lambda **_: rewards, 4, 1, 0, tmp_path)
         before, after = (load_file(each / "adapter_model.safetensors") for each in (primed, tmp_path))
         return any(not before[name].equal(after[name]) for name in before)
 
@@ -105,14 +105,14 @@ def test_reinforcing_moves_the_adapter_only_where_some_turns_earn_more(smollm, t
     ids=["turns end to end", "a card that is read once", "a long Frame"],
 )
 def test_the_loss_on_a_cpu_is_that_of_trls_own_trainer(smollm, tmp_path, monkeypatch, card_lines, frame_lines, trainer):
-    from kestrel.training import fitting
+    from kestrel.training import lora
 
-    monkeypatch.setattr(fitting, "_has_bf16", lambda: False)
+    monkeypatch.setattr(lora, "_has_bf16", lambda: False)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    examples, fit, used = two_turns(card_lines, frame_lines), fitting._fit, []
-    fitting.prime(smollm, two_turns(), 1, 0, primed := tmp_path / "primed")
-    monkeypatch.setattr(fitting, "_fit", lambda own, out: used.append(type(own).__name__) or fit(own, out))
-    thrifty = fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"]
-    monkeypatch.setattr(fitting, "_choose_trainer", lambda *_: (fitting.SFTTrainer, fitting.BATCH))
-    assert thrifty == pytest.approx(fitting.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)
+    examples, fit, used = two_turns(card_lines, frame_lines), lora._fit, []
+    lora.prime(smollm, two_turns(), 1, 0, primed := tmp_path / "primed")
+    monkeypatch.setattr(lora, "_fit", lambda own, out: used.append(type(own).__name__) or fit(own, out))
+    thrifty = lora.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"]
+    monkeypatch.setattr(lora, "_choose_trainer", lambda *_: (lora.SFTTrainer, lora.BATCH))
+    assert thrifty == pytest.approx(lora.distil(smollm, primed, examples, 1, 0, tmp_path)[0]["loss"], rel=1e-3)
     assert used == [trainer, "SFTTrainer"]

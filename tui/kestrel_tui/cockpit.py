@@ -7,9 +7,9 @@ from typing import Any
 import trio
 import urwid
 
-from kestrel_actors import requests as r
+from kestrel_actors.door import protocol as r
+from kestrel_runtime.oversight.input_box import continues
 from kestrel_runtime.oversight.model import VERSION
-from kestrel_runtime.oversight.typed import continues
 from kestrel_tui import commands, screen
 from kestrel_tui.box import Box
 from kestrel_tui.state import Sheet, State

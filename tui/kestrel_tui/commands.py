@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from kestrel_actors import requests as r
+from kestrel_actors.door import protocol as r
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.tickets import ANCHORS
 from kestrel_runtime.lang.triggers import TERMS
 from kestrel_runtime.lang.usage import USAGE
+from kestrel_runtime.oversight.input_box import Act, Chat, Look, interpret
 from kestrel_runtime.oversight.model import Oversight
-from kestrel_runtime.oversight.typed import Act, Chat, Look, interpret
 from kestrel_tui.state import Sheet, State
 from kestrel_tui.style import wrapped
 

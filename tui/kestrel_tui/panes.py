@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kestrel_runtime.oversight.model import BookView, Chart, Line, Oversight
+from kestrel_runtime.oversight.model import BookView, Chart, Oversight, TimelineRow
 from kestrel_tui import chart as charts
 from kestrel_tui.style import Row, gauge, money, spread, wrapped
 
@@ -78,7 +78,7 @@ def _facts(book: BookView, width: int, unfolded: bool) -> list[Row]:
 
 
 def story(
-    lines: tuple[Line, ...],
+    lines: tuple[TimelineRow, ...],
     width: int,
     height: int,
     scroll: int,

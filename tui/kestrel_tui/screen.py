@@ -5,8 +5,8 @@ from typing import Any
 
 import urwid
 
+from kestrel_runtime.base.text import inert
 from kestrel_runtime.oversight.model import Oversight
-from kestrel_runtime.text import inert
 from kestrel_tui import panes
 from kestrel_tui.state import Sheet, State
 from kestrel_tui.style import Row, gauge, money, span, spread, width_of, wrapped

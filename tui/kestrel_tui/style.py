@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from kestrel_runtime.text import inert
+from kestrel_runtime.base.text import inert
 
 Row = list[tuple[str, str]]
 

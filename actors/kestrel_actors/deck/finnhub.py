@@ -6,7 +6,7 @@ import httpx
 import trio
 from attrs import frozen
 
-from kestrel_runtime.units import SECOND, Ns, Usd, millionths
+from kestrel_runtime.base.units import SECOND, Ns, Usd, millionths
 
 HOST = "https://finnhub.io"
 A_MINUTE, APART = 55, 0.05
@@ -15,7 +15,7 @@ ANSWER_WITHIN, RETRY_AFTER = 5.0, 1.0
 
 
 @frozen
-class Quote:
+class FinnhubQuote:
     value: Usd
     previous_close: Usd
     ts: Ns
@@ -31,7 +31,7 @@ class Finnhub:
         self._calls: deque[float] = deque(maxlen=A_MINUTE)
         self._line = trio.StrictFIFOLock()
 
-    async def quote(self, symbol: str) -> Quote | None:
+    async def quote(self, symbol: str) -> FinnhubQuote | None:
         for wait in (0, RETRY_AFTER):
             await trio.sleep(wait)
             await self._take_turn()
@@ -60,7 +60,7 @@ class Finnhub:
             self._calls.append(trio.current_time())
 
 
-def _read(response: httpx.Response) -> Quote | None:
+def _read(response: httpx.Response) -> FinnhubQuote | None:
     """A zero means no quote, and never a fall of 100%."""
     try:
         numbers = [response.json()[name] for name in ("c", "pc", "t")]
@@ -68,4 +68,4 @@ def _read(response: httpx.Response) -> Quote | None:
         return None
     if not response.is_success or not all(type(each) in (int, float) and 1e-4 <= each < 4e9 for each in numbers):
         return None
-    return Quote(millionths(numbers[0]), millionths(numbers[1]), int(numbers[2]) * SECOND)
+    return FinnhubQuote(millionths(numbers[0]), millionths(numbers[1]), int(numbers[2]) * SECOND)

@@ -11,16 +11,17 @@ from typing import Any, TypeVar
 import trio
 from cattrs import BaseValidationError
 
-from kestrel_actors import clock
-from kestrel_actors.store import BusWriter, damaged
-from kestrel_runtime import ENGINE, bus
-from kestrel_runtime.refusal import KestrelError
+from kestrel_actors.runfile.bus_file import BusWriter, damaged
+from kestrel_actors.support import clock
+from kestrel_runtime import ENGINE
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.bus import codec
+from kestrel_runtime.deck import decisions
+from kestrel_runtime.deck.apply import apply
+from kestrel_runtime.deck.events import DeckOpened
+from kestrel_runtime.deck.state import Deck, Settings
+from kestrel_runtime.deck.transaction import DeckTransaction
 from kestrel_runtime.spec import RUNTIME, Author
-from kestrel_runtime.supervision import decisions
-from kestrel_runtime.supervision.apply import apply
-from kestrel_runtime.supervision.clerk import Clerk
-from kestrel_runtime.supervision.events import DeckOpened
-from kestrel_runtime.supervision.state import Deck, Settings
 
 T = TypeVar("T")
 _Job = tuple[Callable[[], Any], trio.MemorySendChannel[tuple[Any, Exception | None]]]
@@ -38,7 +39,7 @@ class DeckGate:
             except Exception as error:
                 reply.send_nowait((None, error))
 
-    async def ask(self, work: Callable[[Clerk], T], caller: Author = RUNTIME) -> T:
+    async def ask(self, work: Callable[[DeckTransaction], T], caller: Author = RUNTIME) -> T:
         """What `work` decides is on the disk before it returns, even if it ends in a refusal."""
         return await self._send(lambda: self._deal(work, caller))
 
@@ -62,23 +63,23 @@ class DeckGate:
             raise error
         return result
 
-    def _deal(self, work: Callable[[Clerk], T], caller: Author) -> T:
+    def _deal(self, work: Callable[[DeckTransaction], T], caller: Author) -> T:
         refusal = None
         try:
             with self._bus.transaction():
                 self._catch_up()
-                clerk = Clerk(self._deck, self._settings, clock.now(), caller)
+                transaction = DeckTransaction(self._deck, self._settings, clock.now(), caller)
                 if not self._deck.records:
-                    clerk.emit(DeckOpened(secrets.token_hex(16), ENGINE), RUNTIME)
-                decisions.expire(clerk, {})
+                    transaction.emit(DeckOpened(secrets.token_hex(16), ENGINE), RUNTIME)
+                decisions.expire(transaction, {})
                 try:
-                    result = work(clerk)
+                    result = work(transaction)
                 except KestrelError as error:
                     refusal = error
-                if clerk.outbox:
-                    self._bus.append(clerk.outbox)
+                if transaction.outbox:
+                    self._bus.append(transaction.outbox)
         except BaseException:  # the deck may be ahead of the disk, so it is read again
-            self._deck, self._bus.seq, self._bus.hash = Deck(), 0, bus.GENESIS
+            self._deck, self._bus.seq, self._bus.hash = Deck(), 0, codec.GENESIS
             raise
         if refusal:
             raise refusal

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Mapping
 import trio
 from attrs import astuple, define
 
-from kestrel_actors import clock
 from kestrel_actors.deck.finnhub import Finnhub, Unavailable
 from kestrel_actors.deck.gate import DeckGate
-from kestrel_runtime.supervision.events import Price
-from kestrel_runtime.supervision.watches import is_open
-from kestrel_runtime.units import DAY, MINUTE, Ns
+from kestrel_actors.support import clock
+from kestrel_runtime.base.units import DAY, MINUTE, Ns
+from kestrel_runtime.deck.events import Price
+from kestrel_runtime.deck.watches import is_open
 
 CACHED_FOR, LIVE_FOR = MINUTE, 5 * MINUTE
 FAULTS_IN_A_ROW = 2
 
 
 @define
-class Quotes:
+class PriceSource:
     gate: DeckGate
     finnhub: Finnhub | None
     fallback: Callable[[], Mapping[str, Price]]

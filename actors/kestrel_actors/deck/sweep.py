@@ -9,20 +9,20 @@ import trio
 from attrs import frozen
 
 from kestrel_actors.deck.gate import DeckGate
-from kestrel_actors.deck.quotes import Quotes
+from kestrel_actors.deck.quotes import PriceSource
 from kestrel_actors.models.agent import Prompt, TurnFailure
-from kestrel_actors.models.seated import REASON_LENGTH, Seated, ask, counted
-from kestrel_runtime import events as e
-from kestrel_runtime.frames.tokens import at_most
-from kestrel_runtime.lang.vocabulary import Vocabulary
+from kestrel_actors.models.call import REASON_LENGTH, TierModel, ask, counted
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Usd, dollars
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.deck import decisions, drafts, watches
+from kestrel_runtime.deck import events as d
+from kestrel_runtime.deck.drafts import Discarded
+from kestrel_runtime.deck.transaction import DeckTransaction
+from kestrel_runtime.frames.token_estimate import at_most
+from kestrel_runtime.lang.turn_names import Vocabulary
 from kestrel_runtime.market import calendar
-from kestrel_runtime.refusal import KestrelError
 from kestrel_runtime.spec import Author, Usage
-from kestrel_runtime.supervision import decisions, drafts, watches
-from kestrel_runtime.supervision import events as d
-from kestrel_runtime.supervision.clerk import Clerk
-from kestrel_runtime.supervision.drafts import Discarded
-from kestrel_runtime.units import Usd, dollars
 
 WRAPPING = 500
 """Tokens allowed for what a server adds to a prompt."""
@@ -31,8 +31,8 @@ WRAPPING = 500
 @frozen
 class Sweeper:
     gate: DeckGate
-    quotes: Quotes
-    seat: Callable[[], AbstractAsyncContextManager[Seated]]
+    quotes: PriceSource
+    seat: Callable[[], AbstractAsyncContextManager[TierModel]]
     """The model is opened for each draft, so that a deck keeps watching while it is down."""
     lock: Path
     announce: Callable[[int], Awaitable[None]]
@@ -41,16 +41,16 @@ class Sweeper:
         async with _alone(self.lock):
             due, drafted = await self.gate.ask(_due)
             prices = await self.quotes.prices([*(each.symbol for each in due), *drafted])
-            await self.gate.ask(lambda clerk: decisions.expire(clerk, prices))
+            await self.gate.ask(lambda transaction: decisions.expire(transaction, prices))
             swept = d.Swept({}, {})
             for watch in due:
                 swept.outcomes[watch.name], reason = await self._look(watch, prices[watch.symbol])
                 swept.reasons.update({watch.name: reason} if reason else {})
-            await self.gate.ask(lambda clerk: clerk.emit(swept))
+            await self.gate.ask(lambda transaction: transaction.emit(swept))
             return swept
 
-    async def _look(self, watch: d.Watch, price: d.Price) -> tuple[d.Outcome, str]:
-        if outcome := await self.gate.ask(lambda clerk: watches.look(clerk, watch, price)):
+    async def _look(self, watch: d.PriceWatch, price: d.Price) -> tuple[d.Outcome, str]:
+        if outcome := await self.gate.ask(lambda transaction: watches.look(transaction, watch, price)):
             return outcome, self.quotes.fault or "" if outcome == d.Outcome.NO_QUOTE else ""
         try:
             number = await self._draft(watch)
@@ -59,16 +59,18 @@ class Sweeper:
         await self.announce(number)
         return d.Outcome.DRAFTED, f"proposal {number}"
 
-    async def _draft(self, watch: d.Watch) -> int:
-        symbols = await self.gate.ask(lambda clerk: [*clerk.deck.accounts.expected.shares, *clerk.settings.universe])
+    async def _draft(self, watch: d.PriceWatch) -> int:
+        symbols = await self.gate.ask(
+            lambda transaction: [*transaction.deck.accounts.expected.shares, *transaction.settings.universe]
+        )
         prices = await self.quotes.prices([watch.symbol, *symbols])
-        request = await self.gate.ask(lambda clerk: drafts.request(clerk, watch, prices))
+        request = await self.gate.ask(lambda transaction: drafts.request(transaction, watch, prices))
         messages = [{"role": "user", "content": request.prompt}]
         async with self.seat() as seated:
             for _ in range(1 + seated.spec.retries):
                 answered, author, draft = await self._ask(seated, request, messages)
                 if draft:
-                    return await self.gate.ask(lambda clerk: drafts.propose(clerk, request, draft, author))  # noqa: B023
+                    return await self.gate.ask(lambda transaction: drafts.propose(transaction, request, draft, author))  # noqa: B023
                 if answered.text is None:
                     break
                 again = f"That was discarded: {answered.fault}. Try again."
@@ -76,12 +78,14 @@ class Sweeper:
         raise Discarded(answered.fault or "")
 
     async def _ask(
-        self, seated: Seated, request: drafts.Request, messages: list[dict[str, str]]
+        self, seated: TierModel, request: drafts.DraftRequest, messages: list[dict[str, str]]
     ) -> tuple[d.DraftAnswered, Author, drafts.Draft | None]:
         spec, name = seated.spec, request.watch.name
         read = at_most(f"{drafts.ROLE}{messages}{request.schema}") + WRAPPING
         worst = max(spec.prices.of(Usage(read, spec.max_tokens)), spec.prices.of(Usage(0, spec.max_tokens, read)))
-        asked = await self.gate.ask(lambda clerk: _reserve(clerk, d.DraftAsked(name, messages[-1]["content"], worst)))
+        asked = await self.gate.ask(
+            lambda transaction: _reserve(transaction, d.DraftAsked(name, messages[-1]["content"], worst))
+        )
         place = (("wake",), calendar.clock(asked.ts), 1, 1, Vocabulary(), asked.seq, request.schema)
         text = fault = draft = version = None
         try:
@@ -95,24 +99,24 @@ class Sweeper:
             fault = str(discarded)
         cost: Usd = worst if usage is None else spec.prices.of(usage)
         answered, author = d.DraftAnswered(name, text, fault, usage, cost), Author(spec.tier, spec.model, version)
-        await self.gate.ask(lambda clerk: clerk.emit(answered, author))
+        await self.gate.ask(lambda transaction: transaction.emit(answered, author))
         return answered, author, draft
 
 
-def _due(clerk: Clerk) -> tuple[list[d.Watch], list[str]]:
+def _due(transaction: DeckTransaction) -> tuple[list[d.PriceWatch], list[str]]:
     """The watches to look at, and the symbols that pending proposals would trade."""
-    drafted = [trade.symbol for each in clerk.deck.at(e.Stage.PENDING) for trade in each.terms.trades]
-    return [each.watch for each in clerk.deck.watches.values() if not each.paused], drafted
+    drafted = [trade.symbol for each in transaction.deck.at(e.Stage.PENDING) for trade in each.terms.trades]
+    return [each.watch for each in transaction.deck.watches.values() if not each.paused], drafted
 
 
-def _reserve(clerk: Clerk, asked: d.DraftAsked) -> e.Record:
-    spent, cap = clerk.deck.spent[calendar.local(clerk.now).date()], clerk.settings.spend_cap
+def _reserve(transaction: DeckTransaction, asked: d.DraftAsked) -> e.Record:
+    spent, cap = transaction.deck.spent[calendar.local(transaction.now).date()], transaction.settings.spend_cap
     if asked.reserve and spent + asked.reserve > cap:
         raise Discarded(
             f"it could cost {dollars(asked.reserve)}, and {dollars(spent)} of today's {dollars(cap)} is gone"
         )
-    clerk.emit(asked)
-    return clerk.outbox[-1]
+    transaction.emit(asked)
+    return transaction.outbox[-1]
 
 
 @asynccontextmanager

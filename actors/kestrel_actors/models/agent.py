@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from attrs import frozen
 
-from kestrel_runtime.lang.vocabulary import Vocabulary
+from kestrel_runtime.lang.turn_names import Vocabulary
 from kestrel_runtime.spec import Usage
 
 

@@ -6,7 +6,7 @@ import trio
 
 from kestrel_actors.models.agent import Answer, Prompt, TurnFailure, Unreachable
 from kestrel_actors.models.ollama_form import END
-from kestrel_actors.models.patterns import turn_pattern
+from kestrel_actors.models.ollama_grammar import turn_pattern
 from kestrel_runtime.spec import Usage
 
 REACH_WITHIN, LOAD_WITHIN = 10, 600

@@ -7,8 +7,8 @@ from typing import Any
 
 import trio
 
-from kestrel_actors.faults import contained, described
 from kestrel_actors.models.agent import Answer, Prompt, TurnFailure, Unreachable
+from kestrel_actors.support.errors import contained, described
 
 
 class PythonAgent:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from kestrel_actors.models.agent import Answer, Prompt, Ready, TurnFailure
-from kestrel_runtime import events as e
+from kestrel_runtime.bus import events as e
 from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import Tier
 

@@ -7,7 +7,7 @@ import trio
 from attrs import frozen
 
 from kestrel_actors.models.agent import Answer, Prompt, Ready, TurnFailure
-from kestrel_runtime.refusal import KestrelError, suggest
+from kestrel_runtime.base.refusal import KestrelError, suggest
 
 CAUSES = (
     "open",

@@ -12,16 +12,24 @@ from typing import Any, NamedTuple
 import trio
 from ib_async import IB, ComboLeg, Contract, Execution, LimitOrder, Order, OrderState
 
-from kestrel_actors.live.broker import Declined, Login, Slip, Standing, State, Statement, Unanswered
+from kestrel_actors.venue.broker import (
+    AccountSummary,
+    BrokerOrder,
+    BrokerOrderState,
+    BrokerStatus,
+    Declined,
+    Login,
+    Unanswered,
+)
 from kestrel_brokers.ibkr.gateway import LINK_BACK, Ear, Gateway, symbol_of
-from kestrel_runtime.events import Filled, Liquidation
-from kestrel_runtime.units import ONE, SECOND, Ns, millionths
+from kestrel_runtime.base.units import ONE, SECOND, Ns, millionths
+from kestrel_runtime.bus.events import Filled, Liquidation
 
 VERDICT_WITHIN, CONNECTED_EVERY = 7.0, 0.25
 """A combo can take five seconds to be acknowledged."""
 REJECTED, CANCELLED, NOT_CANCELLED = 201, 202, (161, 10147, 10148)
 NOTICES = {399, 404, 10349, *range(2100, 2200)}
-ENDED = {"Filled": State.FILLED, "Cancelled": State.CANCELLED, "ApiCancelled": State.CANCELLED}
+ENDED = {"Filled": BrokerStatus.FILLED, "Cancelled": BrokerStatus.CANCELLED, "ApiCancelled": BrokerStatus.CANCELLED}
 
 Execs = list[tuple[Contract, Execution]]
 
@@ -118,13 +126,13 @@ class Ibkr:
     async def time(self) -> Ns | None:
         return await self._gateway.time()
 
-    async def statement(self) -> Statement:
+    async def statement(self) -> AccountSummary:
         return await self._gateway.call(self._statement)
 
-    async def place(self, slip: Slip) -> None:
+    async def place(self, slip: BrokerOrder) -> None:
         await self._judged(await self._gateway.call(self._place, slip))
 
-    async def amend(self, slip: Slip) -> None:
+    async def amend(self, slip: BrokerOrder) -> None:
         await self._judged(await self._gateway.call(self._amend, slip))
 
     async def _judged(self, verdict: asyncio.Future[str]) -> None:
@@ -136,10 +144,10 @@ class Ibkr:
         if objection:
             raise Declined(objection)
 
-    async def cancel(self, slip: Slip) -> None:
+    async def cancel(self, slip: BrokerOrder) -> None:
         await self._gateway.call(self._cancel, slip)
 
-    async def look(self, slip: Slip) -> Standing | None:
+    async def look(self, slip: BrokerOrder) -> BrokerOrderState | None:
         return await self._gateway.call(self._look, slip)
 
     async def working(self) -> dict[str, int]:
@@ -163,10 +171,10 @@ class Ibkr:
     async def _request(self, name: str, *arguments: object) -> Any:
         return await getattr(self._gateway.ib, name)(*arguments)
 
-    async def _statement(self) -> Statement:
+    async def _statement(self) -> AccountSummary:
         ib = self._gateway.ib
         if self._account not in (accounts := ib.managedAccounts()):
-            return Statement(", ".join(accounts), False, 0)
+            return AccountSummary(", ".join(accounts), False, 0)
         if not ib.accountValues(self._account):  # after which the Gateway keeps them up to date
             await ib.reqAccountUpdatesAsync(self._account)
         values = {(each.tag, each.currency): each.value for each in ib.accountValues(self._account)}
@@ -174,7 +182,7 @@ class Ibkr:
             # The funds are in the account's base currency, and a rate is what one dollar is worth in that.
             rate = "1" if currency == "USD" else values.get(("ExchangeRate", "USD"))
             if tag == "AvailableFunds" and rate:  # BuyingPower counts margin on shares
-                return Statement(
+                return AccountSummary(
                     self._account, not self._account.startswith("D"), millionths(float(funds) / float(rate))
                 )
         raise Declined("IBKR gives no available funds that can be put in US dollars")
@@ -182,17 +190,17 @@ class Ibkr:
     async def _open(self) -> dict[str, Listed]:
         return {each.order.orderRef: each for each in await self._request("reqOpenOrdersAsync")}
 
-    async def _amend(self, slip: Slip) -> asyncio.Future[str]:
+    async def _amend(self, slip: BrokerOrder) -> asyncio.Future[str]:
         """IBKR rewrites a combo, and takes an amendment only of the contract as it gave it back."""
         if not (found := (await self._open()).get(slip.id)):
             raise Declined("it is no longer open")
         return self._send(slip, found.contract, found.order.orderId)
 
-    async def _cancel(self, slip: Slip) -> None:
+    async def _cancel(self, slip: BrokerOrder) -> None:
         if found := (await self._open()).get(slip.id):
             self._gateway.ib.client.cancelOrder(found.order.orderId, "")
 
-    async def _place(self, slip: Slip) -> asyncio.Future[str]:
+    async def _place(self, slip: BrokerOrder) -> asyncio.Future[str]:
         legs = slip.package.legs
         contract, *others = contracts = [await self._gateway.contract(leg.symbol) for leg in legs]
         if others:
@@ -203,7 +211,7 @@ class Ibkr:
             contract = Contract("BAG", symbol=contract.symbol, exchange="SMART", currency="USD", comboLegs=parts)
         return self._send(slip, contract, self._gateway.ib.client.getReqId())
 
-    def _send(self, slip: Slip, contract: Contract, number: int) -> asyncio.Future[str]:
+    def _send(self, slip: BrokerOrder, contract: Contract, number: int) -> asyncio.Future[str]:
         ib, (leg, *others) = self._gateway.ib, slip.package.legs
         sign = 1 if others else leg.ratio  # a combo is always bought, so that a credit is a negative price
         order = LimitOrder(
@@ -215,7 +223,7 @@ class Ibkr:
         ib.client.placeOrder(number, contract, order)
         return verdict
 
-    async def _look(self, slip: Slip) -> Standing | None:
+    async def _look(self, slip: BrokerOrder) -> BrokerOrderState | None:
         """In this order, so that one that is just ending is in one list or the other, with all of its executions."""
         found, done = (await self._open()).get(slip.id), None
         if not found or found.status == "Inactive":
@@ -225,21 +233,21 @@ class Ibkr:
         code, said = self._gateway.ib.wrapper.objections.get(slip.id, (0, ""))
         if not (found := done or found):
             if filled.qty >= slip.qty or code == REJECTED:
-                state = State.REJECTED if code == REJECTED else State.FILLED
-                return Standing(state, slip.qty, slip.limit, filled, filled.qty, said)
+                state = BrokerStatus.REJECTED if code == REJECTED else BrokerStatus.FILLED
+                return BrokerOrderState(state, slip.qty, slip.limit, filled, filled.qty, said)
             return None
         order, count = found.order, self._count(found.order)
-        state = {**ENDED, "Inactive": State.REJECTED if done or code == REJECTED else State.HELD}.get(
-            found.status, State.WORKING
+        state = {**ENDED, "Inactive": BrokerStatus.REJECTED if done or code == REJECTED else BrokerStatus.HELD}.get(
+            found.status, BrokerStatus.WORKING
         )
-        if state == State.CANCELLED and not count and (code == REJECTED or found.remark.startswith("Rejected")):
-            state = State.REJECTED
+        if state == BrokerStatus.CANCELLED and not count and (code == REJECTED or found.remark.startswith("Rejected")):
+            state = BrokerStatus.REJECTED
         limit = millionths(str(order.lmtPrice or 0)) * (1 if order.action == "BUY" else -1)
         qty = int(order.totalQuantity) + (count if done else 0)  # a completed order gives what was left unfilled
         remark = f"IBKR lists it as {(found.remark or found.status)[:200]!a}" * (
-            state not in (State.WORKING, State.FILLED)
+            state not in (BrokerStatus.WORKING, BrokerStatus.FILLED)
         )
-        return Standing(state, qty, limit, filled, count, said or remark)
+        return BrokerOrderState(state, qty, limit, filled, count, said or remark)
 
     def _count(self, order: Order) -> int:
         stated = order.filledQuantity if order.filledQuantity < 1e9 else 0  # a huge number means unset
@@ -260,7 +268,7 @@ def _corrected(executions: Iterable[tuple[Contract, Execution]]) -> dict[str, tu
     return standing
 
 
-def _filled(slip: Slip, executions: Execs) -> Filled:
+def _filled(slip: BrokerOrder, executions: Execs) -> Filled:
     own = _corrected(each for each in executions if each[1].orderRef == slip.id).values()
     by_leg = [[x for contract, x in own if symbol_of(contract) == leg.symbol] for leg in slip.package.legs]
     counts = [int(sum(x.shares for x in each)) for each in by_leg]

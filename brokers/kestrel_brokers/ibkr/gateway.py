@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import trio
 from ib_async import IB, Client, Contract, Index, Option, StartupFetch, Stock, Wrapper
 
-from kestrel_actors.live.broker import Declined, Unanswered, Unsent
+from kestrel_actors.venue.broker import Declined, Unanswered, Unsent
+from kestrel_runtime.base.units import ONE, SECOND, Ns
 from kestrel_runtime.market.contracts import INDEXES, option
-from kestrel_runtime.units import ONE, SECOND, Ns
 
 CONNECT_WITHIN, TIME_WITHIN = 5, 1
 LINK_LOST, LINK_BACK = (1100,), (1101, 1102)

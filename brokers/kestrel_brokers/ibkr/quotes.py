@@ -10,13 +10,13 @@ from typing import Any
 import trio
 from ib_async import IB, Contract
 
-from kestrel_actors.live.broker import Declined, Unanswered
-from kestrel_actors.live.sink import Sink
-from kestrel_actors.live.source import Bar, Lost, Subscribe
+from kestrel_actors.feed.quote_buffer import QuoteBuffer
+from kestrel_actors.feed.source import Bar, Lost, Subscribe
+from kestrel_actors.venue.broker import Declined, Unanswered
 from kestrel_brokers.ibkr.gateway import Ear, Gateway, symbol_of
+from kestrel_runtime.base.units import DAY, SECOND, Ns, Usd
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import INDEXES, option, product
-from kestrel_runtime.units import DAY, SECOND, Ns, Usd
 
 BID_SIZE, BID, ASK, ASK_SIZE, LAST, VOLUME = 0, 1, 2, 3, 4, 8
 FATAL = (101, 354, 1100, 1101, 10089, 10090, 10167, 10168, 10197)
@@ -67,12 +67,12 @@ class IbkrQuotes:
     async def time(self, symbols: Collection[str] = ()) -> Ns | None:
         return await self._gateway.time()
 
-    async def poll(self, symbols: Collection[str], sink: Sink, since: Ns) -> None:
+    async def poll(self, symbols: Collection[str], sink: QuoteBuffer, since: Ns) -> None:
         with _lost():
             await self._gateway.call(self._renew, symbols)
 
     async def stream(
-        self, symbols: Collection[str], sink: Sink, follow: Callable[[Subscribe], Awaitable[None]]
+        self, symbols: Collection[str], sink: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
     ) -> None:
         async def subscribe(options: frozenset[str]) -> None:
             with _lost():
@@ -85,7 +85,7 @@ class IbkrQuotes:
             nursery.start_soon(follow, subscribe)
             await self._drain(sink)
 
-    async def _drain(self, sink: Sink) -> None:
+    async def _drain(self, sink: QuoteBuffer) -> None:
         """Each side comes alone, and volume only as a running total."""
         connection, books = self._gateway.ib, dict[str, dict[int, float]]()
         while self._gateway.is_up and self._gateway.ib is connection:

@@ -8,9 +8,9 @@ from attrs import evolve, frozen
 
 from kestrel.decks.files import moments
 from kestrel.decks.files.assets import Asset, asset, name_of, product, rounding, symbol_of
-from kestrel.decks.files.sheet import Row
-from kestrel_runtime.supervision.events import Activity
-from kestrel_runtime.units import CENT, ONE, Micro, Usd, decimal, dollars
+from kestrel.decks.files.sheet import SheetRow
+from kestrel_runtime.base.units import CENT, ONE, Micro, Usd, decimal, dollars
+from kestrel_runtime.deck.events import Activity
 
 HIDDEN_FEE = 50 * ONE
 """Where a file has no column for fees, a trade may cost this much more than its shares, or 3% if that is more."""
@@ -49,22 +49,22 @@ class Role(Enum):
 
 
 @frozen
-class Reading:
-    row: Row
+class ActivityReading:
+    row: SheetRow
     activity: Activity
     words: str
     role: Role = Role.NONE
     why: str = ""
     """Why it is not read, or not wholly."""
 
-    def unread(self, why: str) -> "Reading":
+    def unread(self, why: str) -> "ActivityReading":
         activity = evolve(self.activity, kind="unread", price=0, cash=0, words=self.words)
         return evolve(self, activity=activity, role=Role.NONE, why=why)
 
-    def does(self, kind: Literal["buy", "sell", "reinvest"], price: Usd, cash: Usd) -> "Reading":
+    def does(self, kind: Literal["buy", "sell", "reinvest"], price: Usd, cash: Usd) -> "ActivityReading":
         return evolve(self, activity=evolve(self.activity, kind=kind, price=price, cash=cash))
 
-    def moves(self, cash: Usd | None, role: Role = Role.NONE) -> "Reading":
+    def moves(self, cash: Usd | None, role: Role = Role.NONE) -> "ActivityReading":
         if cash is None:
             return self.unread("it has no amount")
         return evolve(self, activity=evolve(self.activity, kind="cash", qty=0, price=0, cash=cash), role=role)
@@ -86,7 +86,7 @@ class Figures:
     net: Usd | None
 
 
-def words_of(row: Row) -> str:
+def words_of(row: SheetRow) -> str:
     """What the file calls it, less the security's name, which may have any word in it."""
     said = [row.text(each) for each in ("side", "action", "type")] + [row.table.section]
     words = next((each for each in said if not _SAYS_NOTHING.fullmatch(each)), "")
@@ -100,7 +100,7 @@ def words_of(row: Row) -> str:
     return words[:60].strip()
 
 
-def quantity_of(row: Row) -> Micro:
+def quantity_of(row: SheetRow) -> Micro:
     """Shares that a reinvestment gained may be given only in words, and shares that left may end in S."""
     if said := re.search(r"REINV SHRS? +([\d,]*\.?\d+)", row.text("memo") or row.text("description")):
         return row.parse("quantity", said[1])
@@ -108,10 +108,10 @@ def quantity_of(row: Row) -> Micro:
     return row.parse("quantity", re.sub(r"^([\d.,]+)S$", r"-\1", cell)) if cell else 0
 
 
-def read(row: Row, signs: Signs) -> Reading | None:
+def read(row: SheetRow, signs: Signs) -> ActivityReading | None:
     """None if it only moves money between cash and a money fund."""
     words, figures = words_of(row), _figures(row)
-    reading = Reading(row, _blank(row, figures), words)
+    reading = ActivityReading(row, _blank(row, figures), words)
     kind = asset(row, figures.qty, figures.price, figures.net)
     if kind is Asset.SHARES and _OPENS_OR_CLOSES.search(words) and not _as_shares(figures):
         kind = Asset.OPTION
@@ -128,7 +128,7 @@ def read(row: Row, signs: Signs) -> Reading | None:
     return _in_others(reading, kind, figures, signs)
 
 
-def _in_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading | None:
+def _in_cash(reading: ActivityReading, figures: Figures, signs: Signs) -> ActivityReading | None:
     words = reading.words
     if _INCOME.search(words) and (figures.net or 0) > 0 and not _SIDE.match(words):
         return reading.moves(figures.net, Role.PAYS)
@@ -142,7 +142,7 @@ def _in_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading | None
     return _only_cash(reading, figures, signs)
 
 
-def _in_shares(reading: Reading, figures: Figures, signs: Signs) -> Reading:
+def _in_shares(reading: ActivityReading, figures: Figures, signs: Signs) -> ActivityReading:
     row, words, qty, net = reading.row, reading.words, figures.qty, figures.net
     side, codes = _SIDE.match(words), row.text("code").split(";")
     if not qty:
@@ -175,7 +175,7 @@ def _in_shares(reading: Reading, figures: Figures, signs: Signs) -> Reading:
     raise row.error("nothing says whether this is a buy or a sale", "Name the column that says it Side.")
 
 
-def _in_others(reading: Reading, kind: Asset, figures: Figures, signs: Signs) -> Reading:
+def _in_others(reading: ActivityReading, kind: Asset, figures: Figures, signs: Signs) -> ActivityReading:
     """Options, bonds, and rows that name no security."""
     words, net = reading.words, figures.net
     side = _SIDE.match(words)
@@ -197,14 +197,14 @@ def _in_others(reading: Reading, kind: Asset, figures: Figures, signs: Signs) ->
     return reading.moves(-abs(net) if net and is_unsigned_cost else net)
 
 
-def _only_cash(reading: Reading, figures: Figures, signs: Signs) -> Reading:
+def _only_cash(reading: ActivityReading, figures: Figures, signs: Signs) -> ActivityReading:
     net = figures.net if figures.net is not None else -figures.fees or None
     if (net or 0) > 0 and not signs.amounts and re.fullmatch(r"(?i)withdraw\w*|(\w+ )?(fees?|tax)", reading.words):
         return reading.unread("its amount is not negative")
     return reading.moves(net, Role.PAYS if _INCOME.search(reading.words) and (net or 0) > 0 else Role.NONE)
 
 
-def _trade(reading: Reading, side: Literal["buy", "sell"], figures: Figures) -> Reading:
+def _trade(reading: ActivityReading, side: Literal["buy", "sell"], figures: Figures) -> ActivityReading:
     row, qty, net, fees = reading.row, abs(figures.qty), figures.net, figures.fees
     sign = -1 if side == "buy" else 1
     price = figures.price or ((abs(net) + sign * fees) * ONE // qty if net else 0)
@@ -229,7 +229,7 @@ def _trade(reading: Reading, side: Literal["buy", "sell"], figures: Figures) -> 
     return reading.does(side, price, cash)
 
 
-def _reinvestment(reading: Reading, figures: Figures) -> Reading:
+def _reinvestment(reading: ActivityReading, figures: Figures) -> ActivityReading:
     row = reading.row
     if "share(s)" in reading.words.lower() and not figures.net:
         # The debit is a row of its own, and the price is given only in words.
@@ -239,7 +239,7 @@ def _reinvestment(reading: Reading, figures: Figures) -> Reading:
     return reading.does("reinvest", bought.price, bought.cash)
 
 
-def _blank(row: Row, figures: Figures) -> Activity:
+def _blank(row: SheetRow, figures: Figures) -> Activity:
     """Its when, what and whose. "A as of B" happened on B."""
     day, clock = re.split(r"(?i) as of ", row.text("date"))[-1], row.text("time")
     if moments.moment(clock):
@@ -256,7 +256,7 @@ def _blank(row: Row, figures: Figures) -> Activity:
     return Activity(dated.day, "unread", symbol, abs(figures.qty), ts=timed.start, account=row.account)
 
 
-def _figures(row: Row) -> Figures:
+def _figures(row: SheetRow) -> Figures:
     fees = sum(abs(row.number(each) or 0) for each in ("fees", "commission", "taxes"))
     # Beside the proceeds a charge has a sign, and may be a rebate.
     charge = row.number("charge") or 0

@@ -3,9 +3,9 @@
 import re
 from enum import StrEnum
 
-from kestrel.decks.files.sheet import Row
-from kestrel_runtime.supervision.watches import ticker
-from kestrel_runtime.units import CENT, ONE, Micro, Usd
+from kestrel.decks.files.sheet import SheetRow
+from kestrel_runtime.base.units import CENT, ONE, Micro, Usd
+from kestrel_runtime.deck.watches import ticker
 
 RUN_TOGETHER = {"BRKA": "BRK.A", "BRKB": "BRK.B", "BFA": "BF.A", "BFB": "BF.B"}
 
@@ -32,7 +32,7 @@ class Asset(StrEnum):
     OTHER = "not shares with a ticker"
 
 
-def name_of(row: Row) -> str:
+def name_of(row: SheetRow) -> str:
     """Its symbol cell, less the remark that a position gets on the day of a trade."""
     return re.sub(r"[ !]+Executed .*", "", row.text("symbol")).rstrip(".")
 
@@ -42,7 +42,7 @@ def symbol_of(name: str) -> str | None:
     return RUN_TOGETHER.get(symbol or "", symbol)
 
 
-def asset(row: Row, qty: Micro | None, price: Usd | None, worth: Usd | None) -> Asset:
+def asset(row: SheetRow, qty: Micro | None, price: Usd | None, worth: Usd | None) -> Asset:
     """`worth` is what the file makes of the quantity and the price, which gives away how they are quoted."""
     name, description = name_of(row), row.text("description")
     said = f"{row.text('class') or row.text('type')} {row.text('put or call')}"
@@ -93,7 +93,7 @@ def _is_near(qty: Micro, price: Usd, worth: Usd, scale: Micro) -> bool:
     return abs(worth) // 2 <= product(qty, price) * scale // ONE <= abs(worth) * 2
 
 
-def _is_cash(row: Row, qty: Micro | None, price: Usd | None) -> bool:
+def _is_cash(row: SheetRow, qty: Micro | None, price: Usd | None) -> bool:
     """CASH and USD are also tickers, and some money market funds trade as shares. Those are not priced at a dollar."""
     name = name_of(row)
     label = name or row.text("description") or row.first

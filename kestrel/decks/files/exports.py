@@ -9,11 +9,11 @@ from attrs import frozen
 
 from kestrel.decks.files import moments
 from kestrel.decks.files.assets import Asset, asset, name_of, product, rounding, symbol_of
-from kestrel.decks.files.sheet import Row, Sheet, Table, read_sheet
-from kestrel.decks.files.totals import Entry, check_totals
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.supervision.events import Holdings
-from kestrel_runtime.units import ONE, Micro, Ns, Usd, decimal, dollars
+from kestrel.decks.files.sheet import Sheet, SheetRow, SheetTable, read_sheet
+from kestrel.decks.files.totals import Summand, check_totals
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import ONE, Micro, Ns, Usd, decimal, dollars
+from kestrel_runtime.deck.events import Holdings
 
 MAX_HOLDINGS = 500
 
@@ -31,7 +31,7 @@ class Export:
 
 
 @frozen
-class Position(Entry):
+class ExportRow(Summand):
     qty: Micro | None = None
     price: Usd | None = None
 
@@ -46,7 +46,7 @@ def read_export(path: Path) -> Export:
     check_totals(entries)
     positions = [each for each in entries if not each.row.is_total] + list(_balances(sheet))
 
-    net = Counter[tuple[Table, str, str | None]]()
+    net = Counter[tuple[SheetTable, str, str | None]]()
     for each in positions:
         net[_key(each)] += (each.qty or 0) if each.asset is Asset.SHARES else 0
     cash, shares, prices, left_out = 0, Counter[str](), {}, []
@@ -69,7 +69,7 @@ def read_export(path: Path) -> Export:
     return Export(Holdings(cash, held), tuple(left_out), prices, moments.as_of(sheet, tables))
 
 
-def _lists_positions(table: Table) -> bool:
+def _lists_positions(table: SheetTable) -> bool:
     if table.section:
         return table.has("symbol", "quantity") and bool(re.fullmatch(r"(?i)(.*open )?positions|post", table.section))
     has_columns = table.has("symbol", "quantity") or table.has("description", "quantity", "value")
@@ -95,11 +95,11 @@ def _no_positions(sheet: Sheet) -> KestrelError:
     return sheet.lacks("symbol, quantity")
 
 
-def _position(row: Row) -> Position | None:
+def _position(row: SheetRow) -> ExportRow | None:
     """None for a heading, a disclaimer, or a lot that is listed by its date under its position."""
     name = name_of(row)
     if row.is_total:
-        return Position(row, asset(row, None, None, None), row.number("value")) if row.figures else None
+        return ExportRow(row, asset(row, None, None, None), row.number("value")) if row.figures else None
     is_ticker = symbol_of(name) and (name.isupper() or not _HEADING.fullmatch(name))
     is_filled = any(re.search(r"\d", cell) and len(cell) < 20 for cell in map(row.text, ("quantity", "value")))
     if not (row.figures or is_ticker or is_filled) or ("/" in name and moments.moment(name)):
@@ -119,10 +119,10 @@ def _position(row: Row) -> Position | None:
         value = qty if qty is not None else _stray_amount(row)
     if qty and ("short" in (row.text("side").lower(), row.text("type").lower()) or (value or 0) < 0):
         qty = -abs(qty)
-    return Position(row, kind, value, qty, price)
+    return ExportRow(row, kind, value, qty, price)
 
 
-def _checked(row: Row, qty: Micro, price: Usd, value: Usd | None) -> Usd:
+def _checked(row: SheetRow, qty: Micro, price: Usd, value: Usd | None) -> Usd:
     worked_out = product(qty, price)
     if value is None:
         return worked_out if qty > 0 else -worked_out
@@ -136,7 +136,7 @@ def _checked(row: Row, qty: Micro, price: Usd, value: Usd | None) -> Usd:
     return value
 
 
-def _stray_amount(row: Row) -> Usd:
+def _stray_amount(row: SheetRow) -> Usd:
     """Cash that is pending is often a column out of place."""
     figures = [each for each in row.figures if each not in (row.account, row.text("as of")) and "%" not in each]
     if len(figures) == 1:
@@ -146,10 +146,10 @@ def _stray_amount(row: Row) -> Usd:
     return 0
 
 
-def _balances(sheet: Sheet) -> Iterator[Position]:
+def _balances(sheet: Sheet) -> Iterator[ExportRow]:
     """Cash that has a table of its own: in each currency, or else all together in the account's own."""
     is_foreign = any(re.fullmatch(r"(?i)base currency: (?!usd)\w+", each.whole) for each in sheet.notes)
-    found: dict[str, dict[int, list[Position]]] = {}
+    found: dict[str, dict[int, list[ExportRow]]] = {}
     for row in (row for table in sheet.tables for row in table.every):
         label, currency = row.first.lower(), row.text("currency").upper()
         if row.table.has("ending cash") or (row.table.section and label == "ending cash"):
@@ -160,16 +160,16 @@ def _balances(sheet: Sheet) -> Iterator[Position]:
             continue
         kind = Asset.CASH if (currency == "USD" if len(currency) == 3 else not is_foreign) else Asset.FOREIGN
         amount = row.number("ending cash" if row.table.has("ending cash") else "balance")
-        found.setdefault(row.account, {}).setdefault(rank, []).append(Position(row, kind, amount))
+        found.setdefault(row.account, {}).setdefault(rank, []).append(ExportRow(row, kind, amount))
     return (each for ranks in found.values() for each in ranks[min(ranks)] if each.value)
 
 
-def _key(position: Position) -> tuple[Table, str, str | None]:
+def _key(position: ExportRow) -> tuple[SheetTable, str, str | None]:
     """A short sale in one account takes nothing from what another holds."""
     return position.row.table, position.row.account, symbol_of(name_of(position.row))
 
 
-def _named(position: Position, why: str) -> str:
+def _named(position: ExportRow, why: str) -> str:
     row, value = position.row, position.value
     name = (
         name_of(row) or row.text("description") or ("Cash" if position.qty is None and row.table.section else row.first)

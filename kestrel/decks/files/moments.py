@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from attrs import frozen
 
-from kestrel.decks.files.sheet import Line, Sheet, Table
+from kestrel.decks.files.sheet import Sheet, SheetLine, SheetTable
+from kestrel_runtime.base.units import MINUTE, SECOND, Ns
 from kestrel_runtime.market.calendar import NEW_YORK, end_of
-from kestrel_runtime.units import MINUTE, SECOND, Ns
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 ZONES = {
@@ -75,7 +75,7 @@ def moment(text: str) -> Moment | None:
     return Moment(exact.astimezone(NEW_YORK).date(), start, start + (SECOND if found["S"] else MINUTE) - 1)
 
 
-def required(line: Line, text: str) -> Moment:
+def required(line: SheetLine, text: str) -> Moment:
     if found := moment(text):
         return found
     raise line.error(
@@ -83,7 +83,7 @@ def required(line: Line, text: str) -> Moment:
     )
 
 
-def as_of(sheet: Sheet, tables: Sequence[Table]) -> Ns | None:
+def as_of(sheet: Sheet, tables: Sequence[SheetTable]) -> Ns | None:
     """The end of the moment that those tables are from. A line that a person typed outranks the broker's."""
     typed = [required(note, text).end for note, text in _after(sheet, rf"^[#\s]*{_AS_OF}") if len(text) < 50]
     if stated := typed or _stated(sheet, _AS_OF):
@@ -106,7 +106,7 @@ def period(sheet: Sheet) -> tuple[date, date] | None:
     return (min(days), max(days)) if days else None
 
 
-def _after(sheet: Sheet, label: str) -> Iterator[tuple[Line, str]]:
+def _after(sheet: Sheet, label: str) -> Iterator[tuple[SheetLine, str]]:
     """What follows the label in each note that has it."""
     pattern = re.compile(rf"(?i)(?<![a-z])(?:{label})\b[:, ]+(?:from )?(.*)")
     return ((note, found[1]) for note in sheet.notes if (found := pattern.search(note.whole)))
@@ -118,7 +118,7 @@ def _stated(sheet: Sheet, label: str) -> list[Ns]:
     return [found.end for text in texts if (found := moment(text))]
 
 
-def _column(tables: Sequence[Table], column: str) -> list[Moment]:
+def _column(tables: Sequence[SheetTable], column: str) -> list[Moment]:
     cells = {row.text(column) for table in tables if table.has(column) for row in table.every}
     return [found for cell in cells if (found := moment(cell))]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from kestrel.decks.files.assets import name_of, symbol_of
 from kestrel.decks.files.sheet import read_sheet
-from kestrel_runtime.supervision.events import Price
-from kestrel_runtime.units import SECOND
+from kestrel_runtime.base.units import SECOND
+from kestrel_runtime.deck.events import Price
 
 COLUMNS = ("symbol", "price", "previous close")
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from attrs import Factory, frozen
 
 from kestrel.decks.files.columns import places
-from kestrel.pods.text import read_text
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import Micro, millionths
+from kestrel.user.text_files import read_text
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Micro, millionths
 
 HEADER_WITHIN = 50
 BLANKS = ("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "none", "null")
@@ -32,7 +32,7 @@ _ACCOUNT = re.compile(
 
 
 @frozen
-class Line:
+class SheetLine:
     file: str
     line: int
     raw: Sequence[str]
@@ -46,8 +46,8 @@ class Line:
 
 
 @frozen
-class Row(Line):
-    table: "Table"
+class SheetRow(SheetLine):
+    table: "SheetTable"
     account: str
     """From its own column, or else from a title above it."""
     is_total: bool
@@ -96,18 +96,18 @@ class Row(Line):
 
 
 @frozen(eq=False)
-class Table:
+class SheetTable:
     header: Sequence[str]
     places: dict[str, int]
     section: str
     """Its name, in a file where every line begins with one."""
     separator: str
-    every: list[Row] = Factory(list)
+    every: list[SheetRow] = Factory(list)
 
     def has(self, *columns: str) -> bool:
         return all(each in self.places for each in columns)
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[SheetRow]:
         """Each thing once: an order without its fills, and a position without its lots."""
         levels = {row.text("level").lower() for row in self.every}
         level = next((each for each in LEVELS if each in levels), None)
@@ -117,8 +117,8 @@ class Table:
 @frozen
 class Sheet:
     path: Path
-    tables: list[Table]
-    notes: list[Line]
+    tables: list[SheetTable]
+    notes: list[SheetLine]
     """Titles and footers."""
 
     def lacks(self, columns: str) -> KestrelError:
@@ -143,33 +143,33 @@ def _known_columns(text: str, separator: str) -> int:
     return max((len(places(next(csv.reader([line], delimiter=separator)))) for line in lines), default=0)
 
 
-def _lines(path: Path, text: str, separator: str) -> Iterator[Line]:
+def _lines(path: Path, text: str, separator: str) -> Iterator[SheetLine]:
     # A quote that is never closed swallows the rest of the file, and so the mark that is added here.
     reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
-    start, last = 1, Line(str(path), 1, [])
+    start, last = 1, SheetLine(str(path), 1, [])
     for cells in reader:
         if any(last.raw):
             yield last
-        last = Line(str(path), start, [cell.strip().strip("\ufeff\u200b\0") for cell in cells])
+        last = SheetLine(str(path), start, [cell.strip().strip("\ufeff\u200b\0") for cell in cells])
         start = reader.line_num + 1
     if last.raw != [_END]:
         raise last.error("a quote is opened and never closed", "Close it, or export the file again.")
 
 
-def _sheet(path: Path, lines: Sequence[Line], separator: str) -> Sheet:
+def _sheet(path: Path, lines: Sequence[SheetLine], separator: str) -> Sheet:
     sheet, table, account = Sheet(path, [], []), None, ""
     for line in lines:
         section, tag, cells = _untagged(line.raw, table.section if table else "")
         notes = _notes(line, section, tag, cells)
         if tag == "header" or (not tag and _is_header(cells)):
-            sheet.tables.append(table := Table(cells, places(cells), section, separator))
+            sheet.tables.append(table := SheetTable(cells, places(cells), section, separator))
         elif not notes and table and section.lower() == table.section.lower() and tag != "mark" and any(cells):
             is_total = tag in ("total", "subtotal") or _is_total(cells, table)
             place = table.places.get("account", len(cells))
             own = cells[place] if place < len(cells) and cells[place].lower() not in BLANKS else account
-            table.every.append(row := Row(line.file, line.line, cells, table, own, is_total))
+            table.every.append(row := SheetRow(line.file, line.line, cells, table, own, is_total))
             if not tag and (is_total or not row.figures):
-                notes = [Line(line.file, line.line, [row.first]) if is_total else line]
+                notes = [SheetLine(line.file, line.line, [row.first]) if is_total else line]
         elif not tag:
             notes = [line]
         sheet.notes.extend(notes)
@@ -189,7 +189,7 @@ def _untagged(cells: Sequence[str], section: str) -> tuple[str, str, Sequence[st
     return "", "", cells
 
 
-def _notes(line: Line, section: str, tag: str, cells: Sequence[str]) -> list[Line]:
+def _notes(line: SheetLine, section: str, tag: str, cells: Sequence[str]) -> list[SheetLine]:
     """What a line says about the whole file, as a title would put it."""
     said = []
     if tag == "mark" and cells[0] == "BOF" and len(cells) > 6:
@@ -198,14 +198,14 @@ def _notes(line: Line, section: str, tag: str, cells: Sequence[str]) -> list[Lin
         said = [f"{cells[0]}: {cells[1]}"]
     elif not tag and (_STAMP.match(line.whole) or _ACCOUNT.match(line.whole)) and not _is_header(cells):
         said = [line.whole]
-    return [Line(line.file, line.line, [each]) for each in said]
+    return [SheetLine(line.file, line.line, [each]) for each in said]
 
 
 def _is_header(cells: Sequence[str]) -> bool:
     return not any(map(_FIGURE.fullmatch, cells)) and len(set(places(cells).values())) > 1
 
 
-def _is_total(cells: Sequence[str], table: Table) -> bool:
+def _is_total(cells: Sequence[str], table: SheetTable) -> bool:
     """A fund's own name may have the word in it, so it is looked for only where a label would be."""
     at = table.places
     filled = {place: cell[:80] for place, cell in enumerate(cells) if cell.lower() not in BLANKS}

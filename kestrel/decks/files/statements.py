@@ -9,11 +9,11 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from kestrel.decks.files import moments
-from kestrel.decks.files.activity import Reading, Role, Signs, quantity_of, read, words_of
+from kestrel.decks.files.activity import ActivityReading, Role, Signs, quantity_of, read, words_of
 from kestrel.decks.files.assets import Asset, asset, name_of, symbol_of
-from kestrel.decks.files.sheet import Row, Table, read_sheet
-from kestrel_runtime.supervision.events import Activity
-from kestrel_runtime.units import Ns
+from kestrel.decks.files.sheet import SheetRow, SheetTable, read_sheet
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.deck.events import Activity
 
 NEARBY = (0, *range(-1, -8, -1), 1, 2, 3)
 """Days from one row to another that belongs with it, with the likeliest first."""
@@ -69,24 +69,24 @@ def read_statement(path: Path) -> Statement:
     return Statement(tuple(each.activity for each in readings), period, moments.made(sheet), not_read, cancelled)
 
 
-def _lists_activity(table: Table) -> bool:
+def _lists_activity(table: SheetTable) -> bool:
     has_price = table.has("price") or table.has("fill price")
     has_shares = table.has("quantity") or table.has("filled")
     has_figures = table.has("amount") or (has_shares and (has_price or table.has("event") or bool(table.section)))
     return any(map(table.has, ("date", "time", "settled"))) and has_figures and not table.has("repeat")
 
 
-def _lacks_symbols(table: Table) -> bool:
+def _lacks_symbols(table: SheetTable) -> bool:
     return table.has("quantity") and not table.has("symbol")
 
 
-def _is_entry(row: Row) -> bool:
+def _is_entry(row: SheetRow) -> bool:
     """Not a total, a heading or a disclaimer."""
     is_dated = any(moments.moment(row.text(each)) for each in ("date", "time"))
     return not row.is_total and bool(row.figures or is_dated or (symbol_of(name_of(row)) and row.text("action")))
 
 
-def _moves_nothing(row: Row) -> str:
+def _moves_nothing(row: SheetRow) -> str:
     """Why, if so. An order that was cancelled may have been filled in part."""
     status = row.text("status")
     if not _DONE.match(status) and _NOT_DONE.search(status) and not row.number("filled"):
@@ -96,18 +96,18 @@ def _moves_nothing(row: Row) -> str:
     return ""
 
 
-def _if_done(reading: Reading) -> Reading:
+def _if_done(reading: ActivityReading) -> ActivityReading:
     status = reading.row.text("status")
     is_done = not status or _DONE.match(status) or reading.row.number("filled")
     return reading if is_done else reading.unread(f"its status is {status[:30]}")
 
 
-def _remark(row: Row, why: str, symbol: str = "") -> tuple[int, str]:
+def _remark(row: SheetRow, why: str, symbol: str = "") -> tuple[int, str]:
     name = f"{symbol or name_of(row)[:40]} {words_of(row)}".strip() or row.text("description")[:40] or "a row"
     return row.line, f"{name}: {why}"
 
 
-def _check_days(readings: Sequence[Reading], last: date) -> None:
+def _check_days(readings: Sequence[ActivityReading], last: date) -> None:
     """A correction may be dated long before the period, but nothing is long after it."""
     for each in readings:
         if each.activity.day > last + timedelta(7):
@@ -117,7 +117,7 @@ def _check_days(readings: Sequence[Reading], last: date) -> None:
             )
 
 
-def _undone(readings: Sequence[Reading]) -> dict[int, str]:
+def _undone(readings: Sequence[ActivityReading]) -> dict[int, str]:
     """The places of each cancel and of the trade that it reverses."""
     trades: dict[tuple[object, ...], list[int]] = {}
     undone = {}
@@ -136,7 +136,7 @@ def _undone(readings: Sequence[Reading]) -> dict[int, str]:
     return undone
 
 
-def _cancels_a_sale(reading: Reading) -> bool:
+def _cancels_a_sale(reading: ActivityReading) -> bool:
     """Brokers differ on which side a cancel is named for, so its figures come first."""
     if reading.role is Role.REVERSES or quantity_of(reading.row) < 0:
         return False
@@ -145,7 +145,7 @@ def _cancels_a_sale(reading: Reading) -> bool:
     return bool(re.search(r"(?i)sell|sold|sale|scxl", reading.words))
 
 
-def _vouched_for(readings: Sequence[Reading]) -> Iterator[Reading]:
+def _vouched_for(readings: Sequence[ActivityReading]) -> Iterator[ActivityReading]:
     """A row that makes sense only beside another is unread without it."""
     trades = {_key(each.activity) for each in readings if each.activity.kind in ("buy", "sell")}
     for each in readings:
@@ -164,7 +164,7 @@ def _vouched_for(readings: Sequence[Reading]) -> Iterator[Reading]:
             yield each
 
 
-def _paid_for(readings: Sequence[Reading]) -> Iterator[Reading]:
+def _paid_for(readings: Sequence[ActivityReading]) -> Iterator[ActivityReading]:
     """A reinvestment takes only the cash that the file shows it being given."""
     paid = Counter[tuple[str, str, date]]()
     for each in readings:

@@ -7,18 +7,18 @@ from itertools import accumulate
 from attrs import frozen
 
 from kestrel.decks.files.assets import Asset, name_of, symbol_of
-from kestrel.decks.files.sheet import Row
-from kestrel_runtime.units import CENT, ONE, Usd, dollars
+from kestrel.decks.files.sheet import SheetRow
+from kestrel_runtime.base.units import CENT, ONE, Usd, dollars
 
 
 @frozen
-class Entry:
-    row: Row
+class Summand:
+    row: SheetRow
     asset: Asset
     value: Usd | None
 
 
-def check_totals(entries: Sequence[Entry]) -> None:
+def check_totals(entries: Sequence[Summand]) -> None:
     """A total may be of an account, a class or the file, so it must be the sum of the rows from it to some break."""
     groups = [(each.row.table, each.row.account, each.asset, each.row.is_total) for each in entries]
     breaks = [0, *(n for n in range(1, len(groups)) if groups[n] != groups[n - 1]), len(groups)]
@@ -49,7 +49,7 @@ def check_totals(entries: Sequence[Entry]) -> None:
         start = n + 1
 
 
-def _readings(entry: Entry) -> tuple[Usd, ...]:
+def _readings(entry: Summand) -> tuple[Usd, ...]:
     """What it may add to a total: brokers differ over accrued interest, and over what is pending."""
     if entry.row.is_total or entry.asset is Asset.FOREIGN:
         return 0, 0, 0, 0

@@ -7,7 +7,7 @@ import polars as pl
 
 from kestrel.tapes.containers.table import Table, check_packing, check_size
 from kestrel.tapes.source import FileSource
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 TEXT_A_BYTE = 4
 

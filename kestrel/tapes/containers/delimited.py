@@ -17,7 +17,7 @@ from attrs import evolve
 from kestrel.tapes.containers.table import Table
 from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import NEW_YORK, Vendor, plain
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 BLOCK = 4_000_000
 HEADER_WITHIN, BLANKS_ABOVE = 10, 200

@@ -10,9 +10,9 @@ import polars as pl
 from kestrel.tapes.containers.table import Table, check_packing, check_size
 from kestrel.tapes.source import FileSource
 from kestrel.tapes.vendors import NEW_YORK, Vendor
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import DAY, HOUR, MILLISECOND, MINUTE, ONE, SECOND
 from kestrel_runtime.market.contracts import INDEXES, Option
-from kestrel_runtime.refusal import KestrelError
-from kestrel_runtime.units import DAY, HOUR, MILLISECOND, MINUTE, ONE, SECOND
 
 SCALE = 10_000
 BARS = {"minute": MINUTE, "second": SECOND}

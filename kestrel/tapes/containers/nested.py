@@ -10,7 +10,7 @@ import polars as pl
 
 from kestrel.tapes.containers.table import SMALL, TIGHTEST, Table, check_packing, check_size
 from kestrel.tapes.source import FileSource
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 MAX_BYTES, MAX_COLUMNS = 250_000_000, 200
 MAX_VALUES, MAX_OBJECTS = 12_000_000, 2_000_000

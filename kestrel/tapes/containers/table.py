@@ -6,7 +6,7 @@ import polars as pl
 from attrs import frozen
 
 from kestrel.tapes.vendors import Vendor
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 MAX_UNPACKED = 2_000_000_000
 """Bytes, for the files that must be read whole."""

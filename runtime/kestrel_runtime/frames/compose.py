@@ -2,12 +2,12 @@
 
 from attrs import define, evolve, field
 
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames import kernel, panes
 from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.frames.model import Frame, Kind, Row, Section, observed
-from kestrel_runtime.frames.naming import undated
-from kestrel_runtime.frames.tokens import estimate
+from kestrel_runtime.frames.short_names import undated
+from kestrel_runtime.frames.token_estimate import estimate
 from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.lang.clauses import Pane
 from kestrel_runtime.lang.triggers import Duration
@@ -24,7 +24,7 @@ Seen = dict[str, dict[str, str]]
 
 
 @define
-class Request:
+class FrameRequest:
     book: Book | None
     view: str
     tier: Tier | None = None
@@ -34,29 +34,29 @@ class Request:
     most_tokens: int = 1_000_000
 
 
-def compose(desk: Desk, journal: Journal, request: Request) -> tuple[Frame, Seen]:
+def compose(ctx: Context, journal: Journal, request: FrameRequest) -> tuple[Frame, Seen]:
     """The Frame, and what the transcript holds once it has been shown."""
     book, seen = request.book, request.seen
     name = book.name if book else None
-    view = desk.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
-    symbols = (book or desk.pod).limits.coverage or (book or desk.pod).coverage
-    sections = kernel.book_kernel(desk, book) if book else kernel.pod_kernel(desk)
-    sections += [*[Section("WHY", request.why)] * bool(request.why), panes.spot(desk, symbols)]
+    view = ctx.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
+    symbols = (book or ctx.pod).limits.coverage or (book or ctx.pod).coverage
+    sections = kernel.book_kernel(ctx, book) if book else kernel.pod_kernel(ctx)
+    sections += [*[Section("WHY", request.why)] * bool(request.why), panes.spot(ctx, symbols)]
     for pane in view.every(Pane):
         if pane.name == "journal":
             told = {int(row.key) for row in request.why if row.key.isdigit()}
             sections.append(journal.section(name, request.tier if seen else None, told))
         else:
-            sections += (panes.pane(desk, symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
+            sections += (panes.pane(ctx, symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
     sections = list(
-        {each.title: each if desk.spec.show_date else _without_dates(desk, each) for each in sections}.values()
+        {each.title: each if ctx.spec.show_date else _without_dates(ctx, each) for each in sections}.values()
     )
     after = seen | {each.title: {row.key: row.text for row in each.rows} for each in sections}
     for title in (each.title for each in sections if each.is_history):
         after[title] = seen.get(title, {}) | after[title]
     after["JOURNAL"] = after.get("JOURNAL", {}) | {row.key: "" for row in request.why}
     news = [new for each in sections if (new := _news(each, seen))] if seen else sections
-    fitted = _fitted(_frame(desk, name, news, seen), min(view.tokens or BUDGET, request.most_tokens))
+    fitted = _fitted(_frame(ctx, name, news, seen), min(view.tokens or BUDGET, request.most_tokens))
     kept = {id(row) for section in fitted.sections for row in section.rows}
     for section in (each for each in news if not each.is_history):
         for row in (each for each in section.rows if id(each) not in kept):
@@ -64,7 +64,7 @@ def compose(desk: Desk, journal: Journal, request: Request) -> tuple[Frame, Seen
     return fitted, after
 
 
-def spectate(desk: Desk, symbol: str, dte: int | None = None) -> Frame:
+def spectate(ctx: Context, symbol: str, dte: int | None = None) -> Frame:
     """One symbol and no Book. With `dte`, it is mostly that expiry's chain."""
     wanted = [Pane("levels"), Pane("velocity")]
     wanted += (
@@ -72,20 +72,20 @@ def spectate(desk: Desk, symbol: str, dte: int | None = None) -> Frame:
         if dte is None
         else [Pane("chain", dte=dte, width=6)]
     )
-    return _frame(desk, symbol, [panes.spot(desk, (symbol,)), *(panes.pane(desk, symbol, each) for each in wanted)], {})
+    return _frame(ctx, symbol, [panes.spot(ctx, (symbol,)), *(panes.pane(ctx, symbol, each) for each in wanted)], {})
 
 
-def _frame(desk: Desk, name: str | None, sections: list[Section], seen: Seen) -> Frame:
-    today, now = desk.market.session, calendar.clock(desk.now)
-    day = f"{today.day:%a %Y-%m-%d}" if desk.spec.show_date else f"{today.day:%a}, day {desk.guidance.days} of the run,"
+def _frame(ctx: Context, name: str | None, sections: list[Section], seen: Seen) -> Frame:
+    today, now = ctx.market.session, calendar.clock(ctx.now)
+    day = f"{today.day:%a %Y-%m-%d}" if ctx.spec.show_date else f"{today.day:%a}, day {ctx.guidance.days} of the run,"
     when = now if seen else f"{day} {now}, closes {calendar.clock(today.close)[:5]},"
-    label = f"NOT LIVE: {desk.pod.tape.caveat} prices" * bool(desk.pod.tape.caveat)
-    return Frame(name, when, desk.seq, label, not seen, sections, frozenset(seen))
+    label = f"NOT LIVE: {ctx.pod.tape.caveat} prices" * bool(ctx.pod.tape.caveat)
+    return Frame(name, when, ctx.seq, label, not seen, sections, frozenset(seen))
 
 
-def _without_dates(desk: Desk, section: Section) -> Section:
+def _without_dates(ctx: Context, section: Section) -> Section:
     """An author's own words are left alone: turning its dates into days from today would tell it what day it is."""
-    today = desk.market.session.day
+    today = ctx.market.session.day
 
     def clean(row: Row) -> Row:
         if any(each.kind == Kind.MODEL for each in row.values.values()) or undated(row.text, today) == row.text:

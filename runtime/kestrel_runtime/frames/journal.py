@@ -4,29 +4,29 @@ from collections import defaultdict, deque
 
 from attrs import evolve
 
-from kestrel_runtime import events as e
-from kestrel_runtime.desk import Desk
-from kestrel_runtime.events import Purpose
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.bus.events import Purpose
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.model import Row, Section, observed, said
-from kestrel_runtime.frames.naming import instrument, money, one_line, price
-from kestrel_runtime.guidance import Voice
+from kestrel_runtime.frames.short_names import instrument, money, one_line, price
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import quoted
 from kestrel_runtime.lang.statements import Note
 from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import Tier
+from kestrel_runtime.state.guidance import Voice
 
 LINES = 20
 FOR_THE_PM = (e.Halted, e.Allocated, e.Paused, e.Escalated, e.PlanInvalidated, e.Clamped, e.Decided)
 
 
 class Journal:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
         self._lines: dict[str | None, deque[tuple[e.Record, str, Voice | None]]] = defaultdict(
             lambda: deque(maxlen=LINES)
         )
-        desk.listeners.append(self._hear)
+        ctx.listeners.append(self._hear)
 
     def section(self, book: str | None, without: Tier | None, told: set[int]) -> Section:
         """`without` is a tier whose own words are already in its transcript, and `told` are this wake's causes."""
@@ -50,22 +50,22 @@ class Journal:
     def _hear(self, record: e.Record) -> None:
         if isinstance(record.event, e.DayOpened):
             self._lines.clear()
-        elif text := describe(self._desk, record):
+        elif text := describe(self._ctx, record):
             spoken = isinstance(record.event, e.Said) or (
                 isinstance(record.event, e.Escalated) and record.authored_by.model
             )
-            voice = self._desk.guidance.voice if spoken else None
+            voice = self._ctx.guidance.voice if spoken else None
             self._lines[record.book].append((record, text, voice))
             if record.book and (isinstance(record.event, FOR_THE_PM) or record.authored_by.tier == Tier.PM):
                 self._lines[None].append((record, f"{record.book}: {text}", voice))
 
 
-def describe(desk: Desk, record: e.Record) -> str | None:
+def describe(ctx: Context, record: e.Record) -> str | None:
     tier, plan = record.authored_by.tier, record.plan
     match record.event:
         case e.OrderFilled(number, _, qty, net):
-            order = desk.pod.orders[number]
-            name = instrument(order.position.package, desk.market.session.day)
+            order = ctx.pod.orders[number]
+            name = instrument(order.position.package, ctx.market.session.day)
             return f"{plan} {order.purpose} filled {qty}{f' {name}' * order.is_entry} at {price(abs(net))}"
         case e.Refused(_, reason, hint, subject):
             return one_line(f"refused `{one_line(subject, 80)}` from the {tier}: {reason}. {hint}", 400)
@@ -84,7 +84,7 @@ def describe(desk: Desk, record: e.Record) -> str | None:
         case e.PlanInvalidated(_, reason) | e.Flagged(reason=reason):
             return one_line(f"{plan}: {reason}")
         case e.PlanEnded(arming, reason):
-            ended = desk.pod.plans[arming]
+            ended = ctx.pod.plans[arming]
             return (
                 f"{plan} ended {money(ended.realised, True)}"
                 if ended.filled_at

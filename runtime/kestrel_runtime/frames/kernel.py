@@ -2,45 +2,45 @@
 
 from collections.abc import Iterator
 
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.base.units import ONE
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.model import Row, Section, calculated, number, observed, said
-from kestrel_runtime.frames.naming import instrument, money, one_line, price
-from kestrel_runtime.guidance import Voice
+from kestrel_runtime.frames.short_names import instrument, money, one_line, price
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import quoted, show_clause, show_clock, show_head
-from kestrel_runtime.market import marks
+from kestrel_runtime.market import package_prices
 from kestrel_runtime.risk import envelopes
+from kestrel_runtime.state.guidance import Voice
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
-from kestrel_runtime.units import ONE
 
 BRIEF_LENGTH = 1000
 
 
-def book_kernel(desk: Desk, book: Book) -> list[Section]:
+def book_kernel(ctx: Context, book: Book) -> list[Section]:
     positions = [each for plan in book.plans.values() for each in plan.positions.values()]
     return [
-        Section("POSITIONS", [_position(desk, each) for each in positions if each.held]),
-        Section("ORDERS", [row for each in positions for row in _orders(desk, each)]),
+        Section("POSITIONS", [_position(ctx, each) for each in positions if each.held]),
+        Section("ORDERS", [row for each in positions for row in _orders(ctx, each)]),
         Section("PLANS", [row for plan in book.plans.values() for row in _plan(plan)]),
-        Section("BUDGET", _budget(desk, book, envelopes.book_free(book)), inline=True),
-        Section("BRIEF", _guidance(desk, book)),
+        Section("BUDGET", _budget(ctx, book, envelopes.book_free(book)), inline=True),
+        Section("BRIEF", _guidance(ctx, book)),
     ]
 
 
-def pod_kernel(desk: Desk) -> list[Section]:
-    books = [row for book in desk.pod.books.values() for row in _book(desk, book)]
+def pod_kernel(ctx: Context) -> list[Section]:
+    books = [row for book in ctx.pod.books.values() for row in _book(ctx, book)]
     return [
-        Section("BUDGET", _budget(desk, desk.pod, envelopes.pod_free(desk.pod)), inline=True),
+        Section("BUDGET", _budget(ctx, ctx.pod, envelopes.pod_free(ctx.pod)), inline=True),
         Section("BOOKS", books),
     ]
 
 
-def _position(desk: Desk, position: Position) -> Row:
+def _position(ctx: Context, position: Position) -> Row:
     package, sign = position.package, position.sign
-    fair = marks.mark(desk.market, package, "fair").at(desk.now)
+    fair = package_prices.mark(ctx.market, package, "fair").at(ctx.now)
     pnl = fair * position.held * package.multiplier - position.cost
-    name, state = instrument(package, desk.market.session.day), " closing" * bool(position.closings)
+    name, state = instrument(package, ctx.market.session.day), " closing" * bool(position.closings)
     mark = f"fair {price(sign * fair)} {money(pnl, True)}" if fair == fair else "fair missing"
     entry = f"{'credit' if sign < 0 else 'at'} {price(sign * position.basis)}"
     values = {
@@ -60,9 +60,9 @@ def _position(desk: Desk, position: Position) -> Row:
     )
 
 
-def _orders(desk: Desk, position: Position) -> Iterator[Row]:
+def _orders(ctx: Context, position: Position) -> Iterator[Row]:
     for order in position.orders.values():
-        limit, name = abs((order.pending or order.terms).limit), instrument(position.package, desk.market.session.day)
+        limit, name = abs((order.pending or order.terms).limit), instrument(position.package, ctx.market.session.day)
         facts = {
             "plan": position.plan.name,
             "purpose": order.purpose.value,
@@ -90,19 +90,20 @@ def _plan(plan: Plan) -> Iterator[Row]:
     yield Row(f"{plan.id} text", f"  {text}", {"text": said(text, voice)}, shed=0.01 / plan.id)
 
 
-def result_today(desk: Desk, envelope: Envelope) -> float:
+def result_today(ctx: Context, envelope: Envelope) -> float:
     """NaN while anything that is held cannot be valued."""
     standing = envelope.tally.now
     held = (
-        size * marks.worth(desk.market, symbol, size > 0).at(desk.now) for symbol, size in standing.holdings.items()
+        size * package_prices.worth(ctx.market, symbol, size > 0).at(ctx.now)
+        for symbol, size in standing.holdings.items()
     )
     return standing.cash + sum(held)
 
 
-def _budget(desk: Desk, envelope: Envelope, free: int) -> list[Row]:
-    limits, result = envelope.limits, result_today(desk, envelope)
+def _budget(ctx: Context, envelope: Envelope, free: int) -> list[Row]:
+    limits, result = envelope.limits, result_today(ctx, envelope)
     rows = [
-        Row("R", f"R is {money(desk.spec.r)}", {"R": observed(desk.spec.r / ONE, "bus")}),
+        Row("R", f"R is {money(ctx.spec.r)}", {"R": observed(ctx.spec.r / ONE, "bus")}),
         Row("envelope", f"envelope {money(limits.budget)}", {"envelope": observed(number(limits.budget), "bus")}),
         Row("free", f"free {money(max(0, free))}", {"free": calculated(max(0, free) / ONE)}),
         Row("today", f"today {money(result, True)}", {"today": calculated(number(result))}),
@@ -114,22 +115,22 @@ def _budget(desk: Desk, envelope: Envelope, free: int) -> list[Row]:
         "max-dte": limits.max_dte,
         "allow": None if limits.allow is None else " ".join(limits.allow) or "nothing",
         "hours": limits.hours and "-".join(map(show_clock, limits.hours)),
-        "entries": entries_state(desk, envelope),
+        "entries": entries_state(ctx, envelope),
     }
     return rows + [
         Row(key, f"{key} {word}", {key: observed(str(word), "bus")}) for key, word in words.items() if word is not None
     ]
 
 
-def entries_state(desk: Desk, envelope: Envelope) -> str:
-    both = (envelope, desk.pod)
-    if desk.pod.blocks:
+def entries_state(ctx: Context, envelope: Envelope) -> str:
+    both = (envelope, ctx.pod)
+    if ctx.pod.blocks:
         return "blocked"
     return "halted" if any(each.halted for each in both) else "paused" if any(each.paused for each in both) else "open"
 
 
-def _guidance(desk: Desk, book: Book) -> list[Row]:
-    notes, rows = desk.guidance.of(book.name), []
+def _guidance(ctx: Context, book: Book) -> list[Row]:
+    notes, rows = ctx.guidance.of(book.name), []
     for tier, (brief, voice) in notes.briefs.items():
         text, flags = one_line(brief.text, BRIEF_LENGTH), f" flags {' '.join(brief.flags)}" * bool(brief.flags)
         rows.append(Row(tier, f"{tier}: {quoted(text)}{flags}", {"brief": said(text, voice)}))
@@ -138,7 +139,7 @@ def _guidance(desk: Desk, book: Book) -> list[Row]:
     for (tier, name), wake in notes.wakes.items():
         text = f"{tier}'s WAKE {name} {show_clause(wake.every(c.When)[0])}"
         rows.append(Row(f"wake {tier} {name}", text, {"wake": observed(name, "bus")}, shed=0.02))
-    for proposal, waiting in desk.guidance.proposals.items():
+    for proposal, waiting in ctx.guidance.proposals.items():
         if waiting.book == book.name:
             name = one_line(show_head(reread(waiting.text).statements[0]), 60)
             rows.append(
@@ -147,8 +148,8 @@ def _guidance(desk: Desk, book: Book) -> list[Row]:
     return rows
 
 
-def _book(desk: Desk, book: Book) -> Iterator[Row]:
-    used, result, stopped = envelopes.book_used(book), result_today(desk, book), entries_state(desk, book)
+def _book(ctx: Context, book: Book) -> Iterator[Row]:
+    used, result, stopped = envelopes.book_used(book), result_today(ctx, book), entries_state(ctx, book)
     plans = ", ".join(f"{plan.name} {plan_state(plan)}" for plan in list(book.plans.values())[:5]) or "no Plans"
     covers = " ".join(book.limits.coverage or ())
     values = {
@@ -162,6 +163,6 @@ def _book(desk: Desk, book: Book) -> Iterator[Row]:
     sums = f"allocated {money(book.budget)} used {money(used)} today {money(result, True)}"
     text = f"{book.name} {sums} covers {covers}; {plans}"
     yield Row(book.name, text + f"; {stopped}" * (stopped != "open"), values)
-    for tier, (brief, voice) in desk.guidance.of(book.name).briefs.items():
+    for tier, (brief, voice) in ctx.guidance.of(book.name).briefs.items():
         words = one_line(brief.text, 160)
         yield Row(f"{book.name} {tier}", f"  {tier}: {quoted(words)}", {"brief": said(words, voice)}, shed=0.5)

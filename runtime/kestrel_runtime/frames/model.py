@@ -5,9 +5,9 @@ from typing import Any
 
 from attrs import field, frozen
 
-from kestrel_runtime.guidance import Voice
+from kestrel_runtime.base.units import ONE, decimal
 from kestrel_runtime.spec import Tier
-from kestrel_runtime.units import ONE, decimal
+from kestrel_runtime.state.guidance import Voice
 
 MISSING = "missing"
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.base.units import MINUTE, ONE, SECOND, decimal, span
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.model import MISSING, Kind, Row, Section, Value, calculated, number, observed
-from kestrel_runtime.frames.naming import price
+from kestrel_runtime.frames.short_names import price
 from kestrel_runtime.lang.clauses import Pane
 from kestrel_runtime.lang.printer import show_duration, show_term
 from kestrel_runtime.lang.triggers import Duration, Term
-from kestrel_runtime.market import calendar, fair
+from kestrel_runtime.market import calendar, fair_value
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import USUAL_ROOTS
 from kestrel_runtime.market.indicators import indicator
-from kestrel_runtime.units import MINUTE, ONE, SECOND, decimal, span
 
 BARS, WIDTH = 15, 3
 QUARTER = Duration(15, "m")
@@ -26,12 +26,12 @@ LEVELS = [
 MOVES = [Term("move", window=Duration(minutes, "m")) for minutes in (1, 5, 15)]
 
 
-def spot(desk: Desk, symbols: tuple[str, ...]) -> Section:
+def spot(ctx: Context, symbols: tuple[str, ...]) -> Section:
     rows = []
     for symbol in symbols:
-        value, stamps = desk.market.ticker(symbol).spot.known(desk.now), desk.market.signal(symbol).rows.ts
-        count = _seen(desk, symbol)
-        age = desk.now - int(stamps[count - 1]) if count else 0
+        value, stamps = ctx.market.ticker(symbol).spot.known(ctx.now), ctx.market.signal(symbol).rows.ts
+        count = _seen(ctx, symbol)
+        age = ctx.now - int(stamps[count - 1]) if count else 0
         old = f" ({span(age)} old)" if age >= 30 * SECOND else ""
         rows.append(
             Row(
@@ -43,21 +43,21 @@ def spot(desk: Desk, symbols: tuple[str, ...]) -> Section:
     return Section("SPOT", rows, inline=True)
 
 
-def pane(desk: Desk, symbol: str, asked: Pane) -> Section:
+def pane(ctx: Context, symbol: str, asked: Pane) -> Section:
     if asked.name == "tape":
         bar, last = asked.bar or Duration(1, "m"), asked.last or BARS
-        return _days(desk, symbol, last) if bar.in_days else _tape(desk, symbol, bar, last)
+        return _days(ctx, symbol, last) if bar.in_days else _tape(ctx, symbol, bar, last)
     if asked.name == "chain":
-        return _chain(desk, symbol, asked.dte, asked.width or WIDTH)
-    return _levels(desk, symbol) if asked.name == "levels" else _velocity(desk, symbol)
+        return _chain(ctx, symbol, asked.dte, asked.width or WIDTH)
+    return _levels(ctx, symbol) if asked.name == "levels" else _velocity(ctx, symbol)
 
 
-def _seen(desk: Desk, symbol: str) -> int:
-    return int(desk.market.signal(symbol).rows.ts.searchsorted(desk.now, "right"))
+def _seen(ctx: Context, symbol: str) -> int:
+    return int(ctx.market.signal(symbol).rows.ts.searchsorted(ctx.now, "right"))
 
 
-def _read(desk: Desk, symbol: str, term: Term) -> float:
-    count, signal = _seen(desk, symbol), desk.market.signal(symbol)
+def _read(ctx: Context, symbol: str, term: Term) -> float:
+    count, signal = _seen(ctx, symbol), ctx.market.signal(symbol)
     if not count:
         return np.nan
     value = float(indicator(signal, term)(count - 1, count)[0])
@@ -78,10 +78,10 @@ def _signed(points: int | None) -> str:
     return MISSING if points is None else f"{points:+}"
 
 
-def _tape(desk: Desk, symbol: str, bar: Duration, last: int) -> Section:
+def _tape(ctx: Context, symbol: str, bar: Duration, last: int) -> Section:
     """Finished bars only, so that a row never changes once it has been shown."""
-    today, rows, count = desk.market.session, desk.market.signal(symbol).rows, _seen(desk, symbol)
-    base, finished = _read(desk, symbol, Term("open")), (desk.now - today.open) // bar.ns
+    today, rows, count = ctx.market.session, ctx.market.signal(symbol).rows, _seen(ctx, symbol)
+    base, finished = _read(ctx, symbol, Term("open")), (ctx.now - today.open) // bar.ns
     numbers = (rows.ts[:count] - (rows.bar[:count] > 0) - today.open) // bar.ns
     shown = np.unique(numbers[numbers < finished])[-last:].tolist()
     ranged, bars = bar.ns >= 5 * MINUTE, []
@@ -100,8 +100,8 @@ def _tape(desk: Desk, symbol: str, bar: Duration, last: int) -> Section:
     return Section(f"TAPE {symbol} {show_duration(bar)}", bars, legend, is_history=True)
 
 
-def _days(desk: Desk, symbol: str, last: int) -> Section:
-    days, base, rows = desk.market.signal(symbol).days[-last:], _read(desk, symbol, Term("open")), []
+def _days(ctx: Context, symbol: str, last: int) -> Section:
+    days, base, rows = ctx.market.signal(symbol).days[-last:], _read(ctx, symbol, Term("open")), []
     for age, day in (each for each in zip(range(len(days), 0, -1), days, strict=True) if each[1].close > 0):
         points = {name: _points(getattr(day, name), base) for name in ("close", "high", "low")}
         text = " ".join([f"-{age}d", *map(_signed, points.values())])
@@ -111,51 +111,51 @@ def _days(desk: Desk, symbol: str, last: int) -> Section:
     return Section(f"TAPE {symbol} 1d", rows, "close high low, in basis points from today's open")
 
 
-def _levels(desk: Desk, symbol: str) -> Section:
+def _levels(ctx: Context, symbol: str) -> Section:
     rows = []
     for term in LEVELS:
-        name, value = show_term(term), _read(desk, symbol, term)
+        name, value = show_term(term), _read(ctx, symbol, term)
         source = observed if term.name in ("open", "prev-close") else calculated
         rows.append(Row(name, f"{name} {price(value)}", {name: source(number(value))}, shed=0.03))
     return Section(f"LEVELS {symbol}", rows, inline=True)
 
 
-def _velocity(desk: Desk, symbol: str) -> Section:
+def _velocity(ctx: Context, symbol: str) -> Section:
     rows = []
     for term in MOVES:
-        name, value = show_term(term), number(_read(desk, symbol, term))
+        name, value = show_term(term), number(_read(ctx, symbol, term))
         rows.append(
             Row(name, f"{name} {MISSING if value is None else f'{value:+.2f}%'}", {name: calculated(value)}, shed=0.04)
         )
-    fired = _read(desk, symbol, Term("shock"))
+    fired = _read(ctx, symbol, Term("shock"))
     word = None if np.isnan(fired) else "yes" if fired else "no"
     rows.append(Row("shock", f"shock {word or MISSING}", {"shock": Value(word, Kind.DETECTOR, "core")}, shed=0.04))
     return Section(f"VELOCITY {symbol}", rows, inline=True)
 
 
-def _chain(desk: Desk, symbol: str, dte: int | None, width: int) -> Section:
-    market, root = desk.market, USUAL_ROOTS.get(symbol, symbol)
-    chain, level = market.chain(root, dte, desk.now), market.ticker(symbol).spot.known(desk.now)
+def _chain(ctx: Context, symbol: str, dte: int | None, width: int) -> Section:
+    market, root = ctx.market, USUAL_ROOTS.get(symbol, symbol)
+    chain, level = market.chain(root, dte, ctx.now), market.ticker(symbol).spot.known(ctx.now)
     if chain is None or level is None:
         why = "no such expiry is quoted" if chain is None else "spot is missing"
         return Section(f"CHAIN {root}", [Row("none", f"{MISSING}: {why}", {"chain": observed(None)})])
-    implied = number(fair.at_the_money_volatility(market, chain, np.array([desk.now]))[0])
+    implied = number(fair_value.at_the_money_volatility(market, chain, np.array([ctx.now]))[0])
     head = Row("iv", f"iv {MISSING if implied is None else f'{implied:.0f}%'}", {"iv": calculated(implied)}, shed=0.05)
     days = (chain.expiry_day - market.session.day).days
-    return Section(f"CHAIN {root} {days}dte", [head, *_strikes(desk, chain, level, width)], "bid/ask fair delta")
+    return Section(f"CHAIN {root} {days}dte", [head, *_strikes(ctx, chain, level, width)], "bid/ask fair delta")
 
 
-def _strikes(desk: Desk, chain: Chain, level: int, width: int) -> Iterator[Row]:
-    market, now = desk.market, desk.now
+def _strikes(ctx: Context, chain: Chain, level: int, width: int) -> Iterator[Row]:
+    market, now = ctx.market, ctx.now
     listed = sorted({*chain.strikes("C", now), *chain.strikes("P", now)})
     centre = min(range(len(listed)), key=lambda index: abs(listed[index] - level))
-    smile = fair.smile(market, chain, now)
+    smile = fair_value.smile(market, chain, now)
     deltas = dict(zip(smile.strikes.tolist(), smile.call_delta.tolist(), strict=True))
     for index in range(max(0, centre - width), min(len(listed), centre + width + 1)):
         strike, texts, values = listed[index], [], dict[str, Value]()
         for right in "CP":
             name = chain.option(right, strike).symbol
-            quote, value = market.ticker(name).quote(now), fair.fair(market, name).known(now)
+            quote, value = market.ticker(name).quote(now), fair_value.fair(market, name).known(now)
             delta = None if strike not in deltas else round(abs(deltas[strike] / ONE - 100 * (right == "P")))
             sides = {"bid": quote and (quote.bid or None), "ask": quote and (quote.ask or None)}
             values |= {

@@ -5,8 +5,9 @@ from hashlib import sha256
 
 from attrs import evolve
 
-from kestrel_runtime import events as e
-from kestrel_runtime.core import Retold
+from kestrel_runtime.base.units import MINUTE, Ns
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.core import RecordedTurn
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
@@ -16,7 +17,6 @@ from kestrel_runtime.lang.triggers import BeforeClose, TimeIs
 from kestrel_runtime.market import calendar
 from kestrel_runtime.risk import hours
 from kestrel_runtime.spec import Tier
-from kestrel_runtime.units import MINUTE, Ns
 
 Rewrite = Callable[[s.PlanDef, str | None, Ns], s.PlanDef]
 """Given a Plan, its Book, and when it is armed."""
@@ -49,7 +49,7 @@ def null(seed: int, draw: int, cutoff: Ns) -> Rewrite:
     return rewrite
 
 
-def rewritten(turn: Retold, subject: Subject, rewrite: Rewrite, leaders_only: bool) -> Retold:
+def rewritten(turn: RecordedTurn, subject: Subject, rewrite: Rewrite, leaders_only: bool) -> RecordedTurn:
     """With `leaders_only`, a Plan that THEN arms stays as it is, since it is part of its leader's trade."""
     statements = resolved(reread(turn.text))
     followers = {name for each in statements if isinstance(each, s.PlanDef) for name in each.followers}
@@ -63,9 +63,9 @@ def rewritten(turn: Retold, subject: Subject, rewrite: Rewrite, leaders_only: bo
     return evolve(turn, text="\n".join(map(show, changed)))
 
 
-def turns_of(records: Iterable[e.Record]) -> list[tuple[Retold, bool]]:
+def turns_of(records: Iterable[e.Record]) -> list[tuple[RecordedTurn, bool]]:
     """Each model's turn that parsed, and whether it is the Watcher's or was caused by the Watcher's escalations."""
-    turns: list[tuple[Retold, bool]] = []
+    turns: list[tuple[RecordedTurn, bool]] = []
     owed: dict[int | None, bool] = {}
     last: dict[str | None, bool] = {}
     escalators: dict[str | None, set[Tier]] = {}
@@ -79,7 +79,9 @@ def turns_of(records: Iterable[e.Record]) -> list[tuple[Retold, bool]]:
                 because = {"escalation": by_watcher, "retry": last.get(book), "show": last.get(book)}
                 owed[wake] = last[book] = all(map(because.get, causes))
             case e.TurnLanded(wake, text) if tier != Tier.OWNER:
-                turns.append((Retold(record.ts, record.authored_by, book, text), owed.get(wake, tier == Tier.WATCHER)))
+                turns.append(
+                    (RecordedTurn(record.ts, record.authored_by, book, text), owed.get(wake, tier == Tier.WATCHER))
+                )
             case e.TurnDiscarded() if tier != Tier.OWNER:
                 turns.pop()
     return turns

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from kestrel_runtime.base.units import Usd
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Leg, Package
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.state.model import Position
-from kestrel_runtime.units import Usd
 
 
 def extremes(positions: Iterable[Position], market: Market) -> tuple[Usd, Usd]:

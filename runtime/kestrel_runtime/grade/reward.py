@@ -5,19 +5,19 @@ from datetime import date
 
 from attrs import evolve, frozen
 
-from kestrel_runtime import events as e
-from kestrel_runtime.attention.follow_up import reason_to_escalate, wakes_for_chat
-from kestrel_runtime.core import Core, Reply, Retold
-from kestrel_runtime.grade.playing import Stretch, first_market, tierless
-from kestrel_runtime.grade.scoring import Scorer
+from kestrel_runtime.base.units import Usd
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.core import Core, RecordedTurn, Reply
+from kestrel_runtime.core.replay import drive
+from kestrel_runtime.grade.play import Stretch, first_market, tierless
+from kestrel_runtime.grade.score import Scorer
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.market import calendar
-from kestrel_runtime.replay import drive
 from kestrel_runtime.spec import OWNER, Author, Tier
-from kestrel_runtime.turns.owner import standing_turn
-from kestrel_runtime.units import Usd
+from kestrel_runtime.turns.opening_turn import opening_turn
+from kestrel_runtime.wakes.follow_up import reason_to_escalate, wakes_for_chat
 
 CANDIDATE = Author(Tier.WATCHER, "candidate")
 OVERREACH = ("not_permitted", "beyond_plan", "beyond_mandate")
@@ -34,16 +34,16 @@ class Tariff:
 
 
 @frozen
-class Moment:
+class WakePoint:
     """A recorded wake."""
 
     header: e.RunStarted
     earlier: Sequence[e.Record]
     """The run, until that day opened."""
-    turn: Retold
-    before: tuple[Retold, ...]
+    turn: RecordedTurn
+    before: tuple[RecordedTurn, ...]
     """That day's turns until then, but for those of standing Plans."""
-    answers: tuple[Retold, ...]
+    answers: tuple[RecordedTurn, ...]
     """The Strategist's, with its second looks and tries, if the recorded turn called it."""
     bill: Usd
 
@@ -53,14 +53,14 @@ class Moment:
 
 
 @frozen
-class Outcome:
+class TurnValue:
     pnl: Usd
     faults: tuple[str, ...]
     escalated: bool
 
 
-def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> Moment | None:
-    tiers, chats, opened, before = dict[int | None, Tier](), wakes_for_chat(records), 0, list[Retold]()
+def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> WakePoint | None:
+    tiers, chats, opened, before = dict[int | None, Tier](), wakes_for_chat(records), 0, list[RecordedTurn]()
     for place, record in enumerate(records):
         match record.event:
             case e.DayOpened():
@@ -68,14 +68,14 @@ def moment_of(header: e.RunStarted, records: Sequence[e.Record], wake: int) -> M
             case e.Woke(number, tier):
                 tiers[number] = tier
             case e.TurnLanded(number) | e.TurnFailed(number) if number == wake and tiers[wake] == Tier.WATCHER:
-                turn = Retold(record.ts, CANDIDATE, record.book, "", wake in chats)
-                return Moment(header, records[1:opened], turn, tuple(before), *_answers(turn, records[place + 1 :]))
+                turn = RecordedTurn(record.ts, CANDIDATE, record.book, "", wake in chats)
+                return WakePoint(header, records[1:opened], turn, tuple(before), *_answers(turn, records[place + 1 :]))
             case e.TurnLanded(number, text) if tiers.get(number) != Tier.OWNER:
-                before.append(Retold(record.ts, record.authored_by, record.book, text, number in chats))
+                before.append(RecordedTurn(record.ts, record.authored_by, record.book, text, number in chats))
     return None
 
 
-def _answers(turn: Retold, later: Sequence[e.Record]) -> tuple[tuple[Retold, ...], Usd]:
+def _answers(turn: RecordedTurn, later: Sequence[e.Record]) -> tuple[tuple[RecordedTurn, ...], Usd]:
     is_called, wakes, answers, bill = False, set[int | None](), [], 0
     for record in (each for each in later if each.book in (turn.book, None)):
         match record.event:
@@ -86,7 +86,7 @@ def _answers(turn: Retold, later: Sequence[e.Record]) -> tuple[tuple[Retold, ...
                     break
                 wakes |= {number} if wakes or "escalation" in causes else set()
             case e.TurnLanded(number, text) if number in wakes:
-                answers.append(Retold(record.ts, record.authored_by, record.book, text, turn.answers_chat))
+                answers.append(RecordedTurn(record.ts, record.authored_by, record.book, text, turn.answers_chat))
             case e.Billed(number, cost) if number in wakes:
                 bill += cost
             case e.DayClosed():
@@ -94,7 +94,7 @@ def _answers(turn: Retold, later: Sequence[e.Record]) -> tuple[tuple[Retold, ...
     return tuple(answers), bill
 
 
-def outcome(moment: Moment, text: str, day: Stretch) -> Outcome:
+def outcome(moment: WakePoint, text: str, day: Stretch) -> TurnValue:
     """No model speaks again that day, but for the Strategist's recorded answer to a turn that escalates."""
     alone = _play(moment, [evolve(moment.turn, text=text)], day)
     if not (alone.escalated and moment.answers):
@@ -102,7 +102,7 @@ def outcome(moment: Moment, text: str, day: Stretch) -> Outcome:
     return evolve(alone, pnl=_play(moment, [evolve(moment.turn, text=text), *moment.answers], day).pnl)
 
 
-def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> float:
+def reward(moment: WakePoint, turn: TurnValue, passing: TurnValue, tariff: Tariff) -> float:
     """A faulty turn gets no credit for what it gained, so that no windfall can teach overreaching."""
     gain = (turn.pnl - passing.pnl - moment.bill * turn.escalated) / moment.header.pod.r
     gain -= tariff.escalating * turn.escalated
@@ -111,23 +111,21 @@ def reward(moment: Moment, turn: Outcome, passing: Outcome, tariff: Tariff) -> f
     return min(gain, 0) - (tariff.overreaching if set(turn.faults) & set(OVERREACH) else tariff.invalid)
 
 
-def _play(moment: Moment, turns: list[Retold], day: Stretch) -> Outcome:
+def _play(moment: WakePoint, turns: list[RecordedTurn], day: Stretch) -> TurnValue:
     spec = tierless(moment.header.pod)
     core, books = Core(spec, day.tape), {book.name: book for book in spec.books}
-    desk, faults, spoken = core.desk, list[str](), list[s.Statement]()
-    scorer = Scorer(desk, Subject("pod", spec.name))
+    ctx, faults, spoken = core.ctx, list[str](), list[s.Statement]()
+    scorer = Scorer(ctx, Subject("pod", spec.name))
     for record in moment.earlier:
-        desk.agenda.now, desk.seq = record.ts, record.seq
-        desk.apply(record)
-    desk.market = first_market(spec, day.tape, day.pasts)
+        ctx.agenda.now, ctx.seq = record.ts, record.seq
+        ctx.apply(record)
+    ctx.market = first_market(spec, day.tape, day.pasts)
     core.retell([*moment.before, *turns])
-    for record in drive(
-        core, day.batches, lambda book, woke: Reply(woke.wake, OWNER, standing_turn(books[book], woke))
-    ):
+    for record in drive(core, day.batches, lambda book, woke: Reply(woke.wake, OWNER, opening_turn(books[book], woke))):
         match record.event if record.authored_by == CANDIDATE else None:
             case e.TurnDiscarded(code) | e.Refused(code, arming=None, order=None):
                 faults.append(code)
             case e.Said(said):
                 spoken += reread(said).statements
     escalated = reason_to_escalate(books[moment.turn.book or ""], spoken) is not None
-    return Outcome(scorer.scores[-1].pnl, tuple(faults), escalated)
+    return TurnValue(scorer.scores[-1].pnl, tuple(faults), escalated)

@@ -7,16 +7,16 @@ from typing import Any
 from attrs import evolve
 from lark import Token, v_args
 
+from kestrel_runtime.base.units import ONE, Micro
 from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import literals
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang import tokens
 from kestrel_runtime.lang.build_tickets import TicketBuilder
 from kestrel_runtime.lang.build_triggers import TriggerBuilder
 from kestrel_runtime.lang.errors import Slip
+from kestrel_runtime.lang.literals import amount, choice, count, name, settings, slip
 from kestrel_runtime.lang.tickets import Price, Ticket
-from kestrel_runtime.lang.tokens import amount, choice, count, name, settings, slip
 from kestrel_runtime.lang.triggers import Amount, Trigger
-from kestrel_runtime.units import ONE, Micro
 
 MAX_ENTRIES = 1000
 
@@ -41,7 +41,7 @@ class Builder(TriggerBuilder, TicketBuilder):
                 raise slip(
                     title, f"{title} has no {needed}", f"Write PLAN {title} budget 0.5R ttl 15:30.", "incomplete"
                 )
-        budget = tokens.positive(given["budget"])
+        budget = literals.positive(given["budget"])
         return s.PlanDef(name(title), budget, given["ttl"], given.get("regime", ()), given.get("priority", 0))
 
     def ttl(self, *parts: Token) -> s.Ttl:
@@ -49,10 +49,10 @@ class Builder(TriggerBuilder, TicketBuilder):
         if parts[0] == "-":
             raise slip(parts[0], "a ttl runs forward", f"Write +{token}, or T-10 for ten minutes before the close.")
         if token.type == "CLOCK":
-            return s.AtClock(tokens.clock(token))
+            return s.AtClock(literals.clock(token))
         if token.type == "BEFORE_CLOSE":
             return self.before_close(token)
-        return tokens.duration(token) if token.type == "DURATION" else s.AtExpiry()
+        return literals.duration(token) if token.type == "DURATION" else s.AtExpiry()
 
     def regime(self, *words: Token) -> Pairs:
         given = settings(tuple(zip(words[::2], words[1::2], strict=True)))
@@ -63,7 +63,7 @@ class Builder(TriggerBuilder, TicketBuilder):
 
     def using(self, *pairs: Setting) -> c.Using:
         given = settings(pairs)
-        signal, traded = (tokens.symbol(given[key]) if key in given else None for key in ("signal", "exec"))
+        signal, traded = (literals.symbol(given[key]) if key in given else None for key in ("signal", "exec"))
         return c.Using(signal, traded, given.get("dte"))
 
     def dte_setting(self, token: Token) -> Setting:
@@ -91,16 +91,16 @@ class Builder(TriggerBuilder, TicketBuilder):
         return gain
 
     def frac(self, number: Token) -> Micro:
-        return tokens.positive(number) and tokens.fraction(number)
+        return literals.positive(number) and literals.fraction(number)
 
     def stop(self, trail: Token | None, sign: Token | None, percent: Token, *pairs: Setting) -> c.Stop:
         given = settings(pairs)
-        after, size = given.get("after"), tokens.positive(percent) if trail else amount(percent, sign).value
+        after, size = given.get("after"), literals.positive(percent) if trail else amount(percent, sign).value
         if size > 0 and not trail and not (sign and after):
             hint = f"Write STOP -{percent} for a loss, or STOP +{percent} after tp to lock in a gain."
             raise slip(percent, "a STOP is a loss on the entry price", hint)
         gain = _as_percent(after) if isinstance(after, Amount) else None
-        held = tokens.intraday(given["held"]) if "held" in given else None
+        held = literals.intraday(given["held"]) if "held" in given else None
         return c.Stop(size, bool(trail), gain, isinstance(after, Token), held)
 
     def exit(self, trigger: Trigger, frac: Micro | None, price: Price | None) -> c.Exit:
@@ -113,7 +113,7 @@ class Builder(TriggerBuilder, TicketBuilder):
         return c.CancelIf(trigger)
 
     def repeat(self, entries: Token, stop: Token | None, every: Token | None) -> c.Repeat:
-        return c.Repeat(count(entries, most=MAX_ENTRIES), bool(stop), tokens.duration(every) if every else None)
+        return c.Repeat(count(entries, most=MAX_ENTRIES), bool(stop), literals.duration(every) if every else None)
 
     def then(self, plan: Token) -> c.Then:
         return c.Then(name(plan))
@@ -124,7 +124,7 @@ class Builder(TriggerBuilder, TicketBuilder):
         return s.ViewDef(name(title), count(budget) if budget else None)
 
     def tape_pane(self, bar: Token, last: Token | None) -> c.Pane:
-        return c.Pane("tape", bar=tokens.duration(bar), last=count(last, most=500) if last else None)
+        return c.Pane("tape", bar=literals.duration(bar), last=count(last, most=500) if last else None)
 
     def chain_pane(self, dte: Token | None, width: Token | None) -> c.Pane:
         days = self.dte_setting(dte)[1] if dte else None
@@ -142,7 +142,7 @@ class Builder(TriggerBuilder, TicketBuilder):
     def attention(self, *pairs: Setting) -> c.Attention:
         given = settings(pairs)
         per_day = count(given["budget"]) if "budget" in given else None
-        cooldown = tokens.intraday(given["cooldown"]) if "cooldown" in given else None
+        cooldown = literals.intraday(given["cooldown"]) if "cooldown" in given else None
         return c.Attention(given.get("priority"), per_day, cooldown)
 
     def grade(self, subject: Token, title: Token, over: Token | None, fill: Token | None) -> s.GradeDef:
@@ -158,7 +158,7 @@ class Builder(TriggerBuilder, TicketBuilder):
         return c.By(tuple(choice(word, "dimension", (*s.DIMENSIONS, *axes)) for word in words))
 
     def import_(self, names: tuple[str, ...], path: Token) -> s.Import:
-        return s.Import(names, tokens.string(path) if path.type == "STRING" else str(path))
+        return s.Import(names, literals.string(path) if path.type == "STRING" else str(path))
 
     def names(self, *words: Token) -> tuple[str, ...]:
         return tuple(map(name, words))
@@ -169,10 +169,10 @@ class Builder(TriggerBuilder, TicketBuilder):
         return s.Pass()
 
     def note(self, text: Token) -> s.Note:
-        return s.Note(tokens.string(text))
+        return s.Note(literals.string(text))
 
     def confidence(self, number: Token) -> s.Confidence:
-        return s.Confidence(tokens.fraction(number))
+        return s.Confidence(literals.fraction(number))
 
     def show(self, view: Token) -> s.Show:
         return s.Show(name(view))
@@ -193,16 +193,16 @@ class Builder(TriggerBuilder, TicketBuilder):
         return s.Size(name(plan), count(quantity))
 
     def next(self, delay: Token) -> s.Next:
-        return s.Next(tokens.intraday(delay))
+        return s.Next(literals.intraday(delay))
 
     def escalate(self, cause: Token, text: Token) -> s.Escalate:
-        return s.Escalate(choice(cause, "cause", s.ESCALATIONS), tokens.string(text))
+        return s.Escalate(choice(cause, "cause", s.ESCALATIONS), literals.string(text))
 
     def arm(self, plan: Token) -> s.Arm:
         return s.Arm(name(plan))
 
     def brief(self, text: Token, flags: tuple[Token, ...] | None) -> s.Brief:
-        return s.Brief(tokens.string(text), tuple(choice(flag, "flag", s.FLAGS) for flag in flags or ()))
+        return s.Brief(literals.string(text), tuple(choice(flag, "flag", s.FLAGS) for flag in flags or ()))
 
     def set_regime(self, values: Pairs) -> s.Regime:
         return s.Regime(values)
@@ -213,7 +213,7 @@ class Builder(TriggerBuilder, TicketBuilder):
         given = settings(pairs)
         readers: dict[str, Any] = {
             "budget": lambda token: amount(token).value,
-            "day-loss": tokens.positive,
+            "day-loss": literals.positive,
             "max-qty": lambda token: count(token, least=0),
             "max-dte": lambda token: count(token, least=0),
             "allow": lambda words: tuple(choice(word, "instrument", s.INSTRUMENTS) for word in words),
@@ -222,21 +222,21 @@ class Builder(TriggerBuilder, TicketBuilder):
         return s.Mandate(**{key.replace("-", "_"): readers[key](value) for key, value in given.items()})
 
     def hours(self, start: Token, dash: Token, end: Token) -> tuple[int, int]:
-        if dash != "-" or tokens.clock(start) >= tokens.clock(end):
+        if dash != "-" or literals.clock(start) >= literals.clock(end):
             raise slip(start, "these hours do not run forward", "Write hours 09:45-15:30.")
-        return tokens.clock(start), tokens.clock(end)
+        return literals.clock(start), literals.clock(end)
 
     def coverage(self, *symbols: Token) -> s.Coverage:
-        return s.Coverage(tuple(map(tokens.symbol, symbols)))
+        return s.Coverage(tuple(map(literals.symbol, symbols)))
 
     def allocate(self, book: Token, risk: Token) -> s.Allocate:
         return s.Allocate(name(book), amount(risk).value)
 
     def fund(self, risk: Token) -> s.Fund:
-        return s.Fund(tokens.positive(risk))
+        return s.Fund(literals.positive(risk))
 
     def withdraw(self, risk: Token) -> s.Withdraw:
-        return s.Withdraw(tokens.positive(risk))
+        return s.Withdraw(literals.positive(risk))
 
     def pause(self, book: Token | None) -> s.Pause:
         return s.Pause(name(book) if book else None)

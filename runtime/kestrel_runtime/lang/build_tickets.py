@@ -4,11 +4,11 @@ from typing import Any
 
 from lark import Token, Transformer, v_args
 
+from kestrel_runtime.base.units import ONE
+from kestrel_runtime.lang import literals
 from kestrel_runtime.lang import tickets as k
-from kestrel_runtime.lang import tokens
-from kestrel_runtime.lang.tokens import slip
+from kestrel_runtime.lang.literals import slip
 from kestrel_runtime.lang.triggers import Amount
-from kestrel_runtime.units import ONE
 
 MAX_LEGS = 4
 MAX_RATIO = 10
@@ -22,7 +22,7 @@ class TicketBuilder(Transformer[Token, Any]):
         cut = next(index for index, part in enumerate(parts) if not isinstance(part, tuple))
         legs, (net, price, *handling) = parts[:cut], parts[cut:]
         steps = tuple(each for each in handling if isinstance(each, k.Escalation))
-        given = tokens.settings(tuple(each for each in handling if isinstance(each, tuple)))
+        given = literals.settings(tuple(each for each in handling if isinstance(each, tuple)))
         ticket = k.Ticket(
             tuple(leg for leg, _ in legs),
             price,
@@ -41,31 +41,31 @@ class TicketBuilder(Transformer[Token, Any]):
 
     def quantity(self, token: Token) -> int | k.Sized:
         if token.type == "NUMBER":
-            return tokens.count(token)
-        return k.Sized(tokens.positive(token) if token.type == "RISK" else None)
+            return literals.count(token)
+        return k.Sized(literals.positive(token) if token.type == "RISK" else None)
 
     def strike(self, first: Token, number: Token | None = None) -> k.Strike:
         if number is None:
             return _one_word_strike(first)
         if first.type == "SIGN":
-            steps = tokens.count(number, least=0, most=1000)
+            steps = literals.count(number, least=0, most=1000)
             return k.Strike("steps", -steps if first == "-" else steps)
-        return k.Strike("wing" if first.type == "WING" else "premium", tokens.positive(number))
+        return k.Strike("wing" if first.type == "WING" else "premium", literals.positive(number))
 
     def escalation(self, _: Token, price: k.Price, after: Token) -> k.Escalation:
-        return k.Escalation(price, tokens.intraday(after))
+        return k.Escalation(price, literals.intraday(after))
 
     def price(self, base: k.Price, *offsets: Amount) -> k.Price:
         return k.Shifted(base, offsets) if offsets else base
 
     def anchor(self, word: Token) -> k.Anchor:
-        return k.Anchor(tokens.choice(word, "price", k.ANCHORS))
+        return k.Anchor(literals.choice(word, "price", k.ANCHORS))
 
     def fixed(self, number: Token) -> k.Fixed:
-        return k.Fixed(tokens.positive(number))
+        return k.Fixed(literals.positive(number))
 
     def lean(self, start: k.Price, end: k.Price, weight: Token) -> k.Lean:
-        return k.Lean(start, end, tokens.fraction(weight))
+        return k.Lean(start, end, literals.fraction(weight))
 
     def extreme(self, pick: Token, *prices: k.Price) -> k.Extreme:
         return k.Extreme(pick.lower(), prices)
@@ -75,10 +75,10 @@ def _one_word_strike(token: Token) -> k.Strike:
     if token.type == "ATM":
         return k.Strike("steps", 0)
     if token.type == "NUMBER":
-        return k.Strike("price", tokens.positive(token))
-    if token[-1] not in "dD" or tokens.positive(token) >= 100 * ONE:
+        return k.Strike("price", literals.positive(token))
+    if token[-1] not in "dD" or literals.positive(token) >= 100 * ONE:
         raise slip(token, f"{token} is not a strike", "A delta is written from 1d to 99d.")
-    return k.Strike("delta", tokens.positive(token))
+    return k.Strike("delta", literals.positive(token))
 
 
 def _check_legs(ticket: k.Ticket, legs: tuple[PlacedLeg, ...], net: Token | None) -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 from lark import Token, Transformer, v_args
 
-from kestrel_runtime.lang import tokens
+from kestrel_runtime.lang import literals
 from kestrel_runtime.lang import triggers as t
-from kestrel_runtime.lang.tokens import slip
+from kestrel_runtime.lang.literals import slip
 from kestrel_runtime.lang.triggers import Measure, Source
 
 UNITS = {Measure.PRICE: ("",), Measure.PERCENT: ("%",), Measure.RISK: ("", "R"), Measure.COUNT: ("",)}
@@ -28,10 +28,10 @@ class TriggerBuilder(Transformer[Token, Any]):
         return t.Not(inner)
 
     def held(self, inner: t.Trigger, window: Token) -> t.Held:
-        return t.Held(inner, tokens.intraday(window))
+        return t.Held(inner, literals.intraday(window))
 
     def within(self, inner: t.Trigger, window: Token) -> t.Within:
-        return t.Within(inner, tokens.intraday(window))
+        return t.Within(inner, literals.intraday(window))
 
     def compare(self, left: t.Operand, op: Token, right: t.Operand) -> t.Compare:
         _check_sides(left, op, right)
@@ -45,16 +45,16 @@ class TriggerBuilder(Transformer[Token, Any]):
         return t.Flag(term)
 
     def time_is(self, op: Token, clock: Token) -> t.TimeIs:
-        return t.TimeIs(str(op), tokens.clock(clock))
+        return t.TimeIs(str(op), literals.clock(clock))
 
     def day_is(self, days: tuple[Token, ...]) -> t.DayIs:
-        return t.DayIs(tuple(tokens.choice(day, "weekday", t.WEEKDAYS) for day in days))
+        return t.DayIs(tuple(literals.choice(day, "weekday", t.WEEKDAYS) for day in days))
 
     def phase(self, name: Token) -> t.Phase:
-        return t.Phase(tokens.choice(name, "phase", t.PHASES))
+        return t.Phase(literals.choice(name, "phase", t.PHASES))
 
     def before_close(self, token: Token) -> t.BeforeClose:
-        return t.BeforeClose(tokens.count(token, most=390))
+        return t.BeforeClose(literals.count(token, most=390))
 
     def series(self, placed: Placed, offset: t.Amount | None) -> t.Series:
         term, word = placed
@@ -66,35 +66,35 @@ class TriggerBuilder(Transformer[Token, Any]):
         return t.Series(term, offset)
 
     def constant(self, sign: Token | None, number: Token) -> t.Amount:
-        return tokens.amount(number, sign)
+        return literals.amount(number, sign)
 
     def offset(self, sign: Token, number: Token) -> t.Amount:
-        return tokens.amount(number, sign)
+        return literals.amount(number, sign)
 
     def percentile(self, token: Token) -> t.Percentile:
-        return t.Percentile(tokens.count(token, most=99))
+        return t.Percentile(literals.count(token, most=99))
 
     def term(self, source: Token | None, word: Token, periods: Token | None, window: Token | None) -> Placed:
         if word.lower() in OPTION_PRICES:
             hint = "A trigger reads the underlying, as in spot > 500. TP and STOP act on the option's own price."
             raise slip(word, f"a trigger cannot read {word}", hint, "unknown_name")
-        name = tokens.choice(word, "term", t.TERMS)
+        name = literals.choice(word, "term", t.TERMS)
         meaning = t.TERMS[name]
         if (bool(window), bool(periods)) != (bool(meaning.arguments), name == "ema"):
             raise slip(word, f"{name} is not written this way", f"Write {name}{meaning.arguments}.", "syntax")
         if source and meaning.source != Source.SIGNAL:
             raise slip(source, f"{name} belongs to {meaning.source}", f"Write {name} without a symbol.", "mismatch")
-        length = tokens.intraday if name.startswith("or-") else tokens.duration
+        length = literals.intraday if name.startswith("or-") else literals.duration
         term = t.Term(
             name,
-            symbol=tokens.symbol(source) if source else None,
-            periods=tokens.count(periods, most=1000) if periods else None,
+            symbol=literals.symbol(source) if source else None,
+            periods=literals.count(periods, most=1000) if periods else None,
             window=length(window) if window else None,
         )
         return term, word
 
     def plan_fact(self, plan: Token, word: Token) -> Placed:
-        return t.Term(tokens.choice(word, "fact of a Plan", t.PLAN_FACTS), plan=tokens.name(plan)), word
+        return t.Term(literals.choice(word, "fact of a Plan", t.PLAN_FACTS), plan=literals.name(plan)), word
 
     def words(self, *words: Token) -> tuple[Token, ...]:
         return words

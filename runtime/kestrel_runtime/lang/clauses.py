@@ -4,10 +4,10 @@ from datetime import date
 
 from attrs import field, frozen
 
+from kestrel_runtime.base.units import Micro
 from kestrel_runtime.lang.errors import Place
 from kestrel_runtime.lang.tickets import Price, Ticket
 from kestrel_runtime.lang.triggers import Amount, Duration, Trigger
-from kestrel_runtime.units import Micro
 
 
 @frozen(kw_only=True)

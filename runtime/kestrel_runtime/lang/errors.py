@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from kestrel_runtime.refusal import KestrelError
+from kestrel_runtime.base.refusal import KestrelError
 
 
 @frozen

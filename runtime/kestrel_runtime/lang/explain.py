@@ -2,12 +2,12 @@
 
 from attrs import evolve
 
+from kestrel_runtime.base.units import ONE, Micro, Usd, decimal, dollars, premium
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.printer import risk, show_amount, show_clock
-from kestrel_runtime.units import ONE, Micro, Usd, decimal, dollars, premium
 
 TERMS = {
     "spot": "spot",

@@ -11,8 +11,8 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError, Place, Slip
 from kestrel_runtime.lang.grammar import line_parser
+from kestrel_runtime.lang.nesting import arming_order, check_definition, check_fits
 from kestrel_runtime.lang.printer import show_clause, show_head
-from kestrel_runtime.lang.shape import arming_order, check_definition, check_fits
 from kestrel_runtime.lang.syntax_errors import diagnose
 from kestrel_runtime.lang.tickets import Price
 

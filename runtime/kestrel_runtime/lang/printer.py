@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from kestrel_runtime.base.units import ONE, Micro, decimal, premium
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.lang import triggers as t
-from kestrel_runtime.units import ONE, Micro, decimal, premium
 
 KEYWORDS: dict[type, str] = {
     c.TakeProfit: "TP",

@@ -5,10 +5,10 @@ from typing import Any
 
 from attrs import asdict, evolve
 
+from kestrel_runtime.base.units import CENT
 from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.statements import PlanDef
-from kestrel_runtime.units import CENT
 
 
 def rescaled(plan: PlanDef, signal: str, traded: str, symbol: str, ratio: Fraction) -> PlanDef:

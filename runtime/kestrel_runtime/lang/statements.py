@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 from attrs import field, frozen
 
+from kestrel_runtime.base.units import Micro
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.tickets import Price, Ticket
 from kestrel_runtime.lang.triggers import BeforeClose, Duration, Trigger
-from kestrel_runtime.units import Micro
 
 C = TypeVar("C", bound=c.Clause)
 

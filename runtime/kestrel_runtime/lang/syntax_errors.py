@@ -4,10 +4,10 @@ import re
 
 from lark import UnexpectedCharacters, UnexpectedToken
 
+from kestrel_runtime.base.refusal import nearest
 from kestrel_runtime.lang.errors import Slip
 from kestrel_runtime.lang.grammar import line_parser
 from kestrel_runtime.lang.usage import EXAMPLES, USAGE
-from kestrel_runtime.refusal import nearest
 
 KINDS = {
     "$END": "the end of the line",

@@ -6,8 +6,8 @@ from math import gcd
 
 from attrs import frozen
 
+from kestrel_runtime.base.units import Micro, Usd
 from kestrel_runtime.lang.triggers import Amount, Duration
-from kestrel_runtime.units import Micro, Usd
 
 ANCHORS = ("fair", "intrinsic", "basis", "bid", "ask", "mid", "last", "join", "improve")
 

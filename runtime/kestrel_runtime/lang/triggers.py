@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from attrs import frozen
 
-from kestrel_runtime.units import HOUR, MINUTE, SECOND, Micro, Ns
+from kestrel_runtime.base.units import HOUR, MINUTE, SECOND, Micro, Ns
 
 
 @frozen

@@ -9,9 +9,9 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
+from kestrel_runtime.base.units import Ns
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import option
-from kestrel_runtime.units import Ns
 
 Ints = NDArray[np.int64]
 

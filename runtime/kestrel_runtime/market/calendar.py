@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import holidays
 from attrs import frozen
 
-from kestrel_runtime.units import MINUTE, SECOND, Ns
+from kestrel_runtime.base.units import MINUTE, SECOND, Ns
 
 NEW_YORK = ZoneInfo("America/New_York")
 

@@ -4,8 +4,8 @@ from datetime import date
 
 from attrs import define, field
 
+from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.market.contracts import Option, product
-from kestrel_runtime.units import Ns, Usd
 
 
 @define(eq=False)

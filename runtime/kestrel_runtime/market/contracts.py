@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 
 from attrs import frozen
 
+from kestrel_runtime.base.units import CENT, MINUTE, ONE, Ns, Usd, decimal
 from kestrel_runtime.market.calendar import Session, session_by, sessions_later
-from kestrel_runtime.units import CENT, MINUTE, ONE, Ns, Usd, decimal
 
 PENNY_PROGRAMME, NICKELS, PENNIES = (CENT, 5 * CENT), (5 * CENT, 10 * CENT), (CENT, CENT)
 

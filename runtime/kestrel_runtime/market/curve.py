@@ -11,8 +11,8 @@ import numpy as np
 from attrs import define, frozen
 from numpy.typing import NDArray
 
+from kestrel_runtime.base.units import Ns
 from kestrel_runtime.market.batch import Ints
-from kestrel_runtime.units import Ns
 
 Floats = NDArray[np.float64]
 Array = NDArray[Any]

@@ -6,10 +6,10 @@ from heapq import heappop, heappush, heappushpop
 
 import numpy as np
 
+from kestrel_runtime.base.units import MINUTE, ONE, Ns
 from kestrel_runtime.lang.triggers import Duration, Term
 from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.market.signal import Reader, Signal, previous, remembered, running
-from kestrel_runtime.units import MINUTE, ONE, Ns
 
 SHOCK_TIMES_USUAL = 5
 SHOCK_AT_LEAST = ONE // 10  # 0.1%

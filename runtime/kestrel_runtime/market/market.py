@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.chain import Chain
@@ -22,15 +23,14 @@ from kestrel_runtime.market.contracts import (
     underlying,
 )
 from kestrel_runtime.market.curve import NO_POINTS, Array, Curve, Floats, Horizon, derive, merged
-from kestrel_runtime.market.grid import Grid
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.market.price_steps import Grid
 from kestrel_runtime.market.signal import Instants, Past, Signal
-from kestrel_runtime.market.ticker import Patience, Ticker
+from kestrel_runtime.market.symbol_day import StaleAfter, SymbolDay
 from kestrel_runtime.spec import EVERY_SERIES, Action, FillSpec, Manifest
-from kestrel_runtime.units import MINUTE, Ns
 
 STALE_AFTER = 2 * MINUTE
-PAST_THE_CLOSE = Patience(45 * MINUTE, lambda stamps: np.full(len(stamps), 45 * MINUTE))
+PAST_THE_CLOSE = StaleAfter(45 * MINUTE, lambda stamps: np.full(len(stamps), 45 * MINUTE))
 NEVER = 2**62
 
 
@@ -44,7 +44,7 @@ class Market:
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
         self._daily, self._standing = frozenset(self.today.daily), dict(tape.standing)
         self._first = Batch(session.day, -1, {}, {})
-        self._tickers: dict[str, Ticker] = {}
+        self._tickers: dict[str, SymbolDay] = {}
         self._chains: dict[str, dict[date, Chain]] = {}
         self._pennies_since: dict[str, Ns] = {}
         self._curves: dict[Hashable, Curve] = {}
@@ -167,11 +167,11 @@ class Market:
     def grid(self, package: Package, moment: Ns) -> Grid:
         return Grid.of(package, self.in_nickels(package, moment))
 
-    def ticker(self, symbol: str) -> Ticker:
+    def ticker(self, symbol: str) -> SymbolDay:
         if symbol not in self._tickers:
-            patience = Patience(self._stale_after or STALE_AFTER, partial(self.patience, underlying(symbol)))
+            patience = StaleAfter(self._stale_after or STALE_AFTER, partial(self.patience, underlying(symbol)))
             patience = PAST_THE_CLOSE if self.is_daily(symbol) else patience
-            self._tickers[symbol] = Ticker(symbol, self.horizon, patience, self.looked_at_every(symbol) is not None)
+            self._tickers[symbol] = SymbolDay(symbol, self.horizon, patience, self.looked_at_every(symbol) is not None)
             for first in (self._first.quotes, self._first.trades):
                 if symbol in first:
                     self._tickers[symbol].add(first[symbol])
@@ -226,7 +226,7 @@ class Market:
 class _Cadence:
     """The median step between instants, taken afresh each time their number doubles."""
 
-    def __init__(self, ticker: Ticker, session: Session, first: Ns, usual: float) -> None:
+    def __init__(self, ticker: SymbolDay, session: Session, first: Ns, usual: float) -> None:
         self._ticker, self._session, self._first, self._usual = ticker, session, first, usual
         self._count = self._rows = 0
 
@@ -253,7 +253,7 @@ class _Cadence:
         return merged([quotes[quoted], trades.ts[traded][trades.start[traded] >= hours.open]])
 
 
-def _instants(ticker: Ticker, times: Ints, intervals: Floats) -> Instants:
+def _instants(ticker: SymbolDay, times: Ints, intervals: Floats) -> Instants:
     spot, trades = ticker.spot.sample(times), ticker.trades
     if not len(trades.ts):
         return Instants(times, np.zeros_like(times), intervals, spot, spot, spot, spot, np.zeros_like(spot), spot)

@@ -10,8 +10,8 @@ from math import gcd
 
 from attrs import frozen
 
+from kestrel_runtime.base.units import Usd, decimal
 from kestrel_runtime.market.contracts import Option, multiplier, option, underlying
-from kestrel_runtime.units import Usd, decimal
 
 
 @frozen

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
+from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.calendar import Session, sessions_later
 from kestrel_runtime.market.curve import NO_TIMES, Array, Floats, Growing
 from kestrel_runtime.spec import Action
-from kestrel_runtime.units import MINUTE, Ns
 
 # How much of the run a percentile or an average reaches back over. Whole days are kept.
 PAST_DAYS = 60
@@ -39,18 +39,18 @@ class Instants(NamedTuple):
 
 
 @frozen
-class Summary:
+class DayRange:
     close: float
     high: float
     low: float
 
 
-MISSING = Summary(np.nan, np.nan, np.nan)
+MISSING = DayRange(np.nan, np.nan, np.nan)
 
 
 class Past(NamedTuple):
     signals: tuple["Signal", ...]
-    days: tuple[Summary, ...]
+    days: tuple[DayRange, ...]
 
     @property
     def close(self) -> float | None:
@@ -62,12 +62,12 @@ class Past(NamedTuple):
             return Past((), ())
         scale, close = action.old / action.new, self.close or np.inf
         scale *= max(0, 1 - action.dividend / (close * scale))
-        days = (Summary(*np.rint(np.array([x.close, x.high, x.low]) * scale).tolist()) for x in self.days)
+        days = (DayRange(*np.rint(np.array([x.close, x.high, x.low]) * scale).tolist()) for x in self.days)
         return Past(tuple(each.scaled(scale) for each in self.signals), tuple(days))
 
 
 class Signal:
-    def __init__(self, session: Session, past: tuple["Signal", ...] = (), days: tuple[Summary, ...] = ()) -> None:
+    def __init__(self, session: Session, past: tuple["Signal", ...] = (), days: tuple[DayRange, ...] = ()) -> None:
         self.session = session
         self.past = past
         self.days = days
@@ -128,13 +128,13 @@ class Signal:
         other.extend(self.rows._replace(**prices))
         return other
 
-    def _summary(self) -> Summary:
+    def _summary(self) -> DayRange:
         """A day whose tape stops well before the close has no close to speak of."""
         rows = self.rows
         known = np.flatnonzero(rows.spot == rows.spot)
         if not len(known) or rows.ts[known[-1]] < self.session.close - 15 * MINUTE:
             return MISSING
-        return Summary(float(rows.spot[known[-1]]), float(np.nanmax(rows.high)), float(np.nanmin(rows.low)))
+        return DayRange(float(rows.spot[known[-1]]), float(np.nanmax(rows.high)), float(np.nanmin(rows.low)))
 
 
 def remembered(compute: Reader) -> Reader:

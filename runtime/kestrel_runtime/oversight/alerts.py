@@ -1,8 +1,8 @@
 """What a person must hear of at once, when the market is today's. None of it is in a model's words."""
 
-from kestrel_runtime import events as e
-from kestrel_runtime.state.account import STOPPING, mismatch
-from kestrel_runtime.units import Usd, dollars, premium
+from kestrel_runtime.base.units import Usd, dollars, premium
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.state.apply_account import STOPPING, mismatch
 
 
 def alert(record: e.Record) -> str | None:

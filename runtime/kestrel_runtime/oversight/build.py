@@ -4,44 +4,44 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.base.units import ONE, SECOND, Usd
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.kernel import entries_state, plan_state, result_today
 from kestrel_runtime.frames.model import number
-from kestrel_runtime.frames.naming import instrument, price
+from kestrel_runtime.frames.short_names import instrument, price
 from kestrel_runtime.lang.printer import show, show_trigger
-from kestrel_runtime.market import calendar, marks
+from kestrel_runtime.market import calendar, package_prices
 from kestrel_runtime.market.curve import as_of
 from kestrel_runtime.oversight import model as m
-from kestrel_runtime.oversight.story import Story
+from kestrel_runtime.oversight.timeline import Timeline
 from kestrel_runtime.risk import envelopes
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
-from kestrel_runtime.units import ONE, SECOND, Usd
 
 CHART_POINTS = 300
 LINES, CONVERSATION, MARKS = 300, 50, 200
 
 
-def oversee(desk: Desk, story: Story, pace: m.Pace, detailed: Collection[str]) -> m.Oversight:
-    pod, today = desk.pod, desk.market.session
-    thinking = {(book, woke.tier) for book, woke in story.waking.values()}
-    books = tuple(_book(desk, story, book, thinking, book.name in detailed) for book in pod.books.values())
-    ages = [_age(desk, symbol) for symbol in pod.coverage]
-    proposals = desk.guidance.proposals.items()
+def oversee(ctx: Context, story: Timeline, pace: m.Pace, detailed: Collection[str]) -> m.Oversight:
+    pod, today = ctx.pod, ctx.market.session
+    thinking = {(book, woke.tier) for book, woke in story.wake_router.values()}
+    books = tuple(_book(ctx, story, book, thinking, book.name in detailed) for book in pod.books.values())
+    ages = [_age(ctx, symbol) for symbol in pod.coverage]
+    proposals = ctx.guidance.proposals.items()
     return m.Oversight(
         name=pod.spec.name,
         mode=pod.spec.mode,
         not_live="recorded" if pace.replaying and not pod.tape.caveat else pod.tape.caveat,
         day=today.day.isoformat(),
-        time=calendar.clock(desk.now),
+        time=calendar.clock(ctx.now),
         data_age=None if None in ages else max(each or 0 for each in ages),
         pace=pace,
         r=pod.spec.r / ONE,
-        money=_money(desk, pod, story.cash.total(), sum(map(envelopes.book_used, pod.books.values()))),
-        model_dollars=desk.spending.total / ONE,
+        money=_money(ctx, pod, story.cash.total(), sum(map(envelopes.book_used, pod.books.values()))),
+        model_dollars=ctx.spending.total / ONE,
         pm=m.TierView("pm", pod.spec.pm.model, (None, Tier.PM) in thinking) if pod.spec.pm else None,
         books=books,
-        charts=tuple(_chart(desk, symbol) for symbol in dict.fromkeys(each.symbol for each in books)),
+        charts=tuple(_chart(ctx, symbol) for symbol in dict.fromkeys(each.symbol for each in books)),
         proposals=tuple(
             m.ProposalView(n, each.book, each.author.tier.value, each.text, calendar.clock(each.expires))
             for n, each in proposals
@@ -52,15 +52,17 @@ def oversee(desk: Desk, story: Story, pace: m.Pace, detailed: Collection[str]) -
     )
 
 
-def _book(desk: Desk, story: Story, book: Book, thinking: set[tuple[str | None, Tier]], detailed: bool) -> m.BookView:
+def _book(
+    ctx: Context, story: Timeline, book: Book, thinking: set[tuple[str | None, Tier]], detailed: bool
+) -> m.BookView:
     plans = list(book.plans.values())
     held = (each for plan in plans for each in plan.positions.values())
-    strays = (each for each in desk.pod.open_positions.values() if each.left_behind) if desk.spec.account else ()
+    strays = (each for each in ctx.pod.open_positions.values() if each.left_behind) if ctx.spec.account else ()
     return m.BookView(
         name=book.name,
         symbol=(book.limits.coverage or book.coverage)[0],
-        money=_money(desk, book, story.cash[book.name], envelopes.book_used(book)),
-        positions=tuple(_position(desk, each) for each in (*held, *(x for x in strays if x.plan.book is book))),
+        money=_money(ctx, book, story.cash[book.name], envelopes.book_used(book)),
+        positions=tuple(_position(ctx, each) for each in (*held, *(x for x in strays if x.plan.book is book))),
         plans=tuple(_plan(plan, detailed) for plan in plans),
         tiers=tuple(
             m.TierView(each.tier.value, each.model, (book.name, each.tier) in thinking) for each in book.spec.tiers
@@ -72,21 +74,21 @@ def _book(desk: Desk, story: Story, book: Book, thinking: set[tuple[str | None, 
     )
 
 
-def _money(desk: Desk, envelope: Envelope, cash: Usd, used: Usd) -> m.Money:
-    today, limit = result_today(desk, envelope), envelope.limits.budget or 0
+def _money(ctx: Context, envelope: Envelope, cash: Usd, used: Usd) -> m.Money:
+    today, limit = result_today(ctx, envelope), envelope.limits.budget or 0
     pnl = today - envelope.tally.now.cash + cash
-    return m.Money(number(pnl), number(today), used / ONE, limit / ONE, entries_state(desk, envelope))
+    return m.Money(number(pnl), number(today), used / ONE, limit / ONE, entries_state(ctx, envelope))
 
 
-def _position(desk: Desk, position: Position) -> m.PositionView:
+def _position(ctx: Context, position: Position) -> m.PositionView:
     package, orders = position.package, position.orders.values()
     working = tuple(
         f"{each.purpose} {each.unfilled} at {price(abs((each.pending or each.terms).limit))}" for each in orders
     )
-    name = instrument(package, desk.market.session.day)
+    name = instrument(package, ctx.market.session.day)
     if not position.held:
         return m.PositionView(position.plan.name, 0, name, 0, None, None, working)
-    fair, sign = marks.mark(desk.market, package, "fair").at(desk.now), position.sign
+    fair, sign = package_prices.mark(ctx.market, package, "fair").at(ctx.now), position.sign
     pnl = number(fair * position.held * package.multiplier - position.cost)
     return m.PositionView(
         position.plan.name, position.held, name, sign * position.basis / ONE, number(sign * fair), pnl, working
@@ -98,17 +100,17 @@ def _plan(plan: Plan, detailed: bool) -> m.PlanView:
     return m.PlanView(plan.name, plan_state(plan), plan.budget / ONE, plan.author.tier.value, trigger, text)
 
 
-def _age(desk: Desk, symbol: str) -> float | None:
-    stamps = desk.market.signal(symbol).rows.ts
-    count = int(stamps.searchsorted(desk.now, "right"))
-    return (desk.now - int(stamps[count - 1])) / SECOND if count else None
+def _age(ctx: Context, symbol: str) -> float | None:
+    stamps = ctx.market.signal(symbol).rows.ts
+    count = int(stamps.searchsorted(ctx.now, "right"))
+    return (ctx.now - int(stamps[count - 1])) / SECOND if count else None
 
 
-def _chart(desk: Desk, symbol: str) -> m.Chart:
-    today, rows = desk.market.session, desk.market.signal(symbol).rows
-    end = min(max(desk.now, today.open), today.close)
+def _chart(ctx: Context, symbol: str) -> m.Chart:
+    today, rows = ctx.market.session, ctx.market.signal(symbol).rows
+    end = min(max(ctx.now, today.open), today.close)
     moments = today.open + (end - today.open) * np.arange(CHART_POINTS) // (CHART_POINTS - 1)
-    prices = tuple(map(number, as_of(rows.ts, rows.spot, np.minimum(moments, desk.now)).tolist()))
+    prices = tuple(map(number, as_of(rows.ts, rows.spot, np.minimum(moments, ctx.now)).tolist()))
     first = next(filter(None, prices), None)
     change = round((prices[-1] / first - 1) * 100, 3) if first and prices[-1] else None
     return m.Chart(symbol, prices[-1], change, prices, (end - today.open) / (today.close - today.open))

@@ -6,7 +6,7 @@ VERSION = 1
 
 
 @frozen
-class Line:
+class TimelineRow:
     """One thing that happened."""
 
     seq: int
@@ -91,9 +91,9 @@ class BookView:
     tiers: tuple[TierView, ...]
     alerts: int
     """Today's refusals and escalations."""
-    thesis: Line | None
+    thesis: TimelineRow | None
     marks: tuple[Mark, ...] = ()
-    lines: tuple[Line, ...] = ()
+    lines: tuple[TimelineRow, ...] = ()
     """Only for the Books that were asked for."""
 
 
@@ -132,7 +132,7 @@ class Oversight:
     books: tuple[BookView, ...]
     charts: tuple[Chart, ...]
     proposals: tuple[ProposalView, ...]
-    conversation: tuple[Line, ...]
+    conversation: tuple[TimelineRow, ...]
     """The owner's acts and chat, the replies, and what concerns the whole Pod."""
     symbols: tuple[str, ...]
     blocks: tuple[str, ...] = ()

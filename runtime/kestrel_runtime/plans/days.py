@@ -2,44 +2,44 @@
 
 import numpy as np
 
-from kestrel_runtime import events as e
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.market.market import STALE_AFTER
-from kestrel_runtime.plans import actions, expiry
+from kestrel_runtime.plans import expiry, splits_and_dividends
 
 MAX_GAPS = 10
 
 
-def open_day(desk: Desk) -> None:
-    desk.emit(e.DayOpened(desk.market.session.day))
-    for action in desk.market.today.actions:
-        actions.take(desk, action)
-    tend_everything(desk)
+def open_day(ctx: Context) -> None:
+    ctx.emit(e.DayOpened(ctx.market.session.day))
+    for action in ctx.market.today.actions:
+        splits_and_dividends.take(ctx, action)
+    tend_everything(ctx)
 
 
-def tend_everything(desk: Desk) -> None:
-    for position in desk.pod.open_positions.values():
+def tend_everything(ctx: Context) -> None:
+    for position in ctx.pod.open_positions.values():
         for each in (position, *position.orders.values()):
-            desk.tend(each)  # type: ignore[arg-type]
-        desk.tend(position.plan.book)
-        desk.tend(desk.pod)
-    for book in desk.pod.books.values():
+            ctx.tend(each)  # type: ignore[arg-type]
+        ctx.tend(position.plan.book)
+        ctx.tend(ctx.pod)
+    for book in ctx.pod.books.values():
         for plan in book.plans.values():
-            desk.tend(plan)
+            ctx.tend(plan)
 
 
-def close_day(desk: Desk) -> None:
-    for position in list(desk.pod.open_positions.values()):
+def close_day(ctx: Context) -> None:
+    for position in list(ctx.pod.open_positions.values()):
         if position.held:
-            expiry.mark(desk, position)
-    gaps = (gap for symbol in desk.pod.coverage for gap in _gaps(desk, symbol))
-    desk.emit(e.DayClosed(desk.market.session.day, tuple(gaps)))
+            expiry.mark(ctx, position)
+    gaps = (gap for symbol in ctx.pod.coverage for gap in _gaps(ctx, symbol))
+    ctx.emit(e.DayClosed(ctx.market.session.day, tuple(gaps)))
 
 
-def _gaps(desk: Desk, symbol: str) -> list[e.Gap]:
+def _gaps(ctx: Context, symbol: str) -> list[e.Gap]:
     """The longest stretches of regular hours with no instant: a late start, a hole or an early end."""
-    today, rows = desk.market.session, desk.market.signal(symbol).rows
-    if desk.market.today.skipped or (desk.market.is_daily(symbol) and len(rows.ts)):
+    today, rows = ctx.market.session, ctx.market.signal(symbol).rows
+    if ctx.market.today.skipped or (ctx.market.is_daily(symbol) and len(rows.ts)):
         return []
     stamps = np.concatenate([[today.open], rows.ts, [today.close]])
     lengths = np.diff(stamps)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from kestrel_runtime.base.units import CENT, ONE, Ns, Usd
 from kestrel_runtime.lang import tickets as k
-from kestrel_runtime.market import marks
+from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.curve import Formula
-from kestrel_runtime.market.grid import Grid
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.units import CENT, ONE, Ns, Usd
+from kestrel_runtime.market.price_steps import Grid
 
 ABSURD = 1e15
 """Offsets can compound without end. No price this far out is admitted, so none need be exact."""
@@ -34,7 +34,7 @@ def quoted(
         known["basis"] = np.nan if basis is None else sign * basis
         return _evaluate(price, known, grid, buying)
 
-    return Formula([marks.mark(market, held, flipped.get(name, name)) for name in names], value)
+    return Formula([package_prices.mark(market, held, flipped.get(name, name)) for name in names], value)
 
 
 def entry_limit(ticket: k.Ticket, stage: int, market: Market, now: Ns, package: Package, basis: Usd | None) -> Formula:

@@ -6,25 +6,25 @@ from functools import cache
 
 from attrs import frozen
 
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import ONE, Ns, Usd, decimal, dollars
 from kestrel_runtime.lang.printer import risk, show_price, show_strike
 from kestrel_runtime.lang.tickets import Sized, Strike, Ticket, anchors
-from kestrel_runtime.market import fair, marks
+from kestrel_runtime.market import fair_value, package_prices
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Leg, Package
 from kestrel_runtime.plans.prices import entry_limit
-from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk.entries import MAX_UNITS, unquoted
 from kestrel_runtime.risk.envelopes import worst_case
 from kestrel_runtime.state.model import Plan, Round
-from kestrel_runtime.units import ONE, Ns, Usd, decimal, dollars
 
 
 @frozen
 class Priced:
     package: Package
     limit: Usd
-    receipts: tuple[fair.Receipt, ...]
+    receipts: tuple[fair_value.Receipt, ...]
 
 
 def price(ticket: Ticket, plan: Plan, round: Round | None, market: Market, now: Ns) -> Priced | Refusal:
@@ -38,12 +38,14 @@ def price(ticket: Ticket, plan: Plan, round: Round | None, market: Market, now: 
     reads = {name for each in (ticket.price, ticket.cap, ticket.floor) if each for name in anchors(each)}
     if limit is None:
         missing = [
-            name for name in ("fair", "last") if name in reads and marks.mark(market, package, name).known(now) is None
+            name
+            for name in ("fair", "last")
+            if name in reads and package_prices.mark(market, package, name).known(now) is None
         ]
         reason = f"{missing[0] if missing else show_price(ticket.price)} is unknown for {package}"
         hint = "fair needs sane out-of-the-money quotes near the strike." if "fair" in missing else "Price it from ask."
         return Refusal("price_unknown", reason, hint)
-    receipts = (fair.receipt(market, contract, now) for contract, _ in package.options if "fair" in reads)
+    receipts = (fair_value.receipt(market, contract, now) for contract, _ in package.options if "fair" in reads)
     return Priced(package, limit, tuple(filter(None, receipts)))
 
 
@@ -80,7 +82,7 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
             "no_spot", f"{plan.underlying} is quoted on one side only, or too widely", "Wait for a sane quote."
         )
         return one_sided if ticker.quote(now) else ticker.fault(now)
-    smile = cache(lambda: fair.smile(market, chain, now))
+    smile = cache(lambda: fair_value.smile(market, chain, now))
     legs, before = [], 0
     for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True):
         wanted, right = leg.strike or Strike("steps", 0), leg.right or ""
@@ -107,7 +109,7 @@ def _strike(
     now: Ns,
     spot: Usd,
     before: Usd,
-    smile: Callable[[], fair.Smile],
+    smile: Callable[[], fair_value.Smile],
 ) -> Usd | None:
     listed = chain.strikes(right, now)
     if wanted.by in ("price", "wing"):

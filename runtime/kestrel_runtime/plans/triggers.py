@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from kestrel_runtime.agenda import Tripwire, Watch, highest
-from kestrel_runtime.desk import FACTS, Desk
+from kestrel_runtime.base.units import CENT, MINUTE, ONE, Ns
+from kestrel_runtime.engine.agenda import Condition, Tripwire, highest
+from kestrel_runtime.engine.context import FACTS, Context
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.curve import NO_TIMES, Array
 from kestrel_runtime.market.signal import Reader, Signal, previous, remembered, running
-from kestrel_runtime.plans.terms import Scope, series
-from kestrel_runtime.units import CENT, MINUTE, ONE, Ns
+from kestrel_runtime.plans.trigger_terms import Scope, series
 
 # In this order AND is the least, OR is the greatest, and NOT is a reflection.
 FALSE, UNKNOWN, TRUE = 0, 1, 2
@@ -30,16 +30,16 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 PHASE = 30 * MINUTE
 
 
-def holds(desk: Desk, key: Hashable, trigger: t.Trigger, scope: Scope, newly: bool = False) -> bool:
+def holds(ctx: Context, key: Hashable, trigger: t.Trigger, scope: Scope, newly: bool = False) -> bool:
     """Whether now is one of the signal's instants and the trigger is true at it; with `newly`, not at the last."""
     sources, key = _sources(trigger), (key, trigger)  # a split rewrites it
     if t.Source.BOOK in sources:
-        desk.agenda.follow((FACTS, scope.book.name))
+        ctx.agenda.follow((FACTS, scope.book.name))
         key = (key, scope.book.revision)
     if t.Source.POSITION in sources:
         round, position = scope.round, scope.position
         key = (key, (round.number, round.filled_at) if round else None, position.id if position else None)
-    return desk.agenda.holds(key, lambda: _watch(trigger, scope, desk.now, newly))
+    return ctx.agenda.holds(key, lambda: _watch(trigger, scope, ctx.now, newly))
 
 
 def stands(trigger: t.Trigger, scope: Scope, moment: Ns) -> bool:
@@ -61,7 +61,7 @@ def _reader(trigger: t.Trigger, scope: Scope) -> Reader:
     return scope.signal.shared(key, lambda: truth(trigger, scope), scope.book.revision)
 
 
-def _watch(trigger: t.Trigger, scope: Scope, since: Ns, newly: bool) -> Watch:
+def _watch(trigger: t.Trigger, scope: Scope, since: Ns, newly: bool) -> Condition:
     read = _reader(trigger, scope)
 
     def hits(start: int, end: int) -> Array:
@@ -75,7 +75,7 @@ def _watch(trigger: t.Trigger, scope: Scope, since: Ns, newly: bool) -> Watch:
         through = int(times[end - 1]) if end < len(times) else scope.market.horizon.through
         return through, times[start:end][hits(start, end)] if start < end else NO_TIMES
 
-    return Watch(scope.market.horizon, scan, since, lambda: _tripwire(trigger, scope))
+    return Condition(scope.market.horizon, scan, since, lambda: _tripwire(trigger, scope))
 
 
 def _tripwire(trigger: t.Trigger, scope: Scope) -> Tripwire:

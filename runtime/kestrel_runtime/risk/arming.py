@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Iterator
 
 from attrs import frozen
 
+from kestrel_runtime.base.refusal import Refusal, suggest
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.statements import PlanDef, Statement
 from kestrel_runtime.lang.tickets import Ticket
 from kestrel_runtime.lang.triggers import Term
 from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, product
-from kestrel_runtime.refusal import Refusal, suggest
 from kestrel_runtime.risk import entries
+from kestrel_runtime.risk.plan_faults import faults, read_by, unknown_plan
 from kestrel_runtime.risk.rules import ask
-from kestrel_runtime.risk.written import faults, read_by, unknown_plan
 from kestrel_runtime.spec import Manifest
 from kestrel_runtime.state.model import Book
 

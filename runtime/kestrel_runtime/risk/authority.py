@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from attrs import frozen
 
+from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.printer import keyword
-from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk.rules import first_refusal
 from kestrel_runtime.spec import Tier
 

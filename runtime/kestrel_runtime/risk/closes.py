@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from kestrel_runtime.market import marks
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import ONE, Ns, Usd, premium
+from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.curve import Formula
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk import delivery
 from kestrel_runtime.risk.rules import first_refusal
 from kestrel_runtime.spec import FloorSlack
 from kestrel_runtime.state.model import Closing, Order, Position
-from kestrel_runtime.units import ONE, Ns, Usd, premium
 
 ANY_PRICE = 10**12
 
@@ -62,7 +62,9 @@ def floor(position: Position, package: Package, closing: Closing | None, market:
             intrinsic = np.where(cost <= -least, least, intrinsic)
         return np.fmin(most, -intrinsic)
 
-    return Formula([marks.mark(market, package.reverse, "least"), marks.cost(market, package)], ceiling)
+    return Formula(
+        [package_prices.mark(market, package.reverse, "least"), package_prices.cost(market, package)], ceiling
+    )
 
 
 def _forced(position: Position, package: Package, market: Market, now: Ns) -> Formula:
@@ -74,7 +76,7 @@ def _forced(position: Position, package: Package, market: Market, now: Ns) -> Fo
     def ceiling(spot: Any, cost: Any) -> Any:
         return np.where(delivery.is_near(spot, spans), np.fmax(most, grid.up(cost)), most)
 
-    return Formula([market.ticker(package.underlying).spot, marks.cost(market, package)], ceiling)
+    return Formula([market.ticker(package.underlying).spot, package_prices.cost(market, package)], ceiling)
 
 
 def admit(exit: Exit) -> Refusal | None:

@@ -2,10 +2,10 @@
 
 import math
 
-from kestrel_runtime.market import marks
+from kestrel_runtime.base.units import Ns, Usd
+from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.state.model import Envelope
-from kestrel_runtime.units import Ns, Usd
 
 
 def least_result(envelope: Envelope, market: Market, now: Ns) -> Usd | None:
@@ -13,7 +13,7 @@ def least_result(envelope: Envelope, market: Market, now: Ns) -> Usd | None:
     standing = envelope.tally.now
     result = standing.cash
     for symbol, size in standing.holdings.items():
-        price = marks.worth(market, symbol, size > 0).at(now)
+        price = package_prices.worth(market, symbol, size > 0).at(now)
         if not math.isnan(price):
             result += size * int(price)
         elif size < 0:

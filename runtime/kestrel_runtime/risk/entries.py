@@ -4,22 +4,22 @@ from collections.abc import Callable
 
 from attrs import frozen
 
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import Ns, Usd, dollars, premium
 from kestrel_runtime.lang.clauses import Stop
 from kestrel_runtime.lang.printer import show_clause, show_clock
-from kestrel_runtime.market import calendar, marks
+from kestrel_runtime.market import calendar, package_prices
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.refusal import Refusal
-from kestrel_runtime.risk import envelopes, hours, sharing
+from kestrel_runtime.risk import envelopes, hours, shared_account
 from kestrel_runtime.risk.day_loss import least_result
+from kestrel_runtime.risk.plan_faults import naked
 from kestrel_runtime.risk.rules import ask, first_refusal
-from kestrel_runtime.risk.stops import moved
-from kestrel_runtime.risk.written import naked
+from kestrel_runtime.risk.stop_levels import moved
 from kestrel_runtime.spec import Limits
-from kestrel_runtime.state.account import STARTING, WARMING
+from kestrel_runtime.state.apply_account import STARTING, WARMING
 from kestrel_runtime.state.model import Book, Order, Plan
-from kestrel_runtime.units import Ns, Usd, dollars, premium
 
 MAX_UNITS = 1_000_000
 LEVELS = {"shares": 0, "long": 2, "spreads": 3}
@@ -47,16 +47,16 @@ class Entry:
 
 
 @frozen
-class Room:
+class Allowance:
     """How many units one limit leaves room for, and the refusal if that is none."""
 
     qty: int
     refusal: Refusal
 
 
-def admit(entry: Entry) -> Refusal | Room:
+def admit(entry: Entry) -> Refusal | Allowance:
     """Refuse, or give the tightest room. The caller sends no more than that."""
-    if refusal := first_refusal((*STANDING, *AT_ENTRY), entry):
+    if refusal := first_refusal((*WHILE_WORKING, *AT_ENTRY), entry):
         return refusal
     rooms = []
     for clamp in CLAMPS:
@@ -103,9 +103,11 @@ def not_blocked(entry: Entry) -> Refusal | None:
 def not_against_its_own(entry: Entry) -> Refusal | None:
     pod, package = entry.book.pod, entry.package
     if pod.spec.shares_an_account and (
-        any(sharing.opposed(package, each.package) for each in pod.open_positions.values())
+        any(shared_account.opposed(package, each.package) for each in pod.open_positions.values())
         or any(pod.others.get(leg.symbol, 0) * leg.ratio < 0 for leg in package.legs)
-        or not all(sharing.gives_way(each, entry.book) for each in sharing.in_the_way(pod, package, entry.limit))
+        or not all(
+            shared_account.gives_way(each, entry.book) for each in shared_account.in_the_way(pod, package, entry.limit)
+        )
     ):
         reason = f"{package} would trade against something that the account holds or has working"
         return Refusal("self_trade", reason, "Choose other strikes, or give the Book an account of its own.")
@@ -219,7 +221,7 @@ def sane_quotes(entry: Entry) -> Refusal | None:
 def unquoted(market: Market, package: Package, now: Ns) -> Refusal | None:
     for leg in package.legs:
         name = "ask" if leg.ratio > 0 else "bid"
-        if not marks.side(market, leg.symbol, name).at(now) > 0:
+        if not package_prices.side(market, leg.symbol, name).at(now) > 0:
             ticker = market.ticker(leg.symbol)
             one_sided = Refusal(f"no_{name}", f"{leg.symbol} has no {name}", "Choose a strike nearer the money.")
             return one_sided if ticker.quote(now) else ticker.fault(now)
@@ -229,8 +231,8 @@ def unquoted(market: Market, package: Package, now: Ns) -> Refusal | None:
 def short_of_its_stop(entry: Entry) -> Refusal | None:
     for stop in entry.plan.definition.every(Stop):
         if not stop.after_tp and stop.after_gain is None:
-            paid = min(entry.limit, marks.cost(entry.market, entry.package).at(entry.now))
-            value = marks.stop_reading(entry.market, entry.package).at(entry.now)
+            paid = min(entry.limit, package_prices.cost(entry.market, entry.package).at(entry.now))
+            value = package_prices.stop_reading(entry.market, entry.package).at(entry.now)
             if value <= moved(paid, -stop.percent if stop.trail else stop.percent):
                 prices = f"it is worth {premium(entry.sign * int(value))} against {premium(entry.sign * int(paid))}"
                 reason = f"{entry.package} would at once be past `{show_clause(stop)}`: {prices}"
@@ -249,17 +251,17 @@ def inside_day_loss(entry: Entry) -> Refusal | None:
     return None
 
 
-def plan_budget(entry: Entry) -> Room:
+def plan_budget(entry: Entry) -> Allowance:
     each = envelopes.worst_case(entry.package, entry.limit, entry.book.pod.spec.fills.fee)
     released = envelopes.reserved(entry.replacing) if entry.replacing else 0
     free = entry.plan.budget - envelopes.plan_used(entry.plan) + released
     reason = f"each one risks {dollars(each)}, and {dollars(free)} of the Plan's {dollars(entry.plan.budget)} is free"
     was_cut = entry.plan.budget < entry.book.pod.spec.usd(entry.plan.definition.budget)
     hint = f"Raise the {'Book' if was_cut else 'Plan'}'s budget, or trade something cheaper."
-    return Room(min(free // each, MAX_UNITS), Refusal("over_budget", reason, hint))
+    return Allowance(min(free // each, MAX_UNITS), Refusal("over_budget", reason, hint))
 
 
-def max_qty(entry: Entry) -> Room:
+def max_qty(entry: Entry) -> Allowance:
     most, taken = entry.limits.max_qty, 0
     if most is not None:
         for plan in entry.book.plans.values():
@@ -267,12 +269,12 @@ def max_qty(entry: Entry) -> Room:
             taken += sum(each.unfilled * each.package.widest for each in plan.entries if each is not entry.replacing)
     reason = f"the Book has {taken} held or working, and the Mandate's max-qty is {most}"
     room = MAX_UNITS if most is None else (most - taken) // entry.package.widest
-    return Room(room, Refusal("max_qty", reason, "Close something first."))
+    return Allowance(room, Refusal("max_qty", reason, "Close something first."))
 
 
 Rule = Callable[[Entry], Refusal | None]
 
-STANDING: list[Rule] = [
+WHILE_WORKING: list[Rule] = [
     still_armed,
     not_paused,
     not_skipped,
@@ -295,11 +297,11 @@ AT_ENTRY: list[Rule] = [
     inside_day_loss,
     not_against_its_own,
 ]
-CLAMPS: list[Callable[[Entry], Room]] = [plan_budget, max_qty]
+CLAMPS: list[Callable[[Entry], Allowance]] = [plan_budget, max_qty]
 
 
 def no_longer_allowed(entry: Entry) -> Refusal | None:
-    if refusal := first_refusal(STANDING, entry):
+    if refusal := first_refusal(WHILE_WORKING, entry):
         return refusal
     room = ask(max_qty, entry)
     if isinstance(room, Refusal):

@@ -3,9 +3,9 @@
 A worst case is the expiry payoff plus fees both ways. A stop is not a bound, so shares count at their full price.
 """
 
+from kestrel_runtime.base.units import Usd
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state.model import Book, Order, Plan, Pod, Position
-from kestrel_runtime.units import Usd
 
 
 def _least_value(package: Package) -> Usd:

@@ -1,12 +1,12 @@
 """When a Plan and its contracts run out of time."""
 
+from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.lang.statements import AtClock, AtExpiry, Ttl
 from kestrel_runtime.lang.triggers import BeforeClose, Duration
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.spec import PodSpec
-from kestrel_runtime.units import MINUTE, Ns
 
 
 def cutoff(package: Package, spec: PodSpec) -> Ns | None:

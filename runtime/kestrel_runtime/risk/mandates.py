@@ -1,6 +1,6 @@
 """Admission of a Mandate: nobody may set limits wider than those that they were given."""
 
-from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.limits import FIELDS, SENIORITY, binding, narrowest
 from kestrel_runtime.state.model import Envelope

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from kestrel_runtime.refusal import Refusal
+from kestrel_runtime.base.refusal import Refusal
 
 Request = TypeVar("Request")
 Verdict = TypeVar("Verdict")

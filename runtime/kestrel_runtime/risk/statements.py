@@ -1,14 +1,14 @@
 """Rules that each belong to one statement."""
 
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import SECOND, Ns, Usd, dollars, span
 from kestrel_runtime.lang.printer import show_duration, show_ttl
 from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.triggers import Duration
-from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.risk.entries import outside_coverage
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.model import Book, Plan, Pod
-from kestrel_runtime.units import SECOND, Ns, Usd, dollars, span
 
 MAX_PROPOSALS = 200
 MAX_PART_CLOSES = 16

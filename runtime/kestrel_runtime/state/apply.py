@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from kestrel_runtime import events as e
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.rescaling import rescaled
 from kestrel_runtime.market import calendar
-from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import Action, Limits, Tier
-from kestrel_runtime.state.account import ACCOUNT, apply_account
+from kestrel_runtime.state.apply_account import ACCOUNT, apply_account
+from kestrel_runtime.state.apply_trading import TRADING, apply_trading
 from kestrel_runtime.state.limits import binding
 from kestrel_runtime.state.model import Book, Envelope, Plan, Pod, Round
-from kestrel_runtime.state.trading import TRADING, apply_trading
 
 
 def start(header: e.RunStarted) -> Pod:

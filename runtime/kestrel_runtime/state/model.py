@@ -4,20 +4,20 @@ from datetime import date
 
 from attrs import define, field, frozen
 
-from kestrel_runtime.events import Filled, OrderSeen, Purpose, Used
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import Ns, Usd
+from kestrel_runtime.bus.events import Filled, OrderSeen, Purpose, Used
 from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market.contracts import options_of, product
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.refusal import Refusal
 from kestrel_runtime.spec import Action, Author, BookSpec, Limits, Manifest, PodSpec, Tier
-from kestrel_runtime.state.lifecycle import Status, is_final
+from kestrel_runtime.state.order_status import Status, is_final
 from kestrel_runtime.state.tally import Tally
-from kestrel_runtime.units import Ns, Usd
 
 
 @frozen
-class Terms:
+class OrderTerms:
     qty: int
     limit: Usd
 
@@ -29,7 +29,7 @@ class Order:
     purpose: Purpose
     clause: int | None
     package: Package
-    terms: Terms
+    terms: OrderTerms
     author: Author
     sent_at: Ns
     closing: int | None = None
@@ -39,7 +39,7 @@ class Order:
     executions: set[str] = field(factory=set)
     reported: int = 0
     """How many the venue says have filled."""
-    pending: Terms | None = None
+    pending: OrderTerms | None = None
     """An amendment that the venue has not answered."""
     stage: int = 0
     """How many `esc` steps it has taken."""
@@ -58,12 +58,12 @@ class Order:
         return self.purpose == Purpose.ENTRY
 
     @property
-    def exposures(self) -> list[Terms]:
+    def exposures(self) -> list[OrderTerms]:
         """What may yet fill, under each set of terms that the venue may be holding."""
         if is_final(self.status):
             limit = max(self.terms.limit, (self.pending or self.terms).limit)
-            return [Terms(max(0, self.reported - self.filled), limit)]
-        return [Terms(max(0, each.qty - self.filled), each.limit) for each in (self.terms, self.pending) if each]
+            return [OrderTerms(max(0, self.reported - self.filled), limit)]
+        return [OrderTerms(max(0, each.qty - self.filled), each.limit) for each in (self.terms, self.pending) if each]
 
     @property
     def unfilled(self) -> int:

@@ -2,12 +2,12 @@
 
 from attrs import define, evolve, field, frozen
 
+from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.units import Ns, Usd
 
 
 @frozen
-class Standing:
+class Balance:
     since: Ns = 0
     cash: Usd = 0
     holdings: dict[str, int] = field(factory=dict)
@@ -17,10 +17,10 @@ class Standing:
 
 @define
 class Tally:
-    history: list[Standing] = field(factory=lambda: [Standing()])
+    history: list[Balance] = field(factory=lambda: [Balance()])
 
     @property
-    def now(self) -> Standing:
+    def now(self) -> Balance:
         return self.history[-1]
 
     def add(self, ts: Ns, cash: Usd, package: Package, units: int) -> None:
@@ -28,10 +28,10 @@ class Tally:
         for leg in package.legs:
             if total := holdings.pop(leg.symbol, 0) + leg.ratio * units * package.multiplier:
                 holdings[leg.symbol] = total
-        self.history.append(Standing(ts, self.now.cash + cash, holdings, self.now.units + units))
+        self.history.append(Balance(ts, self.now.cash + cash, holdings, self.now.units + units))
 
     def shift(self, ts: Ns, cash: Usd) -> None:
         self.history.append(evolve(self.now, since=ts, cash=self.now.cash + cash))
 
     def start_day(self, cash: Usd) -> None:
-        self.history = [Standing(0, cash, self.now.holdings, self.now.units)]
+        self.history = [Balance(0, cash, self.now.holdings, self.now.units)]

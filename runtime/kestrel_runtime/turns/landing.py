@@ -3,34 +3,34 @@
 from collections.abc import Callable
 from typing import Any
 
-from kestrel_runtime import events as e
+from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse, reread, resolved
 from kestrel_runtime.lang.printer import show, show_head
 from kestrel_runtime.risk import authority
 from kestrel_runtime.risk import statements as rules
-from kestrel_runtime.risk.direction import adds_risk
+from kestrel_runtime.risk.adds_risk import adds_risk
 from kestrel_runtime.spec import Signature, Tier, Usage
-from kestrel_runtime.turns import arming, guiding, limits, managing, proposals
+from kestrel_runtime.turns import arm, guide, limits, manage, proposals
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
 
 MAX_MODEL_TURN = 32_000
 
 HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
-    **dict.fromkeys([s.Pass, s.Note, s.Confidence, s.Escalate], guiding.say),
-    **dict.fromkeys([s.ViewDef, s.Brief], guiding.define),
-    s.Show: guiding.look,
-    s.Next: guiding.next_look,
-    s.WakeDef: guiding.wake,
-    s.Regime: guiding.regime,
-    s.Arm: arming.arm_again,
-    s.Close: managing.close,
-    s.Disarm: managing.disarm,
-    s.StandDown: managing.stand_down,
-    s.Flatten: managing.flatten,
-    s.Add: managing.add,
-    s.Size: managing.size,
+    **dict.fromkeys([s.Pass, s.Note, s.Confidence, s.Escalate], guide.say),
+    **dict.fromkeys([s.ViewDef, s.Brief], guide.define),
+    s.Show: guide.look,
+    s.Next: guide.next_look,
+    s.WakeDef: guide.wake,
+    s.Regime: guide.regime,
+    s.Arm: arm.arm_again,
+    s.Close: manage.close,
+    s.Disarm: manage.disarm,
+    s.StandDown: manage.stand_down,
+    s.Flatten: manage.flatten,
+    s.Add: manage.add,
+    s.Size: manage.size,
     s.Mandate: limits.mandate,
     s.Coverage: limits.coverage,
     s.Allocate: limits.allocate,
@@ -43,19 +43,19 @@ HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
 def land(
     turn: Turn, text: str, wake: int | None = None, usage: Usage | None = Usage(), signature: Signature | None = None
 ) -> None:
-    desk, author, home = turn.desk, turn.author, turn.home
-    book, most = desk.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
-    desk.emit(e.TurnLanded(wake, text[: most + 1], usage, signature), book, author)
+    ctx, author, home = turn.ctx, turn.author, turn.home
+    book, most = ctx.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
+    ctx.emit(e.TurnLanded(wake, text[: most + 1], usage, signature), book, author)
     if len(text) > most:
-        desk.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book, author)
+        ctx.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book, author)
         return
     try:
         statements = resolved(parse(text, "turn"))
     except LanguageError as error:
-        desk.emit(e.TurnDiscarded(error.code, error.reason, error.hint), book, author)
+        ctx.emit(e.TurnDiscarded(error.code, error.reason, error.hint), book, author)
         return
     if not statements and author.tier != Tier.OWNER:
-        desk.emit(e.TurnDiscarded("empty", "the turn has no statement", "Write PASS to do nothing."), book, author)
+        ctx.emit(e.TurnDiscarded("empty", "the turn has no statement", "Write PASS to do nothing."), book, author)
     _carry_out(turn, statements)
 
 
@@ -66,26 +66,24 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
         try:
             unless(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
             if not turn.is_signed:
-                unless(rules.signed_if_live(turn.desk.pod, _adds_risk(turn, statement), turn.is_signed))
+                unless(rules.signed_if_live(turn.ctx.pod, _adds_risk(turn, statement), turn.is_signed))
             if not isinstance(statement, s.PlanDef):
                 _handle(turn, statement)
             elif (statement.book, statement.name) not in submitted:
                 book, siblings = turn.book(statement), [each for each in plans if each.book == statement.book]
-                family = arming.family(statement, siblings)
+                family = arm.family(statement, siblings)
                 submitted.update((each.book, each.name) for each in family)
-                arming.submit(turn, book, family, [*book.latest, *(each.name for each in siblings)])
+                arm.submit(turn, book, family, [*book.latest, *(each.name for each in siblings)])
         except Refuse as refuse:
-            about = turn.desk.pod.books.get(turn.home or statement.book or "")
-            turn.desk.refuse(refuse.refusal, show_head(statement)[:200], about, turn.author)
+            about = turn.ctx.pod.books.get(turn.home or statement.book or "")
+            turn.ctx.refuse(refuse.refusal, show_head(statement)[:200], about, turn.author)
 
 
 def _handle(turn: Turn, statement: s.Statement) -> None:
-    desk = turn.desk
+    ctx = turn.ctx
     if isinstance(statement, s.Approve | s.Veto):
         if proposal := proposals.decide(turn, statement):
-            _carry_out(
-                Turn(desk, proposal.author, proposal.book, approved=True), list(reread(proposal.text).statements)
-            )
+            _carry_out(Turn(ctx, proposal.author, proposal.book, approved=True), list(reread(proposal.text).statements))
     elif turn.answers_chat and not isinstance(statement, s.Arm) and _adds_risk(turn, statement):
         proposals.propose(turn, turn.addressed(statement), show(statement))
     else:
@@ -93,4 +91,4 @@ def _handle(turn: Turn, statement: s.Statement) -> None:
 
 
 def _adds_risk(turn: Turn, statement: s.Statement) -> bool:
-    return adds_risk(statement, turn.author.tier, turn.addressed(statement) or turn.desk.pod, turn.desk.pod)
+    return adds_risk(statement, turn.author.tier, turn.addressed(statement) or turn.ctx.pod, turn.ctx.pod)

@@ -2,83 +2,83 @@
 
 from attrs import asdict, evolve
 
-from kestrel_runtime import events as e
-from kestrel_runtime.account import holdings
+from kestrel_runtime.account import reconcile
+from kestrel_runtime.base.units import Usd, dollars
+from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.plans import entries
+from kestrel_runtime.plans import lifecycle
 from kestrel_runtime.risk import envelopes, mandates, statements
+from kestrel_runtime.risk.adds_risk import as_limits
 from kestrel_runtime.risk.arming import unknown_symbol
-from kestrel_runtime.risk.direction import as_limits
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.model import Book, Envelope
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
-from kestrel_runtime.units import Usd, dollars
 
 
 def mandate(turn: Turn, statement: s.Mandate) -> None:
-    _set(turn, turn.addressed(statement) or turn.desk.pod, as_limits(statement, turn.desk.pod))
+    _set(turn, turn.addressed(statement) or turn.ctx.pod, as_limits(statement, turn.ctx.pod))
     for book in turn.books(statement):
         _shed(turn, book)
 
 
 def coverage(turn: Turn, statement: s.Coverage) -> None:
-    desk, tier, symbols = turn.desk, turn.author.tier, tuple(dict.fromkeys(statement.symbols))
+    ctx, tier, symbols = turn.ctx, turn.author.tier, tuple(dict.fromkeys(statement.symbols))
     book = turn.addressed(statement)
     for symbol in symbols:
-        unless(unknown_symbol(symbol, desk.pod.tape.underlyings))
+        unless(unknown_symbol(symbol, ctx.pod.tape.underlyings))
     if tier == Tier.OWNER:
-        widened = tuple(dict.fromkeys((*desk.pod.coverage, *symbols)))
-        if widened != desk.pod.coverage:
-            desk.emit(e.CoverageAssigned(widened), None, turn.author)
+        widened = tuple(dict.fromkeys((*ctx.pod.coverage, *symbols)))
+        if widened != ctx.pod.coverage:
+            ctx.emit(e.CoverageAssigned(widened), None, turn.author)
     elif tier == Tier.PM and book:
         unless(statements.pm_may_assign(book, symbols))
     if book and tier != Tier.STRATEGIST:
-        desk.emit(e.CoverageAssigned(symbols), book, turn.author)
+        ctx.emit(e.CoverageAssigned(symbols), book, turn.author)
     if not (book and tier == Tier.PM):
-        _set(turn, book or desk.pod, Limits(coverage=symbols))
+        _set(turn, book or ctx.pod, Limits(coverage=symbols))
 
 
 def allocate(turn: Turn, statement: s.Allocate) -> None:
-    book, budget = turn.book(statement), turn.desk.spec.usd(statement.risk)
+    book, budget = turn.book(statement), turn.ctx.spec.usd(statement.risk)
     _take_from_pod(turn, budget - envelopes.book_holds(book), f"raising {book.name} to {dollars(budget)}")
-    turn.desk.emit(e.Allocated(budget), book, turn.author)
+    turn.ctx.emit(e.Allocated(budget), book, turn.author)
     _shed(turn, book)
 
 
 def fund(turn: Turn, statement: s.Fund | s.Withdraw) -> None:
-    amount = turn.desk.spec.usd(statement.risk)
+    amount = turn.ctx.spec.usd(statement.risk)
     if isinstance(statement, s.Withdraw):
         _take_from_pod(turn, amount, "this withdrawal")
     else:
-        unless(statements.within_buying_power(turn.desk.pod, amount))
-    turn.desk.emit(e.Funded(amount if isinstance(statement, s.Fund) else -amount), None, turn.author)
+        unless(statements.within_buying_power(turn.ctx.pod, amount))
+    turn.ctx.emit(e.Funded(amount if isinstance(statement, s.Fund) else -amount), None, turn.author)
     if isinstance(statement, s.Fund):
         _make_good(turn)
 
 
 def _make_good(turn: Turn) -> None:
     """New money goes first to the losses that Books inherited from the run before."""
-    for book in (each for each in turn.desk.pod.books.values() if each.inherited.lost):
+    for book in (each for each in turn.ctx.pod.books.values() if each.inherited.lost):
         owed = book.inherited.lost - max(0, book.budget - book.spec.budget)
-        free = envelopes.pod_free(turn.desk.pod) + envelopes.book_holds(book) - book.budget
+        free = envelopes.pod_free(turn.ctx.pod) + envelopes.book_holds(book) - book.budget
         if (more := min(owed, free)) > 0:
-            turn.desk.emit(e.Allocated(book.budget + more), book, turn.author)
+            turn.ctx.emit(e.Allocated(book.budget + more), book, turn.author)
 
 
 def pause(turn: Turn, statement: s.Pause) -> None:
-    turn.desk.emit(e.Paused(), turn.addressed(statement), turn.author)
+    turn.ctx.emit(e.Paused(), turn.addressed(statement), turn.author)
 
 
 def resume(turn: Turn, statement: s.Resume) -> None:
-    book, pod = turn.addressed(statement), turn.desk.pod
+    book, pod = turn.addressed(statement), turn.ctx.pod
     unless(statements.may_resume(book) if book else None)
     stopped: list[Envelope] = [
         each for each in pod.books.values() if each.paused or each.halted or each.inherited.today < 0
     ]
     if not book:
-        holdings.accept(turn.desk, turn.author)
+        reconcile.accept(turn.ctx, turn.author)
     for envelope in [book] if book else [pod, *stopped]:
-        turn.desk.emit(e.Resumed(), envelope, turn.author)
+        turn.ctx.emit(e.Resumed(), envelope, turn.author)
 
 
 def _set(turn: Turn, envelope: Envelope, asked: Limits) -> None:
@@ -86,11 +86,11 @@ def _set(turn: Turn, envelope: Envelope, asked: Limits) -> None:
     tier = turn.author.tier
     unless(mandates.within_what_was_given(envelope, tier, asked))
     named = {name: value for name, value in asdict(asked, recurse=False).items() if value is not None}
-    turn.desk.emit(e.LimitsSet(evolve(envelope.mandates.get(tier, Limits()), **named)), envelope, turn.author)
+    turn.ctx.emit(e.LimitsSet(evolve(envelope.mandates.get(tier, Limits()), **named)), envelope, turn.author)
 
 
 def _take_from_pod(turn: Turn, amount: Usd, purpose: str) -> None:
-    if amount > 0 and amount > (free := envelopes.pod_free(turn.desk.pod)):
+    if amount > 0 and amount > (free := envelopes.pod_free(turn.ctx.pod)):
         reason = f"{purpose} takes {dollars(amount)}, and the Pod has {dollars(free)} free"
         raise Refuse("over_envelope", reason, "Lower another Book's allocation first, or FUND the Pod.")
 
@@ -100,4 +100,6 @@ def _shed(turn: Turn, book: Book) -> None:
     for plan in sorted(book.plans.values(), key=lambda plan: (bool(plan.positions), -plan.id)):
         if envelopes.book_free(book) >= 0:
             return
-        entries.disarm(turn.desk, plan, "envelope", f"the {turn.author.tier} narrowed its Book's envelope", turn.author)
+        lifecycle.disarm(
+            turn.ctx, plan, "envelope", f"the {turn.author.tier} narrowed its Book's envelope", turn.author
+        )

@@ -2,13 +2,13 @@
 
 from attrs import frozen
 
-from kestrel_runtime import events as e
-from kestrel_runtime.agenda import Rank
-from kestrel_runtime.desk import Desk
-from kestrel_runtime.guidance import Proposal
+from kestrel_runtime.base.refusal import suggest
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.engine.agenda import Rank
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.refusal import suggest
 from kestrel_runtime.risk import statements
+from kestrel_runtime.state.guidance import Proposal
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.turns.turn import Refuse, Turn, unless
 
@@ -19,28 +19,28 @@ class Expiry:
 
 
 def propose(turn: Turn, book: Book | None, text: str, plan: str | None = None) -> None:
-    desk, name = turn.desk, book.name if book else None
-    for number, waiting in desk.guidance.proposals.items():
+    ctx, name = turn.ctx, book.name if book else None
+    for number, waiting in ctx.guidance.proposals.items():
         if (waiting.book, waiting.text) == (name, text):
             raise Refuse("already_proposed", f"this is proposal {number}, which is waiting", "Wait for the owner.")
-    unless(statements.room_to_propose(len(desk.guidance.proposals)))
-    number, expires = desk.guidance.proposed + 1, desk.now + desk.spec.approval_window
-    desk.emit(e.Proposed(number, text, expires), book, turn.author, plan)
-    desk.agenda.add((Rank.CLOSE, 1, number), Expiry(number), expires)
+    unless(statements.room_to_propose(len(ctx.guidance.proposals)))
+    number, expires = ctx.guidance.proposed + 1, ctx.now + ctx.spec.approval_window
+    ctx.emit(e.Proposed(number, text, expires), book, turn.author, plan)
+    ctx.agenda.add((Rank.CLOSE, 1, number), Expiry(number), expires)
 
 
-def expire(desk: Desk, expiry: Expiry) -> None:
-    if waiting := desk.guidance.proposals.get(expiry.proposal):
-        desk.emit(e.Decided(expiry.proposal, e.Stage.EXPIRED), desk.pod.books.get(waiting.book or ""))
+def expire(ctx: Context, expiry: Expiry) -> None:
+    if waiting := ctx.guidance.proposals.get(expiry.proposal):
+        ctx.emit(e.Decided(expiry.proposal, e.Stage.EXPIRED), ctx.pod.books.get(waiting.book or ""))
 
 
 def decide(turn: Turn, statement: s.Approve | s.Veto) -> Proposal | None:
     """Returns the proposal if it is now to be carried out."""
-    desk, waiting = turn.desk, turn.desk.guidance.proposals
+    ctx, waiting = turn.ctx, turn.ctx.guidance.proposals
     if not (proposal := waiting.get(statement.proposal)):
         reason = f"no proposal {statement.proposal} is waiting: it may have expired or been decided"
         raise Refuse("unknown_proposal", reason, suggest("", map(str, waiting)))
     approved = isinstance(statement, s.Approve)
     decided = e.Decided(statement.proposal, e.Stage.APPROVED if approved else e.Stage.REJECTED)
-    desk.emit(decided, desk.pod.books.get(proposal.book or ""), turn.author)
+    ctx.emit(decided, ctx.pod.books.get(proposal.book or ""), turn.author)
     return proposal if approved else None

@@ -2,10 +2,10 @@
 
 from attrs import frozen
 
-from kestrel_runtime.desk import Desk
+from kestrel_runtime.base.refusal import Refusal, suggest
+from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang.printer import keyword, show_head
 from kestrel_runtime.lang.statements import Statement
-from kestrel_runtime.refusal import Refusal, suggest
 from kestrel_runtime.spec import Author
 from kestrel_runtime.state.model import Book
 
@@ -24,7 +24,7 @@ def unless(refusal: Refusal | None) -> None:
 
 @frozen
 class Turn:
-    desk: Desk
+    ctx: Context
     author: Author
     home: str | None
     """The Book that it came from. The PM and the owner may have none."""
@@ -35,7 +35,7 @@ class Turn:
     """False only for an owner's act that came with no good signature."""
 
     def named(self, name: str) -> Book:
-        books = self.desk.pod.books
+        books = self.ctx.pod.books
         if name not in books:
             raise Refuse("unknown_book", f"there is no Book called {name}", suggest(name, books))
         return books[name]
@@ -45,7 +45,7 @@ class Turn:
         return self.named(name) if name else None
 
     def book(self, statement: Statement) -> Book:
-        books = list(self.desk.pod.books.values())
+        books = list(self.ctx.pod.books.values())
         if book := self.addressed(statement) or (len(books) == 1 and books[0]):
             return book
         hint = f"Put its name first, as in `{books[0].name}: {show_head(statement)}`."
@@ -53,4 +53,4 @@ class Turn:
 
     def books(self, statement: Statement) -> list[Book]:
         book = self.addressed(statement)
-        return [book] if book else list(self.desk.pod.books.values())
+        return [book] if book else list(self.ctx.pod.books.values())

@@ -1,0 +1,1 @@
+"""The Door: how a cockpit or an agent reaches a running Pod."""

@@ -1,0 +1,1 @@
+"""The Feed: batches of tape, recorded or live."""

@@ -1,0 +1,60 @@
+"""An agent under a deadline. Whatever goes wrong with it is one failed turn."""
+
+from collections.abc import Awaitable, Callable
+
+import trio
+from attrs import astuple, field, frozen
+
+from kestrel_actors.models.agent import Agent, Answer, Prompt, TurnFailure
+from kestrel_actors.support.errors import contained
+from kestrel_runtime.spec import TierSpec, Usage
+
+REASON_LENGTH = 300
+
+
+@frozen
+class TierModel:
+    """An agent in a tier."""
+
+    spec: TierSpec
+    agent: Agent
+    timeout: float
+    """In seconds of real time."""
+    queue: trio.CapacityLimiter
+    """Shared by the tiers that use one server, so that waiting in line does not run down a deadline."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    overhear: Callable[[Prompt], None] | None = None
+    opened: Callable[[], Awaitable[None]] | None = None
+    """Waits for an agent that is opened while the Pod already runs."""
+
+    def scrubbed(self, text: str) -> str:
+        text = text.encode(errors="replace").decode()  # half a character would break every later request
+        for secret in self.secrets:
+            text = text.replace(secret, "[secret]")
+        return text
+
+
+async def ask(seated: TierModel, prompt: Prompt) -> Answer:
+    if seated.overhear:
+        seated.overhear(prompt)
+    async with seated.queue:
+        with trio.move_on_after(seated.timeout):
+            with contained(lambda why: TurnFailure(why, None), TurnFailure):
+                if seated.opened:
+                    await seated.opened()
+                answer = await seated.agent.decide(prompt)
+                if not isinstance(answer.text, str):
+                    raise TurnFailure("the reply is not text", answer.usage)
+                if not answer.text.strip():
+                    raise TurnFailure("the reply is empty", answer.usage)
+                return answer
+    raise TurnFailure(f"no reply within {seated.timeout:g}s", None)
+
+
+def counted(usage: object) -> Usage | None:
+    """A count that makes no sense is an unknown one."""
+    return (
+        usage
+        if isinstance(usage, Usage) and all(type(each) is int and 0 <= each < 10**9 for each in astuple(usage))
+        else None
+    )

@@ -1,0 +1,86 @@
+"""What a tier may write now, as a pattern that Ollama can hold a model to.
+
+Each pattern is a subset of the language that always parses. Some patterns crash the server, so these use only literals,
+classes, groups and counts, and `check` refuses anything else before it is sent.
+"""
+
+import re
+from collections.abc import Iterable
+
+from kestrel_actors.models.ollama_form import END
+from kestrel_runtime.lang.statements import ESCALATIONS
+from kestrel_runtime.lang.turn_names import Vocabulary
+from kestrel_runtime.market.contracts import USUAL_ROOTS
+
+MOST_NAMES = 40
+
+_SAFE = re.compile(r"""\^(?:[\w \n"@:;,%<>=~-]|[()|]|\[[\w .,%+()-]+\]|\{\d+,\d+\})*\$""", re.ASCII)
+
+# Words, and not just characters: the server gives up on a reply that repeats one token some thirty times.
+TEXT = '"[a-zA-Z]{1,12}( [a-zA-Z0-9,.%-]{1,12}){0,9}"'
+RISK = "(0[.][1-9]|[1-3])R"
+CLOCK = "1[0-5]:[0-5][05]"
+
+
+def turn_pattern(tier: str, words: Vocabulary) -> str:
+    statements = {"watcher": _watcher, "strategist": _strategist, "pm": _pm}[tier](words)
+    statements += [f"SHOW {_any(words.views)}"] * bool(words.views)
+    return check(f"^{_any(['PASS', *statements])}(\nNOTE {TEXT}){{0,1}}(\nCONFIDENCE 0[.][0-9]){{0,1}}{END}$")
+
+
+def check(pattern: str) -> str:
+    if not _SAFE.fullmatch(pattern):
+        raise ValueError("this pattern could crash the server")
+    re.compile(pattern)
+    return pattern
+
+
+def _any(choices: Iterable[str]) -> str:
+    return f"({'|'.join(choices)})"
+
+
+def _names(names: Iterable[str]) -> str:
+    return _any(name.replace(".", "[.]") for name in list(names)[:MOST_NAMES])
+
+
+def _managing(words: Vocabulary) -> list[str]:
+    return [
+        *[f"CLOSE {_names(words.held)}( frac 0[.](25|5|75)){{0,1}}( @ (mid|fair)){{0,1}}"] * bool(words.held),
+        *[f"DISARM {_names(words.plans)}", "STAND DOWN"] * bool(words.plans),
+        *[f"ADD {_names(words.addable)}"] * bool(words.addable),
+        *(f"SIZE {name} [1-{min(most, 9)}]" for name, most in words.sizable[:MOST_NAMES]),
+    ]
+
+
+def _watcher(words: Vocabulary) -> list[str]:
+    return [*_managing(words), "NEXT (1|2|5|10|15)m", *[f"ESCALATE {_any(ESCALATIONS)} {TEXT}"] * words.may_escalate]
+
+
+def _strategist(words: Vocabulary) -> list[str]:
+    return [*_managing(words), f"{_plan(words)}(\nBRIEF {TEXT}){{0,1}}", f"BRIEF {TEXT}"]
+
+
+def _plan(words: Vocabulary) -> str:
+    level = "([1-9][0-9]{0,4}([.][0-9]{1,2}){0,1}|open|HOD|LOD|or-(high|low)[(]15m[)]|ema[(]9, 5m[)])"
+    test = f"(spot (>|<|crosses above|crosses below) {level}( held [1-5]m){{0,1}}|time >= {CLOCK})"
+    strike, size = "(atm|[+][1-5]|-[1-5]|[1-4][05]d)", "([1-9]|max)"
+    spreads = (f"sell (1|max) {strike} {right}, buy 1 wing [1-5] {right} @ credit (bid|mid|fair)" for right in "CP")
+    ticket = _any([f"buy {size} {strike} (C|P) @ (ask|mid|fair)", *spreads])
+    exits = f"(\nTP [+][1-9]0%){{0,1}}(\nSTOP -[1-9]0%){{0,1}}(\nEXIT {test}){{0,1}}(\nINVALIDATE {test}){{0,1}}"
+    using = _any(
+        f"\nUSING signal {each} exec {USUAL_ROOTS.get(each, each)}".replace(".", "[.]")
+        for each in words.symbols[:MOST_NAMES]
+    )
+    head = f"PLAN [a-z]{{3,12}} budget {RISK} ttl ({CLOCK}|T-20|[+][1-9]0m){using * (len(words.symbols) > 1)}"
+    return f"{head}\nWHEN {test}( AND {test}){{0,1}}\nDO {ticket}{exits}"
+
+
+def _pm(words: Vocabulary) -> list[str]:
+    books = _names(words.books)
+    allocate = f"ALLOCATE {books} (0R|{RISK})"
+    return [
+        f"{allocate}(\n{allocate}){{0,2}}",
+        f"PAUSE {books}",
+        f"{books}: STAND DOWN",
+        *[f"{books}: COVERAGE {_names(words.symbols)}"] * bool(words.symbols),
+    ]

@@ -1,0 +1,1 @@
+"""The audit: replaying a run, and comparing bytes."""

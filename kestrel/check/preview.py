@@ -1,0 +1,138 @@
+"""Check Plans against a pod, and ask a scratch core what their tickets would get at a given moment."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+from attrs import evolve
+
+from kestrel.check.result import Checked, CheckedPlan, TicketPreview
+from kestrel.check.warnings import warnings
+from kestrel.live.warm_up import expected
+from kestrel.pods.plan_faults import vet_pod
+from kestrel.pods.pod_file import PodFile, load_pod
+from kestrel.tapes.tape import Tape, open_tape
+from kestrel_actors.support import clock
+from kestrel_runtime.base.refusal import KestrelError, Refusal, suggest
+from kestrel_runtime.base.units import ONE, Ns, decimal, dollars, premium
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.core import Core, Need
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.explain import explain
+from kestrel_runtime.lang.printer import show, show_clause
+from kestrel_runtime.market import calendar
+from kestrel_runtime.plans.lifecycle import fire
+from kestrel_runtime.risk.envelopes import worst_case
+from kestrel_runtime.spec import OWNER
+from kestrel_runtime.state.model import Plan
+
+
+def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, at: str | None) -> Checked:
+    pod = _chosen(load_pod(path), [each for statements in files for each in statements] if files else None, book)
+    moment = core = None
+    found: dict[tuple[str, str], list[str]] = {}
+    if pod.live and not (pod.sources or at):
+        vet_pod(pod, manifest := expected(pod.spec, pod.live.feed, clock.now()))
+    else:
+        with open_tape(pod.sources, pod.days) as tape:
+            vet_pod(pod, manifest := tape.manifest)
+            moment = moment_on(tape, at) if at else None
+            core = _core_at(pod, tape, moment) if moment else None
+            found = warnings(pod, tape)
+    plans = []
+    for name, statements in pod.statements.items():
+        definitions = [each for each in statements if isinstance(each, s.PlanDef)]
+        tickets = _previews(core, name, statements) if core else {}
+        plans += [
+            CheckedPlan(
+                name, plan.name, explain(plan, pod.spec.r), tickets.get(plan.name, []), found.get((name, plan.name), [])
+            )
+            for plan in definitions
+        ]
+    return Checked(plans, f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None, manifest.synthetic)
+
+
+def _chosen(pod: PodFile, given: list[s.Statement] | None, book: str | None) -> PodFile:
+    """The pod with only the statements to be checked."""
+    if book is not None and book not in pod.statements:
+        raise KestrelError("unknown_book", f"there is no Book called {book}", suggest(book, pod.statements))
+    if given is not None:
+        holders = (name for name, own in pod.statements.items() if own == given)
+        book = book or next(holders, next(iter(pod.statements)))
+    statements = {name: own if given is None else given for name, own in pod.statements.items() if book in (None, name)}
+    return evolve(pod, statements={name: statements.get(name, []) for name in pod.statements})
+
+
+def moment_on(tape: Tape, text: str) -> Ns:
+    hint = 'Write --at 10:00, or --at "2026-07-30 10:00", in New York time.'
+    parts = re.fullmatch(r"(?:(\d{4}-\d\d-\d\d)[ T])?(\d\d?):([0-5]\d)(?::([0-5]\d))?", text.strip())
+    if not parts:
+        raise KestrelError("bad_value", f"{text} is not a time", hint)
+    days: dict[str, date] = {str(each.day): each.day for each in tape.manifest.days}
+    if (name := parts[1] or min(days)) not in days:
+        raise KestrelError("bad_value", f"{name} is not on the tape", suggest(name, days))
+    today = calendar.session_by(days[name])
+    moment = today.open + ((int(parts[2]) - 9) * 3600 + (int(parts[3]) - 30) * 60 + int(parts[4] or 0)) * 10**9
+    if not today.open <= moment < today.close + bool(tape.manifest.on(today.day).daily):
+        raise KestrelError("bad_value", f"the market is closed at {text}", hint)
+    return moment
+
+
+def _core_at(pod: PodFile, tape: Tape, moment: Ns) -> Core:
+    core, batches = Core(pod.spec.idle, tape.manifest), tape.batches()
+    while (need := core.advance(moment)) != Need.PAUSED:
+        if need == Need.TAPE:
+            core.feed(next(batches))
+    return core
+
+
+def _previews(core: Core, book: str, statements: list[s.Statement]) -> dict[str, list[TicketPreview]]:
+    core.take()
+    core.act(OWNER, book, "\n".join(map(show, statements)))
+    found: dict[str, list[TicketPreview]] = {}
+    for record in core.take():
+        if isinstance(event := record.event, e.Refused) and record.plan:
+            found[record.plan] = [_refused(event.subject, Refusal(event.code, event.reason, event.hint))]
+    for plan in list(core.pod.books[book].plans.values()):
+        found[plan.name] = list(_tickets(core, plan))
+    return found
+
+
+def _tickets(core: Core, plan: Plan) -> Iterator[TicketPreview]:
+    for index, entry in enumerate(plan.definition.entries):
+        if isinstance(entry, c.Reload):
+            continue
+        clause = show_clause(entry)
+        refusal = fire(core.ctx, plan, [index], plan.rounds[0] if plan.rounds else None, OWNER)
+        events = [record.event for record in core.take()]
+        refused = (Refusal(each.code, each.reason, each.hint) for each in events if isinstance(each, e.Refused))
+        if refusal := refusal or next(refused, None):
+            yield _refused(clause, refusal)
+        for order in (each for each in events if isinstance(each, e.OrderSent)):
+            yield _priced(core, clause, order, [each for each in events if isinstance(each, e.Clamped)])
+
+
+def _refused(clause: str, refusal: Refusal) -> TicketPreview:
+    fields = {"code": refusal.code, "reason": refusal.reason, "hint": refusal.hint}
+    return TicketPreview(clause, [f"is refused [{refusal.code}]: {refusal.reason}. {refusal.hint}"], refusal=fields)
+
+
+def _priced(core: Core, clause: str, order: e.OrderSent, clamps: list[e.Clamped]) -> TicketPreview:
+    ctx, package = core.ctx, order.package
+    worst = order.qty * worst_case(package, order.limit, ctx.spec.fills.fee)
+    net = "" if len(package.legs) == 1 else " credit" if order.limit < 0 else " debit"
+    lines = [f"gets {order.qty} {package} at {premium(abs(order.limit))}{net}"]
+    legs: list[dict[str, object]] = []
+    for leg in package.legs:
+        side, qty = "buy" if leg.ratio > 0 else "sell", abs(leg.ratio) * order.qty
+        legs.append({"symbol": leg.symbol, "side": side, "qty": qty})
+        if quote := ctx.market.ticker(leg.symbol).quote(ctx.now):
+            sides = f"{premium(quote.bid)}/{premium(quote.ask)}"
+            lines.append(f"{side} {qty} {leg.symbol}, quoted {sides} at {calendar.clock(quote.ts)}")
+    lines += [f"the quantity is cut to {clamp.given}: {clamp.reason}" for clamp in clamps]
+    lines.append(
+        f"worst case {dollars(worst)} ({decimal(round(worst * 1000 / ctx.spec.r) * 1000)}R), with fees both ways"
+    )
+    return TicketPreview(clause, lines, legs, abs(order.limit) / ONE, order.qty, worst / ONE)

@@ -1,0 +1,167 @@
+"""Where a Plan will not do what it seems to say, on its pod's tape."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from attrs import define, field
+
+from kestrel.pods.pod_file import PodFile
+from kestrel.tapes.tape import Tape
+from kestrel_runtime import ENGINE
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import MINUTE, Ns, dollars, span
+from kestrel_runtime.bus.events import RunStarted
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.lang.printer import show_clause, show_term, show_trigger, show_ttl
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.calendar import Session
+from kestrel_runtime.market.contracts import options_of
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.plans import tickets, trigger_terms, triggers
+from kestrel_runtime.risk import hours
+from kestrel_runtime.risk.arming import Arming
+from kestrel_runtime.risk.entries import MAX_UNITS
+from kestrel_runtime.risk.envelopes import worst_case
+from kestrel_runtime.risk.plan_faults import read_by
+from kestrel_runtime.spec import OWNER
+from kestrel_runtime.state.apply import start
+from kestrel_runtime.state.model import Book, Plan
+
+PRICED_WITHIN, TRIES_A_DAY = 5, 3
+BY_THE_CLOCK = (t.TimeIs, t.BeforeClose, t.Phase)
+
+
+@define
+class _Case:
+    plan: Plan
+    unknown: dict[t.Term, None]
+    unpriced: list[c.Do | c.Also]
+    said: list[str] = field(factory=list)
+
+
+def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
+    """By Book and Plan. The tape is read only as far as it takes for each term to be known."""
+    books, manifest = start(RunStarted(ENGINE, pod.spec, tape.manifest)).books, tape.manifest
+    cases = [
+        _case(each, books[name]) for name, own in pod.statements.items() for each in own if isinstance(each, s.PlanDef)
+    ]
+    market, days, step = None, 0, dict[str, float]()
+    for batch in tape.batches():
+        today = calendar.session_by(batch.day)
+        market = Market(today, pod.spec.fills, manifest, market.pasts(today) if market else None)
+        market.add(batch)
+        if batch.day < manifest.days[0].day or market.today.skipped:
+            continue
+        days += 1
+        for case in cases:
+            case.said += _on_daily_data(case.plan, market) if days == 1 else ()
+            _look(case, market, days >= PRICED_WITHIN or batch.day == manifest.days[-1].day)
+            step[case.plan.signal] = market.interval(case.plan.signal).at(today.close)
+        if not any(each.unknown or each.unpriced for each in cases):
+            break
+    for case in cases:
+        case.said += [_never_known(each, step.get(case.plan.signal, 0)) for each in case.unknown]
+    return {(each.plan.book.name, each.plan.name): list(dict.fromkeys(each.said)) for each in cases}
+
+
+def _case(definition: s.PlanDef, book: Book) -> _Case:
+    arming, budget = Arming(definition, book, ()), min(book.pod.spec.usd(definition.budget), book.budget)
+    plan = Plan(0, book, definition, OWNER, budget, arming.signal, arming.root, 0, None)
+    read = (term for _, term in read_by(definition) if t.meaning(term).source in (t.Source.SIGNAL, t.Source.CHAIN))
+    return _Case(plan, dict.fromkeys(read), [each for each in definition.entries if not isinstance(each, c.Reload)])
+
+
+def _look(case: _Case, market: Market, is_last: bool) -> None:
+    """A ticket is priced where its trigger is first true, or else on the last day that is tried."""
+    plan, scope = case.plan, trigger_terms.Scope.of(market, case.plan)
+    if count := len(instants := scope.signal.rows.ts):
+        case.unknown = {x: None for x in case.unknown if np.isnan(trigger_terms.series(scope, x)(0, count)).all()}
+        firing = instants[triggers.truth(plan.definition.trigger, scope)(0, count) == triggers.TRUE]
+        instants = firing if len(firing) or not is_last else instants
+    for now in instants[:: len(instants) // TRIES_A_DAY + 1].tolist():
+        for entry in list(case.unpriced):
+            if not isinstance(priced := tickets.price(entry.ticket, plan, None, market, now), Refusal):
+                case.unpriced.remove(entry)
+                case.said += [*_cut_by_the_budget(plan, entry, priced, now), *_cut_off(plan, priced, market)]
+    case.unpriced = [] if is_last else case.unpriced
+
+
+def _cut_by_the_budget(plan: Plan, entry: c.Do | c.Also, priced: tickets.Priced, now: Ns) -> Iterator[str]:
+    wanted, least = tickets.quantity(entry.ticket, plan, priced.package, priced.limit), priced.package.payoff_range[0]
+    if isinstance(wanted, Refusal) or least is None or priced.limit <= least:
+        return
+    each = worst_case(priced.package, priced.limit, plan.book.pod.spec.fills.fee)
+    if (room := plan.budget // each) < (wanted if wanted <= MAX_UNITS else 1):
+        asked = f" of the {wanted:,}" * (wanted <= MAX_UNITS) + " shares" * entry.ticket.is_shares
+        yield (
+            f"its budget of {dollars(plan.budget)} buys {room or 'none'}{asked} in `{show_clause(entry)}`, since each "
+            f"risks {dollars(each)} at the prices of {calendar.local(now):%Y-%m-%d %H:%M}"
+        )
+
+
+def _cut_off(plan: Plan, priced: tickets.Priced, market: Market) -> Iterator[str]:
+    definition, today, cutoff = plan.definition, market.session, hours.cutoff(priced.package, plan.book.pod.spec)
+    if cutoff is None or cutoff > today.close:
+        return
+    first = f"the expiry cut-off at {calendar.clock(cutoff)[:5]}"
+    if _earliest(definition.trigger, today) >= cutoff:
+        yield f"`WHEN {show_trigger(definition.trigger)}` can never enter, since {first} comes first"
+        return
+    if (hours.deadline(definition.ttl, today.open) or 0) > cutoff:
+        yield f"{first} comes first, and closes it before `ttl {show_ttl(definition.ttl)}`"
+    for each in (each for each in definition.every(c.Exit) if _earliest(each.trigger, today) > cutoff):
+        yield f"{first} comes first, and closes it before `{show_clause(each)}`"
+
+
+def _earliest(trigger: t.Trigger, today: Session) -> Ns:
+    """When the clock first allows it to be true."""
+    match trigger:
+        case t.TimeIs(">" | ">=", minute):
+            return calendar.at(today.day, minute)
+        case t.BeforeClose(minutes):
+            return today.close - minutes * MINUTE
+        case t.Phase("close"):
+            return today.close - triggers.PHASE
+        case t.And(parts) | t.Or(parts):
+            return (max if isinstance(trigger, t.And) else min)(_earliest(each, today) for each in parts)
+    return today.open
+
+
+def _on_daily_data(plan: Plan, market: Market) -> Iterator[str]:
+    definition, today = plan.definition, market.session
+    if not (daily := next(filter(market.is_daily, (plan.signal, *plan.traded)), None)):
+        return
+    why = f"the tape has {daily} only at each close"
+    if (hours.deadline(definition.ttl, today.open) or today.end) < today.close:
+        yield f"`ttl {show_ttl(definition.ttl)}` runs out before it can enter, since {why}. Give it days, as in ttl +5d"
+    priced = market.ticker(plan.underlying).priced_at(today.close)
+    if (
+        options_of(plan.underlying) in plan.traded
+        and any(x.since < priced for x in market.chains(plan.root).values())
+        and market.is_daily(options_of(plan.underlying))
+    ):
+        yield f"its options are quoted only before {plan.underlying}'s close, so none can fill. Give their tape a spot"
+    for trigger in filter(None, (getattr(each, "trigger", None) for each in definition.clauses)):
+        for part in filter(_needs_the_day, _parts(trigger)) if daily == plan.signal else ():
+            yield f"`{show_trigger(part)}` cannot mean anything, since {why}"
+
+
+def _parts(trigger: t.Trigger) -> Iterator[t.Trigger]:
+    yield trigger
+    for each in getattr(trigger, "parts", None) or filter(None, [getattr(trigger, "inner", None)]):
+        yield from _parts(each)
+
+
+def _needs_the_day(part: t.Trigger) -> bool:
+    return isinstance(part, (*BY_THE_CLOCK, t.Held, t.Within))
+
+
+def _never_known(term: t.Term, step: float) -> str:
+    why = "the tape does not have what it needs"
+    if term.window and term.window.in_days:
+        why = f"it needs {(term.periods or 1) * term.window.count} earlier days, which the tape never has"
+    elif term.window and term.window.ns < step:
+        why = f"the tape has a price only every {span(int(step))}"
+    return f"`{show_term(term)}` is never known, since {why}"

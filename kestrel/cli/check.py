@@ -1,0 +1,34 @@
+"""`kestrel check`."""
+
+from pathlib import Path
+
+import click
+
+from kestrel.cli.print.output import json_option, say, say_json
+
+
+@click.command()
+@click.argument("files", type=click.Path(path_type=Path), nargs=-1, required=True)
+@click.option("--pod", type=click.Path(path_type=Path), help="Check a Plan file against this pod and its tape.")
+@click.option("--book", help="Which of the pod's Books. Default: the one that holds the file, or else the first.")
+@click.option("--at", metavar="[DATE] HH:MM", help="Show the strikes, price, quantity and worst case at that moment.")
+@json_option
+def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str | None, as_json: bool) -> None:
+    """Check Plan files or a pod, and explain each Plan in plain English."""
+    from attrs import asdict
+
+    from kestrel.check import plans as checking
+
+    checked = checking.check(files, pod, book, at)
+    if as_json:
+        say_json({"ok": True, **asdict(checked)})
+        return
+    for plan in checked.plans:
+        say(f"{plan.book + ': ' if plan.book else ''}{plan.name}", *(f"  {line}" for line in plan.explanation))
+        for ticket in plan.tickets:
+            say(f"  At {checked.at}, `{ticket.clause}`", *(f"    {line}" for line in ticket.lines))
+        say(*(f"  WARNING: {each}." for each in plan.warnings), "")
+    warned = sum(len(plan.warnings) for plan in checked.plans)
+    caveat = f", with {warned} warning{'s' * (warned > 1)}" * bool(warned)
+    count, label = len(checked.plans), " These prices are synthetic." if checked.at and checked.synthetic else ""
+    say(f"OK: {count} Plan{'s' * (count != 1)}{caveat}.{label}")

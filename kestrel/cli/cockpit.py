@@ -1,0 +1,27 @@
+"""The cockpit, for the commands that can show it."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from kestrel.cli.caller import caller
+from kestrel.cli.print.output import say
+
+
+def cockpit(welcome: tuple[str, ...] = ()) -> Callable[[Any], Awaitable[None]]:
+    from kestrel_runtime.base.refusal import KestrelError
+
+    if not caller().is_person:
+        hint = "Leave out --tui. At a real terminal, --format human overrules the environment."
+        raise KestrelError(
+            "not_interactive", f"the cockpit is for a person, and this caller is not: {caller().because}", hint
+        )
+    from kestrel_tui.cockpit import Cockpit
+    from kestrel_tui.state import Sheet
+
+    async def show(link: Any) -> None:
+        try:
+            await Cockpit(link, Sheet("Kestrel", welcome) if welcome else None).run()
+        except Exception as error:  # the terminal has been restored, and the Pod must not notice
+            say(f"The cockpit failed, and the Pod runs on: {error!r}", err=True)
+
+    return show

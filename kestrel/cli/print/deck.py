@@ -1,0 +1,104 @@
+"""A deck's views, as lines for a terminal."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from textwrap import wrap
+
+from kestrel.decks.views import Json
+from kestrel_runtime.base.text import inert
+from kestrel_runtime.base.units import decimal, millionths, premium
+from kestrel_runtime.market.calendar import NEW_YORK
+
+
+def _when(ts: str, form: str = "%m-%d %H:%M") -> str:
+    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):{form}}"
+
+
+def _warning(view: Json) -> list[str]:
+    return [] if view["live"] else [view["warning"]]
+
+
+def _unknown(view: Json) -> list[str]:
+    return [f"The holdings are not known: {each}." for each in view["unknown"]]
+
+
+def _price(row: Json) -> str:
+    if row["price"] is None:
+        return "no price"
+    change = "" if row["change"] is None else f" {row['change']:+.2f}%"
+    source = f"{row['source']}, {_when(row['time'])}{', not live' * (not row['live'])}"
+    return f"{premium(millionths(row['price']))}{change} ({source})"
+
+
+def trade(row: Json) -> str:
+    return f"{row['side']} {decimal(millionths(row['shares']))} {row['symbol']} at {premium(millionths(row['price']))}"
+
+
+def sweep_lines(view: Json, deck: Path) -> Iterator[str]:
+    yield from _warning(view)
+    yield from [f"{view['quotes_fault']}."] * bool(view["quotes_fault"])
+    yield from (f"{each}." for each in view["notes"])
+    for each in view["watches"]:
+        reason = f": {each['reason']}" * bool(each["reason"])
+        yield f"{each['name']:18} {each['outcome']:14}{_price(each)}{reason}"
+    yield from ["There is no watch to look at."] * (not view["watches"])
+    yield from [f"Next: kestrel deck review {deck}"] * any(each["outcome"] == "drafted" for each in view["watches"])
+
+
+def portfolio_lines(view: Json) -> Iterator[str]:
+    def line(name: str, shares: str, row: Json) -> str:
+        value = "unknown" if row["value"] is None else f"${row['value']:,.2f}"
+        weight = "" if row.get("weight") is None else f"{row['weight']:.2f}%"
+        return f"{name:8}{shares:>12}{value:>16}{weight:>9}"
+
+    yield from _warning(view)
+    yield from _unknown(view)
+    for row in view["holdings"]:
+        yield f"{line(row['symbol'], decimal(millionths(row['shares'])), row)}  {_price(row)}"
+    yield from (line("cash", "", view["cash"]), line("total", "", view).rstrip())
+    since = f", and statements through {view['statements_through']}" * bool(view["statements_through"])
+    yield f"From the export of {_when(view['exported'], '%Y-%m-%d %H:%M')} New York time{since}."
+    yield from (f"Note: {each}." for each in view["notes"])
+    yield from (f"Left out: {each}." for each in view["left_out"])
+    if waiting := view["fills_awaiting_a_statement"]:
+        yield f"Reported fills that are not in these figures until a statement shows them: {waiting}."
+
+
+def statement_lines(view: Json) -> Iterator[str]:
+    yield from (each["text"] for each in view["findings"])
+    yield from (f"Not read: {each}." for each in view["not_read"])
+    yield f"Trades in the statement: {view['trades']}."
+    yield from _unknown(view)
+
+
+def proposal_lines(view: Json) -> Iterator[str]:
+    """The model's words come first and are set off, so that they cannot pass for the figures by the prompt."""
+    yield from _warning(view)
+    until = f" until {_when(view['expires'])} New York time" * (view["status"] == "pending")
+    reason = f": {view['reason']}" * bool(view["reason"])
+    yield f"Proposal {view['id']} is {view['status']}{until}{reason}. {view['cause']}."
+    yield from ("", f"The argument of {view['model']}, whose words are not checked:")
+    yield from (
+        f"  | {line}" for each in ("title", "reasoning") for line in wrap(inert(" ".join(view[each].split())), 72)
+    )
+    yield from ("", f"Computed by Kestrel, on ${view['value']:,.2f}:")
+    if view["unverified_fills"]:
+        yield f"  counting {view['unverified_fills']} reported fills that no statement has shown"
+    traded = {"cash", *(each["symbol"] for each in view["trades"])}
+    for row in (each for each in view["allocation"] if each["symbol"] in traded):
+        yield f"  {row['symbol']:8}{row['before']:6.2f}% -> {row['after']:6.2f}%"
+    yield from (f"  {trade(each)}, ${each['notional']:,.2f}" for each in view["trades"])
+    for each in view["fills"]:
+        theirs = f": the statement has {', '.join(map(trade, each['statement']))}" * (each["status"] == "different")
+        yield f"  reported: {trade(each)}, {each['status']}{theirs}"
+    yield from [f"Signed by {' and '.join(view['signed_by'])}; it needs {view['approvers']}."] * bool(view["signed_by"])
+    yield from [f"Rejected by {view['rejected_by']}."] * bool(view["rejected_by"])
+
+
+def ledger_lines(view: Json) -> Iterator[str]:
+    yield from _warning(view)
+    for each in reversed(view["entries"]):
+        by = f"{' and '.join(each['signed_by'])} (signed)" if each["signed_by"] else each["by"]
+        yield f"{each['seq']:>5} {_when(each['ts'])} {each['type']:<10} {by}: {each['text']}"
+    yield from ["There is none."] * (not view["entries"])

@@ -1,0 +1,45 @@
+"""`kestrel replay`."""
+
+from pathlib import Path
+
+import click
+
+from kestrel.cli.cockpit import cockpit
+from kestrel.cli.print.output import json_option, say, say_json
+
+
+@click.command()
+@click.argument("run", type=click.Path(path_type=Path))
+@click.option("--pod", type=click.Path(path_type=Path), help="Take the tape from this pod file, if it has moved.")
+@click.option("--tui", is_flag=True, help="Step through it in the cockpit.")
+@click.option("--cut", metavar="ENGINE", help="Only copy the run to --out, as that engine last left it.")
+@click.option("--out", type=click.Path(path_type=Path, dir_okay=False))
+@json_option
+def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | None, as_json: bool) -> None:
+    """Decide a run again, and compare it byte for byte."""
+    if bool(cut) != bool(out):
+        raise click.UsageError("--cut and --out go together.")
+    if cut and out:
+        from kestrel.audit import stretches
+        from kestrel_actors.runfile.bus_file import read_bus
+
+        stretches.cut(read_bus(run), cut, out)
+        say_json({"run": str(out)}) if as_json else say(f"Wrote {out}. Replay it with the release of engine {cut}.")
+        return
+    if tui:
+        screen = cockpit()
+        from kestrel.oversight.host import step_through
+
+        step_through(run, pod, screen)
+        return
+    from kestrel.audit import replay as auditing
+
+    result = auditing.replay(run, pod)
+    if as_json:
+        say_json(result.as_json())
+    else:
+        from kestrel.cli.print.result import show_result
+
+        show_result(result)
+        is_whole = not any(note.startswith(auditing.UNAUDITED) for note in result.notes)
+        say(f"The replay{'' if is_whole else ' of what this engine wrote'} is identical, byte for byte.")

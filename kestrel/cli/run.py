@@ -1,0 +1,46 @@
+"""`kestrel run`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from kestrel.cli import run_live
+from kestrel.cli.caller import caller
+from kestrel.cli.cockpit import cockpit
+from kestrel.cli.print.output import json_option, say_json, stop_cleanly
+from kestrel.cli.print.progress import progress_bar
+
+
+@click.command()
+@click.argument("pod", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(), help="The run file to write. Default: runs/NAME-N.kestrel.db.")
+@click.option("--tui", is_flag=True, help="Watch it in the cockpit.")
+@click.option(
+    "--speed", type=click.IntRange(1, 100_000), help="Seconds of tape a second, with the Door open to `attach`."
+)
+@click.option("--within", type=click.Path(path_type=Path), hidden=True, help="Read nothing outside this folder.")
+@json_option
+def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path | None, as_json: bool) -> None:
+    """Run a pod: a sim on its tape, and paper or live until Ctrl-C."""
+    screen = cockpit() if tui else None
+    from kestrel.running import run as running
+    from kestrel.user import sandbox
+
+    token = sandbox.FOLDER.set(within.resolve() if within else None)
+    click.get_current_context().call_on_close(lambda: sandbox.FOLDER.reset(token))
+    stop_cleanly()
+    with ExitStack() as bar:
+        progress = bar.enter_context(progress_bar(caller().is_person and not tui))
+
+        def hosting(**given: object) -> object:
+            bar.close()
+            return run_live.options(as_json, **given)
+
+        result = running.run(pod, out, progress=progress, speed=speed, screen=screen, hosting=hosting)
+    if as_json:
+        say_json(result.as_json())
+    else:
+        from kestrel.cli.print.result import show_result
+
+        show_result(result)

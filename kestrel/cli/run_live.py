@@ -1,0 +1,46 @@
+"""How `kestrel run` speaks and asks on today's market."""
+
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from kestrel.cli.owner import signers
+from kestrel.cli.print.output import say
+
+if TYPE_CHECKING:
+    from kestrel.live.run import Options
+    from kestrel.user.owners import Key
+
+
+TOLD = ("day_opened", "plan_armed", "order_sent", "order_filled", "refused", "unblocked", "day_closed", "stopped")
+
+
+def options(as_json: bool, **given: Any) -> "Options":
+    from kestrel.cli.print.log import describe
+    from kestrel.live.run import Options
+    from kestrel_runtime.bus import codec
+    from kestrel_runtime.oversight.alerts import alert
+
+    def warn(words: str) -> None:
+        with suppress(OSError):  # its terminal has gone, and the Pod must not notice
+            say(words, err=True)
+
+    def tell(records: list[Any]) -> None:
+        for record in records:
+            if words := alert(record):
+                warn(f"ALERT: {words}")
+            elif record.event.kind == "started":
+                warn("Running. `kestrel attach` shows it, and Ctrl-C stops it.")
+            elif record.event.kind in TOLD and not as_json:
+                warn(describe(json.loads(codec.encode(record))))
+
+    return Options(
+        **given, signer=_sign_for_live, warn=warn, observer=(lambda _: None) if given.get("screen") else tell
+    )
+
+
+def _sign_for_live(terms: list[str], pinned: dict[str, str] | None) -> "Key":
+    from kestrel.user import owners
+
+    say(*terms, "", err=True)
+    return signers(pinned or owners.here(), 1)[0]

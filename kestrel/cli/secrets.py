@@ -1,0 +1,44 @@
+"""`kestrel secrets`."""
+
+import sys
+
+import click
+
+from kestrel.cli.caller import caller
+from kestrel.cli.print.output import json_option, say, say_json
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["list", "set", "remove"]), default="list")
+@click.argument("name", required=False)
+@json_option
+def secrets(action: str, name: str | None, as_json: bool) -> None:
+    """Keep keys in a file that only you can read.
+
+    `set` asks for the value, or reads it from standard input, so that it stays out of your shell's history.
+    """
+    from kestrel.user import secrets as vault
+    from kestrel_runtime.base.refusal import KestrelError
+
+    if action != "list":
+        if name not in vault.NAMES:  # what was typed may be a key, so it is not repeated
+            raise KestrelError(
+                "unknown_name", "that is not the name of a secret", f"Choose from: {', '.join(vault.NAMES)}."
+            )
+        value = None
+        if action == "set":
+            if sys.stdin.isatty() and not caller().is_person:
+                raise KestrelError(
+                    "not_interactive", "there is nobody to ask for the key", "Pipe it to standard input."
+                )
+            value = (
+                click.prompt(name, hide_input=True, err=True) if caller().is_person else sys.stdin.read(4096)
+            ).strip()
+            if len(value) < 8 or not value.isascii() or not value.isprintable() or " " in value:
+                raise KestrelError("bad_value", "that does not look like a key", "Paste the key alone, on one line.")
+        vault.store(name, value)
+    origins = {each: vault.origin(each) for each in vault.NAMES}
+    if as_json:
+        say_json(origins)
+    else:
+        say(*(f"{each}: {f'set in {origin}' if origin else 'not set'}" for each, origin in origins.items()))

@@ -1,0 +1,64 @@
+"""A tape cut into stretches, each with the past that its series would have had in one long run."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from attrs import evolve
+
+from kestrel.grading.store import key_of
+from kestrel.tapes.spill import Spill
+from kestrel.tapes.tape import Tape
+from kestrel_runtime.grade.play import Stretch
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.signal import DayRange, Past, Signal
+from kestrel_runtime.spec import FillSpec, Manifest
+
+_Shelved = dict[str, tuple[list[Callable[[], Signal]], tuple[DayRange, ...]]]
+
+
+class Stretches:
+    """Days go by their place on the tape."""
+
+    def __init__(self, tape: Tape, fills: FillSpec, spill: Spill, only: Manifest | None = None) -> None:
+        self._tape, self._fills, self._spill = tape, fills, spill
+        self._whole = only or tape.manifest
+        self.days = self._whole.days
+        self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
+        """Of each day and all before it."""
+
+    def manifest(self, span: range) -> Manifest:
+        return evolve(self._tape.manifest, days=self.days[span.start : span.stop], warm_up=())
+
+    def batches(self, span: range) -> Iterator[Batch]:
+        return self._tape.batches(only=self.manifest(span).days)
+
+    def pasts(self, day: int) -> dict[str, Past]:
+        return {
+            symbol: Past(tuple(fetch() for fetch in signals), days)
+            for symbol, (signals, days) in self._shelved[day].items()
+        }
+
+    def stretch(self, span: range) -> Stretch:
+        return Stretch(self.manifest(span), list(self.batches(span)), self.pasts(span.start))
+
+    @cached_property
+    def _shelved(self) -> list[_Shelved]:
+        shelved: list[_Shelved] = [{}]
+        pasts: dict[str, Past] = {}
+        days = self._whole.every_day
+        for batch, after in zip(self._tape.batches(only=days[:-1]), days[1:], strict=True):
+            market = Market(calendar.session_by(batch.day), self._fills, self._whole, pasts)
+            market.add(batch)
+            pasts, before = market.pasts(calendar.session_by(after.day)), shelved[-1]
+            shelved.append({})
+            for symbol, (signals, closes) in pasts.items():
+                new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]
+                kept = [
+                    *before.get(symbol, ([], ()))[0],
+                    *(self._spill.put(each, 2 * len(each.rows.ts)) for each in new),
+                ]
+                shelved[-1][symbol] = kept[len(kept) - len(signals) :], closes
+        return shelved[len(self._whole.warm_up) :]

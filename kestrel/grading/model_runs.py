@@ -1,0 +1,164 @@
+"""Run a stretch once here, with its models, to learn what they say and how many days it lasts.
+
+Keys, the cap and remembered turns then never leave this process, and workers need only the turns.
+"""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import date
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from kestrel.grading.model_cache import CachedAgent, Meter, SpendCap
+from kestrel.grading.store import Store, key_of
+from kestrel.models.connect import Place, connect_all, imported, make_agent, opened, unreachable
+from kestrel.models.settings import Model
+from kestrel.pods.pod_file import PodFile
+from kestrel_actors.models.agent import Prompt, Unreachable
+from kestrel_actors.models.call import TierModel
+from kestrel_actors.pod import run_pod
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.core import Core
+from kestrel_runtime.grade.play import first_market
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.triggers import Duration
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.signal import Past
+from kestrel_runtime.spec import Manifest, Tier
+
+ASKED = ("ollama", "anthropic", "python")
+
+
+@frozen
+class ModelRun:
+    records: list[e.Record]
+    milliseconds: Counter[int]
+    """That each wake's call took when it was first made."""
+    unanswered: bool
+
+    @property
+    def days(self) -> int:
+        return sum(isinstance(each.event, e.DayClosed) for each in self.records)
+
+
+def needs_scouting(pod: PodFile) -> bool:
+    plans = (each for book in pod.spec.books for each in pod.statements[book.name] if isinstance(each, s.PlanDef))
+    return bool(pod.models) or any(
+        plan.ttl.in_days if isinstance(plan.ttl, Duration) else plan.ttl == s.AtExpiry() and plan.using.dte != 0
+        for plan in plans
+    )
+
+
+def strategist_only(pod: PodFile) -> PodFile:
+    books = tuple(
+        evolve(book, tiers=tuple(each for each in book.tiers if each.tier != Tier.WATCHER), strategist_only=True)
+        if (book.name, Tier.STRATEGIST) in pod.models
+        else book
+        for book in pod.spec.books
+    )
+    spec = evolve(pod.spec, books=books)
+    return evolve(pod, spec=spec, models={place: pod.models[place] for place in spec.seats})
+
+
+class ModelRunner:
+    def __init__(self, store: Store, spend_cap: SpendCap) -> None:
+        self._store, self._spend_cap = store, spend_cap
+        self._versions: dict[tuple[object, ...], object] = {}
+
+    def identity(self, place: Place, model: Model) -> str:
+        """Of everything but the prompt that decides a reply."""
+        if (where := (model.kind, model.name, model.host)) not in self._versions:
+            self._versions[where] = _version(place, model)
+        return key_of(*where[:2], self._versions[where], model.effort, model.spec.context, model.spec.max_tokens)
+
+    def seats(self, models: dict[Place, Model], meter: Meter) -> dict[Place, TierModel]:
+        seats = connect_all(models)
+        for place, model in models.items():
+            if model.kind in ASKED:
+                kept = CachedAgent(
+                    seats[place], model, self.identity(place, model), self._store, self._spend_cap, meter
+                )
+                seats[place] = evolve(seats[place], agent=kept)
+        return seats
+
+    def run(
+        self,
+        pod: PodFile,
+        tape: Manifest,
+        batches: Iterator[Batch],
+        pasts: dict[str, Past],
+        until_flat: bool,
+        overhear: Callable[[Prompt], None] | None = None,
+    ) -> ModelRun:
+        core, meter, whole = Core(pod.spec, tape, first_market(pod.spec, tape, pasts)), Meter(), trio.CancelScope()
+        records: list[e.Record] = []
+        last: list[int] = []
+
+        def at_each_close(record: e.Record) -> None:
+            if isinstance(record.event, e.DayClosed) and until_flat and not _holds_overnight(core):
+                last.append(record.seq)
+                whole.cancel()
+
+        def observe(new: list[e.Record]) -> None:
+            records.extend(new)
+            meter.worst |= {each.event.wake: each.event.reserve for each in new if isinstance(each.event, e.Woke)}
+
+        async def host() -> None:
+            async with opened(seats):
+                with whole:
+                    await run_pod(core, batches, None, observe, seats)
+
+        seats = self.seats({place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}, meter)
+        for place, seat in seats.items() if overhear else ():
+            seats[place] = evolve(seat, overhear=overhear)
+        core.ctx.listeners.append(at_each_close)
+        trio.run(host)
+        return ModelRun(records[: min(last, default=None)], meter.milliseconds, meter.unanswered)
+
+
+def _holds_overnight(core: Core) -> bool:
+    plans = (plan for book in core.pod.books.values() for plan in book.plans.values())
+    return any(plan.deadline is None or plan.deadline > core.ctx.now for plan in plans)
+
+
+def _from_day(model: Model, day: date) -> Model:
+    """A recording counts its days from its own first."""
+    if model.kind != "recorded":
+        return model
+    opens = [number for number, each in enumerate(model.records) if each.event == e.DayOpened(day)]
+    if not opens:
+        raise KestrelError("not_recorded", f"{model.name} does not have this day", "Grade it OVER its own days.")
+    return evolve(model, records=model.records[opens[0] :])
+
+
+def _version(place: Place, model: Model) -> object:
+    if model.kind == "mcp":
+        raise KestrelError("bad_value", "an mcp seat cannot be graded", "Play it, and grade it as recorded:RUN.")
+    if model.kind == "anthropic":  # a stand-in for the service may answer under the same name
+        return model.host or os.environ.get("ANTHROPIC_BASE_URL")
+    if model.kind == "python":
+        module = inspect.getmodule(imported(model))
+        return Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else None
+    if model.kind == "ollama":  # a name can be pulled or trained again
+        return trio.run(_digest, place, model)
+    cues = [(each.text, each.every, sorted(each.causes), each.time, each.number) for each in model.cues]
+    return key_of(cues, model.records)
+
+
+async def _digest(place: Place, model: Model) -> str:
+    from kestrel_actors.models.ollama import OllamaAgent
+
+    if not isinstance(agent := make_agent(model, place), OllamaAgent):
+        raise TypeError(agent)
+    try:
+        await agent.check()
+    except Unreachable as error:
+        raise unreachable(place, model.spec.model, error) from None
+    finally:
+        await agent.close()
+    return agent.version

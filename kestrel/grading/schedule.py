@@ -1,0 +1,209 @@
+"""Play every variant over a span of days. What is finished is stored at once, so that a stopped grade resumes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from attrs import define, evolve, field, frozen
+from cattrs.preconf.json import make_converter
+
+from kestrel.grading.day_spans import Stretches
+from kestrel.grading.model_cache import SpendCap, expected_cost
+from kestrel.grading.model_runs import ModelRunner, needs_scouting, strategist_only
+from kestrel.grading.store import Store, engine, key_of
+from kestrel.grading.tier_usage import Use, uses
+from kestrel.grading.workers import Outcomes, Workers
+from kestrel.pods.pod_file import PodFile
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Usd
+from kestrel_runtime.grade.counterfactuals import turns_of
+from kestrel_runtime.grade.play import Play, PlayScores
+from kestrel_runtime.grade.score import Score
+
+PLAYS_A_JOB = 16
+CAPPED = "the cap on model spending was reached"
+
+_converter = make_converter()
+
+
+@frozen
+class Day:
+    subject: Score
+    versus: dict[str, Score]
+    nulls: list[Score]
+    uses: list[Use]
+    strategist_only: list[Use]
+    unanswered: bool
+
+    @property
+    def cost(self) -> Usd:
+        return sum(each.counts.get("cost", 0) for each in self.uses)
+
+
+@frozen
+class _Stored:
+    days: list[Day]
+    digest: str
+    was_cut: bool
+    """The span ended with it, so it might have gone on."""
+
+
+@define(eq=False)
+class VariantRun:
+    """A variant, and what has come of it."""
+
+    pod: PodFile
+    play: Play
+    key: str
+    days: dict[int, Day] = field(factory=dict)
+    failed: dict[int, str] = field(factory=dict)
+    reached: int = 0
+
+
+@frozen
+class _Ticket:
+    entrant: VariantRun
+    play: Play
+    uses: Sequence[list[Use]] = ()
+    strategist_only: Sequence[list[Use]] = ()
+    unanswered: bool = False
+
+
+@define
+class Schedule:
+    stretches: Stretches
+    store: Store
+    spend_cap: SpendCap
+    runner: ModelRunner
+    workers: Workers
+    advance: Callable[[int], None]
+    """Told how many more of the entrants' days are done."""
+    _sent: dict[Future[Outcomes], tuple[range, list[_Ticket], bool]] = field(factory=dict)
+    _end: int = 0
+
+    def enter(self, pod: PodFile, play: Play) -> VariantRun:
+        models = [(self.runner.identity(place, model), model.timeout) for place, model in pod.models.items()]
+        return VariantRun(pod, play, key_of(engine(), play, models))
+
+    def expected_cost(self, entrant: VariantRun, span: range) -> Usd:
+        pods = [entrant.pod, *[strategist_only(entrant.pod)] * ("strategist-only" in entrant.play.baselines)]
+        left, day = 0, span.start
+        while day < span.stop:
+            stored = self._stored(entrant, day, span.stop)
+            left, day = left + (not stored), day + (len(stored) or 1)
+        return left * sum(expected_cost(pod.spec, pod.models) for pod in pods)
+
+    def run(self, entrants: Sequence[VariantRun], span: range) -> None:
+        self._end = span.stop
+        for day in span:
+            waiting: dict[range, list[_Ticket]] = defaultdict(list)
+            for entrant in (each for each in entrants if each.reached <= day):
+                if stored := self._stored(entrant, day, span.stop):
+                    entrant.reached = day + len(stored)
+                    self._keep(entrant, day, stored)
+                elif ticket := self._scouted(entrant, day):
+                    entrant.reached = day + max(1, len(ticket.uses))
+                    waiting[range(day, entrant.reached)].append(ticket)
+            for days, tickets in waiting.items():
+                for first in range(0, len(tickets), PLAYS_A_JOB):
+                    self._send(days, tickets[first : first + PLAYS_A_JOB], again=False)
+                    self._collect(self.workers.count)
+        self._collect(0)
+
+    def forget(self, entrant: VariantRun) -> None:
+        self.store.forget_days(self._key(entrant, day) for day in entrant.days)
+
+    def _key(self, entrant: VariantRun, day: int) -> str:
+        return key_of(entrant.key, self.stretches.digests[day])
+
+    def _stored(self, entrant: VariantRun, day: int, end: int) -> list[Day]:
+        if not (text := self.store.get("days", self._key(entrant, day))):
+            return []
+        stored = _converter.loads(text, _Stored)
+        stop = day + len(stored.days)
+        fits = stop == end if stored.was_cut else stop <= end
+        return stored.days if fits and stored.digest == self.stretches.digests[stop - 1] else []
+
+    def _scouted(self, entrant: VariantRun, day: int) -> _Ticket | None:
+        pod, cut, refusals = entrant.pod, self.stretches, self.spend_cap.refusals
+        if not needs_scouting(pod):
+            return _Ticket(entrant, entrant.play)
+        try:
+            rest, pasts = range(day, self._end), cut.pasts(day)
+            own = self.runner.run(pod, cut.manifest(rest), cut.batches(rest), pasts, until_flat=True)
+            ticket = _Ticket(entrant, evolve(entrant.play, turns=turns_of(own.records)), list(uses(pod.spec, own)))
+            unanswered = own.unanswered
+            if "strategist-only" in entrant.play.baselines and self.spend_cap.refusals == refusals:
+                alone, span = strategist_only(pod), range(day, day + own.days)
+                other = self.runner.run(alone, cut.manifest(span), cut.batches(span), pasts, until_flat=False)
+                play = evolve(ticket.play, strategist_only=[turn for turn, _ in turns_of(other.records)])
+                ticket = evolve(ticket, play=play, strategist_only=list(uses(alone.spec, other)))
+                unanswered |= other.unanswered
+        except Exception as error:
+            if isinstance(error, KestrelError) and error.code == "tier_unreachable":
+                raise  # the next day would fare no better
+            self._fail(entrant, range(day, day + 1), _said(error))
+            return None
+        if self.spend_cap.refusals > refusals:
+            self._fail(entrant, range(day, day + 1), CAPPED)
+            return None
+        return evolve(ticket, unanswered=unanswered)
+
+    def _send(self, span: range, tickets: list[_Ticket], again: bool) -> None:
+        future = self.workers.submit([each.play for each in tickets], self.stretches.stretch(span))
+        self._sent[future] = span, tickets, again
+
+    def _collect(self, most_left: int) -> None:
+        """A worker that dies takes its neighbours' jobs with it, so each of those is tried once more, alone."""
+        lost: list[tuple[range, list[_Ticket]]] = []
+        while self._sent or lost:
+            if not self._sent:
+                self._send(*lost.pop(), again=True)
+            must_wait = bool(lost) or len(self._sent) > most_left or any(job[2] for job in self._sent.values())
+            if not (done := wait(self._sent, None if must_wait else 0, FIRST_COMPLETED).done):
+                return
+            for future in done:
+                span, tickets, again = self._sent.pop(future)
+                if not (error := future.exception()):
+                    outcomes = future.result()
+                elif again:
+                    outcomes = [f"its worker failed: {_said(error)}"] * len(tickets)
+                else:
+                    lost.append((span, tickets))
+                    continue
+                for ticket, outcome in zip(tickets, outcomes, strict=True):
+                    self._take(ticket, span, outcome)
+
+    def _take(self, ticket: _Ticket, span: range, played: PlayScores | str) -> None:
+        if isinstance(played, str):
+            self._fail(ticket.entrant, span, played)
+            return
+        days = [
+            Day(
+                score,
+                {name: scores[index] for name, scores in played.versus.items()},
+                [scores[index] for scores in played.nulls],
+                ticket.uses[index] if ticket.uses else [],
+                ticket.strategist_only[index] if ticket.strategist_only else [],
+                ticket.unanswered,
+            )
+            for index, score in enumerate(played.subject)
+        ]
+        if not ticket.unanswered:
+            stored = _Stored(days, self.stretches.digests[span[-1]], bool(ticket.uses) and span.stop == self._end)
+            self.store.put("days", self._key(ticket.entrant, span.start), _converter.dumps(stored))
+        self._keep(ticket.entrant, span.start, days)
+
+    def _keep(self, entrant: VariantRun, first: int, days: list[Day]) -> None:
+        entrant.days.update(enumerate(days, first))
+        self.advance(len(days))
+
+    def _fail(self, entrant: VariantRun, span: range, reason: str) -> None:
+        entrant.failed.update(dict.fromkeys(span, reason))
+        self.advance(len(span))
+
+
+def _said(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return _said(error.exceptions[0])
+    return error.reason if isinstance(error, KestrelError) else f"{type(error).__name__}: {error}".partition("\n")[0]

@@ -1,0 +1,39 @@
+"""Alerts go to the pod's webhook, which the Pod never waits for."""
+
+from collections.abc import Callable
+
+import trio
+
+from kestrel_actors.support.webhook import announce
+from kestrel_runtime.bus.events import Record
+from kestrel_runtime.oversight.alerts import alert
+
+MOST_WAITING, TOGETHER, PAUSE, LONGEST = 1000, 10, 1.0, 1800
+
+
+class Alerts:
+    def __init__(self, url: str | None, whose: str, warn: Callable[[str], None]) -> None:
+        self._url, self._whose, self._warn = url, whose, warn
+        self._waiting, self._news = list[str](), trio.Event()
+
+    def add(self, records: list[Record]) -> None:
+        for words in filter(None, map(alert, records)):
+            self.say(words)
+
+    def say(self, words: str) -> None:
+        if self._url and len(self._waiting) < MOST_WAITING:
+            self._waiting.append(words)
+            self._news.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._news.wait()
+            self._news = trio.Event()
+            await self.flush()
+
+    async def flush(self) -> None:
+        while self._url and (some := self._waiting[:TOGETHER]):
+            if trouble := await announce(self._url, "\n".join(f"{self._whose}: {each}" for each in some)[:LONGEST]):
+                self._warn(trouble)
+            del self._waiting[: len(some)]
+            await trio.sleep(PAUSE * bool(self._waiting))

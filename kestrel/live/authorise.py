@@ -1,0 +1,92 @@
+"""Who may trade an account from this machine: one Pod at a time, and with real money only for its owner."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from kestrel.models.settings import Model
+from kestrel.user.dirs import home, write_private
+from kestrel.user.owners import Key
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import dollars
+from kestrel_runtime.bus import signing
+from kestrel_runtime.bus.events import Authorised, Event, Record
+from kestrel_runtime.core.live import live_message
+from kestrel_runtime.oversight.alerts import alert
+from kestrel_runtime.spec import RUNTIME, Account, PodSpec, Tier
+
+Signer = Callable[[list[str], dict[str, str] | None], Key]
+"""Shows the terms to a person and unlocks a key: one of those given, or with None any."""
+
+
+@contextmanager
+def alone_with(what: str) -> Iterator[None]:
+    """The system lets go of the lock when the process ends, however it ends."""
+    path = home("STATE") / "locks" / sha256(what.encode()).hexdigest()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KestrelError("in_use", f"another Pod is running on {what}", "`kestrel attach` shows it.") from None
+        yield
+
+
+def authorise(
+    spec: PodSpec, account: Account, header: str, buying_power: int, signer: Signer | None, news: Sequence[Event]
+) -> Authorised:
+    """The first owner to sign for an account is its owner from then on."""
+    if spec.budget > buying_power:
+        reason = f"the envelope is {dollars(spec.budget)}, and {account.id} has {dollars(buying_power)} of buying power"
+        raise KestrelError("over_buying_power", reason, "Lower the pod's budget or r_usd.")
+    if not signer:
+        raise KestrelError(
+            "needs_signature", "going live needs the owner's signature", "Use `kestrel run` in a terminal."
+        )
+    told = filter(None, (alert(Record(0, 0, None, None, RUNTIME, each)) for each in news))
+    key = signer([*terms(spec, account), *(line for each in told for line in ("", f"Note: {each}."))], _owner(account))
+    write_private(_pin(account), json.dumps({key.owner: key.public}))
+    return Authorised(key.sign(live_message(header)))
+
+
+def check_authorised(path: Path, account: Account, header: str, records: Sequence[Record]) -> None:
+    signatures = [each.event.signature for each in records if isinstance(each.event, Authorised)]
+    if len(signatures) != 1 or not signing.signers(signatures, live_message(header), _owner(account) or {}):
+        reason = f"{path} is not signed by the owner that {_pin(account)} names"
+        raise KestrelError("needs_signature", reason, "On a new machine, copy that file too.")
+
+
+def seating(models: Mapping[tuple[str | None, Tier], Model]) -> tuple[str, ...]:
+    def behind(model: Model) -> str:
+        if model.kind in ("script", "recorded"):
+            return f"with SHA-256 {sha256((model.folder / model.name).read_bytes()).hexdigest()}"
+        url = urlsplit(model.host or os.environ.get("ANTHROPIC_BASE_URL", "") * (model.kind == "anthropic"))
+        return f"at {url.netloc.rpartition('@')[2]}" * bool(url.netloc)
+
+    return tuple(f"{book or 'Pod'} {tier}: {x.spec.model} {behind(x)}".strip() for (book, tier), x in models.items())
+
+
+def terms(spec: PodSpec, account: Account) -> list[str]:
+    lines = [
+        f"LIVE: {spec.name} will trade real money in the {account.broker} account {account.id}.",
+        f"Its envelope is {dollars(spec.budget)}. Inside that, no trade will ask you.",
+        f"It halts for the day at a loss of {dollars(spec.day_loss)}." if spec.day_loss else "It has no day_loss.",
+        *spec.seating,
+    ]
+    for book in spec.books:
+        lines += ["", f"Book {book.name}: {dollars(book.budget)} on {', '.join(book.coverage)}, armed {book.rearm}"]
+        lines += [f"  {line}" for line in book.plans.splitlines()]
+    return lines
+
+
+def _pin(account: Account) -> Path:
+    return home("CONFIG") / "accounts" / f"{account.broker}-{account.id}.json"
+
+
+def _owner(account: Account) -> dict[str, str] | None:
+    return dict(json.loads(_pin(account).read_bytes())) if _pin(account).exists() else None

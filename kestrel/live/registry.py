@@ -1,0 +1,89 @@
+"""Feeds and brokers, by the names that a pod gives them."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from importlib.metadata import entry_points
+from typing import Any
+
+from kestrel.pods.live_settings import Live
+from kestrel.user import secrets
+from kestrel_actors.feed import alpaca
+from kestrel_actors.feed.market_clock import Witness
+from kestrel_actors.feed.source import Lost, Source
+from kestrel_actors.runfile.bus_file import Failure
+from kestrel_actors.venue.broker import AccountSummary, Broker, Declined, Login, Unanswered
+from kestrel_actors.venue.rate_limit import answered
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.spec import Account
+
+
+def open_source(live: Live) -> Source:
+    if live.feed == "ibkr":
+        source: Source = _installed("kestrel.feeds", live.feed)(live.gateway)
+        return source
+    has_paper_key = all(map(secrets.secret, secrets.ALPACA_PAPER))
+    uses_live_key = secrets.secret(secrets.ALPACA_LIVE[0]) and (live.mode == "live" or not has_paper_key)
+    key, secret = map(_secret, secrets.ALPACA_LIVE if uses_live_key else secrets.ALPACA_PAPER)
+    return alpaca.AlpacaData(key, secret, is_free=live.feed == "alpaca-free")
+
+
+def open_broker(live: Live, account: Account) -> Broker:
+    def keys() -> tuple[str, ...]:
+        return tuple(map(_secret, secrets.ALPACA_LIVE if live.mode == "live" else secrets.ALPACA_PAPER))
+
+    broker: Broker = _installed("kestrel.brokers", account.broker)(
+        Login(account.id, live.mode == "live", keys, live.gateway)
+    )
+    return broker
+
+
+def witness(live: Live, source: Source, broker: Broker | None) -> Witness | None:
+    """Who can be asked for the time."""
+    if not (keeper := source if live.feed == "ibkr" else broker):
+        return None
+
+    async def ask() -> Ns | None:
+        with suppress(Declined, Unanswered):
+            return await answered(keeper.time)
+        return None
+
+    return ask
+
+
+async def market_time(ask: Witness | None, source: Source, symbols: Collection[str]) -> Ns | None:
+    """A start on a wrong clock could close the day, and that cannot be undone. So it is worth a few tries."""
+    told = await ask() if ask else None
+    if not told and source.has_snapshots:
+        with suppress(Lost):
+            told = await source.time(symbols)
+    return told or (await ask() if ask else None)
+
+
+async def identify(broker: Broker, live: Live, account: Account) -> AccountSummary:
+    """The account must be the one that is named, and of the kind that the mode says."""
+    try:
+        statement = await answered(broker.statement)
+    except (Declined, Unanswered) as error:
+        hint = "Check the key, or that the Gateway is logged in. Nothing was sent."
+        raise Failure("broker_down", f"the account cannot be read: {error}", hint) from None
+    if statement.account != account.id:
+        reason = f"the pod names the account {account.id}, and this login has {statement.account}"
+        raise KestrelError("wrong_account", reason, "Correct the pod's account, or the login.")
+    if statement.is_live != (live.mode == "live"):
+        reason = f"the mode is {live.mode}, and {account.id} is a {'live' if statement.is_live else 'paper'} account"
+        raise KestrelError("wrong_account", reason, "Name an account of the mode's kind.")
+    return statement
+
+
+def _installed(group: str, name: str) -> Any:
+    for found in entry_points(group=group, name=name):
+        return found.load()
+    hint = "From a checkout of Kestrel: pip install ./brokers"
+    raise KestrelError("no_broker", f"{name} needs kestrel-brokers, which is not installed", hint)
+
+
+def _secret(name: str) -> str:
+    if not (value := secrets.secret(name)):
+        raise KestrelError("no_key", f"{name} is not set", f"Run `kestrel secrets set {name}`.")
+    return value

@@ -1,0 +1,72 @@
+"""Today's market with no trading: the watchlist, and recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import trio
+
+from kestrel.live import registry, run, warm_up
+from kestrel.oversight.host import Screen
+from kestrel.pods.live_settings import Live
+from kestrel.pods.pod_file import PodFile, load_pod
+from kestrel.results.result import Result
+from kestrel.user import secrets
+from kestrel_actors.feed.source import Lost
+from kestrel_actors.runfile.bus_file import Failure
+from kestrel_actors.support import clock
+from kestrel_runtime.core.live import LiveCore
+from kestrel_runtime.frames.compose import spectate
+from kestrel_runtime.frames.model import Frame
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.tick_log import Ticks
+
+WATCHLIST = ("SPY", "QQQ", "IWM")
+FREE = "alpaca-free"
+
+
+def has_key() -> bool:
+    return any(all(map(secrets.secret, names)) for names in (secrets.ALPACA_PAPER, secrets.ALPACA_LIVE))
+
+
+def frames() -> list[Frame]:
+    """As of the latest minute. It takes none of the feed's connections, which a running Pod needs."""
+
+    async def fetch() -> Ticks:
+        source = registry.open_source(live)
+        try:
+            return await warm_up.history(source, spec, now)
+        except Lost as error:
+            raise Failure("feed_down", f"the feed cannot be read: {error}", "Check its key.") from None
+        finally:
+            await source.close()
+
+    with TemporaryDirectory() as folder:
+        file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
+    spec, now = live.applied_to(file.spec), clock.now()
+    if now < (today := calendar.session_for(now)).open:
+        now = calendar.sessions_later(today.day, -1).close
+    core = LiveCore(spec, warm_up.expected(spec, FREE, now))
+    core.start([], lambda day: Batch(day, now, {}, {}), Ticks.of(()), now)
+    core.warm(trio.run(fetch))
+    return [spectate(core.ctx, symbol) for symbol in WATCHLIST]
+
+
+def watch(screen: Screen) -> None:
+    with TemporaryDirectory() as folder:
+        file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
+        run.run(file, live, run.Options(screen=screen, ends_with_screen=True))
+
+
+def record(symbols: Sequence[str], feed: str, port: int, options: run.Options) -> Result:
+    with TemporaryDirectory() as folder:
+        return run.run(*_idle(Path(folder), "recording", symbols, feed, port), options)
+
+
+def _idle(folder: Path, name: str, symbols: Sequence[str], feed: str, port: int = 4002) -> tuple[PodFile, Live]:
+    books = (f'[[book]]\nname = "{each.replace(".", "-")}"\nbudget = "1R"\ncoverage = ["{each}"]' for each in symbols)
+    top = f'mode = "paper"\nfeed = "{feed}"\nr_usd = 1000\ngateway = {{ port = {port}, client_id = 27 }}'
+    (path := folder / f"{name}.toml").write_text("\n".join([top, *books]))
+    file = load_pod(path)
+    return file, file.live or Live("paper", feed)

@@ -1,0 +1,1 @@
+"""Pods that someone is looking into: finding them, hosting them, and acting on them."""

@@ -1,0 +1,185 @@
+"""Follow a stored Bus through its days, for what a report draws. Nothing is decided again."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+from attrs import define, evolve, field, frozen
+
+from kestrel_runtime.base.units import MINUTE, ONE, Ns, Usd
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.market import calendar, package_prices
+from kestrel_runtime.market.batch import Batch, Ints
+from kestrel_runtime.market.curve import Curve, Floats, as_of
+from kestrel_runtime.oversight.model import TimelineRow
+from kestrel_runtime.oversight.timeline import Timeline
+from kestrel_runtime.risk.envelopes import plan_used
+from kestrel_runtime.spec import Tier
+from kestrel_runtime.state.model import Book, Plan
+
+POINTS, MOST_A_DAY, FEWEST_A_DAY = 6000, 780, 4
+BOOKS_DRAWN = 30
+AFTER_HOURS = 30 * MINUTE
+
+
+@frozen
+class _Step:
+    ts: Ns
+    cash: Usd
+    holdings: dict[str, int]
+    risk: Usd
+    envelope: Usd
+
+
+@define
+class PlanStory:
+    book: str
+    name: str
+    tier: str
+    day: str
+    text: str
+    plan: Plan
+    lines: list[TimelineRow] = field(factory=list)
+
+    @property
+    def pnl(self) -> float:
+        return self.plan.realised / ONE
+
+
+class Retracing:
+    """Times become minutes along one axis, from which the nights are left out."""
+
+    def __init__(self, header: e.RunStarted, days: Mapping[date, Callable[[], Batch]]) -> None:
+        self._ctx, self._tape = Context(header.pod, header.tape), days
+        self._story = Timeline(self._ctx)
+        self._each_day = min(max(POINTS // max(len(header.tape.days), len(days)), FEWEST_A_DAY), MOST_A_DAY)
+        self._steps: dict[str, list[_Step]] = defaultdict(list)
+        self._funds: dict[Ns, Usd] = {}
+        self._drawn = [None, *list(self._ctx.pod.books)[: BOOKS_DRAWN * (len(header.pod.books) > 1)]]
+        self._lines: dict[Any, list[Floats]] = defaultdict(list)
+        self._start = 0.0
+        self.days: list[dict[str, Any]] = []
+        self.marks: list[dict[str, Any]] = []
+        self.stories: dict[int, PlanStory] = {}
+
+    def follow(self, records: Sequence[e.Record]) -> None:
+        ctx = self._ctx
+        for record in records[1:]:
+            if isinstance(record.event, e.DayOpened):
+                self._open(record.event.day)
+            ctx.apply(record)
+            self._note(record)
+            if record.book:
+                self._step(ctx.pod.books[record.book], record.ts)
+            if isinstance(record.event, e.DayOpened | e.Funded):
+                self._funds[record.ts] = ctx.pod.budget
+            if isinstance(record.event, e.DayClosed):
+                self._draw(record.ts)
+        if self.days and not isinstance(records[-1].event, e.DayClosed | e.RunEnded):
+            self._draw(records[-1].ts)
+
+    def charts(self) -> dict[str, Any]:
+        def line(*key: object) -> list[float | None]:
+            values = np.concatenate([[], *self._lines[key]])
+            return [None if each != each else each for each in np.round(values, 4).tolist()]
+
+        pod = self._ctx.pod
+        return {
+            "days": self.days,
+            "x": line("x"),
+            "prices": {symbol: line("spot", symbol) for symbol in self._ctx.spec.coverage},
+            "books": [
+                {"name": name, **{each: line(each, name) for each in ("pnl", "risk", "envelope")}}
+                for name in self._drawn
+            ],
+            "seats": [[book, tier.value] for book, tier in pod.spec.seats],
+            "marks": self.marks,
+        }
+
+    def _x(self, ts: Any) -> Any:
+        return self._start + (ts - self._ctx.market.session.open) / MINUTE
+
+    def _open(self, day: date) -> None:
+        ctx, today = self._ctx, calendar.session_by(day)
+        self._start = self._x(ctx.market.session.close + AFTER_HOURS) + 5 if self.days else 0
+        ctx.market = ctx.market_for(today)
+        if day in self._tape:
+            ctx.market.add(self._tape[day]())
+        self.days.append({"day": str(day), "start": self._start})
+        for book in ctx.pod.books.values():
+            self._steps[book.name] = []
+            self._step(book, today.open)
+
+    def _step(self, book: Book, ts: Ns) -> None:
+        risk = max(0, -book.realised) + sum(map(plan_used, book.plans.values()))
+        step = _Step(ts, self._story.cash[book.name], book.tally.now.holdings, risk, book.limits.budget or 0)
+        steps = self._steps[book.name]
+        if not steps or evolve(steps[-1], ts=ts) != step:
+            steps.append(step)
+
+    def _note(self, record: e.Record) -> None:
+        pod, event, book = self._ctx.pod, record.event, record.book or ""
+        told = [each for each in self._story.lines[record.book][-1:] if each.seq == record.seq]
+        if isinstance(event, e.PlanArmed):
+            day, plan = self.days[-1]["day"], pod.plans[event.arming]
+            self.stories[plan.id] = PlanStory(book, plan.name, plan.author.tier.value, day, event.text, plan)
+        if told and (about := self._plan_of(record)):
+            self.stories[about.id].lines += told
+        match event:
+            case e.OrderFilled(order):
+                kind = "entry" if pod.orders[order].is_entry else "exit"
+                self._mark(record, kind, told[0].text, symbol=pod.orders[order].package.underlying)
+            case e.Woke(_, tier, causes) if tier != Tier.OWNER:
+                self._mark(record, "look" if causes == ("look",) else "wake", f"{tier}: {', '.join(causes)}", tier=tier)
+            case e.Escalated() if told:
+                self._mark(record, "escalation", told[0].text, tier=Tier.WATCHER)
+            case e.TurnFailed() | e.TurnDiscarded() if told:
+                self._mark(record, "failure", told[0].text, tier=record.authored_by.tier)
+
+    def _mark(self, record: e.Record, kind: str, text: str, **more: object) -> None:
+        words = f"{calendar.clock(record.ts)} {record.book or 'pod'}: {text}"
+        self.marks.append({"x": round(self._x(record.ts), 4), "kind": kind, "book": record.book, "text": words, **more})
+
+    def _plan_of(self, record: e.Record) -> Plan | None:
+        pod, event = self._ctx.pod, record.event
+        if order := getattr(event, "order", None):
+            return pod.orders[order].position.plan
+        if position := getattr(event, "position", None):
+            return pod.positions[position].plan
+        return pod.plans.get(getattr(event, "arming", None) or 0)
+
+    def _draw(self, until: Ns) -> None:
+        market, today = self._ctx.market, self._ctx.market.session
+        changes = np.unique([step.ts for steps in self._steps.values() for step in steps])
+        even = today.open + np.arange(self._each_day + 1) * (today.close - today.open) // self._each_day
+        grid = np.unique(np.concatenate([even, changes[:: 1 + len(changes) // self._each_day], changes[-1:]]))
+        grid = grid[grid <= until]
+        self._lines["x",].append(self._x(grid))
+        for symbol in self._ctx.spec.coverage:
+            self._lines["spot", symbol].append(market.ticker(symbol).spot.sample(grid) / ONE)
+        books = {name: self._standing(steps, grid) for name, steps in self._steps.items()}
+        whole = np.sum(list(books.values()), axis=0)
+        whole[2] = as_of(np.array(list(self._funds)), np.array(list(self._funds.values())), grid)
+        for name in self._drawn:
+            for what, values in zip(("pnl", "risk", "envelope"), books[name] if name else whole, strict=True):
+                self._lines[what, name].append(np.round(values / ONE, 2))
+
+    def _standing(self, steps: list[_Step], grid: Ints) -> Floats:
+        """A Book's P&L, its risk in use and its envelope."""
+        values = np.empty((3, len(grid)))
+        edges = [*grid.searchsorted([step.ts for step in steps]).tolist(), len(grid)]
+        for step, start, end in zip(steps, edges, edges[1:], strict=False):
+            if start < end:
+                values[:, start:end] = [[step.cash], [step.risk], [step.envelope]]
+                for symbol, size in step.holdings.items():
+                    worth = package_prices.worth(self._ctx.market, symbol, size > 0)
+                    values[0, start:end] += size * _last_known(worth, grid[start:end])
+        return values
+
+
+def _last_known(curve: Curve, moments: Ints) -> Floats:
+    times, values = curve.points
+    return as_of(times[values == values], values[values == values], moments)

@@ -1,0 +1,1 @@
+"""Running a pod, and stopping one at a moment to show its Frame."""

@@ -1,0 +1,57 @@
+"""`kestrel frame`: what an agent would be shown at a moment of a pod's run."""
+
+import os
+from pathlib import Path
+
+import trio
+from attrs import evolve
+
+from kestrel.check.preview import moment_on
+from kestrel.models.connect import connect_all
+from kestrel.pods.plan_faults import vet_pod
+from kestrel.pods.pod_file import load_pod
+from kestrel.tapes.tape import open_tape
+from kestrel_actors.pod import run_pod
+from kestrel_runtime.base.refusal import KestrelError, suggest
+from kestrel_runtime.core.core import Core
+from kestrel_runtime.frames.compose import FrameRequest, compose
+from kestrel_runtime.frames.model import Frame
+from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.spec import Tier
+
+
+def frame(
+    pod: str | os.PathLike[str],
+    at: str,
+    book: str | None = None,
+    view: str = "overview",
+    *,
+    pm: bool = False,
+    show_date: bool = False,
+) -> Frame:
+    """A keyframe of one Book, by default the first, or the PM's.
+
+    The pod is run up to `at` with its own Plans and its scripted and recorded tiers. No model is called.
+    """
+    file = load_pod(Path(pod))
+    free = {place: model for place, model in file.models.items() if model.kind in ("script", "recorded")}
+    books = tuple(
+        evolve(each, tiers=tuple(tier for tier in each.tiers if (each.name, tier.tier) in free))
+        for each in file.spec.books
+    )
+    spec = evolve(
+        file.spec,
+        books=books,
+        pm=file.spec.pm if (None, Tier.PM) in free else None,
+        show_date=show_date or file.spec.show_date,
+    )
+    if (name := book or books[0].name) not in file.statements:
+        raise KestrelError("unknown_book", f"there is no Book called {name}", suggest(name, file.statements))
+    with open_tape(file.sources, file.days) as tape:
+        vet_pod(file, tape.manifest)
+        core, moment = Core(spec, tape.manifest), moment_on(tape, at)
+        journal = core.keep_journal()
+        trio.run(run_pod, core, tape.batches(), None, lambda _: None, connect_all(free), 1, moment)
+    if view not in (views := [*built_in_views(), *core.ctx.guidance.of(None if pm else name).views]):
+        raise KestrelError("unknown_name", f"there is no View called {view}", suggest(view, views))
+    return compose(core.ctx, journal, FrameRequest(None if pm else core.pod.books[name], view))[0]

@@ -1,0 +1,1 @@
+"""What is the user's on this machine: folders, text files, owners' keys and secrets."""

@@ -1,0 +1,18 @@
+"""Keep every read inside one folder, for work that is done on an agent's behalf."""
+
+from contextvars import ContextVar
+from os.path import realpath
+from pathlib import Path
+
+from kestrel_runtime.base.refusal import KestrelError
+
+FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
+
+
+def permitted(path: Path, called: str | None = None) -> Path:
+    """Links are followed first. The error says nothing of what is or is not there."""
+    if (folder := FOLDER.get()) and not Path(realpath(path)).is_relative_to(folder):
+        raise KestrelError(
+            "outside_folder", f"{called or path} is outside the folder that is served", "Keep files inside it."
+        )
+    return path

@@ -1,0 +1,1 @@
+"""Units, safe text and refusals, which everything else uses."""

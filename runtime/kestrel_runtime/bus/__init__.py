@@ -1,0 +1,1 @@
+"""What can be on the Bus, its bytes, and what is signed."""

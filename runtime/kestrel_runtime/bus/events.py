@@ -1,0 +1,646 @@
+"""Everything that can be on the Bus. Prices and money are millionths of a dollar, and order prices are net."""
+
+import re
+from datetime import date
+from enum import StrEnum
+from typing import ClassVar
+
+from attrs import frozen
+
+from kestrel_runtime.base.units import Ns, Usd
+from kestrel_runtime.market.fair_value import Receipt
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.spec import Action, Author, Limits, Manifest, PodSpec, Signature, Tier, Usage
+
+KINDS: dict[str, type["Event"]] = {}
+
+
+class Event:
+    __slots__ = ()
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        KINDS[cls.kind] = cls
+
+
+@frozen
+class Record:
+    """An event in its place on the Bus."""
+
+    seq: int
+    ts: Ns
+    book: str | None
+    plan: str | None
+    authored_by: Author
+    event: Event
+
+
+# The run and its days
+
+
+@frozen
+class RunStarted(Event):
+    engine: str
+    pod: PodSpec
+    tape: Manifest
+
+
+@frozen
+class DayOpened(Event):
+    day: date
+
+
+@frozen
+class Gap:
+    symbol: str
+    start: Ns
+    end: Ns
+
+
+@frozen
+class DayClosed(Event):
+    day: date
+    gaps: tuple[Gap, ...]
+
+
+@frozen
+class RunEnded(Event):
+    pass
+
+
+# Turns. TurnLanded, TurnFailed and ChatSent are the inputs; every other event is derived.
+
+
+@frozen
+class Woke(Event):
+    wake: int
+    tier: Tier
+    causes: tuple[str, ...]
+    lands: Ns
+    live: tuple[str, ...]
+    """The Book's Plans that are still live."""
+    frame: str | None = None
+    keyframe: bool = False
+    """The transcript starts afresh with this Frame."""
+    attempt: int = 1
+    reserve: Usd = 0
+    """The most that the call can cost."""
+
+
+@frozen
+class TurnLanded(Event):
+    wake: int | None
+    text: str
+    usage: Usage | None = Usage()
+    """None where nobody knows what the call used."""
+    signature: Signature | None = None
+
+
+@frozen
+class TurnFailed(Event):
+    wake: int
+    reason: str
+    usage: Usage | None = Usage()
+    is_fault: bool = False
+    """Kestrel's own actor failed, and not the model."""
+
+
+@frozen
+class ChatSent(Event):
+    to: Tier
+    text: str
+
+
+@frozen
+class Billed(Event):
+    wake: int
+    cost: Usd
+
+
+@frozen
+class WakeDropped(Event):
+    """The model was not called."""
+
+    tier: Tier
+    causes: tuple[str, ...]
+    code: str
+    reason: str
+
+
+@frozen
+class WakeFired(Event):
+    name: str
+
+
+@frozen
+class Shocked(Event):
+    symbol: str
+
+
+@frozen
+class Escalated(Event):
+    cause: str
+    text: str
+    withheld: str | None
+    """Why the Strategist was not called, if it was not."""
+
+
+@frozen
+class TurnDiscarded(Event):
+    code: str
+    reason: str
+    hint: str
+
+
+@frozen
+class Refused(Event):
+    code: str
+    reason: str
+    hint: str
+    subject: str
+    """The statement or clause that was refused."""
+    arming: int | None = None
+    order: int | None = None
+
+
+@frozen
+class Clamped(Event):
+    what: str
+    """`budget` or `quantity`."""
+    asked: int
+    given: int
+    reason: str
+
+
+@frozen
+class Said(Event):
+    """An admitted statement that moves no limit and no Plan: a NOTE, a BRIEF, a VIEW and so on."""
+
+    text: str
+
+
+@frozen
+class RegimeSet(Event):
+    values: tuple[tuple[str, str], ...]
+
+
+@frozen
+class Proposed(Event):
+    proposal: int
+    text: str
+    expires: Ns
+
+
+class Stage(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    EXECUTED = "executed"
+    SETTLED = "settled"
+    LAPSED = "lapsed"
+
+
+@frozen
+class Decided(Event):
+    proposal: int
+    outcome: Stage
+    reason: str = ""
+
+
+# Envelopes. With no Book on the record, these are about the Pod.
+
+
+@frozen
+class Funded(Event):
+    amount: Usd
+
+
+@frozen
+class Allocated(Event):
+    budget: Usd
+
+
+@frozen
+class CoverageAssigned(Event):
+    symbols: tuple[str, ...]
+
+
+@frozen
+class LimitsSet(Event):
+    limits: Limits
+
+
+@frozen
+class Paused(Event):
+    pass
+
+
+@frozen
+class Resumed(Event):
+    pass
+
+
+@frozen
+class Halted(Event):
+    result: Usd
+    limit: Usd
+
+
+# Plans. An arming is one life of a Plan; its name may be armed many times.
+
+
+@frozen
+class PlanArmed(Event):
+    arming: int
+    text: str
+    budget: Usd
+    signal: str
+    root: str
+    deadline: Ns | None
+    leaders: tuple[int, ...] = ()
+    """It lies dormant until one of these armings fills."""
+    succeeds: int | None = None
+    """It waits for this arming's cancelled entries to give back their budget."""
+
+
+@frozen
+class PlanFunded(Event):
+    arming: int
+    budget: Usd
+
+
+@frozen
+class PlanStarted(Event):
+    arming: int
+    deadline: Ns | None
+
+
+@frozen
+class PlanSized(Event):
+    arming: int
+    quantity: int
+
+
+@frozen
+class PlanDue(Event):
+    """Its trigger was true at a daily close, and these tickets go out at the next open."""
+
+    arming: int
+    round: int | None
+    clauses: tuple[int, ...]
+
+
+@frozen
+class PlanRescaled(Event):
+    arming: int
+    action: Action
+
+
+@frozen
+class PlanFired(Event):
+    arming: int
+    round: int
+    clause: int
+    spot: Usd | None
+
+
+@frozen
+class PlanDisarmed(Event):
+    arming: int
+    cause: str
+    reason: str
+
+
+@frozen
+class PlanInvalidated(Event):
+    arming: int
+    reason: str
+
+
+@frozen
+class PlanEnded(Event):
+    arming: int
+    reason: str
+
+
+# Orders
+
+
+class Purpose(StrEnum):
+    ENTRY = "entry"
+    TP = "tp"
+    STOP = "stop"
+    EXIT = "exit"
+    TTL = "ttl"
+    CLOSE = "close"
+    CUTOFF = "cutoff"
+    FLATTEN = "flatten"
+
+
+class Report(StrEnum):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    AMENDED = "amended"
+    AMEND_REJECTED = "amend_rejected"
+    CANCELLED = "cancelled"
+    CANCEL_REJECTED = "cancel_rejected"
+    EXPIRED = "expired"
+    SILENCE = "silence"
+
+
+@frozen
+class OrderSent(Event):
+    order: int
+    arming: int
+    round: int
+    position: int
+    purpose: Purpose
+    clause: int | None
+    package: Package
+    qty: int
+    limit: Usd
+    receipts: tuple[Receipt, ...] = ()
+    closing: int | None = None
+    """The `seq` of the close that it serves."""
+
+
+@frozen
+class AmendSent(Event):
+    order: int
+    qty: int
+    limit: Usd
+    stage: int
+
+
+@frozen
+class CancelSent(Event):
+    order: int
+    reason: str
+
+
+@frozen
+class OrderReported(Event):
+    order: int
+    report: Report
+    filled: int
+    """The venue's own count, which may run ahead of the fills that have arrived."""
+
+
+@frozen
+class OrderFilled(Event):
+    order: int
+    execution: str
+    qty: int
+    net: Usd
+    prices: tuple[Usd, ...]
+    fee: Usd
+    quote_age: Ns | None
+    """None where the price was modelled from a bar."""
+    spot: Usd | None
+
+
+# Positions
+
+
+@frozen
+class CloseStarted(Event):
+    position: int
+    purpose: Purpose
+    clause: int | None
+    qty: int | None
+    """None closes all of it."""
+    price: str | None
+    reason: str
+
+
+@frozen
+class StopEnabled(Event):
+    position: int
+    clause: int
+
+
+@frozen
+class Peaked(Event):
+    """A new best fair value, which a trailing stop must remember through a restart."""
+
+    position: int
+    best: Usd
+
+
+@frozen
+class Overran(Event):
+    """A forced close paid more than its worst case, so as to leave no shares."""
+
+    position: int
+    amount: Usd
+
+
+@frozen
+class Flagged(Event):
+    position: int
+    code: str
+    reason: str
+
+
+@frozen
+class Unflagged(Event):
+    position: int
+    code: str
+
+
+@frozen
+class LeftBehind(Event):
+    position: int
+    origin: int
+    symbol: str
+    qty: int
+    """Negative where it is short."""
+    cost: Usd = 0
+    """Of shares that were delivered."""
+
+
+@frozen
+class Marked(Event):
+    """A position that is held past the close."""
+
+    position: int
+    value: Usd
+    """What all of it could be closed for."""
+    fair: Usd
+    best: Usd | None
+    peak: Usd | None
+    trough: Usd | None
+    worthless: bool
+
+
+@frozen
+class Settled(Event):
+    position: int
+    how: str
+    """`settled` in cash, `exercised`, `lapsed` or `cash in lieu`; at a broker also `assigned`, `liquidated`,
+    `broken up`, `closed` or `written off`."""
+    against: Usd | None
+    net: Usd
+    """What one unit was worth."""
+    value: Usd
+    qty: int | None = None
+    """None is all of it."""
+
+
+@frozen
+class Split(Event):
+    """It is now `new` of this package for each `old` that it was."""
+
+    position: int
+    package: Package
+    new: int
+    old: int
+
+
+@frozen
+class DividendPaid(Event):
+    position: int
+    each: Usd
+
+
+@frozen
+class Unsettled(Event):
+    position: int
+    value: Usd
+    at_risk: Usd
+    reason: str
+
+
+# Outside a sim. All but Compared are inputs.
+
+
+@frozen
+class Started(Event):
+    """A process has taken the run up: at its beginning, or after a stop or a crash."""
+
+    engine: str
+
+
+@frozen
+class Stopped(Event):
+    pass
+
+
+@frozen
+class Warmed(Event):
+    """History has filled a gap in the feed."""
+
+
+@frozen
+class Used:
+    lost: Usd = 0
+    """Of the envelope, or withdrawn from it, and not made good since."""
+    today: Usd = 0
+    """The day's result."""
+    halted: bool = False
+    paused: bool = False
+
+    @property
+    def overnight(self) -> "Used":
+        return Used(self.lost, paused=self.paused)
+
+
+@frozen
+class Carried(Event):
+    """What the account's run before this one had used. The Pod's `lost` is what falls to none of its Books."""
+
+    pod: Used
+    books: dict[str, Used]
+    watched: dict[str, int]
+    """Symbols in which an expiry or an order may yet show, each with what the account held that was not the Pod's."""
+
+
+@frozen
+class Authorised(Event):
+    """Of the first event."""
+
+    signature: Signature
+
+
+@frozen
+class Blocked(Event):
+    """No entry goes out until this is lifted."""
+
+    code: str
+    reason: str
+
+
+@frozen
+class Unblocked(Event):
+    code: str
+
+
+@frozen
+class Alerted(Event):
+    code: str
+    reason: str
+
+
+@frozen
+class AccountSeen(Event):
+    buying_power: Usd
+    options_level: int | None = None
+
+
+@frozen
+class Filled:
+    qty: int = 0
+    paid: tuple[Usd, ...] = ()
+    """For each leg, its prices summed over those units."""
+
+
+@frozen
+class OrderSeen(Event):
+    """An order as the broker has it, with all of its fills so far. Seeing it twice changes nothing.
+
+    Its counts are of the reduced package, which is what the broker trades.
+    """
+
+    order: int
+    report: Report | None
+    amendment: int
+    """Which of its amendments the report is about."""
+    filled: Filled
+    reported: int
+    slip: int = 0
+    """The amendment under whose client id it now stands."""
+    before: Filled = Filled()
+    """Under the ids before that."""
+    reason: str = ""
+    is_forgotten: bool = False
+    """The broker no longer lists it, so only the account can show what became of it."""
+
+
+@frozen
+class Liquidation:
+    id: str
+    symbol: str
+    qty: int
+    """Negative for a sale."""
+    price: Usd
+
+
+@frozen
+class HoldingsSeen(Event):
+    """Of the whole account."""
+
+    holdings: dict[str, int]
+    liquidations: tuple[Liquidation, ...] = ()
+
+
+@frozen
+class Compared(Event):
+    others: dict[str, int]
+    """What the account holds that is not the Pod's."""
+    differences: dict[str, tuple[int, int]]
+    """What it should hold, and what it does."""
+    confirmed: bool
+    is_clean: bool = False
+    """They agree in market hours, so nothing more can come of earlier days."""

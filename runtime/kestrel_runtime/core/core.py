@@ -1,0 +1,257 @@
+"""The core: tape and turns go in, and records come out. It runs as far as it can, and never waits."""
+
+from collections.abc import Iterable
+from datetime import date
+from enum import Enum, auto
+
+from attrs import evolve, frozen
+
+from kestrel_runtime.base.units import HOUR, Ns
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.engine.agenda import Rank
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.frames.journal import Journal
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.plans import days, exits, halts, lifecycle
+from kestrel_runtime.spec import OWNER, Author, Manifest, PodSpec, Signature, Tier, Usage
+from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
+from kestrel_runtime.turns import opening_turn, proposals
+from kestrel_runtime.turns.landing import land
+from kestrel_runtime.turns.turn import Turn
+from kestrel_runtime.venue.simulated_fills import SimulatedVenue
+from kestrel_runtime.wakes.routing import WakeTrigger
+from kestrel_runtime.wakes.scheduler import WakeScheduler
+from kestrel_runtime.wakes.slot import Call, WakeSlot
+
+STRIDE = 2000
+"""The most tasks that one call tends, so that its host can write, report and be interrupted."""
+
+
+AFTER_ALL_WAKES = 10**12
+
+
+class Need(Enum):
+    """Why `advance` came back."""
+
+    NOTHING = auto()
+    TAPE = auto()
+    REPLY = auto()
+    PAUSED = auto()
+    ENDED = auto()
+
+
+@frozen
+class Reply:
+    """A turn's text, or else why there is none."""
+
+    wake: int
+    author: Author
+    text: str | None
+    failure: str = ""
+    usage: Usage | None = Usage()
+    is_fault: bool = False
+
+
+@frozen
+class RecordedTurn:
+    """A model's turn from another run, and when it landed."""
+
+    ts: Ns
+    author: Author
+    book: str | None
+    text: str
+    answers_chat: bool = False
+
+
+@frozen
+class Landing:
+    wake: e.Woke
+    book: Book | None
+    seat: WakeSlot | None = None
+
+
+class Core:
+    def __init__(self, spec: PodSpec, tape: Manifest, first: Market | None = None) -> None:
+        """`first` is the first day's market, where earlier days have warmed its series."""
+        self.ctx = Context(spec, tape)
+        self.ctx.market = first or self.ctx.market
+        self.calls: dict[int, Call] = {}
+        """What goes with each wake that has not yet landed."""
+        self._journal: Journal | None = None
+        self._wakes = self._attend() if spec.mode == "sim" else None
+        self._venue = SimulatedVenue(self.ctx)
+        self._replies: dict[int, Reply] = {}
+        self._next: Batch | None = None
+        self._day: date | None = None
+        self._tape_ended = self._ended = False
+
+    @property
+    def pod(self) -> Pod:
+        return self.ctx.pod
+
+    @property
+    def due(self) -> Ns:
+        """The moment of whatever comes next: after `Need.REPLY`, the landing that the core is waiting at."""
+        task = self.ctx.agenda.peek()
+        return task.due if task and task.due is not None else self.ctx.now
+
+    def keep_journal(self) -> Journal:
+        """A pod with no models keeps none unless it is asked to."""
+        self._journal = self._journal or Journal(self.ctx)
+        return self._journal
+
+    def _attend(self) -> WakeScheduler | None:
+        return WakeScheduler(self.ctx, self.keep_journal(), self._expect) if self.ctx.spec.seats else None
+
+    def take(self) -> list[e.Record]:
+        """The records decided since the last call."""
+        records, self.ctx.outbox = self.ctx.outbox, []
+        return records
+
+    def feed(self, batch: Batch | None) -> None:
+        """Answer `Need.TAPE` with the next batch, or with None when there is no more."""
+        self._next, self._tape_ended = batch, batch is None
+        if batch is None:
+            day = self.ctx.market.session.day
+            self._next = Batch(day, calendar.end_of(day), {}, {})
+
+    def answer(self, reply: Reply) -> None:
+        """Hand in a wake's turn. It may come at any time, and is admitted at its landing."""
+        self._replies[reply.wake] = reply
+
+    def act(self, author: Author, book: str | None, text: str, signature: Signature | None = None) -> None:
+        """Land a turn that no wake asked for, at the moment where `advance` has paused."""
+        land(Turn(self.ctx, author, book), text)
+
+    def retell(self, turns: Iterable[RecordedTurn]) -> None:
+        """Land these turns where they fell in their instants, though nobody is woken."""
+        for number, turn in enumerate(turns, AFTER_ALL_WAKES):
+            book = self.pod.books[turn.book].number if turn.book else 0
+            self.ctx.agenda.add((Rank.TURN, book, number), turn, turn.ts)
+
+    def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
+        self.ctx.emit(e.ChatSent(tier, text), self.pod.books.get(book or ""), author)
+
+    def advance(self, until: Ns | None = None, stride: int = STRIDE) -> Need:
+        agenda = self.ctx.agenda
+        for _ in range(stride):
+            reach, task = self._reach(), agenda.peek()
+            if task and task.due is not None and task.due <= (reach if until is None else min(reach, until)):
+                if isinstance(task.subject, Landing) and task.subject.wake.wake not in self._replies:
+                    return Need.REPLY
+                agenda.run(self._tend)
+            elif until is not None and until <= reach:
+                agenda.now = max(agenda.now, until)
+                return Need.PAUSED
+            elif self._next:
+                self._load(self._next)
+            else:
+                return self._end() if self._tape_ended else Need.TAPE
+        return Need.NOTHING
+
+    def _reach(self) -> Ns:
+        """How far the core may run on the tape that it has loaded. Nothing arrives between one day and the next."""
+        market, waiting = self.ctx.market, self._next
+        if not self._day:
+            return -1
+        if waiting and waiting.day != market.session.day:
+            return calendar.at(waiting.day) - 1
+        return market.horizon.through
+
+    def _load(self, batch: Batch) -> None:
+        ctx, self._next = self.ctx, None
+        today = calendar.session_by(batch.day)
+        if today != ctx.market.session:
+            ctx.market = ctx.market_for(today, ctx.market)
+        if batch.day < self.pod.tape.days[0].day:  # it only warms the series
+            ctx.market.add(batch)
+            return
+        if today.day != self._day:
+            self._day = today.day
+            ctx.agenda.new_day()
+            ctx.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, today.open)
+            ctx.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, today.end)
+        loaded = ctx.market.horizon.through
+        ctx.market.add(batch)
+        ctx.agenda.more_tape(loaded + 1)
+
+    def _tend(self, subject: object) -> None:
+        ctx = self.ctx
+        match subject:
+            case Order() if not ctx.spec.account:
+                self._venue.tend(subject)
+            case Position():
+                exits.tend(ctx, subject)
+            case Plan() if subject.ended_at is None:
+                lifecycle.tend(ctx, subject)
+                if subject.ended_at is not None and _leaves_the_close_unread(ctx, subject):
+                    self._wake_owner(subject.book, (opening_turn.OPEN,))
+            case Envelope():
+                halts.tend(ctx, subject)
+            case WakeSlot() | WakeTrigger() if self._wakes:
+                self._wakes.tend(subject)
+            case Landing(seat=seat) if seat and self._wakes:
+                self._wakes.land(seat, lambda: self._land(subject))
+            case Landing():
+                self._land(subject)
+            case RecordedTurn(_, author, book, text, answers_chat):
+                land(Turn(ctx, author, book, answers_chat), text)
+            case proposals.Expiry():
+                proposals.expire(ctx, subject)
+            case Rank.OPEN:
+                days.open_day(ctx)
+                self._wake_books()
+            case Rank.CLOSE:
+                days.close_day(ctx)
+
+    def _wake_books(self) -> None:
+        first = self.ctx.guidance.days == 1
+        for book in self.pod.books.values():
+            if book.spec.plans and (first or book.spec.rearm == "daily") and not self.ctx.market.today.skipped:
+                self._wake_owner(book, (opening_turn.FIRST_OPEN if first else opening_turn.OPEN,))
+
+    def _wake_owner(self, book: Book, causes: tuple[str, ...]) -> None:
+        ctx, live = self.ctx, tuple(each.name for each in book.plans.values())
+        ctx.emit(wake := e.Woke(ctx.guidance.woken + 1, Tier.OWNER, causes, ctx.now, live), book)
+        self._await(Landing(wake, book))
+
+    def _expect(self, wake: e.Woke, seat: WakeSlot, call: Call) -> None:
+        self.calls[wake.wake] = call
+        self._await(Landing(wake, seat.book, seat))
+
+    def _await(self, landing: Landing) -> None:
+        key = (Rank.TURN, landing.book.number if landing.book else 0, landing.wake.wake)
+        self.ctx.agenda.add(key, landing, landing.wake.lands)
+
+    def _land(self, landing: Landing) -> None:
+        ctx, wake, book = self.ctx, landing.wake, landing.book
+        reply = self._replies.pop(wake.wake)
+        self.calls.pop(wake.wake, None)
+        author = evolve(reply.author, tier=wake.tier)  # a reply cannot claim another tier's authority
+        if reply.text is None:
+            ctx.emit(e.TurnFailed(wake.wake, reply.failure, reply.usage, reply.is_fault), book, author)
+        else:
+            answers_chat = landing.seat is not None and landing.seat.chatting
+            land(Turn(ctx, author, book.name if book else None, answers_chat), reply.text, wake.wake, reply.usage)
+        if landing.seat and wake.reserve:
+            cost = wake.reserve if reply.usage is None else landing.seat.spec.prices.of(reply.usage)
+            ctx.emit(e.Billed(wake.wake, cost), book, author)
+
+    def _end(self) -> Need:
+        if not self._ended:
+            self._ended = True
+            for plan in [plan for book in self.pod.books.values() for plan in book.plans.values()]:
+                if not plan.positions:
+                    lifecycle.end(self.ctx, plan)
+            self.ctx.emit(e.RunEnded())
+        return Need.ENDED
+
+
+def _leaves_the_close_unread(ctx: Context, plan: Plan) -> bool:
+    """On daily data, a Plan that ends in the morning is armed again for that day's one instant."""
+    market, spec = ctx.market, plan.book.spec
+    is_early = plan.armed_at < market.session.open <= ctx.now < market.session.open + HOUR
+    is_standing = plan.author == OWNER and bool(spec.plans) and spec.rearm == "daily"
+    return is_early and is_standing and market.is_daily(plan.signal) and not market.today.skipped

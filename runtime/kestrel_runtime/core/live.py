@@ -1,0 +1,203 @@
+"""The core on today's market. Time comes in ticks, turns land as they arrive, and its Bus can rebuild it."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from kestrel_runtime import ENGINE
+from kestrel_runtime.account import order_reports, reconcile
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.bus import codec, signing
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.core import Core, Landing, Need, Reply
+from kestrel_runtime.engine.agenda import Rank
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.contracts import INDEXES
+from kestrel_runtime.market.tick_log import Ticks
+from kestrel_runtime.plans import days, expiry, overnight_jumps
+from kestrel_runtime.spec import OWNER, RUNTIME, Author, Manifest, PodSpec, Signature, Tier
+from kestrel_runtime.turns import proposals
+from kestrel_runtime.turns.landing import land
+from kestrel_runtime.turns.turn import Turn
+
+Recorded = Callable[[date], Batch]
+SERIES = object()
+"""The task that keeps the series in the terms of today's shares."""
+PLAIN_INPUTS = (e.Blocked, e.Unblocked, e.Alerted, e.AccountSeen, e.Authorised, e.Carried, e.Paused)
+
+
+def run_id(header: str) -> str:
+    """From the first line of its Bus, which has the moment that it began."""
+    return codec.link(codec.GENESIS, header)[:12]
+
+
+def live_message(header: str) -> str:
+    return signing.message("live", header)
+
+
+class LiveCore(Core):
+    def __init__(self, spec: PodSpec, tape: Manifest, header: str | None = None) -> None:
+        """`header` is the first line as it was stored, which an earlier release may have written otherwise."""
+        super().__init__(spec, tape)
+        self.header = header or codec.encode(self.ctx.outbox[0])
+        self._landings: dict[int, Landing] = {}
+
+    def start(self, records: Sequence[e.Record], recorded: Recorded, history: Ticks, now: Ns) -> None:
+        """Take the run up where these records leave it. Nothing that is in the past can fire.
+
+        `recorded` gives a day's rows up to now.
+        """
+        ctx, today = self.ctx, calendar.session_for(now)
+        if ctx.spec.seats:
+            self.keep_journal()
+        opened, closed, since = self._rebuild(records)
+        ctx.agenda.now, self._day = now, today.day
+        ctx.emit(e.Started(ENGINE))
+        if opened and not closed and opened != today.day:
+            ctx.market.add(recorded(opened))
+            for position in list(self.pod.open_positions.values()):
+                if position.held:
+                    expiry.settle_when_due(ctx, position)
+            days.close_day(ctx)
+        ctx.market = ctx.market_for(today)
+        ctx.market.add(so_far := recorded(today.day))
+        if self.pod.tape.is_streamed:  # nobody has heard what became of those quotes, or of history's last
+            quoted = sorted({*so_far.quotes, *history.symbols} - INDEXES)
+            ctx.market.add(Ticks.blank(quoted, now).batch(today.day, now))
+        self._add_history(history)
+        if opened != today.day and now < today.close:
+            ctx.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, max(today.open, now))
+        if (not closed and opened == today.day) or (opened != today.day and now < today.close):
+            ctx.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, max(today.end, now))
+        for number, each in ctx.guidance.proposals.items():
+            ctx.agenda.add((Rank.CLOSE, 1, number), proposals.Expiry(number), max(each.expires, now))
+        self._fail_unanswered(records, again=opened == today.day)
+        self._wakes = self._attend()
+        if opened == today.day:
+            days.tend_everything(ctx)
+            self._check_series()
+            if self._wakes:
+                self._wakes.resume(records[since:])
+        self._run_to(now)
+
+    def tick(self, now: Ns, batch: Batch | None) -> None:
+        market = self.ctx.market
+        if calendar.session_for(now) != market.session and market.horizon.through < (
+            end := calendar.end_of(market.session.day)
+        ):
+            self.feed(Batch(market.session.day, end, {}, {}))
+            self._run_to(end)
+        if batch:
+            self.feed(batch)
+        self._run_to(now)
+
+    def hear(self, event: e.Event) -> None:
+        """News from the feed or the broker."""
+        ctx = self.ctx
+        match event:
+            case e.OrderSeen(number) if number in self.pod.orders:
+                ctx.emit(event, self.pod.orders[number], RUNTIME)
+                order_reports.take(ctx, self.pod.orders[number], event)
+            case e.HoldingsSeen(_, liquidations):
+                new = [each for each in liquidations if each.id not in self.pod.liquidations]
+                ctx.emit(event)
+                reconcile.take(ctx, event, new)
+            case e.Stopped():
+                ctx.emit(event)
+                for position in [each for each in self.pod.open_positions.values() if each.held]:
+                    expiry.mark(ctx, position)
+            case _ if isinstance(event, PLAIN_INPUTS):
+                ctx.emit(event)
+        self._run_to(ctx.now)
+
+    def warm(self, history: Ticks) -> None:
+        ctx = self.ctx
+        ctx.emit(e.Warmed())
+        self._add_history(history)
+        self._look_again()
+        self._run_to(ctx.now)
+
+    def answer(self, reply: Reply) -> None:
+        if landing := self._landings.pop(reply.wake, None):
+            super().answer(reply)
+            self._tend(landing)
+            self._run_to(self.ctx.now)
+
+    def act(self, author: Author, book: str | None, text: str, signature: Signature | None = None) -> None:
+        owner = dict([self.pod.owner] if self.pod.owner else [])
+        is_signed = bool(signature and signing.signers([signature], self.to_sign(text), owner))
+        land(Turn(self.ctx, author, book, is_signed=is_signed), text, signature=signature if is_signed else None)
+        self._run_to(self.ctx.now)
+
+    def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
+        super().chat(author, book, tier, text)
+        self._run_to(self.ctx.now)
+
+    def to_sign(self, act: str) -> str:
+        return signing.act_message(run_id(self.header), self.pod.signed, act)
+
+    def _tend(self, subject: object) -> None:
+        if subject is not SERIES:
+            super()._tend(subject)
+        elif overnight_jumps.restate_series(self.ctx):
+            self._look_again()
+        if subject is Rank.OPEN:
+            self._check_series()
+
+    def _check_series(self) -> None:
+        if self.pod.tape.is_streamed and self.ctx.now >= self.ctx.market.session.open:
+            self.ctx.agenda.add((Rank.OPEN, 1, 0), SERIES)
+
+    def _look_again(self) -> None:
+        """The series are new, so whatever waited on the old ones is tended."""
+        self._check_series()
+        self.ctx.agenda.new_day()
+        days.tend_everything(self.ctx)
+        if self._wakes:
+            self._wakes.look_again()
+
+    def _await(self, landing: Landing) -> None:
+        self._landings[landing.wake.wake] = landing
+
+    def _run_to(self, moment: Ns) -> None:
+        while self.advance(moment) == Need.NOTHING:
+            pass
+
+    def _rebuild(self, records: Sequence[e.Record]) -> tuple[date | None, bool, int]:
+        """Returns the last day that was opened, whether it was closed, and where its records begin."""
+        ctx, opened, closed, since = self.ctx, None, False, 0
+        for record in records[1:]:
+            ctx.agenda.now, ctx.seq = record.ts, record.seq
+            if isinstance(record.event, e.DayOpened):
+                opened, closed, since = record.event.day, False, record.seq
+                ctx.market = ctx.market_for(calendar.session_by(opened))
+            closed |= isinstance(record.event, e.DayClosed)
+            ctx.apply(record)
+        if records:
+            ctx.outbox = []
+        return opened, closed, since
+
+    def _add_history(self, history: Ticks) -> None:
+        ctx, today, before = self.ctx, self.ctx.market.session, None
+        history = history.between(0, ctx.now)
+        for batch in history.between(0, calendar.at(today.day) - 1).days():
+            before = ctx.market_for(calendar.session_by(batch.day), before)
+            before.add(batch)
+        so_far = history.between(calendar.at(today.day), ctx.now).batch(today.day, ctx.now)
+        ctx.market = ctx.market.with_history(so_far, before.pasts(today) if before else None)
+
+    def _fail_unanswered(self, records: Sequence[e.Record], again: bool) -> None:
+        """A call that was in flight is charged at its worst. The owner's Plans are asked for again."""
+        waiting: dict[int | None, tuple[e.Woke, str | None]] = {}
+        for record in records:
+            if isinstance(record.event, e.Woke):
+                waiting[record.event.wake] = record.event, record.book
+            elif isinstance(record.event, e.TurnLanded | e.TurnFailed):
+                waiting.pop(record.event.wake, None)
+        for wake, name in waiting.values():
+            book, author = self.pod.books.get(name or ""), Author(wake.tier)
+            self.ctx.emit(e.TurnFailed(wake.wake, "the Pod stopped before the turn came", None), book, author)
+            if wake.reserve:
+                self.ctx.emit(e.Billed(wake.wake, wake.reserve), book, author)
+            if book and author == OWNER and again:
+                self._wake_owner(book, wake.causes)

@@ -1,0 +1,168 @@
+"""One account of what happened, from statements that overlap, repeat, cover part of a day or correct each other.
+
+Rows have no ids. So where a later statement could either correct an earlier one or add to it, and nothing says which,
+that is a doubt and not a guess.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+
+from attrs import define, field, frozen
+
+from kestrel_runtime.base.units import CENT, Micro, Ns
+from kestrel_runtime.deck import events as d
+
+Lot = tuple[str, str]
+"""A symbol and a side."""
+Reported = Callable[[date, Lot], Sequence[d.Execution]]
+"""The reported fills that could have been traded on a day."""
+
+
+@define(eq=False)
+class ShownRow:
+    row: d.Activity
+    seen: Ns
+    """When the first statement that has it was made. It happened no later."""
+    statements: set[str]
+
+
+@frozen
+class Doubt:
+    day: date
+    symbol: str
+    seen: Ns
+
+
+@define
+class Shown:
+    days: dict[date, list[ShownRow]] = field(factory=lambda: defaultdict(list))
+    doubts: dict[tuple[date, Lot], Doubt] = field(factory=dict)
+
+    @property
+    def lines(self) -> list[ShownRow]:
+        return [line for day in sorted(self.days) for line in self.days[day]]
+
+
+def lot_of(row: d.Activity) -> Lot:
+    return row.symbol, "buy" if row.kind == "reinvest" else row.kind
+
+
+def total(trades: Iterable[d.Activity | d.Execution]) -> Micro:
+    return sum(each.qty for each in trades)
+
+
+def agree(ours: Sequence[d.Activity | d.Execution], theirs: Sequence[d.Activity | d.Execution]) -> bool:
+    """The same quantity, and an average price within the half cent to which statements round."""
+    gap = sum(each.qty * each.price for each in ours) - sum(each.qty * each.price for each in theirs)
+    return total(ours) == total(theirs) and abs(gap) <= total(ours) * CENT // 2
+
+
+def merge(statements: Iterable[d.StatementTaken], reported: Reported) -> Shown:
+    """In the order in which they were made, whichever was read first."""
+    shown = Shown()
+    for statement in sorted(statements, key=lambda each: each.told or each.made):
+        _Reading(shown, statement, reported).add()
+    return shown
+
+
+class _Reading:
+    def __init__(self, shown: Shown, statement: d.StatementTaken, reported: Reported) -> None:
+        self._shown, self._statement, self._reported = shown, statement, reported
+        self._fresh, self._repeated = defaultdict[tuple[date, Lot], list[ShownRow]](list), list[ShownRow]()
+        days = (lines for day, lines in shown.days.items() if statement.first <= day <= statement.last)
+        known = defaultdict[object, list[ShownRow]](list)
+        for line in (line for lines in days for line in lines):
+            known[_likeness(line.row)].append(line)
+        for row in statement.rows:
+            alike = known[_likeness(row)]
+            if twin := next((each for each in alike if _may_share_an_account(each.row, row)), None):
+                alike.remove(twin)
+                self._repeated.append(twin)
+                twin.row = min(twin.row, row, key=lambda each: each.cash)
+            else:
+                self._fresh[row.day, lot_of(row)].append(ShownRow(row, statement.made, {statement.digest}))
+        for row in statement.cancelled:
+            if twin := next((each for each in known[_likeness(row)] if _may_share_an_account(each.row, row)), None):
+                known[_likeness(row)].remove(twin)
+                shown.days[row.day].remove(twin)
+        self._accounts = {row.account for row in (*statement.rows, *_rows(self._repeated))} - {""}
+        self._lacking = defaultdict[tuple[date, Lot], list[ShownRow]](list)
+        for line in (line for lines in known.values() for line in lines):
+            if not (self._accounts and line.row.account) or line.row.account in self._accounts:
+                self._lacking[line.row.day, lot_of(line.row)].append(line)
+        self._overlapped = {digest for line in self._repeated for digest in line.statements}
+        self._repeated_days = {line.row.day for line in self._repeated}
+        self._has_only_trades = all(row.kind in ("buy", "sell") for row in statement.rows)
+
+    def add(self) -> None:
+        shown, statement = self._shown, self._statement
+        for line in self._repeated:
+            line.statements.add(statement.digest)
+            line.seen = min(line.seen, statement.made)
+        for day, lot in [each for each in shown.doubts if statement.is_whole(each[0]) or statement.told]:
+            if statement.first <= day <= statement.last and (statement.told or self._speaks_of(day, lot)):
+                del shown.doubts[day, lot]
+        for (day, lot), old in self._lacking.items():
+            new = self._fresh.get((day, lot), [])
+            replaces, is_sure = self._compare(day, lot, old, new) if new else self._miss(day, lot, old)
+            if replaces:
+                gone = set(old)
+                shown.days[day] = [each for each in shown.days[day] if each not in gone]
+            if not is_sure:
+                shown.doubts[day, lot] = Doubt(day, lot[0], statement.made)
+        for (day, _), new in self._fresh.items():
+            shown.days[day] += new
+
+    def _speaks_of(self, day: date, lot: Lot) -> bool:
+        return (day, lot) in self._fresh or any((x.row.day, lot_of(x.row)) == (day, lot) for x in self._repeated)
+
+    def _is_reissue(self, old: list[ShownRow]) -> bool:
+        """It shares a row with a statement that had these, or names their account."""
+        return all(each.statements & self._overlapped or each.row.account in self._accounts for each in old)
+
+    def _miss(self, day: date, lot: Lot, old: list[ShownRow]) -> tuple[bool, bool]:
+        """Whether rows go that this statement has nothing like, and whether that is sure."""
+        statement = self._statement
+        if statement.told:
+            return statement.corrects, True
+        if not self._is_reissue(old) or (self._has_only_trades and old[0].row.kind not in ("buy", "sell")):
+            return False, True
+        if statement.is_whole(day):
+            return True, False
+        # It may be of an earlier hour. What was also reported needs no more proof.
+        is_reported = 0 < total(_rows(old)) <= total(self._reported(day, lot))
+        return False, is_reported or day not in self._repeated_days
+
+    def _compare(self, day: date, lot: Lot, old: list[ShownRow], new: list[ShownRow]) -> tuple[bool, bool]:
+        """Whether new rows take the place of old ones of their kind, and whether that is sure."""
+        statement, before, after = self._statement, _rows(old), _rows(new)
+        if statement.told:
+            return statement.corrects, True
+        if self._is_reissue(old) and (statement.is_whole(day) or day in self._repeated_days):
+            return True, True
+        if all(times := [row.ts for row in before]) and all(row.ts and row.ts not in times for row in after):
+            return False, True
+        reported = self._reported(day, lot)
+        if 0 < total(before) + total(after) <= total(reported):
+            return False, True
+        is_same = agree(before, after) if total(after) else _cash(before) == _cash(after)
+        return True, is_same or (total(before) == total(after) > 0 and agree(after, reported))
+
+
+def _rows(lines: Iterable[ShownRow]) -> list[d.Activity]:
+    return [each.row for each in lines]
+
+
+def _cash(rows: Iterable[d.Activity]) -> int:
+    return sum(each.cash for each in rows)
+
+
+def _likeness(row: d.Activity) -> object:
+    """A reinvestment shows its cost only in a statement that also has its dividend."""
+    cash = None if row.kind == "reinvest" else row.cash
+    return row.day, row.kind, row.symbol, row.qty, row.price, cash, row.ts, row.words
+
+
+def _may_share_an_account(one: d.Activity, other: d.Activity) -> bool:
+    return one.account == other.account or not (one.account and other.account)

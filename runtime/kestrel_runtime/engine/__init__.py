@@ -1,0 +1,1 @@
+"""What every decision works with: the agenda, and the one way to emit an event."""

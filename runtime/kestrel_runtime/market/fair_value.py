@@ -1,0 +1,217 @@
+"""Fair value: Black-76 at the expiry's own forward, with the volatility that sane out-of-the-money quotes imply."""
+
+from typing import NamedTuple
+
+import numpy as np
+from attrs import evolve, frozen
+
+from kestrel_runtime.base.units import CENT, ONE, Micro, Ns, Usd
+from kestrel_runtime.market import black76, forwards
+from kestrel_runtime.market.batch import Ints
+from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.contracts import Option, option, underlying
+from kestrel_runtime.market.curve import Curve, Floats
+from kestrel_runtime.market.market import Market
+
+WORTHLESS_ASK = 5 * CENT
+PRECISION = 100  # a hundredth of a cent
+
+
+@frozen
+class Receipt:
+    """Where a fair value came from."""
+
+    value: Usd
+    spot: Usd
+    volatility: Micro
+    """In percent a year."""
+    quotes: tuple[str, ...]
+    forward: Usd | None = None
+
+
+class Evidence(NamedTuple):
+    """The sane out-of-the-money quote at a strike: its time value, and the forward and moment that go with it."""
+
+    value: Floats
+    forward: Floats
+    quoted: Ints
+
+
+class Smile(NamedTuple):
+    """The strikes that have their own evidence at one moment."""
+
+    strikes: Floats
+    fair: dict[str, Floats]
+    """By right."""
+    call_delta: Floats
+    forward: float
+
+
+def fair(market: Market, symbol: str) -> Curve:
+    spot = market.ticker(underlying(symbol)).spot
+    if not (contract := option(symbol)):
+        return spot
+
+    def value(times: Ints, forward: Floats, spot: Floats, *_: Floats) -> Floats:
+        discount = forwards.discounts(market, contract, times)
+        time_value = _quantised(discount * _time_value(market, contract, times, forward))
+        return _held_or_exercised(contract, np.rint(discount * intrinsic(contract, forward)) + time_value, spot)
+
+    def inputs() -> list[Curve]:
+        quotes = (market.ticker(evolve(contract, right=right).symbol).standing for right in "CP")
+        return [forwards.forward(market, contract), spot, *quotes]
+
+    return market.curve(("fair", symbol), value, inputs)
+
+
+def intrinsic(contract: Option, spot: Floats) -> Floats:
+    return np.maximum(0, spot - contract.strike if contract.right == "C" else contract.strike - spot)
+
+
+def least(market: Market, contract: Option) -> Curve:
+    """What it is worth whatever happens: its exercise value, or if it is European, the discounted forward's."""
+    spot = market.ticker(contract.product.underlying).spot
+    if contract.product.delivers_shares or not forwards.has_carry(market, contract):
+        return market.curve(("intrinsic", contract.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
+
+    def value(times: Ints, forward: Floats, discount: Floats, spot: Floats) -> Floats:
+        most_carry = contract.strike * forwards.RATES[1] * (contract.expires - times) / black76.YEAR
+        unsure = np.maximum(0, intrinsic(contract, spot) - most_carry) * (contract.product.underlying != "VIX")
+        return np.floor(np.where(np.isnan(forward), unsure, discount * intrinsic(contract, forward)))
+
+    def inputs() -> list[Curve]:
+        return [forwards.implied_forward(market, contract), forwards.discount(market, contract), spot]
+
+    return market.curve(("least", contract.symbol), value, inputs)
+
+
+def _held_or_exercised(contract: Option, held: Floats, spot: Floats) -> Floats:
+    return np.maximum(held, intrinsic(contract, spot)) if contract.product.delivers_shares else held
+
+
+def receipt(market: Market, contract: Option, moment: Ns) -> Receipt | None:
+    curve = fair(market, contract.symbol)
+    if (value := curve.known(moment)) is None:
+        return None
+    times = curve.between(-1, moment)[0][-1:]
+    forward, spot = forwards.forward(market, contract).sample(times), market.ticker(contract.product.underlying).spot
+    spread, *sources = _spread(market, contract, times, forward)
+    strikes = sorted({int(source[0]) for source in sources if not np.isnan(source[0])})
+    quotes = tuple(evolve(contract, right="C" if each >= forward[0] else "P", strike=each).symbol for each in strikes)
+    volatility = int(np.nan_to_num(_volatility(contract, times, spread)[0]))
+    return Receipt(value, int(spot.sample(times)[0]), volatility, quotes, int(forward[0]))
+
+
+def at_the_money_volatility(market: Market, chain: Chain, times: Ints) -> Floats:
+    """In millionths of a percent, at the listed strike nearest to the forward."""
+    forward = forwards.forward(market, chain.option("C", 0)).sample(times)
+    strikes, distance = np.full(len(times), np.nan), np.full(len(times), np.inf)
+    for strike, seen in sorted((*chain.first_seen["C"].items(), *chain.first_seen["P"].items())):
+        nearer = (times >= seen) & (np.abs(forward - strike) < distance)
+        strikes[nearer], distance[nearer] = strike, np.abs(forward - strike)[nearer]
+    found = np.full(len(times), np.nan)
+    for strike in np.unique(strikes[~np.isnan(strikes)]).tolist():
+        here, contract = strikes == strike, chain.option("C", int(strike))
+        found[here] = _volatility(contract, times[here], _spread(market, contract, times[here], forward[here])[0])
+    return np.where(found > 0, found, np.nan)
+
+
+def smile(market: Market, chain: Chain, moment: Ns) -> Smile:
+    rows, any_one = [], chain.option("C", 0)
+    history = forwards.forward(market, any_one)
+    for right in "PC" if (forward := history.known(moment)) else "":
+        for strike in chain.strikes(right, moment):
+            contract = chain.option(right, strike)
+            if (strike >= (forward or 0)) == (right == "C") and (quote := market.ticker(contract.symbol).quote(moment)):
+                rows.append((strike, quote.bid, quote.ask or np.nan, history.known(quote.ts) or forward, quote.ts))
+    if not rows or not forward:
+        return Smile(np.empty(0), dict.fromkeys("CP", np.empty(0)), np.empty(0), np.nan)
+    *floats, quoted = map(np.array, zip(*rows, strict=True))
+    strikes, bid, ask, then = (column.astype(np.float64) for column in floats)
+    now, discount = np.full(len(rows), float(forward)), forwards.discounts(market, any_one, np.array([moment]))
+    evidence = Evidence(_quoted_time_value(strikes, bid, ask, now, then, discount), then, quoted)
+    spread = _carried(evidence, strikes, any_one.expires, np.full(len(rows), moment))
+    known, value = ~np.isnan(spread), _quantised(discount * black76.time_value(now, strikes, spread))
+    inside = {"C": np.maximum(0, now - strikes), "P": np.maximum(0, strikes - now)}
+    values = {right: (value + discount * each)[known] for right, each in inside.items()}
+    return Smile(strikes[known], values, np.rint(black76.call_delta(now, strikes, spread) * 100 * ONE)[known], forward)
+
+
+def _time_value(market: Market, contract: Option, times: Ints, forward: Floats) -> Floats:
+    own = _evidence(market, contract, times, forward)
+    # A quote made at this very moment implies the volatility that gives it back, so there is nothing to solve.
+    value = np.where(own.quoted == times, own.value, np.nan)
+    if (rest := np.isnan(value) & ~np.isnan(forward)).any():
+        spread = _spread(market, contract, times[rest], forward[rest])[0]
+        value[rest] = black76.time_value(forward[rest], contract.strike, spread)
+    if (rest := np.isnan(value)).any():
+        other = market.ticker(evolve(contract, right="C" if contract.right == "P" else "P").symbol)
+        is_trifling = 100 * other.ask.sample(times[rest]) <= intrinsic(contract, forward[rest])
+        value[rest] = np.where(is_trifling & (other.bid.sample(times[rest]) == 0), 0, np.nan)
+    return np.where(times >= contract.expires, 0, value)
+
+
+def _spread(market: Market, contract: Option, times: Ints, forward: Floats) -> tuple[Floats, Floats, Floats]:
+    """The strike's own implied spread, or one read between its nearest quoted neighbours; and the strikes used."""
+    strike = contract.strike
+    own = _carried(_evidence(market, contract, times, forward), strike, contract.expires, times)
+    missing = np.isnan(own)
+    if not missing.any():
+        return own, np.full(len(times), float(strike)), np.full(len(times), np.nan)
+    chain = market.chains(contract.root).get(contract.expiry)
+    listed = {*chain.first_seen["C"], *chain.first_seen["P"]} if chain else set()
+    near = sorted(each for each in listed if abs(each - strike) <= max(strike // 50, 5 * ONE // 2))
+    sides = []
+    for neighbours in ([each for each in reversed(near) if each < strike], [each for each in near if each > strike]):
+        spread, at = np.full(len(times), np.nan), np.full(len(times), np.nan)
+        for each in neighbours:
+            if (open_ := missing & np.isnan(spread)).any():
+                evidence = _evidence(market, evolve(contract, strike=each), times[open_], forward[open_])
+                found = _carried(evidence, each, contract.expires, times[open_])
+                spread[open_], at[open_] = np.where(found > 0, found, np.nan), np.where(found > 0, each, np.nan)
+        sides.append((spread, at))
+    (below, low), (above, high) = sides
+    between = below + (above - below) * (strike - low) / (high - low)
+    read = np.where(np.isnan(between), np.fmax(below, above), between)
+    return np.where(missing, read, own), np.where(missing, low, strike), high
+
+
+def _evidence(market: Market, contract: Option, times: Ints, forward: Floats) -> Evidence:
+    bid, ask, quoted = np.full(len(times), np.nan), np.full(len(times), np.nan), times.copy()
+    for right, out in (("C", forward <= contract.strike), ("P", forward > contract.strike)):
+        ticker = market.ticker(evolve(contract, right=right).symbol)
+        if out.any() and len(stamps := ticker.quotes.ts):
+            moments = times[out]
+            bid[out], ask[out] = ticker.bid.sample(moments), ticker.ask.sample(moments)
+            quoted[out] = stamps[stamps.searchsorted(moments, "right") - 1]
+    then = forward if (quoted == times).all() else forwards.forward(market, contract).sample(quoted)
+    then = np.where(np.isnan(then), forward, then)
+    value = _quoted_time_value(contract.strike, bid, ask, forward, then, forwards.discounts(market, contract, times))
+    return Evidence(value, then, quoted)
+
+
+def _quoted_time_value(
+    strike: Floats | int, bid: Floats, ask: Floats, forward: Floats, then: Floats, discount: Floats | float
+) -> Floats:
+    intrinsic_then = np.maximum(0, np.where(forward <= strike, then - strike, strike - then))
+    value = (bid + ask) / 2 / discount - intrinsic_then
+    possible = (bid > 0) & (value > 0) & (value < np.minimum(then, strike))
+    return np.where((bid == 0) & (ask <= WORTHLESS_ASK), 0, np.where(possible, value, np.nan))
+
+
+def _carried(evidence: Evidence, strike: Floats | int, expires: Ns, times: Ints) -> Floats:
+    """The spread that the evidence implies, shrunk by the time that has passed since."""
+    spread = evidence.value.copy()
+    if (priced := spread > 0).any():
+        strikes = strike if isinstance(strike, int) else strike[priced]
+        spread[priced] = black76.implied_spread(evidence.forward[priced], strikes, spread[priced])
+    return spread * np.sqrt(np.maximum(expires - times, 0) / np.maximum(expires - evidence.quoted, 1))
+
+
+def _volatility(contract: Option, times: Ints, spread: Floats) -> Floats:
+    years = np.where(times < contract.expires, (contract.expires - times) / black76.YEAR, np.nan)
+    return np.rint(spread / np.sqrt(years) * 100 * ONE / PRECISION) * PRECISION
+
+
+def _quantised(value: Floats) -> Floats:
+    return np.rint(value / PRECISION) * PRECISION

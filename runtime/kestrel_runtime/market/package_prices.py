@@ -1,0 +1,114 @@
+"""A package's net prices through the day."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.market.batch import Ints
+from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.curve import Curve, Floats
+from kestrel_runtime.market.fair_value import fair, intrinsic, least
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.package import Leg, Package
+
+
+def side(market: Market, symbol: str, name: str) -> Curve:
+    """A leg's `bid` or `ask`. The bid is 0 where a sane quote has none."""
+    ticker = market.ticker(symbol)
+    if option(symbol):
+        return ticker.bid if name == "bid" else ticker.ask
+    return market.curve((name, symbol), lambda _, price: price, lambda: [ticker.share_side(name, market.spread)])
+
+
+def mark(market: Market, package: Package, name: str) -> Curve:
+    """One unit's `fair`, `intrinsic`, `least` or `last` value, or its `ask` or `bid`, where a missing bid is 0."""
+
+    def of(leg: Leg) -> Curve:
+        if name in ("bid", "ask"):
+            return side(market, leg.symbol, "ask" if (name == "ask") == (leg.ratio > 0) else "bid")
+        if name == "last":
+            return market.ticker(leg.symbol).last
+        if name == "intrinsic" and (contract := option(leg.symbol)):
+            spot = market.ticker(package.underlying).spot
+            return market.curve((name, leg.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
+        if name == "least" and (own := option(leg.symbol)):
+            return least(market, own)
+        return fair(market, leg.symbol)
+
+    if len(package.legs) == 1 and package.legs[0].ratio == 1:
+        return of(package.legs[0])
+
+    def total(_: Ints, *prices: Floats) -> Floats:
+        return _net(package, prices)
+
+    return market.curve((name, package), total, lambda: [of(leg) for leg in package.legs])
+
+
+def cost(market: Market, package: Package) -> Curve:
+    """What one unit can be had for right now: unknown unless every leg shows the side that it needs."""
+
+    def total(_: Ints, *prices: Floats) -> Floats:
+        return _net(package, [np.where(price > 0, price, np.nan) for price in prices])
+
+    def sides() -> list[Curve]:
+        return [side(market, leg.symbol, "ask" if leg.ratio > 0 else "bid") for leg in package.legs]
+
+    return market.curve(("cost", package), total, sides)
+
+
+def stop_reading(market: Market, package: Package) -> Curve:
+    """Fair; while that is unknown, the most favourable side of sane quotes."""
+    return market.curve(
+        ("stop", package),
+        _first_known,
+        lambda: [mark(market, package, "fair"), mark(market, package, "ask")],
+    )
+
+
+def worth(market: Market, symbol: str, long: bool) -> Curve:
+    """What a holding counts for in a day's result: fair, or else the price that would close it."""
+    return market.curve(
+        ("worth", symbol, long),
+        _first_known,
+        lambda: [fair(market, symbol), side(market, symbol, "bid" if long else "ask")],
+    )
+
+
+def sale(market: Market, symbol: str) -> Curve:
+    """What a long leg brings when its package closes: its bid, or 0 if it is out of the money with no sane quote."""
+    return market.curve(
+        ("sale", symbol),
+        lambda _, bid, value: np.where(np.isnan(bid) & (value == 0), 0, bid),
+        lambda: [side(market, symbol, "bid"), mark(market, Package.of(symbol), "intrinsic")],
+    )
+
+
+def closing_cost(market: Market, held: Package) -> Curve:
+    """What closing one unit costs when its long legs without a bid stay behind."""
+    if len(held.legs) == 1:
+        return cost(market, held.reverse)
+
+    def total(_: Ints, *prices: Floats) -> Floats:
+        return np.where(np.sum(prices, axis=0) > 0, -_net(held, prices), np.nan)
+
+    def sides() -> list[Curve]:
+        return [sale(market, leg.symbol) if leg.ratio > 0 else side(market, leg.symbol, "ask") for leg in held.legs]
+
+    return market.curve(("closing", held), total, sides)
+
+
+def closing_legs(market: Market, held: Package, moment: Ns) -> Package:
+    """The order that closes a package: its reverse, less the long legs that have no bid."""
+    if len(held.legs) == 1:
+        return held.reverse
+    legs = tuple(leg for leg in held.reverse.legs if leg.ratio > 0 or sale(market, leg.symbol).at(moment) != 0)
+    return Package(legs) if legs else held.reverse
+
+
+def _net(package: Package, prices: Sequence[Floats]) -> Floats:
+    return np.asarray(sum(leg.ratio * price for leg, price in zip(package.legs, prices, strict=True)))
+
+
+def _first_known(_: Ints, first: Floats, second: Floats) -> Floats:
+    return np.where(np.isnan(first), second, first)

@@ -1,0 +1,228 @@
+"""One symbol's day: its rows, and which quote stands and is sane at any moment."""
+
+from collections.abc import Callable
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import CENT, DAY, Ns, Usd, premium, span
+from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
+from kestrel_runtime.market.curve import NO_POINTS, NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
+
+WIDE = 50 * CENT
+LOOSE, WILD = (10 * CENT, 10), (WIDE, 50)
+"""An underlying's spread, as money and in basis points. Past both, its mid is worse than a trade, or is no price."""
+
+
+@frozen
+class StaleAfter:
+    """How long a row stays fresh."""
+
+    least: Ns
+    at: Callable[[Ints], Ints]
+    """For a row stamped at each of these moments."""
+
+
+UNTIL_REPLACED = StaleAfter(DAY, lambda stamps: np.full(len(stamps), DAY))
+
+
+@frozen
+class Quote:
+    ts: Ns
+    bid: Usd
+    ask: Usd
+    bid_size: int
+    ask_size: int
+
+    @property
+    def is_empty(self) -> bool:
+        return self.bid == self.ask == ABSENT
+
+
+def _faults(bid: Any, ask: Any) -> dict[str, Any]:
+    """What can be wrong with a quote, or with each of an array of quotes."""
+    both = (bid > ABSENT) & (ask > ABSENT)
+    return {
+        "not a valid price": (bid < ABSENT) | (ask < ABSENT),
+        "empty": (bid == ABSENT) & (ask == ABSENT),
+        "crossed": both & (bid > ask),
+        "too wide": both & (ask - bid > WIDE) & (2 * (ask - bid) > ask),
+    }
+
+
+def is_wider(bid: Any, ask: Any, than: tuple[Usd, int]) -> Any:
+    return (ask - bid > than[0]) & ((ask - bid) * 10_000 > ask * than[1])
+
+
+def _spot(bid: Floats, ask: Floats, last: Floats) -> Floats:
+    """One exchange's best quote can sit far from the market, and its trades do not."""
+    mid: Floats = np.rint((_present(bid) + ask) / 2)
+    if not (loose := is_wider(_present(bid), ask, LOOSE)).any():
+        return mid
+    return np.where(loose & ~np.isnan(last), np.clip(last, bid, ask), np.where(is_wider(bid, ask, WILD), np.nan, mid))
+
+
+class SymbolDay:
+    def __init__(self, symbol: str, horizon: Horizon, patience: StaleAfter, quotes_stand: bool) -> None:
+        self.symbol, self._horizon, self._patience = symbol, horizon, patience
+        self._quote_patience = UNTIL_REPLACED if quotes_stand else patience
+        self.quotes, self.trades = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
+        self.quoted_since: Ns | None = None
+        """Its first quote with a side. An index's rows often carry zeros there beside its last price."""
+        self._room: dict[type, list[Growing]] = {}
+
+    def add(self, rows: Quotes | Trades) -> None:
+        if self.quoted_since is None and isinstance(rows, Quotes) and (sided := (rows.bid | rows.ask) != ABSENT).any():
+            self.quoted_since = int(rows.ts[sided.argmax()])
+        if room := self._room.get(type(rows)):
+            for column, more in zip(room, rows, strict=True):
+                column.extend(more)
+            rows = type(rows)(*(column.array for column in room))
+        else:
+            self._room[type(rows)] = [Growing(column) for column in rows]
+        if isinstance(rows, Quotes):
+            self.quotes = rows
+        else:
+            self.trades = rows
+
+    def is_quoted(self, moment: Ns) -> bool:
+        return self.quoted_since is not None and self.quoted_since <= moment
+
+    def latest(self, moment: Ns) -> Quote | None:
+        """The last quote by then, sane or not."""
+        row = self.quotes.ts.searchsorted(moment, "right") - 1
+        return Quote(*(int(column[row]) for column in self.quotes)) if row >= 0 else None
+
+    def quoted_at(self, moment: Ns) -> Ns:
+        quote = self.latest(moment)
+        return quote.ts if quote else 0
+
+    def priced_at(self, moment: Ns) -> Ns:
+        """The stamp of its last quote or trade by then, or 0."""
+        rows = (ts[: ts.searchsorted(moment, "right")] for ts in (self.quotes.ts, self.trades.ts))
+        return max((int(each[-1]) for each in rows if len(each)), default=0)
+
+    def lost_or_regained(self, moment: Ns) -> Ns:
+        """When its quote last became empty or ceased to be, or 0."""
+        count = self.quotes.ts.searchsorted(moment, "right")
+        is_sided = (self.quotes.bid[:count] | self.quotes.ask[:count]) != ABSENT
+        return int(self.quotes.ts[:count][np.diff(is_sided, prepend=False)].max(initial=0))
+
+    def quote(self, moment: Ns) -> Quote | None:
+        """The quote that may price and fill then."""
+        return None if self.standing.known(moment) is None else self.latest(moment)
+
+    def fault(self, moment: Ns) -> Refusal:
+        """Why no quote may price or fill then."""
+        if not (quote := self.latest(moment)):
+            if len(self.trades.ts) and self.trades.ts[0] <= moment and self.last.known(moment) is None:
+                return Refusal("stale_quote", f"{self.symbol} has no fresh price", "Check the tape for a hole.")
+            return Refusal("no_quote", f"{self.symbol} has no quote yet", "Check that the tape quotes it by then.")
+        if quote.is_empty and self._quote_patience is UNTIL_REPLACED:
+            return Refusal("no_quote", f"the feed has no quote for {self.symbol}", "Wait for one.")
+        for fault, found in _faults(quote.bid, quote.ask).items():
+            if found:
+                sides = "/".join("invalid" if side < 0 else premium(side) for side in (quote.bid, quote.ask))
+                return Refusal("bad_quote", f"{self.symbol}'s quote of {sides} is {fault}", "Wait for a sane quote.")
+        limit = int(self._patience.at(np.array([quote.ts]))[0])
+        reason = f"{self.symbol}'s quote is {span(moment - quote.ts)} old, and the limit is {span(limit)}"
+        return Refusal("stale_quote", reason, "Check the tape for a hole, or raise fills.stale_after.")
+
+    @cached_property
+    def standing(self) -> Curve:
+        """The row number of the sane quote."""
+
+        def sane(rows: Ints) -> Floats:
+            faulty = reduce(np.logical_or, _faults(self.quotes.bid[rows], self.quotes.ask[rows]).values(), rows < 0)
+            return np.where(faulty, np.nan, rows)
+
+        return self._while_fresh(lambda: self.quotes.ts, sane, self._quote_patience)
+
+    @cached_property
+    def sided(self) -> Curve:
+        """1 while its latest quote has a side, sane or not, and 0 while that is empty."""
+
+        def has_a_side(times: Ints, _: Floats) -> Floats:
+            rows = self.quotes.ts.searchsorted(times, "right") - 1
+            return np.where((self.quotes.bid[rows] | self.quotes.ask[rows]) != ABSENT, 1.0, 0.0)
+
+        return derive(self._horizon, has_a_side, self.standing)
+
+    @cached_property
+    def bid(self) -> Curve:
+        """Zero where a sane quote has no bid."""
+        return derive(self._horizon, lambda _, rows: pick(self.quotes.bid, rows), self.standing)
+
+    @cached_property
+    def ask(self) -> Curve:
+        return derive(self._horizon, lambda _, rows: _present(pick(self.quotes.ask, rows)), self.standing)
+
+    @cached_property
+    def last(self) -> Curve:
+        return self._while_fresh(
+            lambda: self.trades.ts,
+            lambda rows: _present(np.where(rows < 0, ABSENT, self.trades.last[rows])),
+            self._patience,
+        )
+
+    @cached_property
+    def spot(self) -> Curve:
+        """The mid of the sane quote; until the symbol has been quoted, the last price."""
+        return self._quoted_or_last(_spot, 0)
+
+    def share_side(self, side: str, spread: Usd) -> Curve:
+        """A share's bid or ask, made up around the last price where the tape has no quotes."""
+        if side == "bid":
+            return self._quoted_or_last(lambda bid, *_: bid, -(spread // 2))
+        return self._quoted_or_last(lambda _, ask, last: ask, spread // 2)
+
+    def _quoted_or_last(self, from_quote: Callable[[Floats, Floats, Floats], Floats], shift: Usd) -> Curve:
+        def formula(times: Ints, bid: Floats, ask: Floats, last: Floats) -> Floats:
+            quoted = self.quoted_since is not None and times >= self.quoted_since
+            return np.where(quoted, from_quote(bid, ask, last), last + shift)
+
+        return derive(self._horizon, formula, self.bid, self.ask, self.last)
+
+    def _while_fresh(
+        self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats], patience: StaleAfter
+    ) -> Curve:
+        """Set whenever a row arrives or goes stale, to the value of the fresh row's number, or of -1."""
+        seen, lapse = 0, -1  # how many rows it has read, and when the last of them goes stale
+
+        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
+            nonlocal seen, lapse
+            stamps, start = all_stamps(), seen
+            if start == len(stamps) and not after < lapse <= through:
+                return NO_POINTS
+            times = stamps[start:]
+            before, following = np.concatenate([[lapse], times]), np.concatenate([times, [through + 1]])
+            may_lapse = following - before > patience.least
+            may_lapse[0] = may_lapse[-1] = True
+            stale = before[may_lapse]
+            stale[1:] += patience.at(stale[1:]) + 1
+            lapses = stale[(stale < following[may_lapse]) & (stale > after)]
+            seen, lapse = len(stamps), int(stale[-1])
+            if not len(lapses):
+                return times, value(np.arange(start, seen))
+            times = merged([times, lapses])
+            rows = stamps.searchsorted(times, "right") - 1
+            return times, value(np.where(stamps[rows] == times, rows, -1))
+
+        return Curve(self._horizon, grow)
+
+
+def pick(column: Array, rows: Floats) -> Floats:
+    """A column's values at row numbers that may be unknown."""
+    known = rows == rows
+    if known.all():
+        return column[rows.astype(np.intp)].astype(np.float64)
+    if not known.any():
+        return np.full(len(rows), np.nan)
+    return np.where(known, column[np.where(known, rows, 0).astype(np.intp)], np.nan)
+
+
+def _present(prices: Array) -> Floats:
+    return np.where(prices > ABSENT, prices, np.nan)

@@ -1,0 +1,86 @@
+"""What has really become of the closes that an act began."""
+
+from attrs import frozen
+
+from kestrel_runtime.base.units import premium
+from kestrel_runtime.bus.events import Report
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.market import package_prices
+from kestrel_runtime.risk import entries, shared_account
+from kestrel_runtime.state.model import Order, Position
+from kestrel_runtime.state.order_status import Status
+
+DONE, SENT, WAITING, STUCK = "done", "sent", "waiting", "stuck"
+
+
+@frozen
+class Close:
+    position: int
+    number: int
+
+
+@frozen
+class Progress:
+    state: str
+    """`waiting` may soon be any of the others."""
+    text: str
+
+
+def progress(ctx: Context, close: Close) -> Progress:
+    position = ctx.pod.positions[close.position]
+    state, words = _progress(ctx, position, close.number)
+    return Progress(state, f"{position.plan.book.name}/{position.plan.name}, {position.package}: {words}")
+
+
+def _progress(ctx: Context, position: Position, number: int) -> tuple[str, str]:
+    own = [each for each in ctx.pod.orders.values() if each.position is position and each.closing == number]
+    if number not in position.closings or not position.held:
+        return _ended(position, own)
+    today, working = ctx.market.session, [each for each in position.orders.values() if each.closing]
+    if not today.open <= ctx.now < ctx.market.stops_trading(position.package.legs[0].symbol):
+        return STUCK, "not sent, as the market is shut. It goes at the next open, if the Pod is running"
+    if lacking := sum(units for each, units in shared_account.missing(ctx.pod) if each is position):
+        return STUCK, f"{lacking} cannot be closed, as the broker lacks them"
+    if turned_away := [each.seen for each in own if each.seen and each.seen.reason and not each.is_open]:
+        return (
+            STUCK if turned_away[-1].report == Report.REJECTED else WAITING
+        ), f"not working: {turned_away[-1].reason}"
+    for order in (each for each in working if each.status == Status.WORKING or not ctx.spec.account):
+        return _working(ctx, order)
+    if working:
+        return WAITING, "the broker has not confirmed the order"
+    return _unsent(ctx, position, number)
+
+
+def _ended(position: Position, own: list[Order]) -> tuple[str, str]:
+    if position.orders and not position.held:
+        return WAITING, "the broker has not confirmed that its entry is cancelled"
+    if not (units := sum(each.filled for each in own)):
+        return DONE, "nothing is left to close"
+    legs = ((leg, paid) for x in own if x.filled for leg, paid in zip(x.package.legs, x.booked.paid, strict=True))
+    price = premium(abs(sum(leg.ratio * paid for leg, paid in legs)) // units)
+    strays = (x for x in position.plan.book.pod.open_positions.values() if x.left_behind and x.round is position.round)
+    left = ", ".join(f"{each.held} of {each.package}" for each in strays if each.held)
+    return DONE, f"closed {units} at {price}" + f", leaving {left}" * bool(left)
+
+
+def _working(ctx: Context, order: Order) -> tuple[str, str]:
+    limit, cost = (order.pending or order.terms).limit, package_prices.cost(ctx.market, order.package).known(ctx.now)
+    words = f"sent an order to close {order.unfilled} at {premium(abs(limit))}"
+    closing = order.position.closings.get(order.closing or 0)
+    if cost is not None and limit < cost and closing and closing.passive_until <= ctx.now:
+        return STUCK, f"{words}, where the floor holds it. The market is at {premium(abs(cost))}"
+    return SENT, words + ", with no quote to follow" * (cost is None)
+
+
+def _unsent(ctx: Context, position: Position, number: int) -> tuple[str, str]:
+    package = package_prices.closing_legs(ctx.market, position.package, ctx.now)
+    if refusal := entries.unquoted(ctx.market, package, ctx.now):
+        if position.left_behind and refusal.code == "no_bid":
+            return DONE, "it has no bid and risks nothing, so it is sold when it has one"
+        may_come = ctx.pod.tape.is_streamed and refusal.code not in ("no_bid", "no_ask")
+        return WAITING if may_come else STUCK, f"not sent: {refusal.reason}"
+    if "floor" in position.flags and all(each.is_resting_tp for each in position.orders.values()):
+        is_forced = position.closings[number].is_forced
+        return STUCK, f"not sent: the floor holds it back{', as it would cost more than its worst case' * is_forced}"
+    return WAITING, "not sent yet: other orders must be cancelled or closed first"

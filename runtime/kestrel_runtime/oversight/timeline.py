@@ -1,0 +1,149 @@
+"""The Bus retold for a person, Book by Book."""
+
+from collections import Counter, defaultdict
+
+from attrs import evolve
+
+from kestrel_runtime.base.units import dollars
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.bus.events import Purpose
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.frames.journal import describe
+from kestrel_runtime.frames.short_names import one_line
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.printer import show_head
+from kestrel_runtime.market import calendar
+from kestrel_runtime.oversight.alerts import alert, overrun
+from kestrel_runtime.oversight.close_progress import Close
+from kestrel_runtime.oversight.model import Mark, TimelineRow
+from kestrel_runtime.spec import Tier
+
+KINDS = {
+    **dict.fromkeys([e.Refused, e.TurnDiscarded, e.TurnFailed, e.Halted, e.WakeDropped], "refusal"),
+    **dict.fromkeys([e.Escalated, e.PlanInvalidated], "escalation"),
+    **dict.fromkeys([e.PlanArmed, e.CloseStarted, e.PlanSized, e.PlanDisarmed, e.Allocated, e.RegimeSet], "action"),
+    e.OrderFilled: "fill",
+    e.Proposed: "proposal",
+    e.ChatSent: "chat",
+}
+
+
+class Timeline:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self.lines: dict[str | None, list[TimelineRow]] = defaultdict(list)
+        self.conversation: list[TimelineRow] = []
+        self.theses: dict[str | None, TimelineRow] = {}
+        self.marks: dict[str | None, list[Mark]] = defaultdict(list)
+        self.alerts: Counter[str | None] = Counter()
+        self.cash: Counter[str | None] = Counter()
+        self.wake_router: dict[int, tuple[str | None, e.Woke]] = {}
+        self.outcomes: dict[int | None, list[TimelineRow]] = {}
+        """What the latest act did, under None; and what each Strategist's turn did, by wake."""
+        self.landed: dict[int | None, int] = {}
+        self.closes: list[Close] = []
+        """Those that the latest turn began."""
+        self._outcome: list[TimelineRow] = []
+        self._landed_at, self._conversing, self._frame = -1, False, ""
+        ctx.listeners.append(self._hear)
+
+    def _hear(self, record: e.Record) -> None:
+        self._keep_count(record)
+        kind, text, detail = self._told(record)
+        if not text:
+            return
+        author, lines = record.authored_by, self.lines[record.book]
+        line = TimelineRow(
+            record.seq, calendar.clock(record.ts), record.book, author.tier.value, author.model, kind, text, detail
+        )
+        if lines and (lines[-1].text, lines[-1].tier) == (text, line.tier) and kind != "fill":
+            line = evolve(line, count=lines.pop().count + 1)
+        lines.append(line)
+        self.alerts[record.book] += kind in ("refusal", "alert", "escalation")
+        if kind == "thesis":
+            self.theses[record.book] = line
+        in_turn = record.ts == self._landed_at and not isinstance(record.event, e.OrderFilled)
+        if in_turn:
+            self._outcome.append(line)
+        if kind in ("chat", "proposal") or (in_turn and self._conversing) or (record.book is None and kind != "quiet"):
+            self.conversation.append(line)
+
+    def _keep_count(self, record: e.Record) -> None:
+        pod, today = self._ctx.pod, self._ctx.market.session
+        match record.event:
+            case e.DayOpened():
+                self.marks.clear()
+                self.alerts.clear()
+            case e.Woke() as new:
+                self.wake_router[new.wake], self._landed_at = (record.book, new), -1
+            case e.TurnLanded(wake) | e.TurnFailed(wake):
+                _, woke = self.wake_router.pop(wake or 0, (None, None))
+                self._landed_at, self._outcome, self._frame = record.ts, [], (woke.frame or "") if woke else ""
+                self.closes = []
+                self._conversing = woke is None or "chat" in woke.causes
+                if woke is None or woke.tier == Tier.STRATEGIST:
+                    self.outcomes[wake], self.landed[wake] = self._outcome, record.ts
+            case e.CloseStarted(position, Purpose.CLOSE | Purpose.FLATTEN):
+                self.closes.append(Close(position, record.seq))
+            case e.OrderFilled(number):
+                order = pod.orders[number]
+                at = (record.ts - today.open) / (today.close - today.open)
+                self.marks[record.book].append(Mark(round(at, 5), order.purpose == Purpose.ENTRY))
+        if isinstance(record.event, e.OrderFilled | e.Settled | e.Unsettled | e.DividendPaid):
+            before, after = pod.books[record.book or ""].tally.history[-2:]
+            self.cash[record.book] += after.cash - before.cash
+
+    def _told(self, record: e.Record) -> tuple[str, str, str]:
+        """A line's kind, its text and its detail."""
+        kind = KINDS.get(type(record.event), "info")
+        if self._ctx.spec.mode != "sim" and (words := alert(record)):
+            return "alert", words, ""
+        match record.event:
+            case e.Overran(_, amount):
+                return "alert", f"{record.plan}: {overrun(amount)}", ""
+            case e.Unblocked(code):
+                return kind, f"entries are no longer blocked for {code}", ""
+            case e.Said(text):
+                return self._said(reread(text).statements[0], text)
+            case e.ChatSent(tier, text):
+                return kind, f"to the {tier}: {one_line(text, 2000)}", ""
+            case e.PlanArmed(_, text, budget):
+                return kind, f"armed {record.plan}, risking at most {dollars(budget)}", text
+            case e.Proposed(number, text):
+                return (
+                    kind,
+                    f"proposal {number}, drafted and not sent: {one_line(show_head(reread(text).statements[0]))}",
+                    text,
+                )
+            case e.Refused(code, reason, hint, subject):
+                return kind, one_line(f"refused {one_line(subject, 60)}: {reason}", 500), f"[{code}] {hint}"
+            case e.TurnFailed(_, reason):
+                return kind, one_line(f"gave no turn: {reason}"), self._frame
+            case e.WakeDropped(tier, _, _, reason):
+                return kind, f"the {tier} was not called: {reason}", ""
+            case e.CloseStarted(reason=reason):
+                return kind, f"closing {record.plan}: {one_line(reason)}", ""
+            case e.RegimeSet(values):
+                return kind, "regime " + ", ".join(f"{axis}: {value}" for axis, value in values), ""
+            case e.Funded(amount):
+                return kind, f"{'funded' if amount > 0 else 'withdrew'} {dollars(abs(amount))}", ""
+            case e.LimitsSet() | e.CoverageAssigned():
+                return kind, "set its Mandate" if isinstance(record.event, e.LimitsSet) else "set its Coverage", ""
+            case e.Settled(_, how, value=value):
+                return kind, f"{record.plan} {how} for {dollars(value)}", ""
+            case e.Unsettled(reason=reason):
+                return "refusal", f"{record.plan} is unsettled: {reason}", ""
+        return kind, describe(self._ctx, record) or "", ""
+
+    def _said(self, statement: s.Statement, text: str) -> tuple[str, str, str]:
+        match statement:
+            case s.Brief(words):
+                return "thesis", f"“{one_line(words, 2000)}”", self._frame
+            case s.Note(words):
+                return "chat" if self._conversing else "action", f"“{one_line(words, 2000)}”", self._frame
+            case s.Escalate():
+                return "", "", ""  # the escalation has a line of its own
+            case s.Definition():
+                return "action", show_head(statement), text
+        return "quiet", show_head(statement), self._frame

@@ -1,0 +1,87 @@
+"""An entry order while it works: pulled, resized, pegged and escalated."""
+
+from kestrel_runtime import gate
+from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.engine.context import LIMITS, Context
+from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.printer import show_clause, show_regime
+from kestrel_runtime.market import calendar
+from kestrel_runtime.plans import tickets, triggers
+from kestrel_runtime.plans.prices import entry_limit
+from kestrel_runtime.plans.trigger_terms import Scope
+from kestrel_runtime.risk import entries, hours
+from kestrel_runtime.spec import RUNTIME
+from kestrel_runtime.state import order_status
+from kestrel_runtime.state.model import Order, OrderTerms, Plan, Round
+
+
+def tend(ctx: Context, order: Order) -> None:
+    if not order_status.allows(order.status, order_status.CANCEL):
+        return
+    plan = order.position.plan
+    if refusal := _no_longer_allowed(ctx, order) or wrong_regime(ctx, plan):
+        gate.cancel(ctx, order, refusal.reason, RUNTIME)
+    elif clause := pulled(ctx, plan, order.position.round):
+        gate.cancel(ctx, order, f"`{show_clause(clause)}` pulled it", plan.author)
+    elif min([order.terms.qty, *plan.sizes.values()]) <= order.filled:
+        gate.cancel(ctx, order, "SIZE leaves nothing more to buy")
+    elif order_status.allows(order.status, order_status.AMEND):
+        _reprice(ctx, order)
+
+
+def wrong_regime(ctx: Context, plan: Plan) -> Refusal | None:
+    regime = ctx.guidance.of(plan.book.name).regime
+    if all(regime.get(axis) == value for axis, value in plan.definition.regime):
+        return None
+    found = show_regime(tuple(regime.items())) if regime else "not set"
+    reason = f"it needs the regime {show_regime(plan.definition.regime)}, which is {found}"
+    return Refusal("wrong_regime", reason, "Only the Strategist or the owner sets the regime.")
+
+
+def held_back(ctx: Context, plan: Plan, round: Round) -> Refusal | None:
+    """Why the Plan's own terms forbid an entry at a moment that need not be one of the signal's instants."""
+    for clause in plan.definition.every(c.CancelIf):
+        if triggers.stands(clause.trigger, Scope.of(ctx.market, plan, round), ctx.now):
+            return Refusal("cancel_if", f"`{show_clause(clause)}` is true", "Wait until it is not.")
+    return wrong_regime(ctx, plan)
+
+
+def pulled(ctx: Context, plan: Plan, round: Round | None) -> c.CancelIf | None:
+    """The CANCEL-IF that is true now. While one is, no entry works and none is sent."""
+    for index, clause in enumerate(plan.definition.every(c.CancelIf)):
+        key = ("cancel-if", round.number if round else None, index)
+        if triggers.holds(ctx, key, clause.trigger, Scope.of(ctx.market, plan, round)):
+            return clause
+    return None
+
+
+def _no_longer_allowed(ctx: Context, order: Order) -> Refusal | None:
+    plan, today = order.position.plan, ctx.market.session
+    request = gate.entry(
+        ctx, plan, order.clause or 0, order.package, OrderTerms(order.unfilled, order.terms.limit), order
+    )
+    # Come back whenever the answer may change: at new limits, and as each of the clock's limits arrives.
+    ctx.agenda.follow((LIMITS, plan.book.name))
+    ctx.agenda.reached(request.limits.hours and calendar.at(today.day, request.limits.hours[1]))
+    ctx.agenda.reached(hours.cutoff(order.package, ctx.spec))
+    return entries.no_longer_allowed(request)
+
+
+def _reprice(ctx: Context, order: Order) -> None:
+    plan, package, limit = order.position.plan, order.package, order.terms.limit
+    ticket = plan.definition.entries[order.clause or 0].ticket
+    if (most := min([order.terms.qty, *plan.sizes.values()])) < order.terms.qty:
+        gate.amend_entry(ctx, order, most, limit, order.stage)
+        return
+    stage = sum(ctx.agenda.reached(order.sent_at + step.after.ns) for step in ticket.escalations)
+    if not ticket.peg and stage == order.stage:
+        return
+    basis = tickets.basis(plan, order.position.round, package)
+    wanted = ctx.follow_changes(
+        ("peg", order.id, stage, basis), entry_limit(ticket, stage, ctx.market, ctx.now, package, basis)
+    )
+    if wanted is None or (wanted == limit and stage == order.stage):
+        return
+    affordable = tickets.quantity(ticket, plan, package, wanted)
+    if not isinstance(affordable, Refusal) and affordable > order.filled:
+        gate.amend_entry(ctx, order, min(affordable, order.terms.qty), wanted, stage)

@@ -1,0 +1,71 @@
+"""Why a Plan ended without a fill."""
+
+import numpy as np
+
+from kestrel_runtime.base.units import CENT, decimal, premium
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.lang.printer import show_operand, show_trigger
+from kestrel_runtime.market.curve import Floats
+from kestrel_runtime.plans import entry_orders, triggers
+from kestrel_runtime.plans.trigger_terms import Scope
+from kestrel_runtime.risk import hours
+from kestrel_runtime.state.model import Plan
+
+MAX_DETAILS = 3
+
+
+def no_fill(ctx: Context, plan: Plan) -> str:
+    if plan.last_entry:
+        order = ctx.pod.orders[plan.last_entry]
+        entry = f"its entry for {order.package} at {premium(abs(order.terms.limit))}"
+        ending = f"the order {order.status} at the close" if order.status == "expired" else f"it was {order.status}"
+        return f"{entry} never filled: {order.cancelled_for or ending}"
+    if plan.refusals:
+        refusal = next(reversed(plan.refusals.values()))
+        return f"{'its entry was refused' if plan.rounds else 'it could not enter'}: {refusal.reason}"
+    ending = plan.disarmed or "the tape ended"
+    return ending if plan.leaders or plan.succeeds else f"{_never_fired(ctx, plan)}, and {ending}"
+
+
+def _never_fired(ctx: Context, plan: Plan) -> str:
+    if plan.due:
+        return "its trigger was true at the close, and it ended before it could enter at the next open"
+    trigger, scope = plan.definition.trigger, Scope.of(ctx.market, plan)
+    if refusal := entry_orders.wrong_regime(ctx, plan):
+        return refusal.reason
+    if plan.book.paused or ctx.pod.paused:
+        return "its Book is paused"
+    today = ctx.market.session
+    end = today.close + ctx.market.is_daily(plan.signal)
+    start, end = (int(each) for each in scope.signal.rows.ts.searchsorted([plan.armed_at, min(ctx.now, end)]))
+    # Only today's tape is at hand. On earlier days it did not fire either, for reasons that are no longer known.
+    earlier = hours.session_from(plan.armed_at).day < today.day
+    if start >= end:
+        unseen = f"the tape has no instant of {plan.signal} in regular hours while it was armed"
+        return f"`{show_trigger(trigger)}` never fired" if earlier else unseen
+    if (triggers.truth(trigger, scope)(start, end) == triggers.TRUE).any():
+        return f"`{show_trigger(trigger)}` was true only while a CANCEL-IF, a pause or its regime held it back"
+    details = dict.fromkeys(detail for leaf in t.leaves(trigger) for detail in _details(leaf, scope, start, end))
+    noted = f" ({'on its last day, ' * earlier}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
+    return f"`{show_trigger(trigger)}` {'never fired' if earlier else 'was never true'}{noted}"
+
+
+def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:
+    if isinstance(leaf, t.Flag) and (triggers.truth(leaf, scope)(start, end) == triggers.UNKNOWN).all():
+        return [f"{show_trigger(leaf)} was never known"]
+    if not isinstance(leaf, t.Compare):
+        return []
+    sides = list(zip((leaf.left, leaf.right), triggers.sides(leaf, scope), strict=True))
+    measure = next(t.meaning(side.term).measure for side, _ in sides if isinstance(side, t.Series))
+    return [
+        _ran(show_operand(side), read(start, end), measure) for side, read in sides if not isinstance(side, t.Amount)
+    ]
+
+
+def _ran(name: str, values: Floats, measure: t.Measure) -> str:
+    if np.isnan(values).all():
+        return f"{name} was never known"
+    unit, places = {t.Measure.PERCENT: "%", t.Measure.RISK: "R"}.get(measure, ""), 2 * (measure != t.Measure.COUNT)
+    low, high = (decimal(round(pick(values) / CENT) * CENT, places) + unit for pick in (np.nanmin, np.nanmax))
+    return f"{name} was {low}" if low == high else f"{name} ran from {low} to {high}"

@@ -1,0 +1,141 @@
+"""Splits and dividends: what they do to positions and Plans. In a sim the tape tells of them, and else the broker."""
+
+from fractions import Fraction
+
+import numpy as np
+from attrs import evolve
+
+from kestrel_runtime import gate
+from kestrel_runtime.base.units import CENT, SECOND
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.package import Leg, Package
+from kestrel_runtime.market.splits import is_near, likely_split, undeclared
+from kestrel_runtime.risk.envelopes import committed
+from kestrel_runtime.risk.plan_faults import read_by
+from kestrel_runtime.spec import RUNTIME, Action
+from kestrel_runtime.state.apply_account import STARTING
+from kestrel_runtime.state.model import Position
+
+BROKER_WITHIN = 30 * SECOND
+MOST_WAYS = 100
+
+
+def take(ctx: Context, action: Action) -> None:
+    for position in [x for x in ctx.pod.open_positions.values() if x.held and x.package.underlying == action.symbol]:
+        if action.is_doubtful:
+            _give_up(ctx, position, undeclared(action, ctx.market.session.day))
+            continue
+        if action.ratio != 1:
+            _split(ctx, position, action)
+        if action.dividend and position.held and not position.package.options:
+            ctx.emit(e.DividendPaid(position.id, action.dividend), position, RUNTIME)
+    for plan in [plan for book in ctx.pod.books.values() for plan in book.plans.values()]:
+        reads = action.symbol in {plan.signal, plan.underlying, *(term.symbol for _, term in read_by(plan.definition))}
+        if reads and not action.is_doubtful and (action.ratio != 1 or plan.positions):
+            ctx.emit(e.PlanRescaled(plan.id, action), plan, RUNTIME)
+
+
+def _split(ctx: Context, position: Position, action: Action) -> None:
+    package = position.package
+    for order in list(position.orders.values()):
+        gate.cancel(ctx, order, f"{action.symbol} has split", RUNTIME)
+    if package.options and action.old > 1:
+        reason = (
+            f"a {action.new} for {action.old} split made {package} an adjusted contract, which Kestrel cannot value"
+        )
+        _give_up(ctx, position, reason)
+        return
+    if odd := position.held % action.old:
+        price = position.fair // position.held
+        ctx.emit(e.Settled(position.id, "cash in lieu", price, price, price * odd, odd), position, RUNTIME)
+    if position.held:
+        ctx.emit(e.Split(position.id, _divided(package, action.new), action.new, action.old), position, RUNTIME)
+
+
+def _divided(package: Package, ways: int) -> Package:
+    """Each option becomes that many, with its strike divided to the nearest cent."""
+    legs = (
+        Leg(evolve(each, strike=(2 * each.strike + ways * CENT) // (2 * ways * CENT) * CENT).symbol, ratio)
+        for each, ratio in package.options
+    )
+    return Package(tuple(legs)) if package.options else package
+
+
+def _give_up(ctx: Context, position: Position, reason: str) -> None:
+    ctx.emit(e.Unsettled(position.id, position.value or 0, committed(position), reason), position, RUNTIME)
+
+
+def follow_the_broker(ctx: Context, position: Position) -> bool:
+    """Take up a split that the account shows. Returns whether the position must wait for its next turn."""
+    if not ctx.pod.tape.is_streamed or not position.fair or (position.opened_at or 0) >= ctx.market.session.open:
+        return False
+    if not ctx.spec.account:  # nobody can say
+        if ratio := _gap(ctx, position):
+            words = f"{ratio.numerator} for {ratio.denominator} split"
+            _give_up(ctx, position, f"{position.package.underlying} opened as it would after a {words}")
+        return bool(ratio)
+    found = _split_options(ctx, position) if position.package.options else _split_shares(ctx, position)
+    if found:
+        symbol, old = position.package.underlying, _holdings(ctx)
+        take(ctx, Action(symbol, found.numerator, found.denominator))
+        _agree(ctx, symbol, found, old)
+    return bool(found) or _may_have_split(ctx, position)
+
+
+def _split_shares(ctx: Context, position: Position) -> Fraction | None:
+    """Its price must agree too, or shares that were bought by hand would pass for a split."""
+    symbol = position.package.underlying
+    expected, found = ctx.pod.differences.get(symbol, (0, 0))
+    if min(expected, found) <= 0 or not (ratio := likely_split(found / expected)) or int(expected * ratio) != found:
+        return None
+    close, spot = position.fair / position.held, ctx.market.ticker(symbol).spot
+    return ratio if ctx.holds(("split", ratio), [spot], lambda _, now: is_near(close / now, ratio, 0.2)) else None
+
+
+def _split_options(ctx: Context, position: Position) -> Fraction | None:
+    pod, legs = ctx.pod, position.package.legs
+    gone = [pod.differences.get(leg.symbol, (0, 0)) for leg in legs]
+    for ways in range(2, MOST_WAYS) if all(expected and not found for expected, found in gone) else ():
+        come = [pod.others.get(leg.symbol) for leg in _divided(position.package, ways).legs]
+        if come == [expected * ways for expected, _ in gone]:
+            return Fraction(ways)
+    return None
+
+
+def _gap(ctx: Context, position: Position) -> Fraction | None:
+    """The split that a share's first price of the day looks like."""
+    prices = ctx.market.ticker(position.package.underlying).spot.between(ctx.market.session.open - 1, ctx.now)[1]
+    if position.package.options or not len(known := prices[prices > 0]):
+        return None
+    return likely_split(position.fair / position.held / known[0])
+
+
+def _may_have_split(ctx: Context, position: Position) -> bool:
+    """After a start, a gap of a split's size, or options that have no quotes, wait a moment for the broker's list."""
+    if STARTING not in ctx.pod.blocks or position.closings:
+        return False
+    is_alike = bool(_gap(ctx, position))
+    if position.package.options:
+        sided = [ctx.market.ticker(leg.symbol).sided for leg in position.package.legs]
+        is_alike = not ctx.holds("quoted", sided, lambda _, *own: np.any(np.equal(own, 1), axis=0))
+    return is_alike and awaits_the_account(ctx)
+
+
+def awaits_the_account(ctx: Context) -> bool:
+    return STARTING in ctx.pod.blocks and not ctx.agenda.reached(ctx.pod.started_at + BROKER_WITHIN)
+
+
+def _holdings(ctx: Context) -> dict[str, int]:
+    return dict(ctx.pod.tally.now.holdings)
+
+
+def _agree(ctx: Context, symbol: str, ratio: Fraction, old: dict[str, int]) -> None:
+    """What the split explains is no longer a difference, and what it brought is not the owner's own."""
+    pod, new = ctx.pod, _holdings(ctx)
+    others = {x: int(qty * ratio) if x == symbol else qty for x, qty in pod.others.items()}
+    brought = {x: qty // 100 for x, qty in new.items() if option(x) and x not in old}
+    others = {x: left for x, qty in others.items() if (left := qty - brought.get(x, 0))}
+    differences = {x: each for x, each in pod.differences.items() if old.get(x) == new.get(x)}
+    ctx.emit(e.Compared(others, differences, confirmed=not differences), None, RUNTIME)

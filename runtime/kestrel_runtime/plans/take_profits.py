@@ -1,0 +1,63 @@
+"""Resting TP orders: one for each tier, kept in step with what is held and what it cost."""
+
+from collections.abc import Mapping
+
+from kestrel_runtime.base.units import ONE, Usd, share_of
+from kestrel_runtime.engine.context import FACTS, Context
+from kestrel_runtime.lang.clauses import TakeProfit
+from kestrel_runtime.market import package_prices
+from kestrel_runtime.market.package import Package
+from kestrel_runtime.plans.exit_order_terms import Slot, WantedClose, legs_to_close
+from kestrel_runtime.risk.closes import floor
+from kestrel_runtime.risk.shared_account import in_the_way
+from kestrel_runtime.risk.stop_levels import moved
+from kestrel_runtime.state.model import Order, Position
+from kestrel_runtime.state.order_status import Status
+
+
+def level(position: Position, target: TakeProfit) -> Usd:
+    """The net value at which a tier takes its profit, and never more than the package can be worth."""
+    gain, most = target.gain, position.package.payoff_range[1]
+    value = int(moved(position.basis, (gain.value - ONE) * 100 if gain.unit == "x" else gain.value))
+    return value if most is None else min(value, most)
+
+
+def resting(ctx: Context, position: Position, left: int, orders: Mapping[Slot, Order]) -> list[WantedClose]:
+    """The TP orders for that much of a position. The nearest target takes its share first."""
+    tiers = [(index, each) for index, each in enumerate(position.plan.definition.every(TakeProfit)) if not each.price]
+    wanted = []
+    for value, tier, frac in sorted((level(position, each), index, each.frac) for index, each in tiers) if left else ():
+        qty = min(left, share_of(position.bought, frac) - position.taken.get(tier, 0)) if frac else left
+        if qty > 0:
+            wanted.append(_order(ctx, position, tier, qty, value, orders.get((None, tier))))
+            left -= qty
+    return wanted
+
+
+def _order(ctx: Context, position: Position, tier: int, qty: int, value: Usd, order: Order | None) -> WantedClose:
+    package = order.package if order else position.package.reverse
+    if len(position.package.legs) > 1:
+        # A wing with no bid would trap the rest, so once the rest alone reaches the target, the order leaves it out.
+        cost = package_prices.closing_cost(ctx.market, position.package)
+        ctx.falls(cost, -value)
+        package = legs_to_close(ctx, position) if cost.at(ctx.now) <= -value else package
+    if ctx.market.in_nickels(package, ctx.now):
+        ctx.falls(ctx.market.pennies(position.plan.root), 1)  # come back if finer steps prove to be allowed
+    grid = ctx.market.grid(package, ctx.now)
+    limit = int(grid.down(-value))
+    if not order or order.terms.limit != limit or qty > order.unfilled:
+        most = floor(position, package, None, ctx.market, ctx.now).at(ctx.now)
+        limit = limit if most is None else min(limit, int(grid.down(most)))
+    return WantedClose(package, qty, None if _waits(ctx, position, package, limit) else limit, tier=tier)
+
+
+def _waits(ctx: Context, position: Position, package: Package, limit: Usd) -> bool:
+    """Where a broker allows one side only, it stays unsent beside its Book's entry until the market reaches it."""
+    book = position.plan.book
+    if not (ctx.spec.is_one_sided and package.options):
+        return False
+    others = in_the_way(ctx.pod, package, limit)
+    if not any(x.is_entry and x.position.plan.book is book and x.status != Status.CANCELLING for x in others):
+        return False
+    ctx.agenda.follow((FACTS, book.name))
+    return not ctx.falls(package_prices.cost(ctx.market, package), limit)

@@ -1,0 +1,166 @@
+"""A trigger's terms as series over the signal's instants."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from attrs import frozen
+
+from kestrel_runtime.base.units import ONE
+from kestrel_runtime.lang.triggers import Source, Term, meaning
+from kestrel_runtime.market import fair_value
+from kestrel_runtime.market.batch import Ints
+from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.curve import Floats, as_of
+from kestrel_runtime.market.indicators import indicator, is_settled, percentile
+from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.signal import Reader, Signal, remembered, running
+from kestrel_runtime.state.model import Book, Plan, Position, Round
+from kestrel_runtime.state.tally import Balance, Tally
+
+
+@frozen
+class Scope:
+    """Whose trigger it is."""
+
+    market: Market
+    book: Book
+    symbol: str
+    root: str
+    dte: int | None = None
+    round: Round | None = None
+    position: Position | None = None
+
+    @classmethod
+    def of(cls, market: Market, plan: Plan, round: Round | None = None, position: Position | None = None) -> "Scope":
+        latest = round or next((each for each in reversed(plan.rounds) if each.filled_at), None)
+        held = position or next((each for each in plan.positions.values() if each.round is latest), None)
+        return cls(market, plan.book, plan.signal, plan.root, plan.definition.using.dte, latest, held)
+
+    @property
+    def signal(self) -> Signal:
+        return self.market.signal(self.symbol)
+
+
+def series(scope: Scope, term: Term, rank: int | None = None) -> Reader:
+    """A term, or with `rank` that percentile of its past values."""
+    source, signal = meaning(term).source, scope.signal
+    if source == Source.SIGNAL:
+        return _from_signal(scope, term, rank)
+    if source == Source.CHAIN:
+        key = ("iv", scope.root, scope.dte)
+        implied = signal.shared(key, lambda: _by_time(signal, lambda times: _implied_volatility(scope, times)))
+        return implied if rank is None else signal.shared((key, rank), lambda: percentile(rank, implied, list))
+    if term.name in ("peak", "trough"):
+        return remembered(_extreme_since_entry(scope, term.name))
+    if source == Source.POSITION:
+        return _by_time(signal, lambda times: _position_term(scope, term, times))
+    return _fact(scope, term)
+
+
+def _by_time(signal: Signal, read: Callable[[Ints], Floats]) -> Reader:
+    return lambda start, end: read(signal.rows.ts[start:end])
+
+
+def _from_signal(scope: Scope, term: Term, rank: int | None) -> Reader:
+    market, symbol = scope.market, term.symbol or scope.symbol
+    own = market.signal(symbol)
+    read = indicator(own, term)
+    if rank is not None:
+
+        def history() -> list[Floats]:
+            return [indicator(day, term)(0, len(day.rows.ts)) for day in own.past if len(day.rows.ts)]
+
+        key = (term.name, term.periods, term.window, rank)
+        read = own.shared(key, lambda: percentile(rank, indicator(own, term), history))
+    if symbol == scope.symbol or (rank is None and is_settled(term)):
+        return read
+
+    def sampled(times: Ints) -> Floats:
+        stamps = market.signal(symbol).rows.ts
+        count = int(stamps.searchsorted(times[-1], "right"))
+        values = as_of(stamps[:count], read(0, count) if count else np.empty(0), times)
+        return np.where(np.isnan(market.ticker(symbol).spot.sample(times)), np.nan, values)
+
+    return _by_time(scope.signal, sampled)
+
+
+def _by_chain(scope: Scope, times: Ints, read: Callable[[Chain, Ints], Floats | int]) -> Floats:
+    """Read from the expiry that the Plan would trade, which changes only when the tape first shows another."""
+    values = np.full(len(times), np.nan)
+    for since in sorted({chain.since for chain in scope.market.chains(scope.root).values()}):
+        if (chain := scope.market.chain(scope.root, scope.dte, since)) and chain.since == since <= times[-1]:
+            values[times >= since] = read(chain, times[times >= since])
+    return values
+
+
+def _implied_volatility(scope: Scope, times: Ints) -> Floats:
+    return _by_chain(
+        scope, times, lambda chain, moments: fair_value.at_the_money_volatility(scope.market, chain, moments)
+    )
+
+
+def _position_term(scope: Scope, term: Term, times: Ints) -> Floats:
+    if term.name == "entry":
+        if not scope.round or scope.round.entry is None or scope.round.filled_at is None:
+            return np.full(len(times), np.nan)
+        return np.where(times >= scope.round.filled_at, scope.round.entry, np.nan)
+    today = scope.market.session.day
+    if scope.position:
+        contract = scope.position.package.contract
+        return np.full(len(times), float((contract.expiry_day - today).days * ONE) if contract else np.nan)
+    return _by_chain(scope, times, lambda chain, _: (chain.expiry_day - today).days * ONE)
+
+
+def _extreme_since_entry(scope: Scope, name: str) -> Reader:
+    signal, since = scope.signal, scope.round and scope.round.filled_at
+    if not since:
+        return lambda start, end: np.full(end - start, np.nan)
+
+    def spot(start: int, end: int) -> Floats:
+        return np.where(signal.rows.ts[start:end] >= since, signal.rows.spot[start:end], np.nan)
+
+    extreme = running(np.fmax if name == "peak" else np.fmin, spot, getattr(scope.round, name) or np.nan)
+    return lambda start, end: np.where(signal.rows.ts[start:end] >= since, extreme(start, end), np.nan)
+
+
+def _fact(scope: Scope, term: Term) -> Reader:
+    plan = scope.book.latest.get(term.plan or "")
+    if not term.plan:
+        return _tallied(scope, term.name, scope.book.name, scope.book.tally)
+    if plan and term.name == "pnl":
+        return _tallied(scope, term.name, plan.id, plan.tally)
+    fired = plan.rounds[0].fired_at if plan and plan.rounds else None
+    since = {"fired": fired, "filled": plan.filled_at, "done": plan.ended_at}[term.name] if plan else None
+    return _by_time(scope.signal, lambda times: np.where(times >= (since or 0), float(since is not None), 0))
+
+
+def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
+    """`pnl` or `position`. What came before the tally's last change is final, and is worked out once."""
+    signal, history = scope.signal, tally.history
+
+    def compute(start: int, end: int) -> Floats:
+        times, values = signal.rows.ts[start:end], np.empty(end - start)
+        first, last = (bisect_right(history, each, key=lambda standing: standing.since) for each in times[[0, -1]])
+        edges = [*times.searchsorted([each.since for each in history[first - 1 : last]]).tolist(), len(times)]
+        for standing, (low, high) in zip(history[first - 1 : last], pairwise(edges), strict=True):
+            if low < high:
+                values[low:high] = _result(scope, standing, times[low:high]) if name == "pnl" else standing.units * ONE
+        return values
+
+    past, final = signal.shared((name, whose), lambda: compute), int(signal.rows.ts.searchsorted(tally.now.since))
+
+    def read(start: int, end: int) -> Floats:
+        middle = min(max(final, start), end)
+        return np.concatenate(
+            [each(*span) for each, span in ((past, (start, middle)), (compute, (middle, end))) if span[0] < span[1]]
+        )
+
+    return read
+
+
+def _result(scope: Scope, standing: Balance, times: Ints) -> Floats:
+    """In millionths of R, with what is held valued at fair."""
+    held = (size * fair_value.fair(scope.market, symbol).sample(times) for symbol, size in standing.holdings.items())
+    return np.rint((np.zeros(len(times)) + standing.cash + sum(held)) / scope.book.pod.spec.r * ONE)

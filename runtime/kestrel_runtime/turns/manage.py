@@ -1,0 +1,70 @@
+"""Statements that act inside Plans that are already armed."""
+
+from kestrel_runtime.base.units import ONE
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.bus.events import Purpose
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.printer import show_head
+from kestrel_runtime.plans import exits, lifecycle
+from kestrel_runtime.risk import statements
+from kestrel_runtime.risk.plan_faults import unknown_plan
+from kestrel_runtime.state.model import Plan
+from kestrel_runtime.turns.turn import Refuse, Turn, unless
+
+
+def close(turn: Turn, statement: s.Close) -> None:
+    plans, whole = _live(turn, statement), (statement.frac or ONE) == ONE
+    unless(None if whole else statements.room_to_close_part(plans))
+    for plan in plans:
+        if whole:
+            _disarm(turn, plan, "closed")
+        for position in list(plan.positions.values()):
+            exits.close(
+                turn.ctx, position, Purpose.CLOSE, show_head(statement), turn.author, statement.frac, statement.price
+            )
+
+
+def disarm(turn: Turn, statement: s.Disarm) -> None:
+    for plan in _live(turn, statement):
+        _disarm(turn, plan, "disarmed")
+
+
+def stand_down(turn: Turn, statement: s.StandDown | s.Flatten) -> None:
+    for book in turn.books(statement):
+        for plan in book.plans.values():
+            _disarm(turn, plan, "stood down")
+
+
+def flatten(turn: Turn, statement: s.Flatten) -> None:
+    stand_down(turn, statement)
+    names = {book.name for book in turn.books(statement)}
+    for position in list(turn.ctx.pod.open_positions.values()):
+        if position.plan.book.name in names:
+            exits.close(turn.ctx, position, Purpose.FLATTEN, "FLATTEN", turn.author)
+
+
+def add(turn: Turn, statement: s.Add) -> None:
+    plan = _live(turn, statement)[-1]
+    if plan.disarmed:
+        raise Refuse("disarmed", f"{plan.name} may enter no more: {plan.disarmed}", "Only a new arming can add.")
+    unless(lifecycle.add(turn.ctx, plan, turn.author))
+
+
+def size(turn: Turn, statement: s.Size) -> None:
+    plan = _live(turn, statement)[-1]
+    unless(statements.within_written(plan, statement.quantity))
+    turn.ctx.emit(e.PlanSized(plan.id, statement.quantity), plan, turn.author)
+
+
+def _live(turn: Turn, statement: s.Close | s.Disarm | s.Add | s.Size) -> list[Plan]:
+    """Every live arming of the name, oldest first: one that was superseded may still hold a position."""
+    book = turn.book(statement)
+    unless(unknown_plan(statement.plan, book.latest))
+    if not (plans := [plan for plan in book.plans.values() if plan.name == statement.plan]):
+        raise Refuse("plan_ended", f"{statement.plan} has ended", "There is nothing left of it to manage.")
+    return plans
+
+
+def _disarm(turn: Turn, plan: Plan, verb: str) -> None:
+    what = "stood the Book down" if verb == "stood down" else f"{verb} it"
+    lifecycle.disarm(turn.ctx, plan, verb, f"the {turn.author.tier} {what}", turn.author)

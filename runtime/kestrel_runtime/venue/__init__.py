@@ -1,0 +1,1 @@
+"""The simulated venue: how orders fill on a tape."""

@@ -1,0 +1,72 @@
+"""What follows from a turn: a second try, another look, its next look, or an escalation."""
+
+from collections.abc import Iterable, Sequence
+
+from kestrel_runtime.base.units import decimal
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.lang import statements as s
+from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.spec import BookSpec, Tier
+from kestrel_runtime.wakes.issue import MAX_LOOKS
+from kestrel_runtime.wakes.routing import URGENT, WakeSlots, plain_cause
+from kestrel_runtime.wakes.slot import WakeSlot
+
+FAULTS_SHOWN = 5
+
+
+def follow_up(board: WakeSlots, seat: WakeSlot, records: list[e.Record]) -> None:
+    """`records` are the turn's landing and all that it caused."""
+    spoken = [reread(each.event.text).statements[0] for each in records if isinstance(each.event, e.Said)]
+    faults = [each for each in records if isinstance(each.event, e.Refused | e.TurnDiscarded)]
+    views = [each.view for each in spoken if isinstance(each, s.Show)]
+    retry, look = bool(faults) and seat.retries < seat.spec.retries, bool(views) and seat.looks < MAX_LOOKS
+    seat.retries, seat.looks = (seat.retries + retry, seat.looks + look) if retry or look else (0, 0)
+    for statement in spoken:
+        if isinstance(statement, s.Next):
+            seat.next_look = board.ctx.now + statement.delay.ns
+    if retry:
+        for fault in faults[:FAULTS_SHOWN]:
+            seat.add(board.caused_by("retry", fault, URGENT))
+        whole = isinstance(faults[0].event, e.TurnDiscarded)
+        seat.add(
+            plain_cause("retry", "Try again." if whole else "The rest stands. Mend this, or PASS.", priority=URGENT)
+        )
+    if look:
+        seat.add(plain_cause("show", f"you asked to see {views[0]}", views[0], URGENT + 1))
+    if seat.tier == Tier.WATCHER and seat.book:
+        refusals = [each.event for each in faults if isinstance(each.event, e.Refused) and not retry]
+        if reason := reason_to_escalate(seat.book.spec, spoken, refusals):
+            board.escalate(seat.book, *reason, records[0].authored_by, from_chat=seat.chatting)
+
+
+def reason_to_escalate(
+    book: BookSpec, spoken: Sequence[s.Statement], refusals: Sequence[e.Refused] = ()
+) -> tuple[str, str] | None:
+    """A turn escalates at most once. Overreach counts only when the Watcher has had its second try."""
+    for statement in spoken:
+        if isinstance(statement, s.Escalate):
+            return statement.cause, statement.text
+    for refusal in refusals:
+        if refusal.code in ("not_permitted", "beyond_plan"):
+            return "mandate-edge", f"the Watcher tried `{refusal.subject}`"
+    least = min((each.value for each in spoken if isinstance(each, s.Confidence)), default=None)
+    if least is not None and least < book.escalations.confidence:
+        return "low-certainty", f"the Watcher's confidence is {decimal(least)}"
+    return None
+
+
+def wakes_for_chat(records: Iterable[e.Record]) -> set[int | None]:
+    """Those whose turns had only a reply's authority: chat, what followed from it, and what it escalated."""
+    wakes, chatting, passed_on = set[int | None](), dict[tuple[str | None, Tier], bool](), set[str | None]()
+    for record in records:
+        match record.event:
+            case e.Escalated(withheld=None) if chatting.get((record.book, record.authored_by.tier)):
+                passed_on.add(record.book)
+            case e.Woke(wake, tier, causes, attempt=attempt):
+                if attempt == 1:
+                    chatting[record.book, tier] = "chat" in causes or (
+                        "escalation" in causes and record.book in passed_on
+                    )
+                passed_on -= {record.book} if "escalation" in causes else set()
+                wakes |= {wake} if chatting.get((record.book, tier)) else set()
+    return wakes

@@ -1,0 +1,120 @@
+"""Turn a seat's pending causes into a wake, if it can be afforded."""
+
+from attrs import evolve
+
+from kestrel_runtime.base.units import MINUTE, Usd, dollars
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.frames.compose import FrameRequest, compose
+from kestrel_runtime.frames.journal import Journal
+from kestrel_runtime.frames.system_prompts import system_prompt
+from kestrel_runtime.frames.token_estimate import at_most, estimate
+from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.lang.clauses import Reload
+from kestrel_runtime.lang.turn_names import Vocabulary
+from kestrel_runtime.spec import Usage
+from kestrel_runtime.state.model import Plan
+from kestrel_runtime.wakes.escalation import withheld
+from kestrel_runtime.wakes.slot import Call, Cause, WakeSlot
+
+AWAY_TOO_LONG = 30 * MINUTE
+MESSAGE_TOKENS = 16
+"""Allowed for the wrapping around each message."""
+MAX_LOOKS = 2
+BILLS = "bills"
+"""The topic for a seat that waits on what other calls turn out to cost."""
+
+
+def call(ctx: Context, journal: Journal, seat: WakeSlot, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
+    """Without a wake, the causes have been dropped, or put back to wait for other calls' bills."""
+    spec, system = seat.spec, system_prompt(seat.tier)
+    causes = sorted(causes, key=lambda cause: -cause.priority)
+    names = tuple(dict.fromkeys(cause.name for cause in causes))
+    room = spec.context - spec.max_tokens - estimate(system) - 2 * MESSAGE_TOKENS
+    view = next((cause.view for cause in causes if cause.view), None) or spec.view
+    known = (*built_in_views(), *ctx.guidance.of(seat.name).views)
+    request = FrameRequest(
+        seat.book, view if view in known else "default", seat.tier, [each.row for each in causes], seat.seen, room
+    )
+    afresh = any(cause.keyframe for cause in causes) or ctx.now - seat.shown_at > AWAY_TOO_LONG
+    frame, seen = compose(ctx, journal, evolve(request, seen={}) if afresh else request)
+    if not frame.keyframe and seat.tokens + estimate(frame.text) > room:
+        frame, seen = compose(ctx, journal, evolve(request, seen={}))
+    text, (tokens, most) = frame.text, (0, 0) if frame.keyframe else (seat.tokens, seat.most_tokens)
+    tokens, most = tokens + estimate(text), most + at_most(text) + MESSAGE_TOKENS
+    reserve = _worst_cost(seat, most + at_most(system) + MESSAGE_TOKENS)
+    too_large = (
+        ("context", f"its Kernel needs about {tokens} tokens, and its context leaves {room}") if tokens > room else None
+    )
+    if fault := too_large or _over_cap(ctx, seat, reserve):
+        ctx.emit(e.WakeDropped(seat.tier, names, *fault), seat.book)
+        seat.retries = seat.looks = 0
+        return None
+    if (
+        reserve
+        and ctx.spending.against_cap(ctx.spec) + sum(ctx.spending.reserved.values()) + reserve > ctx.spec.spend_cap
+    ):
+        seat.pending = causes  # calls in flight seldom cost their worst, so there may yet be room
+        ctx.agenda.follow(BILLS)
+        return None
+    seat.seen, seat.shown_at, seat.tokens, seat.most_tokens = seen, ctx.now, tokens + MESSAGE_TOKENS, most
+    live = tuple(plan.name for plan in seat.book.plans.values()) if seat.book else ()
+    attempt, lands = 1 + seat.retries + seat.looks, ctx.now + spec.latency
+    woke = e.Woke(ctx.guidance.woken + 1, seat.tier, names, lands, live, text, frame.keyframe, attempt, reserve)
+    ctx.emit(woke, seat.book)
+    return woke, Call(frame, _vocabulary(ctx, seat, known), ctx.guidance.days)
+
+
+def remember(seat: WakeSlot, turn: str) -> None:
+    seat.tokens += estimate(turn) + MESSAGE_TOKENS
+    seat.most_tokens += at_most(turn) + MESSAGE_TOKENS
+
+
+def _worst_cost(seat: WakeSlot, prompt: int) -> Usd:
+    """As if nothing were cached and the reply ran to its limit."""
+    prices, reply = seat.spec.prices, seat.spec.max_tokens
+    return max(prices.of(Usage(prompt, reply)), prices.of(Usage(0, reply, cache_write=prompt)))
+
+
+def _over_cap(ctx: Context, seat: WakeSlot, reserve: Usd) -> tuple[str, str] | None:
+    caps = {
+        "the run's" if ctx.spec.mode == "sim" else "today's": (
+            ctx.spec.spend_cap,
+            ctx.spending.against_cap(ctx.spec),
+        ),
+        f"the {seat.tier}'s daily": (seat.spec.spend_cap, ctx.spending.today[seat.name, seat.tier]),
+    }
+    for whose, (cap, spent) in caps.items():
+        if reserve and cap is not None and spent + reserve > cap:
+            gone = f"{dollars(spent)} of {whose} spend cap of {dollars(cap)} is gone"
+            return "spend_cap", f"the call could cost {dollars(reserve)}, and {gone}"
+    return None
+
+
+def _vocabulary(ctx: Context, seat: WakeSlot, views: tuple[str, ...]) -> Vocabulary:
+    book, views = seat.book, views if seat.looks < MAX_LOOKS else ()
+    if book is None:
+        return Vocabulary(views=views, books=tuple(ctx.pod.books), symbols=ctx.pod.limits.coverage or ())
+    plans = {plan.name: plan for plan in book.plans.values()}
+    sizes = {name: _most_written(plan) for name, plan in plans.items() if not plan.disarmed and not plan.filled_at}
+    return Vocabulary(
+        plans=tuple(name for name, plan in plans.items() if not plan.disarmed),
+        held=tuple(dict.fromkeys(plan.name for plan in book.plans.values() if plan.positions)),
+        addable=tuple(name for name, plan in plans.items() if _may_add(plan)),
+        sizable=tuple(sizes.items()),
+        views=views,
+        symbols=book.limits.coverage or (),
+        may_escalate=withheld(ctx, book) is None,
+    )
+
+
+def _most_written(plan: Plan) -> int:
+    return max(each.quantity if isinstance(each.quantity, int) else 9 for each in plan.definition.tickets)
+
+
+def _may_add(plan: Plan) -> bool:
+    left = {
+        index for index, each in enumerate(plan.definition.entries) if isinstance(each, Reload) and not each.trigger
+    }
+    rounds = (each.round for each in plan.positions.values() if each.held and not each.closings)
+    return not plan.disarmed and any(left - round.clauses for round in rounds if not round.sealed)

@@ -1,0 +1,81 @@
+"""A tier's one wake slot. Causes that come while it is busy wait there, and go out together."""
+
+from attrs import define, field, frozen
+
+from kestrel_runtime.base.units import Ns
+from kestrel_runtime.frames.compose import Seen
+from kestrel_runtime.frames.model import Frame, Row
+from kestrel_runtime.lang.turn_names import Vocabulary
+from kestrel_runtime.spec import Tier, TierSpec
+from kestrel_runtime.state.model import Book
+
+MAX_CAUSES = 12
+
+
+@frozen
+class Cause:
+    name: str
+    row: Row
+    view: str | None = None
+    keyframe: bool = False
+    priority: int = 0
+    not_before: Ns = 0
+    from_chat: bool = False
+    """It is chat, or an escalation of a reply to chat."""
+
+
+@frozen
+class Call:
+    """What goes with a wake to its tier, beside the event."""
+
+    frame: Frame
+    vocabulary: Vocabulary
+    day: int
+
+
+@define(eq=False)
+class WakeSlot:
+    book: Book | None
+    spec: TierSpec
+    number: int
+    pending: list[Cause] = field(factory=list)
+    waiting_on: int | None = None
+    retries: int = 0
+    """How many second tries, and then how many SHOWs, have run on from one wake."""
+    looks: int = 0
+    next_look: Ns | None = None
+    opened: bool = False
+    chatting: bool = False
+    """Its latest wake came from chat."""
+    seen: Seen = field(factory=dict)
+    shown_at: Ns = 0
+    tokens: int = 0
+    """An estimate of its transcript, and then a bound on it."""
+    most_tokens: int = 0
+
+    @property
+    def tier(self) -> Tier:
+        return self.spec.tier
+
+    @property
+    def name(self) -> str | None:
+        return self.book.name if self.book else None
+
+    def forget(self) -> None:
+        """Its next Frame is a keyframe."""
+        self.seen, self.retries, self.looks = {}, 0, 0
+
+    def take_causes(self, ready: list[Cause]) -> list[Cause]:
+        """Those for its next wake. Chat never shares one, since its reply has less authority than any other."""
+        follow_ups = [each for each in self.pending if each.name in ("retry", "show")]
+        if not follow_ups:
+            self.chatting = bool(ready) and ready[0].from_chat
+        causes = [each for each in self.pending if each in follow_ups or each.from_chat == self.chatting]
+        self.pending = [each for each in self.pending if each not in causes]
+        return causes
+
+    def add(self, cause: Cause) -> None:
+        self.pending = [*(each for each in self.pending if each.row != cause.row), cause]
+        events = [each for each in self.pending if each.name != "chat"]
+        if len(events) > MAX_CAUSES:  # the journal keeps what is let go
+            self.pending.remove(min(events, key=lambda each: each.priority))

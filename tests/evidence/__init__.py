@@ -1,0 +1,1 @@
+"""Benchmarks and long simulations. Each is run with `python -m`."""

@@ -1,0 +1,131 @@
+"""The figures in docs/speed.md: python -m tests.evidence.speed"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from kestrel.pods.pod_file import load_pod
+from kestrel.tapes.tape import open_tape
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.core import Core, Need
+from kestrel_runtime.market import calendar
+from kestrel_runtime.market.batch import Batch, Quotes
+from tests.support.harness import owner_replies, plan, toml_of
+
+ROUNDS, SECONDS, STRIKES = 3, 23_400, np.arange(490, 511)
+KESTREL = Path(sys.executable).with_name("kestrel")
+# Spawned from a small process, since a child's peak memory starts from its parent's.
+MEASURE = """import os, sys, time
+start, child = time.perf_counter(), os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
+_, status, usage = os.wait4(child, 0)
+sys.exit("it failed") if status else print(time.perf_counter() - start, usage.ru_maxrss / 1024, file=sys.stderr)"""
+
+
+def write_day(day):
+    """A random walk, and 42 made-up option quotes on it, every second: a million rows."""
+    ts = calendar.session(day).open + np.arange(SECONDS) * 10**9
+    spot = 500 + np.cumsum(np.random.default_rng(day.day).normal(0, 0.03, SECONDS))
+    width = 3 * np.sqrt(np.linspace(1, 0.001, SECONDS))
+    prices = {"SPY": spot}
+    for strike in STRIKES:
+        for right, money in (("C", spot - strike), ("P", strike - spot)):
+            prices[f"SPY{day:%y%m%d}{right}00{strike}000"] = width * np.logaddexp(0, money / width)
+    rows = pl.concat(
+        pl.DataFrame({"ts": ts, "symbol": symbol, "bid": np.maximum(mid - 0.01, 0), "ask": mid + 0.02})
+        for symbol, mid in prices.items()
+    )
+    rows = rows.with_columns(pl.col("ts").cast(pl.Datetime("ns", "UTC")), bid_size=500, ask_size=500)
+    rows = rows.with_columns(last=pl.when(symbol="SPY").then("bid"), volume=pl.when(symbol="SPY").then(100))
+    rows.sort("ts").write_csv(f"{day}.csv", float_precision=2, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+
+
+def fixed(n, level=None):
+    exits = "TP 2x", "EXIT spot < 499.50 held 120s @ bid"
+    return plan(f"WHEN spot > {level or 500.25 + n % 1000 / 1000:.3f}", "DO buy 1 atm C @ ask", *exits)
+
+
+def moving(n):
+    level = (f"spot > VWAP + {0.2 + n / 1000:.3f}", f"spot > HOD - {n / 1000:.3f}", f"velocity(5m) > p{80 + n % 19}")
+    return plan(f"WHEN time >= 10:00 AND {level[n % 3]}", "DO buy 1 atm C @ mid peg", "TP 2x", "STOP -40%")
+
+
+def pod(text, books, path="2025-03-03.csv"):
+    book = [{"name": f"b{n}", "budget": "1R", "coverage": ["SPY"], "text": text(n)} for n in range(books)]
+    tables = "".join(f"\n[[book]]\n{toml_of(each)}" for each in book)
+    Path("pod.toml").write_text(f'r_usd = 1000\n[[tape]]\npath = "{path}"\n{tables}')
+    return "pod.toml"
+
+
+def lap(name, *arguments, cached=False):
+    laps = []
+    for _ in range(ROUNDS + cached):
+        for folder in ("runs",) if cached else ("runs", "cache"):
+            shutil.rmtree(folder, ignore_errors=True)
+        command = [sys.executable, "-c", MEASURE, KESTREL, *arguments]
+        said = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr
+        laps.append([float(each) for each in said.split()[-2:]])
+    seconds, megabytes = map(statistics.median, zip(*laps[cached:], strict=True))
+    print(f"| {name} | {seconds:.2f} s | {megabytes:.0f} MB |", flush=True)
+
+
+def one_at_a_time(day, seconds):
+    """Each quote at a moment of its own, a microsecond after the one before."""
+    tracks = sorted(day.quotes.items(), key=lambda each: -len(each[0]))  # the share's comes last
+    for row in seconds:
+        for late, (symbol, quotes) in enumerate(tracks):
+            one = Quotes(quotes.ts[row : row + 1] + 1000 * late, *(column[row : row + 1] for column in quotes[1:]))
+            yield Batch(day.day, int(one.ts[0]), {symbol: one}, {})
+
+
+def quote_to_order():
+    """The core alone: the time until it has dealt with a quote, and until it has admitted the order that one fires."""
+    file = load_pod(Path(pod(lambda n: fixed(0, 500.25 + n / 20), 100)))
+    with open_tape(file.sources, file.days) as tape:
+        (day,) = tape.batches()
+        core = Core(file.spec, tape.manifest)
+    reply, sent, quotes, orders = owner_replies(file.spec), [], [], []
+    core.ctx.listeners.append(lambda each: isinstance(each.event, e.OrderSent) and sent.append(time.perf_counter()))
+    for batch in one_at_a_time(day, range(SECONDS)):
+        start = time.perf_counter()
+        core.feed(batch)
+        while (need := core.advance()) != Need.TAPE:
+            if need == Need.REPLY:
+                for woke in (each for each in core.take() if isinstance(each.event, e.Woke)):
+                    core.answer(reply(woke.book, woke.event))
+        quotes.append(time.perf_counter() - start)
+        orders += [each - start for each in sent[:1]]
+        sent.clear()
+    for name, found in (("quotes dealt with", quotes), ("quotes to an admitted order", orders)):
+        median, tail = 1000 * np.percentile(found, [50, 99])
+        print(f"{len(found):,} {name}: median {median:.2f} ms, 99th percentile {tail:.2f} ms")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
+        for count in range(10):
+            write_day(calendar.sessions_later(date(2025, 3, 3), count).day)
+        quote_to_order()
+        Path("p.kestrel").write_text(fixed(0))
+        lap("`kestrel --help`", "--help")
+        lap("`kestrel check`", "check", "p.kestrel")
+        for books in (1, 100, 1000):
+            lap(f"One day, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json")
+        for books in (1, 1000):
+            lap(f"One day, cached, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json", cached=True)
+        lap("One day, 1,000 Books on moving levels", "run", pod(moving, 1000), "--json")
+        lap("Ten days, 1 Book", "run", pod(fixed, 1, "*.csv"), "--json")
+
+
+if __name__ == "__main__":
+    main()

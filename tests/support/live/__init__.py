@@ -1,0 +1,1 @@
+"""Fakes of the brokers and feeds, and the fault simulation."""

@@ -1,0 +1,143 @@
+"""The real SDK against a loopback server. The hosted service is never called."""
+
+from pathlib import Path
+
+import pytest
+
+import kestrel
+from kestrel_actors.models import anthropic
+from tests.support.harness import minutely, plan
+from tests.support.servers import HALF, HANG, KEY, api_error, like_anthropic, message, serving
+
+FLAT = minutely([500] * 20)
+HOLDING = plan("DO buy 2 510 C @ ask", ttl="09:42", budget="0.5R")
+MODEL = "anthropic:claude-opus-5-5"
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setattr(anthropic, "WAITS", (0.001, 0.001))
+
+
+@pytest.fixture
+def run_with(sim):
+    def run(*replies, **settings):
+        """The server gives these replies in turn, and PASS after them."""
+        script = iter(replies)
+        with serving(like_anthropic(lambda _: next(script, message()))) as server:
+            outcome = sim(HOLDING, FLAT, book={"watcher": {"model": MODEL, "host": server.url, **settings}})
+        return outcome, [each for each in server.requests if each.path.startswith("/v1/messages")]
+
+    return run
+
+
+def test_the_card_and_the_tape_so_far_are_cached_and_each_turn_is_billed(run_with):
+    cached = {"cache_creation_input_tokens": 2000, "cache_read_input_tokens": 5000}
+    run, (first, second, *_) = run_with(
+        message("CLOSE p frac 0.5", **cached), message(cache_read_input_tokens=None), effort="low"
+    )
+    marked = [bool(each["content"][0].get("cache_control")) for each in second.json["messages"]]
+    assert (first.json["system"] == second.json["system"], "cache_control" in first.json["system"][0], marked) == (
+        True,
+        True,
+        [False, False, True],
+    )
+    assert [each["content"][0]["text"] for each in second.json["messages"][:2]] == [
+        run.frames("watcher")[0],
+        "CLOSE p frac 0.5",
+    ]
+    assert (first.json["output_config"], KEY in str(first.headers)) == ({"effort": "low"}, True)
+    # 100 in at $4, 10 out at $20, 2,000 written at $5 and 5,000 read at $0.20, each a million
+    assert [turn.dollars for turn in run.result.turns[:2]] == [0.0116, 0.0006]
+    assert (
+        run.result.model_dollars
+        == run.result.tiers[0].dollars
+        == pytest.approx(0.0116 + 0.0006 * (len(run.result.turns) - 1))
+    )
+    assert run.result.fills[1].authored_by == {"tier": "watcher", "model": MODEL, "version": "claude-opus-5-5-20260101"}
+    assert kestrel.replay(run.result.run).hash == run.result.hash
+
+
+STOPS = [
+    "max_tokens",
+    "stop_sequence",
+    "tool_use",
+    "pause_turn",
+    "refusal",
+    "model_context_window_exceeded",
+    "schema_enforcement_failed",
+    None,
+]
+OVERLOADED = api_error(529, "overloaded_error")
+FAILURES = {
+    **{f"stop reason {reason}": ([message("CLOSE p", reason)], "its usage") for reason in STOPS},
+    "no text": ([{**message(), "content": []}], "its usage"),
+    "a page of HTML": ([(200, "<html>CLOSE p</html>", {"content-type": "text/html"})], "the worst case"),
+    "an empty object": ([{}], "the worst case"),
+    "cut-off JSON": ([(200, '{"content": [{"type": "text", "text": "CLOSE p', {})], "the worst case"),
+    "an overload under status 200": ([(200, *OVERLOADED[1:])], "the worst case"),
+    "a connection closed early": ([HALF], "the worst case"),
+    "no answer": ([HANG], "the worst case"),
+    "payment required": ([api_error(402, "billing_error")], "nothing"),
+    "a bad request": ([api_error(400, "invalid_request_error")], "nothing"),
+    "overloaded three times": ([OVERLOADED] * 3, "nothing"),
+    "a wait of 49 days": ([api_error(429, "rate_limit_error", retry_after="4233600")], "nothing"),
+}
+
+
+@pytest.mark.parametrize("fault", FAILURES)
+def test_a_failure_costs_that_turn_and_nothing_else(run_with, fault):
+    replies, charge = FAILURES[fault]
+    run, requests = run_with(*replies, timeout="1s" if replies == [HANG] else "1m")
+    assert [turn.outcome for turn in run.result.turns] == ["failed", "admitted", "admitted", "admitted"]
+    assert (len(requests), run.fills[1], run.events("woke")[2].keyframe) == (
+        len(replies) + 3,
+        "09:42 sell 2 510C 0.99 ttl",
+        True,
+    )
+    assert (
+        run.events("billed")[0].cost
+        == {"its usage": 600, "the worst case": run.events("woke")[1].reserve, "nothing": 0}[charge]
+    )
+
+
+def test_a_busy_service_is_tried_again_within_the_deadline(run_with):
+    run, _ = run_with(
+        api_error(429, "rate_limit_error", retry_after="0.01"), api_error(500, "api_error"), message("CLOSE p")
+    )
+    assert (run.result.turns[0].outcome, run.fills[1]) == ("admitted", "09:30:02 sell 2 510C 0.99 close")
+
+
+def test_the_cap_is_checked_before_a_call(run_with):
+    run, requests = run_with(spend_cap=0.01)
+    assert (requests, set(run.notices)) == ([], {"spend_cap"})
+
+
+def test_the_key_reaches_no_bus_and_no_prompt_even_when_it_is_echoed(run_with):
+    run, requests = run_with(api_error(400, "invalid_request_error", f"bad key {KEY}"), message(f'NOTE "{KEY}"'))
+    assert ("bad key [secret]" in run.result.turns[0].text, run.result.turns[1].text) == (True, 'NOTE "[secret]"')
+    assert KEY.encode() not in Path(run.result.run).read_bytes()
+    assert not any(KEY in str(each.json) for each in requests)
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (api_error(401, "authentication_error"), "does not accept the key"),
+        (api_error(404, "not_found_error"), "no model called"),
+        (OVERLOADED, "could not be reached"),
+    ],
+)
+def test_a_tier_that_cannot_start_stops_the_run_before_anything_is_written(cli, sim, answer, words):
+    with serving(lambda _: answer) as server:
+        done = cli("run", sim.write(HOLDING, FLAT, book={"strategist": {"model": MODEL, "host": server.url}}))
+    assert (done.exit_code, Path("runs").exists()) == (1, False)
+    assert f"a's strategist, {MODEL}, cannot start" in done.stderr and words in done.stderr
+
+
+def test_no_key_and_no_network_are_named(cli, sim, monkeypatch):
+    pod = sim.write(HOLDING, FLAT, book={"strategist": MODEL})
+    assert "could not be reached" in cli("run", pod).stderr
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    assert "there is no Anthropic key" in cli("run", pod).stderr
