@@ -35,6 +35,7 @@ from kestrel_runtime.bus import signing
 from kestrel_runtime.deck import decisions, intake, ledger, reported_fills, watches
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.deck.transaction import DeckTransaction
+from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import RUNTIME, Author, Tier
 
 WHILE_SOMEONE_WAITS, WHILE_SIGNING = 3.0, 75.0
@@ -183,7 +184,8 @@ class DeckService:
     async def reconcile(self, path: Path, corrects: bool | None = None) -> Json:
         """`corrects` says whether it replaces what earlier statements have of its days, or adds to that."""
         statement, saved = read_statement(path), path.stat().st_mtime_ns
-        made = min(saved, statement.made or saved)
+        # A statement's own stamp may be on its user's clock, so only its day is believed.
+        made = min(saved, calendar.end_of(calendar.local(statement.made or saved).date()))
 
         def work(transaction: DeckTransaction) -> Json:
             self._follow_holdings(transaction)
@@ -263,7 +265,11 @@ class DeckService:
 
     def _cautions(self) -> list[str]:
         unused = f"{self.file.quotes} has the demo's made-up prices, which are not used for your own holdings"
-        return [f"{unused}. Put in your own, or delete [quotes] and use Finnhub"] * self._inputs.has_made_up_prices()
+        return (
+            [f"{unused}. Put in your own, or delete [quotes] and use Finnhub"]
+            if self._inputs.has_made_up_prices()
+            else []
+        )
 
     @asynccontextmanager
     async def _seat(self) -> AsyncIterator[TierModel]:

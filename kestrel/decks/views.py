@@ -7,7 +7,7 @@ from attrs import asdict
 
 from kestrel_actors.deck.quotes import LIVE_FOR
 from kestrel_actors.support import clock
-from kestrel_runtime.base.units import DAY, ONE, Ns, decimal
+from kestrel_runtime.base.units import DAY, ONE, Ns, decimal, dollars
 from kestrel_runtime.bus.signing import message
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.deck import ledger, rebalance
@@ -69,13 +69,21 @@ def portfolio(deck: Deck, prices: Mapping[str, d.Price], now: Ns, notes: list[st
         fills_awaiting_a_statement=sum(len(each.claims) for each in deck.accounts.awaited),
         exported=iso(deck.accounts.export.as_of),
         statements_through=max((each.last.isoformat() for each in deck.accounts.statements), default=None),
-        unknown=deck.unknown(now),
+        unknown=deck.unknown(now) + _small_change(deck),
         notes=notes + deck.accounts.assumed,
     )
 
 
+def _small_change(deck: Deck) -> list[str]:
+    most = sum(row.cash for row in deck.accounts.small_change)
+    return [f"cash may be up to {dollars(most)} more, from credits on the export's day. Drafts go on"] if most else []
+
+
 def finding(deck: Deck, found: d.Reconciled) -> Json:
-    return {"finding": found.finding, "fills": found.claims, "text": ledger.finding(deck, found)}
+    text = ledger.finding(deck, found)
+    if found.claims and deck.claims[found.claims[0]].finding == "claimed":
+        text += ", which ends before it. Drafts still count it"
+    return {"finding": found.finding, "fills": found.claims, "text": text}
 
 
 def trouble(deck: Deck, faults: list[str], now: Ns) -> list[Json]:
@@ -111,7 +119,7 @@ def _state(deck: Deck, watching: Watching, settings: Settings) -> str:
             return f"It cannot trip: {reason or 'there is no price and previous close for it'}."
         case d.Outcome.COOLING:
             until = local(deck.tripped.get(watch.name, deck.swept or 0) + settings.cooldown)
-            failed = f" Its draft failed: {watching.failure}." * bool(watching.failure)
+            failed = f" Its draft failed: {watching.failure}." if watching.failure else ""
             return f"It has tripped, and is not drafted again before {until:%H:%M}.{failed}"
         case d.Outcome.MARKET_CLOSED:
             return "It has moved enough, and waits for the market to open."

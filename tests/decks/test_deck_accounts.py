@@ -34,6 +34,7 @@ def exact(holdings, prices):
 
 
 @given(portfolios())
+@pytest.mark.slow
 def test_trades_keep_the_value_borrow_nothing_and_only_move_toward_the_target(case):
     holdings, prices, target = case
     trades = rebalance.trades(holdings, prices, target)
@@ -71,7 +72,8 @@ def test_what_is_not_shares_is_named_and_an_exports_price_is_only_a_placeholder(
         ("BRK.B", 1000, "placeholder"),
         ("CASH", 800, "placeholder"),
     ]
-    assert ([each[:4] for each in view["left_out"]], view["live"]) == (["NVDA", "9128", "TSLA"], False)
+    assert [each[:4] for each in view["left_out"]] == ["NVDA", "9128", "TSLA"]
+    assert view["live"] is False
 
 
 @pytest.mark.parametrize(("text", "value"), [("Symbol,Qty,Price\nNVDA,10,150", 1500), ("Symbol,Qty\nNVDA,10", None)])
@@ -178,6 +180,26 @@ class TestStatements:
         findings(deck, bought, ("VTI", "Cancel Buy", 2, 300), day="03/17/2025")
         assert (deck.shares(), deck.unknown()) == (DONE, "")
 
+    def test_a_statement_that_may_be_another_accounts_disproves_nothing(self, deck, cli):
+        deck.at("2025-03-18 10:00")
+        Path("s.csv").write_text(
+            "Date,Action,Symbol,Quantity,Price,Amount\n03/03/2025,Interest,,,,1\n03/17/2025,Interest,,,,1"
+        )
+        deck.reconcile(Path("s.csv"))
+        assert "be another account's" in deck.sweep()["watches"][0]["reason"]
+        cli("deck", "reconcile", "deck.toml", "s.csv", "--replace")
+        assert (deck.unknown(), deck.statuses()) == ("", ["lapsed"])
+
+    def test_a_statement_stamped_on_a_western_clock_still_has_the_fills(self, deck):
+        path = statement(("NVDA", "Sell", 15, 200), ("NVDA", "Sell", 25, 200), TRADES[1])
+        path.write_text(f"{path.read_text()}\n\nDate downloaded 03/14/2025 7:30 am")
+        assert {each["finding"] for each in deck.reconcile(path)["findings"]} == {"verified"}
+
+    def test_an_old_export_that_is_edited_before_any_statement_drafts_nothing_twice(self, deck):
+        deck.at("11:00")
+        deck.export({**START, "cash": 4500})
+        assert "still lacks what has happened to BND, NVDA" in deck.sweep()["watches"][0]["reason"]
+
     def test_a_missing_fill_may_yet_appear(self, deck):
         findings(deck, TRADES[0])
         assert (findings(deck, TRADES[1]), deck.statuses(), deck.shares()) == (VERIFIED, ["settled"], DONE)
@@ -217,7 +239,7 @@ class TestStatements:
         findings(deck, *TRADES)
         deck.at("11:00")
         deck.export({**START, "cash": 4001})
-        assert "lacks the reconciled trades in BND, NVDA" in deck.unknown()
+        assert "lacks what has happened to BND, NVDA" in deck.unknown()
         deck.at("11:01")
         deck.export({**START, "cash": 4001})
         assert deck.unknown() == ""
@@ -279,11 +301,60 @@ class TestExports:
         deck.at("10:30" if "03/14" in row else "2025-03-17 12:00")
         Path("s.csv").write_text(f"Date,Action,Symbol,Quantity,Price,Amount\n{row}")
         done = cli("deck", "reconcile", "deck.toml", "s.csv")
-        assert (done.exit_code, words in done.output, words in deck.unknown()) == (1, True, True)
+        assert done.exit_code == 1
+        assert words in done.output
+        assert words in deck.unknown()
         assert (deck.statuses(), deck.outcomes()["NVDA"]) == (["expired"], "draft-failed")
         deck.now += 3600 * 10**9
+        deck.export(now := self.MINE | {"NVDA": 400})
+        assert (deck.unknown(), deck.shares(), deck.outcomes()["NVDA"]) == ("", now, "drafted")
+
+    def reconcile(self, deck, *rows):
+        Path("s.csv").write_text("\n".join(["Date,Action,Symbol,Quantity,Price,Amount", *rows]))
+        deck.reconcile(Path("s.csv"))
+
+    @pytest.mark.parametrize("row", ["Sell,NVDA,40,200,", "Stock Split,NVDA,200,,"])
+    def test_an_old_file_that_is_edited_does_not_undo_what_statements_have_shown(self, deck, row):
         deck.export(self.MINE)
-        assert (deck.unknown(), deck.shares(), deck.outcomes()["NVDA"]) == ("", self.MINE, "drafted")
+        deck.at("2025-03-18 10:00")
+        self.reconcile(deck, f"03/17/2025,{row}")
+        deck.at("2025-03-18 11:00")
+        deck.export(self.MINE | {"cash": 5000})
+        assert "still lacks what has happened to NVDA" in deck.unknown()
+
+    def test_what_is_booked_after_the_export_as_of_before_it_could_be_on_either_side(self, deck):
+        deck.at("2025-03-15 10:00")
+        deck.export(self.MINE)
+        deck.at("2025-03-18 10:00")
+        self.reconcile(deck, "03/17/2025 as of 03/14/2025,Sell,NVDA,100,190,19000")
+        assert "sell 100 NVDA at 190.00 on 2025-03-14 may be before or after" in deck.unknown()
+
+    def test_a_reissue_that_moves_a_trade_to_another_day_counts_it_once(self, deck, cli):
+        deck.export(self.MINE)
+        deck.at("2025-03-19 10:00")
+        for day in (17, 18):
+            self.reconcile(deck, "03/17/2025,Interest,,,,1", f"03/{day}/2025,Sell,NVDA,40,200,")
+        assert "two statements differ about NVDA" in deck.unknown()
+        cli("deck", "reconcile", "deck.toml", "s.csv", "--replace")
+        assert (deck.shares()["NVDA"], deck.unknown()) == (160, "")
+
+    @pytest.mark.parametrize(
+        ("paid", "cash"), [("VTI,,,150", 4000), (",,,150", 4000), ("BND,,,150", 4150), (",,,9", 4009)]
+    )
+    def test_a_reinvestment_costs_what_any_statement_shows_it_was_paid(self, deck, paid, cash):
+        deck.export(self.MINE)
+        deck.at("2025-03-19 10:00")
+        self.reconcile(deck, f"03/17/2025,Dividend,{paid}")
+        self.reconcile(deck, "03/18/2025,Reinvest Shares,VTI,0.5,300,-150")
+        assert deck.shares() == self.MINE | {"VTI": 150.5, "cash": cash}
+
+    @pytest.mark.parametrize(("amount", "outcome"), [(0.04, "drafted"), (5000, "draft-failed"), (-5, "draft-failed")])
+    def test_a_small_credit_on_the_exports_day_is_named_and_stops_no_draft(self, deck, amount, outcome):
+        deck.export(self.MINE)
+        deck.at("11:00")
+        self.reconcile(deck, f"03/14/2025,Interest,,,,{amount}")
+        assert f"${abs(amount):,.2f}" in deck.unknown()
+        assert deck.outcomes()["NVDA"] == outcome
 
     def test_a_file_is_as_of_its_own_date_and_an_older_one_changes_nothing(self, deck):
         deck.export(self.MINE, "As of 2025-03-12")
@@ -291,7 +362,8 @@ class TestExports:
         findings(deck, ("NVDA", "Sell", 7, 200), day="03/12/2025")
         deck.at("11:00")
         deck.export(START, "As of 2025-03-11 09:00")
-        assert (deck.shares()["NVDA"], "a later export stands" in deck.portfolio()["notes"][0]) == (195, True)
+        assert deck.shares()["NVDA"] == 195
+        assert "a later export stands" in deck.portfolio()["notes"][0]
 
     def test_a_copy_of_the_same_file_is_no_newer(self, deck):
         deck.export(self.MINE)
@@ -320,12 +392,11 @@ class TestExports:
 def test_a_statement_that_comes_before_the_report_counts_once(deck):
     deck.approved()
     findings(deck, *TRADES)
-    assert [deck.fill(name, *each)["status"] for name, each in zip("ab", TRADES, strict=True)] == [
-        "executed",
-        "settled",
-    ]
+    assert deck.proposals("approved")["proposals"] == []
+    assert [deck.fill(name, *each)["status"] for name, each in zip("ab", TRADES, strict=True)] == ["settled"] * 2
     deck.at("10:30")
-    assert (deck.shares(), "needs no trade" in deck.sweep()["watches"][0]["reason"]) == (DONE, True)
+    assert deck.shares() == DONE
+    assert "needs no trade" in deck.sweep()["watches"][0]["reason"]
 
 
 def test_a_half_done_proposal_is_never_settled(deck):

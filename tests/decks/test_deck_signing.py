@@ -82,7 +82,9 @@ def test_an_event_written_into_the_file_with_a_sound_chain_approves_nothing(deck
         for event in (*events, e.Decided(1, e.Stage.APPROVED)):
             bus.append([e.Record(bus.seq + 1, deck.now, None, None, OWNER, event)])
     said = cli("deck", "review", "deck.toml", "1")
-    assert (said.exit_code, said.stdout, "cannot stand" in said.stderr) == (1, "", True)
+    assert said.exit_code == 1
+    assert said.stdout == ""
+    assert "cannot stand" in said.stderr
 
 
 def test_a_bus_that_has_lost_its_end_is_not_trusted(deck, cli):
@@ -184,11 +186,13 @@ def test_the_ledger_types_each_event_and_says_which_a_person_decided(deck, cli):
 
 def test_a_passphrase_is_never_read_from_a_pipe_or_an_agents_terminal(deck):
     with Path("deck.toml").open() as piped, terminal("owner", "add", "me", "--format", "human", stdin=piped) as shown:
-        assert (shown.exits(), "not_interactive" in shown.text) == (2, True)
+        assert shown.exits() == 2
+        assert "not_interactive" in shown.text
     with terminal("owner", "add", "me", "deck.toml", CLAUDECODE="1") as shown:
         assert (shown.exits(), owners.here()) == (2, {})
 
 
+@pytest.mark.slow
 def test_a_person_makes_a_key_reviews_and_signs_in_a_terminal(deck):
     def answer(shown, *pairs):
         for prompt, words in pairs:

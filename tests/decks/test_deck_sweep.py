@@ -19,10 +19,14 @@ from tests.support.servers import KEY, like_anthropic, message, serving
 
 def test_the_demo_drafts_with_no_key_and_code_computes_every_figure(deck, cli):
     said = cli("supervise", "deck.toml", "--once")
-    assert (said.exit_code, said.stdout.startswith("NOT LIVE"), "drafted" in said.stdout) == (0, True, True)
+    assert said.exit_code == 0
+    assert said.stdout.startswith("NOT LIVE")
+    assert "drafted" in said.stdout
     shown = deck.proposal(1)
     assert [tuple(each.values()) for each in shown["trades"]] == [(*each, each[2] * each[3]) for each in TRADES]
-    assert (shown["value"], shown["live"], "not live" in shown["cause"]) == (32000 + 45000 + 18980 + 4000, False, True)
+    assert shown["value"] == 32000 + 45000 + 18980 + 4000
+    assert shown["live"] is False
+    assert "not live" in shown["cause"]
     assert shown["allocation"][1] == {"symbol": "NVDA", "before": 32.01, "target": 24, "after": 24.00}
 
 
@@ -98,7 +102,9 @@ def test_watches_follow_the_file_and_a_paused_one_is_left_alone(deck):
 def test_a_bad_draft_is_discarded_and_never_repaired(deck, reply, why):
     deck.replies(reply)
     (found, _) = deck.sweep()["watches"]
-    assert (found["outcome"], why in found["reason"], deck.statuses()) == ("draft-failed", True, []), found["reason"]
+    assert found["outcome"] == "draft-failed", found["reason"]
+    assert why in found["reason"], found["reason"]
+    assert deck.statuses() == [], found["reason"]
 
 
 def test_a_holding_with_no_price_stops_a_draft(deck):
@@ -172,14 +178,17 @@ class TestFinnhub:
         return view["live"], [(each["source"], each["price"], each["live"]) for each in view["holdings"]]
 
     def test_live_prices_are_cached_and_the_key_is_kept_nowhere(self, deck, market):
-        assert (deck.sweep()["live"], deck.proposal(1)["live"], deck.portfolio()["live"]) == (True, True, True)
+        assert deck.sweep()["live"] is True
+        assert deck.proposal(1)["live"] is True
+        assert deck.portfolio()["live"] is True
         assert (sorted(market.asked), market.requests[0].headers["x-finnhub-token"]) == (
             ["BND", "NVDA", "VTI"],
             "finnhub-test-key",
         )
         assert "test-key" not in market.requests[0].path and b"test-key" not in Path("deck.kestrel.db").read_bytes()
         deck.at("10:01")
-        assert (deck.portfolio()["live"], len(market.asked)) == (True, 6)
+        assert deck.portfolio()["live"] is True
+        assert len(market.asked) == 6
 
     def test_there_is_one_retry_and_what_came_is_kept(self, deck, market):
         market.faults = {"BND": [(429, {}, {})], "NVDA": [(500, {}, {})] * 2}
@@ -194,7 +203,8 @@ class TestFinnhub:
 
     def test_an_old_price_is_not_live_and_marks_the_draft(self, deck, market):
         market.late = 20 * 60 * 10**9
-        assert (deck.sweep()["warning"][:8], deck.proposal(1)["live"]) == ("NOT LIVE", False)
+        assert deck.sweep()["warning"][:8] == "NOT LIVE"
+        assert deck.proposal(1)["live"] is False
 
     def test_a_live_draft_is_not_approved_without_live_prices(self, deck, market):
         key = deck.add_owner("first")
@@ -205,7 +215,8 @@ class TestFinnhub:
             deck.sign(key, "approve", 1)
         assert deck.sign(key, "approve", 1)["status"] == "approved"
         deck.at("10:06")
-        assert (deck.proposal(1)["live"], deck.proposal(1)["drafted_live"]) == (False, True)
+        assert deck.proposal(1)["live"] is False
+        assert deck.proposal(1)["drafted_live"] is True
 
 
 async def test_calls_keep_within_a_free_keys_limits(autojump_clock):
@@ -228,8 +239,12 @@ def test_a_webhook_hears_of_a_proposal_and_none_of_the_models_words(deck, cli):
         deck.edit("any_hour = true", f'any_hour = true\nwebhook = "{chat.url}/secret"')
         said = cli("supervise", "deck.toml", "--once")
     (heard,) = (each.json for each in chat.requests)
-    assert (heard["proposal"], "NVDA is up 6.38%" in heard["text"], "channel" in json.dumps(heard)) == (1, True, False)
-    assert (said.exit_code, "answered 500" in said.stderr, "secret" in said.output) == (0, True, False)
+    assert heard["proposal"] == 1
+    assert "NVDA is up 6.38%" in heard["text"]
+    assert "channel" not in json.dumps(heard)
+    assert said.exit_code == 0
+    assert "answered 500" in said.stderr
+    assert "secret" not in said.output
 
 
 def test_it_loads_no_venue_no_broker_and_no_brokers_secret(deck, tmp_path):
@@ -246,7 +261,7 @@ def test_it_loads_no_venue_no_broker_and_no_brokers_secret(deck, tmp_path):
 opened = []
 sys.addaudithook(lambda event, given: event == "open" and opened.append(str(given[0])))
 sys.path.append("site")
-import kestrel.mcp.deck, kestrel.web.app
+import kestrel.mcp.deck, kestrel.decks.web.app
 from kestrel.cli import main
 main(["supervise", "deck.toml", "--once"], standalone_mode=False)
 print(json.dumps([list(sys.modules), [each.rpartition("/")[2] for each in opened if "/secrets/" in each]]))"""
@@ -256,7 +271,8 @@ print(json.dumps([list(sys.modules), [each.rpartition("/")[2] for each in opened
     modules, read = json.loads(printed.splitlines()[-1])
     unwanted = ("fake_broker", "kestrel_brokers", "ib_async", "kestrel_runtime.gate", "kestrel_runtime.venue")
     assert [each for each in modules if each.startswith(unwanted) or "venue" in each] == []
-    assert ("drafted" in printed, read) == (True, ["FINNHUB_API_KEY"])
+    assert "drafted" in printed
+    assert read == ["FINNHUB_API_KEY"]
 
 
 @pytest.mark.parametrize(
@@ -272,4 +288,6 @@ print(json.dumps([list(sys.modules), [each.rpartition("/")[2] for each in opened
 def test_a_bad_deck_file_gets_a_clear_message_and_writes_nothing(deck, cli, old, new, words):
     deck.edit(old, new)
     said = cli("supervise", "deck.toml", "--once")
-    assert (said.exit_code, words in said.stderr, Path("deck.kestrel.db").exists()) == (2, True, False), said.stderr
+    assert said.exit_code == 2, said.stderr
+    assert words in said.stderr, said.stderr
+    assert not Path("deck.kestrel.db").exists(), said.stderr

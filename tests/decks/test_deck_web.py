@@ -166,7 +166,8 @@ class TestThePageTellsTheTruth:
         deck.at("2025-03-17 10:00")
         with started(deck, "supervise", "deck.toml", "--web") as url:
             log_in(page, url, "first")
-            assert (page.inner_text(".status"), "lapsed" in page.inner_text("main")) == ("pending", True)
+            assert page.inner_text(".status") == "pending"
+            assert "lapsed" in page.inner_text("main")
             page.goto(f"{url}/proposals/1")
             assert "is lapsed: no fill was reported in time" in page.inner_text("main")
             assert page.locator("form.row").count() == 0
@@ -183,7 +184,8 @@ class TestThePageTellsTheTruth:
             press(page, "Take the approval back")
             assert "NOT done" in page.inner_text("[role=alert]")
             log_in(page)
-            assert ("NOT done" in page.inner_text("[role=alert]"), page.inner_text(".status")) == (True, "approved")
+            assert "NOT done" in page.inner_text("[role=alert]")
+            assert page.inner_text(".status") == "approved"
             press(page, "Take the approval back")
             assert "is rejected. Signed by me, and then taken back by me. It was" in page.inner_text(".proposal")
 
@@ -247,7 +249,8 @@ class TestThePageTellsTheTruth:
             log_in(page, url)
             press(page, "Sign and approve")
             page.goto(url)
-            assert (page.inner_text("h1")[:7], page.is_visible("text=Sign and approve")) == ("Nothing", False)
+            assert page.inner_text("h1")[:7] == "Nothing"
+            assert not page.is_visible("text=Sign and approve")
             log_in(page, url, "you")
             press(page, "Sign and approve")
             assert "Signed by me and you. It was" in page.inner_text(".proposal")
@@ -295,7 +298,8 @@ def test_guesses_are_limited_and_a_key_that_is_not_pinned_cannot_log_in(site):
 
 def test_it_leaves_loopback_only_under_tls(deck, cli):
     said = cli("supervise", "deck.toml", "--web", "--host", "0.0.0.0")
-    assert (said.exit_code, "needs_tls" in said.stderr) == (2, True)
+    assert said.exit_code == 2
+    assert "needs_tls" in said.stderr
 
 
 def test_there_are_nine_tools_and_none_can_approve(deck):

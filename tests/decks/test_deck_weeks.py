@@ -158,6 +158,7 @@ class Weeks:
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.slow
 def test_the_holdings_are_the_accounts_or_are_said_to_be_unknown(deck, seed):
     weeks = Weeks(deck, seed)
     deck.now = ns(weeks.now)

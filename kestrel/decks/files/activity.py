@@ -39,8 +39,6 @@ class Role(Enum):
     """How a row depends on others."""
 
     NONE = auto()
-    PAYS = auto()
-    """For a reinvestment, if there is one."""
     CANCELS = auto()
     REVERSES = auto()
     """It looks like a cancel, but does not say that it is one."""
@@ -131,7 +129,7 @@ def read(row: SheetRow, signs: Signs) -> ActivityReading | None:
 def _in_cash(reading: ActivityReading, figures: Figures, signs: Signs) -> ActivityReading | None:
     words = reading.words
     if _INCOME.search(words) and (figures.net or 0) > 0 and not _SIDE.match(words):
-        return reading.moves(figures.net, Role.PAYS)
+        return reading.moves(figures.net)
     is_swept = _WITHIN_CASH.search(words) or _BANK_SWEEP.match(f"{words} {reading.row.text('description')}")
     if is_swept or _SIDE.match(words) or _REINVEST.search(words):
         return None
@@ -201,7 +199,7 @@ def _only_cash(reading: ActivityReading, figures: Figures, signs: Signs) -> Acti
     net = figures.net if figures.net is not None else -figures.fees or None
     if (net or 0) > 0 and not signs.amounts and re.fullmatch(r"(?i)withdraw\w*|(\w+ )?(fees?|tax)", reading.words):
         return reading.unread("its amount is not negative")
-    return reading.moves(net, Role.PAYS if _INCOME.search(reading.words) and (net or 0) > 0 else Role.NONE)
+    return reading.moves(net)
 
 
 def _trade(reading: ActivityReading, side: Literal["buy", "sell"], figures: Figures) -> ActivityReading:
@@ -240,8 +238,9 @@ def _reinvestment(reading: ActivityReading, figures: Figures) -> ActivityReading
 
 
 def _blank(row: SheetRow, figures: Figures) -> Activity:
-    """Its when, what and whose. "A as of B" happened on B."""
-    day, clock = re.split(r"(?i) as of ", row.text("date"))[-1], row.text("time")
+    """Its when, what and whose. "A as of B" happened on B, and was booked on A."""
+    (*later, day), clock = re.split(r"(?i) as of ", row.text("date")), row.text("time")
+    posted = moments.required(row, later[0]).day if later else None
     if moments.moment(clock):
         timed = moments.required(row, clock)
         dated = moments.required(row, day) if day else timed
@@ -253,7 +252,7 @@ def _blank(row: SheetRow, figures: Figures) -> Activity:
     ):
         name = said[1]
     symbol = symbol_of(name) or name[:40]
-    return Activity(dated.day, "unread", symbol, abs(figures.qty), ts=timed.start, account=row.account)
+    return Activity(dated.day, "unread", symbol, abs(figures.qty), ts=timed.start, account=row.account, posted=posted)
 
 
 def _figures(row: SheetRow) -> Figures:

@@ -59,7 +59,7 @@ def moment(text: str) -> Moment | None:
         return None
     try:
         month = int(found["m"]) if found["m"].isdigit() else MONTHS.index(found["m"].lower()) + 1
-        day = date(int(found["y"]) + 2000 * (len(found["y"]) == 2), month, int(found["d"]))
+        day = date(int(found["y"]) + (2000 if len(found["y"]) == 2 else 0), month, int(found["d"]))
         if not 1970 < day.year < 2200:
             return None
         hour = int(found["H"] or 0)

@@ -1,7 +1,6 @@
 """A statement of activity: which rows count, and what they mean together."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
@@ -63,7 +62,7 @@ def read_statement(path: Path) -> Statement:
     undone = _undone(readings)
     remarks += [_remark(readings[n].row, why) for n, why in undone.items()]
     cancelled = tuple(readings[n].activity for n in undone if readings[n].role is Role.NONE)
-    readings = list(_paid_for(list(_vouched_for([each for n, each in enumerate(readings) if n not in undone]))))
+    readings = list(_vouched_for([each for n, each in enumerate(readings) if n not in undone]))
     remarks += [_remark(each.row, each.why, each.activity.symbol) for each in readings if each.why]
     not_read = tuple(f"line {line}, {text}" for line, text in sorted(remarks))
     return Statement(tuple(each.activity for each in readings), period, moments.made(sheet), not_read, cancelled)
@@ -162,27 +161,6 @@ def _vouched_for(readings: Sequence[ActivityReading]) -> Iterator[ActivityReadin
             yield each if is_shown else each.unread("no trade in the shares goes with it")
         else:
             yield each
-
-
-def _paid_for(readings: Sequence[ActivityReading]) -> Iterator[ActivityReading]:
-    """A reinvestment takes only the cash that the file shows it being given."""
-    paid = Counter[tuple[str, str, date]]()
-    for each in readings:
-        if each.role is Role.PAYS:
-            paid[_key(each.activity)] += each.activity.cash
-    for each in readings:
-        if each.activity.kind != "reinvest":
-            yield each
-            continue
-        owed = -each.activity.cash
-        keys = [_key(each.activity, days) for days in NEARBY]
-        # A dividend that names no symbol is known by its amount.
-        keys += [(account, "", day) for account, _, day in keys if paid[account, "", day] == owed]
-        for key in keys:
-            taken = min(owed, paid[key])
-            paid[key] -= taken
-            owed -= taken
-        yield each.does("reinvest", each.activity.price, each.activity.cash + owed)
 
 
 def _key(activity: Activity, days: int = 0) -> tuple[str, str, date]:

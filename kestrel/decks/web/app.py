@@ -130,7 +130,9 @@ class _Site:
         try:
             key = await self._guard.unlock(name, form.get("passphrase", ""), pinned)
         except Denied as denied:
-            return self._render("login", None, *_told(denied), has_owners=bool(pinned), owner=name * (name in pinned))
+            return self._render(
+                "login", None, *_told(denied), has_owners=bool(pinned), owner=name if name in pinned else ""
+            )
         response = _go(wanted, undone=int(undone)) if OWN_PATH.fullmatch(wanted) else _go("/")
         secure = request.headers["origin"].startswith("https:")
         response.set_cookie(self._guard.cookie, self._guard.admit(key), httponly=True, samesite="strict", secure=secure)

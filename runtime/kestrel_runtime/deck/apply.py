@@ -157,4 +157,4 @@ def _keep_watch(deck: Deck, record: e.Record) -> None:
                 watching = deck.watches[name]
                 watching.outcome, watching.reason = outcomes[name], reasons.get(name, "")
                 if watching.outcome != d.Outcome.COOLING:
-                    watching.failure = watching.reason * (watching.outcome == d.Outcome.DRAFT_FAILED)
+                    watching.failure = watching.reason if watching.outcome == d.Outcome.DRAFT_FAILED else ""

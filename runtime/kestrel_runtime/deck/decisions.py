@@ -32,10 +32,10 @@ def decide(
     expire(transaction, prices)
     if _has_signed(transaction, proposal, act, signature.owner):
         reason = f"{signature.owner} has signed proposal {number} already, and it is {proposal.stage}"
-        more = f" It needs {transaction.deck.approvers} different owners." * (proposal.stage == Stage.PENDING)
+        more = f" It needs {transaction.deck.approvers} different owners." if proposal.stage == Stage.PENDING else ""
         transaction.refuse("already_signed", reason, f"That signature stands.{more}", act)
     if outcome not in FOLLOWS.get(proposal.stage, ()):
-        reason = f"proposal {number} is {proposal.stage}{f': {proposal.reason}' * bool(proposal.reason)}"
+        reason = f"proposal {number} is {proposal.stage}{f': {proposal.reason}' if proposal.reason else ''}"
         transaction.refuse("not_pending", reason, "Nothing was signed.", act)
     if act == "approve":
         _check_prices(transaction, proposal, prices)
@@ -57,7 +57,8 @@ def _check_prices(transaction: DeckTransaction, proposal: DeckProposal, prices: 
     was_live = {each.symbol for each in proposal.terms.prices if each.live}
     for symbol in (trade.symbol for trade in proposal.terms.trades):
         if not (now := prices.get(symbol)) or not now.value or (symbol in was_live and not now.live):
-            reason = f"there is no {'live ' * (symbol in was_live)}price for {symbol}, to show that it has not drifted"
+            wanted = "live price" if symbol in was_live else "price"
+            reason = f"there is no {wanted} for {symbol}, to show that it has not drifted"
             transaction.refuse("no_price", reason, "Try again when there is.", "approve")
 
 

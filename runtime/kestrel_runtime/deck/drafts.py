@@ -53,13 +53,13 @@ class DraftRequest:
     @property
     def prompt(self) -> str:
         lines, now = [f"ALERT {cause(self.prices[self.watch.symbol])}."], rebalance.weights(self.amounts)
-        lines += [f"The note on the watch: {json.dumps(self.watch.note)}"] * bool(self.watch.note)
+        if self.watch.note:
+            lines.append(f"The note on the watch: {json.dumps(self.watch.note)}")
         lines.append(f"PORTFOLIO {dollars(sum(self.amounts.values()))}. Symbol, weight, price, change today:")
         for symbol, price in self.prices.items():
             change = "unknown" if (move := change_of(price)) is None else f"{move / ONE:+.2f}%"
-            lines.append(
-                f"{symbol} {decimal(now[symbol])} {premium(price.value or 0)} {change}{' not live' * (not price.live)}"
-            )
+            line = f"{symbol} {decimal(now[symbol])} {premium(price.value or 0)} {change}"
+            lines.append(line if price.live else f"{line} not live")
         return "\n".join([*lines, f"{CASH} {decimal(now[CASH])}"])
 
     @property

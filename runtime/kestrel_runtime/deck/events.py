@@ -62,6 +62,12 @@ class Activity:
     account: str = ""
     words: str = ""
     """What the statement calls an `unread` row."""
+    posted: date | None = None
+    """Where the broker booked it after its day."""
+
+    @property
+    def last_day(self) -> date:
+        return self.posted or self.day
 
 
 class Outcome(StrEnum):

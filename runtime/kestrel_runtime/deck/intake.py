@@ -9,6 +9,7 @@ from attrs import astuple, evolve
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.deck import reported_fills
+from kestrel_runtime.deck.holdings import PAID_WITHIN
 from kestrel_runtime.deck.transaction import DeckTransaction
 from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import RUNTIME
@@ -37,7 +38,7 @@ def take_statement(
     corrects: bool | None,
 ) -> list[d.Reconciled]:
     """`corrects` is a person's word on whether it replaces what earlier statements have of its days."""
-    deck, days = transaction.deck, [each.day for each in (*rows, *cancelled)]
+    deck, days = transaction.deck, [each.last_day for each in (*rows, *cancelled)]
     is_credible = not days or saved >= calendar.at(max(days))
     made = min(saved, transaction.moment) if is_credible else transaction.moment
     today = calendar.local(made).date()
@@ -48,15 +49,14 @@ def take_statement(
         whole = min(last, today - timedelta(made < calendar.at(today, LAST_TRADES)))
     opened = calendar.local(deck.records[0].ts).date()
     since = min([opened, *(calendar.local(each.as_of).date() for each in deck.accounts.exports)])
-    kept = tuple(each for each in rows if each.day >= since)
-    digest = sha256(repr((sorted(map(repr, map(astuple, kept))), cancelled, first, last, period)).encode()).hexdigest()[
-        :32
-    ]
+    kept = tuple(each for each in rows if each.last_day >= since - PAID_WITHIN)
+    content = sorted(map(repr, map(astuple, kept))), cancelled, first, last, period
+    digest = sha256(repr(content).encode()).hexdigest()[:32]
     told = 0 if corrects is None else transaction.moment
     statement = d.StatementTaken(
         digest, kept, first, last, whole, bool(period), made, told, bool(corrects), tuple(cancelled)
     )
-    if last >= since and _is_news(statement, deck.accounts.statements):
+    if last >= since - PAID_WITHIN and _is_news(statement, deck.accounts.statements):
         transaction.emit(statement)
     reported_fills.settle(transaction)
     found = reported_fills.findings(deck.accounts, first, last)

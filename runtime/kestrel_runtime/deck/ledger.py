@@ -82,13 +82,15 @@ def _told(deck: Deck, event: e.Event) -> tuple[str, str]:
         case d.Signed(number, act):
             return "approval" if act == "approve" else "rejection", f"signed, to {act} proposal {number}"
         case e.Decided(number, outcome, reason):
-            return _OF_A_STAGE.get(outcome, "system"), f"proposal {number} is {outcome}{f': {reason}' * bool(reason)}"
+            return _OF_A_STAGE.get(
+                outcome, "system"
+            ), f"proposal {number} is {outcome}{f': {reason}' if reason else ''}"
         case d.Claimed(number, name, execution):
             return "execution", f"claimed for proposal {number}: {traded(execution)} ({name})"
         case d.StatementRead(rows):
             return "settlement", f"a statement has {', '.join(traded(row.execution) for row in rows)} on {rows[0].day}"
         case d.StatementTaken(_, rows, first, last):
-            word = (", to replace earlier ones" if event.corrects else ", to add to earlier ones") * bool(event.told)
+            word = f", to {'replace' if event.corrects else 'add to'} earlier ones" if event.told else ""
             return "settlement", f"a statement of {first} to {last} was read{word}: {len(rows)} rows"
         case d.Reconciled():
             return "settlement", finding(deck, event)
@@ -104,7 +106,7 @@ def _housekeeping(event: e.Event) -> str:
         case d.TokenSet(name, digest):
             return f"token {name} {'issued' if digest else 'revoked'}"
         case d.HoldingsImported(holdings):
-            as_of = f", as of {when(event.as_of)}" * bool(event.as_of)
+            as_of = f", as of {when(event.as_of)}" if event.as_of else ""
             return f"holdings read: {len(holdings.shares)} symbols and {dollars(holdings.cash)} of cash{as_of}"
         case d.SweepFailed(reason):
             return f"a sweep failed: {reason}"

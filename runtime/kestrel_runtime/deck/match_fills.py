@@ -61,8 +61,7 @@ def match(claims: Iterable[Claim], lines: Iterable[ShownRow]) -> list[Match]:
 
     def candidates(own: list[Claim]) -> list[ShownRow]:
         first, last = own[0], own[-1]
-        found = (x for x in free[first.lot] if first.first_day <= x.row.day <= last.last_day)
-        return [each for each in found if each.seen >= first.approved]
+        return [each for each in free[first.lot] if first.first_day <= each.row.day <= last.last_day]
 
     def pair(own: list[Claim], found: list[ShownRow]) -> None:
         matches.append(Match(tuple(own), tuple(found)))
@@ -78,7 +77,7 @@ def match(claims: Iterable[Claim], lines: Iterable[ShownRow]) -> list[Match]:
         else:
             rest[claim.proposal, claim.lot].append(claim)
     for own in rest.values():
-        pair(own, _nearest(candidates(own), [each.execution for each in own]))
+        pair(own, _nearest([x for x in candidates(own) if x.seen >= own[0].approved], [each.execution for each in own]))
     return matches + [Match((), (line,)) for found in free.values() for line in found]
 
 

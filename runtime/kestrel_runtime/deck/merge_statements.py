@@ -70,8 +70,9 @@ class _Reading:
     def __init__(self, shown: Shown, statement: d.StatementTaken, reported: Reported) -> None:
         self._shown, self._statement, self._reported = shown, statement, reported
         self._fresh, self._repeated = defaultdict[tuple[date, Lot], list[ShownRow]](list), list[ShownRow]()
-        days = (lines for day, lines in shown.days.items() if statement.first <= day <= statement.last)
         known = defaultdict[object, list[ShownRow]](list)
+        first = min([statement.first, *(row.day for row in (*statement.rows, *statement.cancelled))])
+        days = (lines for day, lines in shown.days.items() if first <= day <= statement.last)
         for line in (line for lines in days for line in lines):
             known[_likeness(line.row)].append(line)
         for row in statement.rows:
@@ -79,7 +80,6 @@ class _Reading:
             if twin := next((each for each in alike if _may_share_an_account(each.row, row)), None):
                 alike.remove(twin)
                 self._repeated.append(twin)
-                twin.row = min(twin.row, row, key=lambda each: each.cash)
             else:
                 self._fresh[row.day, lot_of(row)].append(ShownRow(row, statement.made, {statement.digest}))
         for row in statement.cancelled:
@@ -89,7 +89,8 @@ class _Reading:
         self._accounts = {row.account for row in (*statement.rows, *_rows(self._repeated))} - {""}
         self._lacking = defaultdict[tuple[date, Lot], list[ShownRow]](list)
         for line in (line for lines in known.values() for line in lines):
-            if not (self._accounts and line.row.account) or line.row.account in self._accounts:
+            is_its_account = not (self._accounts and line.row.account) or line.row.account in self._accounts
+            if is_its_account and statement.first <= line.row.last_day <= statement.last:
                 self._lacking[line.row.day, lot_of(line.row)].append(line)
         self._overlapped = {digest for line in self._repeated for digest in line.statements}
         self._repeated_days = {line.row.day for line in self._repeated}
@@ -159,9 +160,7 @@ def _cash(rows: Iterable[d.Activity]) -> int:
 
 
 def _likeness(row: d.Activity) -> object:
-    """A reinvestment shows its cost only in a statement that also has its dividend."""
-    cash = None if row.kind == "reinvest" else row.cash
-    return row.day, row.kind, row.symbol, row.qty, row.price, cash, row.ts, row.words
+    return row.day, row.kind, row.symbol, row.qty, row.price, row.cash, row.ts, row.words
 
 
 def _may_share_an_account(one: d.Activity, other: d.Activity) -> bool:

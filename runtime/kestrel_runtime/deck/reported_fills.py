@@ -9,9 +9,10 @@ from kestrel_runtime.bus.events import Stage
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.deck.holdings import Accounts
 from kestrel_runtime.deck.match_fills import Match
-from kestrel_runtime.deck.merge_statements import Lot, total
+from kestrel_runtime.deck.merge_statements import Lot, ShownRow, lot_of
 from kestrel_runtime.deck.state import DeckProposal
 from kestrel_runtime.deck.transaction import DeckTransaction
+from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import RUNTIME
 
 MAX_CLAIMS = 1000
@@ -55,7 +56,7 @@ def findings(accounts: Accounts, first: date, last: date) -> list[d.Reconciled]:
 
     def bears(found: Match) -> bool:
         if found.lines:
-            return any(first <= each.row.day <= last for each in found.lines)
+            return any(first <= each.row.last_day <= last for each in found.lines)
         if found.claims[0].first_day <= last and first <= found.claims[-1].last_day:
             return True
         return accounts.proof(found) != "disproved" and found.claims[-1].reported > accounts.export.as_of
@@ -82,23 +83,32 @@ def settle(transaction: DeckTransaction) -> None:
             found.lines or found.claims[0].rows or accounts.proof(found) != "awaited"
         ):
             transaction.emit(event, RUNTIME)
+    unclaimed = [line for each in accounts.matches if not each.claims for line in each.lines]
     for proposal in (each for each in transaction.deck.proposals.values() if each.stage in WAS_APPROVED):
-        stage, reason = _standing(transaction, proposal, by_proposal[proposal.number])
+        stage, reason = _standing(transaction, proposal, by_proposal[proposal.number], unclaimed)
+        if proposal.stage == Stage.APPROVED and stage == Stage.SETTLED:
+            transaction.emit(e.Decided(proposal.number, Stage.EXECUTED), RUNTIME)
         if (stage, reason) != (proposal.stage, proposal.reason):
             transaction.emit(e.Decided(proposal.number, stage, reason), RUNTIME)
 
 
-def _standing(transaction: DeckTransaction, proposal: DeckProposal, matches: list[Match]) -> tuple[Stage, str]:
-    wanted = Counter[Lot]({(each.symbol, each.side): each.qty for each in proposal.terms.trades})
-    unshown, untraded = wanted.copy(), wanted.copy()
-    for found in matches:
-        shown = total(each.row for each in found.lines)
-        unshown[found.claims[0].lot] -= shown
-        may_yet_show = found.short and transaction.deck.accounts.proof(found) != "disproved"
-        untraded[found.claims[0].lot] -= shown + found.short * bool(may_yet_show)
+def _standing(
+    transaction: DeckTransaction, proposal: DeckProposal, matches: list[Match], unclaimed: list[ShownRow]
+) -> tuple[Stage, str]:
+    """A trade of its kind that nobody reported counts too, so that it is not handed out to be traded again."""
+    unshown = Counter[Lot]({(each.symbol, each.side): each.qty for each in proposal.terms.trades})
+    approved, believed = proposal.approved or 0, Counter[Lot]()
+    first, last = (calendar.local(each).date() for each in (approved, proposal.terms.execute_by))
+    silent = [x.row for x in unclaimed if first <= x.row.day <= last and x.seen > approved and lot_of(x.row) in unshown]
+    for row in (*silent, *(line.row for each in matches for line in each.lines)):
+        unshown[lot_of(row)] -= row.qty
+    for found in (each for each in matches if each.short and transaction.deck.accounts.proof(each) != "disproved"):
+        believed[found.claims[0].lot] += found.short
+    remark = "a statement has trades like its own that nobody reported" if silent and proposal.unreported else ""
     if not +unshown:
-        return Stage.SETTLED, "" if all(each.is_verified for each in matches) else "the statement differs"
-    if +untraded and transaction.now >= proposal.terms.execute_by:
-        left = ", ".join(f"{side} {decimal(qty)} {symbol}" for (symbol, side), qty in (+untraded).items())
-        return Stage.LAPSED, f"its time ran out with this left: {left}" if matches else "no fill was reported in time"
-    return Stage.EXECUTED if matches else Stage.APPROVED, ""
+        return Stage.SETTLED, remark if all(each.is_verified for each in matches) else "the statement differs"
+    if (untraded := unshown - believed) and transaction.now >= proposal.terms.execute_by:
+        left = ", ".join(f"{side} {decimal(qty)} {symbol}" for (symbol, side), qty in untraded.items())
+        reason = f"its time ran out with this left: {left}" if matches or silent else "no fill was reported in time"
+        return Stage.LAPSED, reason
+    return Stage.EXECUTED if matches or silent or proposal.stage != Stage.APPROVED else Stage.APPROVED, remark
