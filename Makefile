@@ -3,13 +3,18 @@ BIN := .venv/bin
 
 SEEDS ?= 1000
 
-.PHONY: run test test-training lint hostile mutants calibration faults flood restart
+.PHONY: run test test-slow test-all test-training lint hostile mutants calibration faults flood restart
 
 run: .venv/installed
 	$(BIN)/kestrel run scenarios/cascade/pod.toml
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m slow
+
+test-all: test test-slow
 
 test-training: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[train]'

@@ -26,6 +26,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+SLOW_FIXTURES = {"page", "world", "real_data", "smollm", "site"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A browser, a broker on real sockets, real data and a real model each make a test slow."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def nobody():
     """A loopback address that is ours, and where nothing answers."""

@@ -83,7 +83,7 @@ class Alpaca:
             stops = [each for each in RESTRICTIONS if account.get(each)]
             stops += [f"status {account['status']}"] * (account["status"] != "ACTIVE")
             power = millionths(account.get("options_buying_power") or account["buying_power"])
-            restriction = f"Alpaca shows {', '.join(stops)}" * bool(stops)
+            restriction = f"Alpaca shows {', '.join(stops)}" if stops else ""
             level = account.get("options_trading_level")
             return AccountSummary(account["account_number"], self._is_live, power, restriction, level and int(level))
 
@@ -196,7 +196,7 @@ class Alpaca:
             limit = millionths(order["limit_price"]) * (legs[0].ratio if len(legs) == 1 else 1)
             state, qty = ENDED.get(order["status"], BrokerStatus.WORKING), _whole(order["qty"])
             reported = qty if state == BrokerStatus.FILLED else _whole(order["filled_qty"])
-            reason = "Alpaca rejected it, and gave no reason" * (state == BrokerStatus.REJECTED)
+            reason = "Alpaca rejected it, and gave no reason" if state == BrokerStatus.REJECTED else ""
             return BrokerOrderState(state, qty, limit, Filled(units, paid), reported, reason)
 
     async def _orders(self, **query: str) -> list[Any]:

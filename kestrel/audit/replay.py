@@ -86,8 +86,10 @@ def _unaudited(stored: StoredBus, readable: int) -> list[str]:
                 f"{UNAUDITED}: events {first.start + 1} to {last.end} are engine {engine}'s, so only their chain was "
                 f"checked. `kestrel replay --cut {engine} --out FILE` makes a copy for that release to replay"
             )
-    return notes + [f"the result stops at event {readable}, as this release cannot read the next"] * (
-        readable < len(stored.lines)
+    return notes + (
+        [f"the result stops at event {readable}, as this release cannot read the next"]
+        if readable < len(stored.lines)
+        else []
     )
 
 

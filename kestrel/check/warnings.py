@@ -94,7 +94,7 @@ def _cut_by_the_budget(plan: Plan, entry: c.Do | c.Also, priced: tickets.Priced,
         return
     each = worst_case(priced.package, priced.limit, plan.book.pod.spec.fills.fee)
     if (room := plan.budget // each) < (wanted if wanted <= MAX_UNITS else 1):
-        asked = f" of the {wanted:,}" * (wanted <= MAX_UNITS) + " shares" * entry.ticket.is_shares
+        asked = (f" of the {wanted:,}" if wanted <= MAX_UNITS else "") + (" shares" if entry.ticket.is_shares else "")
         yield (
             f"its budget of {dollars(plan.budget)} buys {room or 'none'}{asked} in `{show_clause(entry)}`, since each "
             f"risks {dollars(each)} at the prices of {calendar.local(now):%Y-%m-%d %H:%M}"

@@ -29,7 +29,7 @@ def attach(name: str | None, sign: bool, as_json: bool) -> None:
     if as_json:
         say_json(asdict(model))
         return
-    caveat = f" NOT LIVE: {model.not_live} prices" * bool(model.not_live)
+    caveat = f" NOT LIVE: {model.not_live} prices" if model.not_live else ""
     say(f"{model.name} {model.mode}{caveat}, {model.day} {model.time}, {model.pace.state}")
     for reason in model.blocks:
         say(f"Entries are blocked: {reason}.")

@@ -29,6 +29,6 @@ def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str |
             say(f"  At {checked.at}, `{ticket.clause}`", *(f"    {line}" for line in ticket.lines))
         say(*(f"  WARNING: {each}." for each in plan.warnings), "")
     warned = sum(len(plan.warnings) for plan in checked.plans)
-    caveat = f", with {warned} warning{'s' * (warned > 1)}" * bool(warned)
+    caveat = f", with {warned} warning{'s' if warned > 1 else ''}" if warned else ""
     count, label = len(checked.plans), " These prices are synthetic." if checked.at and checked.synthetic else ""
-    say(f"OK: {count} Plan{'s' * (count != 1)}{caveat}.{label}")
+    say(f"OK: {count} Plan{'s' if count != 1 else ''}{caveat}.{label}")

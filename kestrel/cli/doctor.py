@@ -22,7 +22,7 @@ def doctor(pod: Path | None, as_json: bool) -> None:
     for each in [] if as_json else findings:
         say(
             f"{'ok     ' if each.ok else 'missing'}  {each.subject}: {each.detail}",
-            *[f"         {each.hint}"] * bool(each.hint),
+            *([f"         {each.hint}"] if each.hint else []),
         )
     if not all(each.ok for each in findings):
         raise click.exceptions.Exit(1)

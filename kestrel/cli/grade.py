@@ -74,6 +74,6 @@ def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, 
 
         for each in grades:
             show_grade(each)
-        say(*[f"Wrote {html}."] * bool(html))
+        say(*([f"Wrote {html}."] if html else []))
     if any(each.failed for each in grades):
         raise click.exceptions.Exit(1)

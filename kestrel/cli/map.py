@@ -59,4 +59,4 @@ def map_watchers(
         for cells in map(breakout.cells, found.points):
             table.add_row(*(inert(cells[each]) for each in headings))
         console().print(table, "")
-    say(breakout.verdict(found), breakout.exam(found), *found.notes, *[f"Wrote {html}."] * bool(html))
+    say(breakout.verdict(found), breakout.exam(found), *found.notes, *([f"Wrote {html}."] if html else []))

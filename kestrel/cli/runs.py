@@ -32,7 +32,7 @@ def runs(folder: Path, as_json: bool) -> None:
         days = " to ".join(dict.fromkeys(each["days"][:1] + each["days"][-1:]))
         pnl, status = (
             "" if each["pnl"] is None else money(each["pnl"]),
-            each["status"] + ", synthetic" * bool(each["synthetic"]),
+            each["status"] + (", synthetic" if each["synthetic"] else ""),
         )
         table.add_row(inert(each["run"]), inert(days), pnl, status, inert((each["hash"] or "")[:12]))
     console().print(table)

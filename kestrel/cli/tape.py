@@ -50,8 +50,8 @@ def tape(file: str, columns: tuple[str, ...], to: Path | None, as_json: bool, **
     for each in found["symbols"]:
         say("", each["symbol"], *(f"  {label:11}{text}" for label, text in _facts(each)))
     notes = [f"Note: {each}." for each in found["notes"][:SHOWN]]
-    more = [f"--json lists all {len(found['notes'])} notes."] * (len(found["notes"]) > SHOWN)
-    say(*[""] * bool(notes), *notes, *more, "", "For a pod file in this folder:", "", *found["block"].split("\n"))
+    more = [f"--json lists all {len(found['notes'])} notes."] if len(found["notes"]) > SHOWN else []
+    say(*([""] if notes else []), *notes, *more, "", "For a pod file in this folder:", "", *found["block"].split("\n"))
 
 
 def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -71,7 +71,7 @@ def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if found["quotes"]:
         faults = ("crossed", "stale", "no_bid", "no_ask", "invalid")
         yield "quotes", ", ".join(f"{found[each]:,} {each.replace('_', ' ')}" for each in faults)
-    yield "gaps", f"{found['gaps']:,} in regular hours" + ", the longest in New York time:" * bool(found["gaps"])
+    yield "gaps", f"{found['gaps']:,} in regular hours" + (", the longest in New York time:" if found["gaps"] else "")
     for start, end in found["longest_gaps"][:SHOWN]:
         yield "", f"{start[:10]} {start[11:19]} to {end[11:19]}"
 

@@ -159,7 +159,7 @@ class _Grader:
         """The days that choose among variants, and the later ones that judge."""
         graded = range(len(tape.manifest.days))
         if len(graded) < min(count, 2):
-            reason = f"the tape has {len(graded)} of the days to grade{', and a sweep needs two' * (count > 1)}"
+            reason = f"the tape has {len(graded)} of the days to grade{', and a sweep needs two' if count > 1 else ''}"
             raise KestrelError("empty_tape", reason, "Give it more days, with --over or the pod's start and end.")
         held = min(max(1, round(len(graded) * self.holdout)), len(graded) - 1) if count > 1 else len(graded)
         return graded[:-held], graded[-held:]
@@ -176,4 +176,4 @@ def _check_baselines(question: Question, pod: PodFile) -> None:
 
 def _baselines(question: Question, pod: PodFile) -> tuple[str, ...]:
     """What a Watcher added costs nothing to find, so it is always found."""
-    return tuple(dict.fromkeys((*question.baselines, *["no-watcher"] * _has(pod, Tier.WATCHER))))
+    return tuple(dict.fromkeys((*question.baselines, *(["no-watcher"] if _has(pod, Tier.WATCHER) else []))))

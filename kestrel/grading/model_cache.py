@@ -38,7 +38,7 @@ def expected_cost(spec: PodSpec, models: Mapping[tuple[str | None, Tier], Model]
             calls, reply = calls + SESSION // (5 * MINUTE), reply // 4
         system, transcript = estimate(system_prompt(tier)), min(seat.context, calls * (frame + reply)) // 2
         usage = Usage(0, calls * reply, system + calls * (frame + reply), (calls - 1) * (system + transcript))
-        total += min(seat.prices.of(usage), seat.spend_cap or spec.spend_cap) * is_paid(models[name, tier])
+        total += min(seat.prices.of(usage), seat.spend_cap or spec.spend_cap) if is_paid(models[name, tier]) else 0
     return total
 
 
@@ -117,7 +117,7 @@ class CachedAgent:
         return kept.answer
 
     async def _ask(self, prompt: Prompt) -> _Kept:
-        worst = cost = self.meter.worst[prompt.wake] * is_paid(self.model)
+        worst = cost = self.meter.worst[prompt.wake] if is_paid(self.model) else 0
         if worst:
             await self.spend_cap.reserve(worst)
         answer, failure, start = None, "", time.perf_counter()

@@ -115,9 +115,9 @@ def _statement(*lines: str) -> s.GradeDef:
 def _flagged(statement: s.GradeDef, flags: Flags) -> s.GradeDef:
     over = flags.over and (flags.over if ".." in flags.over else f"{flags.over}..{flags.over}")
     given = _statement(
-        f"GRADE pod any {f'OVER {over}' * bool(over)} {f'FILL {flags.fill}' * bool(flags.fill)}",
+        f"GRADE pod any {f'OVER {over}' if over else ''} {f'FILL {flags.fill}' if flags.fill else ''}",
         *(f"VS {name}" for each in flags.vs for name in each.split(",")),
-        f"BY {', '.join(flags.by)}" * bool(flags.by),
+        f"BY {', '.join(flags.by)}" if flags.by else "",
     )
     clauses = (*(given.every(c.Versus) or statement.every(c.Versus)), *(given.every(c.By) or statement.every(c.By)))
     return evolve(statement, over=given.over or statement.over, fill=given.fill or statement.fill, clauses=clauses)

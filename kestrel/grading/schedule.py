@@ -86,7 +86,7 @@ class Schedule:
         return VariantRun(pod, play, key_of(engine(), play, models))
 
     def expected_cost(self, entrant: VariantRun, span: range) -> Usd:
-        pods = [entrant.pod, *[strategist_only(entrant.pod)] * ("strategist-only" in entrant.play.baselines)]
+        pods = [entrant.pod, *([strategist_only(entrant.pod)] if "strategist-only" in entrant.play.baselines else [])]
         left, day = 0, span.start
         while day < span.stop:
             stored = self._stored(entrant, day, span.stop)

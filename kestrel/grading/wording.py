@@ -12,7 +12,7 @@ QUESTIONS = {
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"
 
 
 def days(names: list[str], marks: list[str]) -> str:
@@ -26,7 +26,7 @@ def estimate(a_day: r.Estimate) -> str:
 
 def verdict(grade: r.Grade) -> str:
     why = ", as every day is kept apart" if grade.cohorts else ", as no day was played"
-    return grade.verdict + why * all(each.marks for each in grade.cohorts)
+    return grade.verdict + why if all(each.marks for each in grade.cohorts) else grade.verdict
 
 
 def trying(grade: r.Grade) -> str:
@@ -37,7 +37,7 @@ def trying(grade: r.Grade) -> str:
 
 
 def facts(cohort: r.Cohort) -> dict[str, str]:
-    unpriced = f", and {cohort.fills_without_fair:,} had no fair value" * bool(cohort.fills_without_fair)
+    unpriced = f", and {cohort.fills_without_fair:,} had no fair value" if cohort.fills_without_fair else ""
     hit_rate = "" if cohort.hit_rate is None else f", of which {cohort.hit_rate:.0%} made money"
     return {
         "P&L": f"{cohort.r:+.2f}R after {cohort.fees:.2f}R of fees; {cohort.r_after_models:+.2f}R after model costs",
@@ -52,4 +52,4 @@ def facts(cohort: r.Cohort) -> dict[str, str]:
 def costs(grade: r.Grade) -> list[str]:
     share = [] if grade.cost_share is None else [f"The cascade cost {grade.cost_share:.0%} of strategist-only."]
     paid = any(each.dollars for each in grade.tiers) or bool(grade.spent)
-    return share + [f"This grade newly paid ${grade.spent:,.4f} to models."] * paid
+    return share + ([f"This grade newly paid ${grade.spent:,.4f} to models."] if paid else [])

@@ -36,4 +36,4 @@ class Alerts:
             if trouble := await announce(self._url, "\n".join(f"{self._whose}: {each}" for each in some)[:LONGEST]):
                 self._warn(trouble)
             del self._waiting[: len(some)]
-            await trio.sleep(PAUSE * bool(self._waiting))
+            await trio.sleep(PAUSE if self._waiting else 0)

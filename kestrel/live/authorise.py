@@ -65,8 +65,8 @@ def seating(models: Mapping[tuple[str | None, Tier], Model]) -> tuple[str, ...]:
     def behind(model: Model) -> str:
         if model.kind in ("script", "recorded"):
             return f"with SHA-256 {sha256((model.folder / model.name).read_bytes()).hexdigest()}"
-        url = urlsplit(model.host or os.environ.get("ANTHROPIC_BASE_URL", "") * (model.kind == "anthropic"))
-        return f"at {url.netloc.rpartition('@')[2]}" * bool(url.netloc)
+        url = urlsplit(model.host or (os.environ.get("ANTHROPIC_BASE_URL", "") if model.kind == "anthropic" else ""))
+        return f"at {url.netloc.rpartition('@')[2]}" if url.netloc else ""
 
     return tuple(f"{book or 'Pod'} {tier}: {x.spec.model} {behind(x)}".strip() for (book, tier), x in models.items())
 

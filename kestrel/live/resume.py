@@ -66,8 +66,8 @@ def resume(path: Path, spec: PodSpec, tape: Manifest) -> Resumed:
         for x, words in holders.items()
         if x != taken.bus.path
     )
-    news = [*(e.Alerted("unprotected", each) for each in also), *[e.Paused(), MISSING] * bool(missing)]
-    notes = (f"{taken.bus.path} holds positions in this account, so that run is taken up.",) * (taken is not own)
+    news = [*(e.Alerted("unprotected", each) for each in also), *([e.Paused(), MISSING] if missing else [])]
+    notes = (f"{taken.bus.path} holds positions in this account, so that run is taken up.",) if taken is not own else ()
     return evolve(taken, news=(*taken.news, *news), notes=notes)
 
 
@@ -82,7 +82,7 @@ def _open(path: Path, spec: PodSpec, tape: Manifest) -> tuple[Resumed | None, st
             reason = f"{path} is not a {spec.mode} run of {spec.name}"
             raise KestrelError("file_exists", reason, "Choose another --out.")
         is_same_tape = header.tape.not_live == tape.not_live and (tape.is_streamed or header.tape.days == tape.days)
-        why = _changes(header.pod, spec) or "its feed or tape has changed" * (not is_same_tape)
+        why = _changes(header.pod, spec) or ("its feed or tape has changed" if not is_same_tape else "")
         closed = (each.event.day for each in records if isinstance(each.event, e.DayClosed))
         if not tape.is_streamed and tape.days[-1].day in closed:
             why = "its tape was played to the end"
@@ -94,7 +94,7 @@ def _open(path: Path, spec: PodSpec, tape: Manifest) -> tuple[Resumed | None, st
             line = db.execute("SELECT line FROM events WHERE seq = 1").fetchone()[0]
             through = max(records[-1].ts, Recording(db).through)
         on_failure.pop_all()
-    news = (e.Blocked("outdated", f"{why}. {OUTDATED}"),) * bool(why)
+    news = (e.Blocked("outdated", f"{why}. {OUTDATED}"),) if why else ()
     return Resumed(bus, records, header.pod, header.tape, line, through, is_holding, bool(why), news), why
 
 
@@ -107,7 +107,7 @@ def _changes(old: PodSpec, new: PodSpec) -> str:
     books = {each.name for each in {*old.books} ^ {*new.books}}
     names = [each.name for each in fields(PodSpec) if getattr(old, each.name) != getattr(new, each.name)]
     parts = [*(name for name in names if not (name == "books" and books)), *(f"Book {x}" for x in sorted(books))]
-    return f"the pod file has changed ({', '.join(parts[:5])}{', ...' * (len(parts) > 5)})" * bool(parts)
+    return f"the pod file has changed ({', '.join(parts[:5])}{', ...' if len(parts) > 5 else ''})" if parts else ""
 
 
 def _other_holders(path: Path, earlier: list[RunFile]) -> dict[Path, str]:

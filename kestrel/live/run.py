@@ -96,7 +96,7 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
 async def _today(
     stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
 ) -> tuple[Resumed, LiveServices]:
-    spec = evolve(live.applied_to(file.spec), seating=authorise.seating(file.models) * (live.mode == "live"))
+    spec = evolve(live.applied_to(file.spec), seating=authorise.seating(file.models) if live.mode == "live" else ())
     vet_pod(file, warm_up.expected(spec, live.feed, clock.now()))
     source = registry.open_source(live)
     stack.push_async_callback(_close, source.close)

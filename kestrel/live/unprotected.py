@@ -14,8 +14,9 @@ def held(pod: Pod) -> str:
     positions = pod.open_positions.values()
     kept = [f"{each.held} of {each.package}" for each in positions if each.held]
     entries = [f"{x.unfilled} of {x.package}" for each in positions for x in each.orders.values() if x.is_entry]
-    said = [f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(kept)}."] * bool(kept)
-    said += [f"Entries that may still be working: {'; '.join(entries)}."] * bool(entries and pod.spec.account)
+    said = [f"Still held, with no STOP, EXIT or ttl to protect it: {'; '.join(kept)}."] if kept else []
+    if entries and pod.spec.account:
+        said.append(f"Entries that may still be working: {'; '.join(entries)}.")
     return " ".join(said)
 
 

@@ -25,7 +25,7 @@ def act(name: str | None, text: str, book: str | None, confirm: Confirm) -> r.Re
         raise KestrelError("refused", "the Pod could not describe itself", "Try again.")
     books = [each.name for each in model.books]
     if not text.strip() or not isinstance(
-        meant := interpret(text, (), books, book or books[0] * (len(books) == 1)), Act
+        meant := interpret(text, (), books, book or (books[0] if len(books) == 1 else "")), Act
     ):
         raise KestrelError("not_an_act", "that is not an act", "Try PAUSE, FLATTEN, DISARM p, CLOSE p or WITHDRAW 1R.")
     weighed = _ask(address, r.Weigh(meant.text))

@@ -180,7 +180,8 @@ def _statements(table: TomlTable, folder: Path, linker: Linker) -> list[s.Statem
         found = linker.file(folder / Path(file).expanduser())
     else:
         opening = table.line_of("text") if inline else 0
-        first = opening + 1 + table.lines[opening].rstrip().endswith(('"""', "'''")) * bool(inline and "\n" in inline)
+        starts_below = inline and "\n" in inline and table.lines[opening].rstrip().endswith(('"""', "'''"))
+        first = opening + (2 if starts_below else 1)
         found = linker.program(parse(table.values.get("text", ""), table.file, first), folder)
     return standing(found)
 

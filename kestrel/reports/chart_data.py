@@ -58,7 +58,7 @@ class Retracing:
         self._each_day = min(max(POINTS // max(len(header.tape.days), len(days)), FEWEST_A_DAY), MOST_A_DAY)
         self._steps: dict[str, list[_Step]] = defaultdict(list)
         self._funds: dict[Ns, Usd] = {}
-        self._drawn = [None, *list(self._ctx.pod.books)[: BOOKS_DRAWN * (len(header.pod.books) > 1)]]
+        self._drawn = [None, *list(self._ctx.pod.books)[: BOOKS_DRAWN if len(header.pod.books) > 1 else 0]]
         self._lines: dict[Any, list[Floats]] = defaultdict(list)
         self._start = 0.0
         self.days: list[dict[str, Any]] = []

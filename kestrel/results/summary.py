@@ -87,7 +87,7 @@ class Summary:
         books = [self._book(book.name, by_book[book.name]) for book in self._spec.books]
         pnl = sum(_pnl(each) for each in self._held.values())
         modelled = any(fill.quote_age is None for fill in self._fills) and not self._spec.account
-        notes = [*self._notes, *[_MODELLED.format(premium(self._spec.fills.spread))] * modelled]
+        notes = [*self._notes, *([_MODELLED.format(premium(self._spec.fills.spread))] if modelled else [])]
         return r.Result(
             run=run,
             name=self._spec.name,
@@ -198,7 +198,8 @@ class Summary:
                 self._idle[record.book or ""].append(r.Idle(calendar.iso(record.ts), record.plan or "", reason))
             case e.DayOpened(day):
                 today = self._tape.on(day)
-                self._days += [day.isoformat()] * (not today.skipped)
+                if not today.skipped:
+                    self._days.append(day.isoformat())
                 jumps = [each for each in today.actions if each.is_doubtful and each.symbol in self._spec.coverage]
                 self._notes += [undeclared(each, day) for each in jumps]
                 self._faulted |= bool(jumps)
@@ -253,7 +254,7 @@ class Summary:
             exited=calendar.iso(trade.exited) if flat else None,
             exit_price=round(sign * trade.received / trade.closed / ONE, 6) + 0.0 if trade.closed else None,
             exits=trade.exits,
-            exit_reason=", ".join([*trade.reasons, *["still open"] * (not flat)]),
+            exit_reason=", ".join([*trade.reasons, *(["still open"] if not flat else [])]),
             pnl=pnl / ONE,
             r=self._in_r(pnl),
         )

@@ -119,7 +119,7 @@ def _saying_what_is_held(
             paths = [
                 *near,
                 *([last.path] if (last := run_files.last_on(account)) else []),
-                *[Path(out or "")] * bool(out),
+                *([Path(out or "")] if out else []),
             ]
             error.hint = " ".join([error.hint, *unprotected.in_runs(paths)])
         raise

@@ -43,8 +43,8 @@ class Bars:
 
     def notes(self) -> tuple[str, ...]:
         length = "a day" if self._length == DAY else span(self._length or 0)
-        spaced = (f"by their spacing, its bars are {length} long",) * self._is_measured
-        return spaced + (f"{self._priceless:,} bars with no prices are left out",) * bool(self._priceless)
+        spaced = (f"by their spacing, its bars are {length} long",) if self._is_measured else ()
+        return spaced + ((f"{self._priceless:,} bars with no prices are left out",) if self._priceless else ())
 
     def spans(self, cells: Cells, ids: Ids) -> tuple[Ints, Ints]:
         if "bar" in cells:

@@ -78,7 +78,7 @@ class Cells:
     def _ungrouped(self, text: pl.Series, whole: bool) -> pl.Series:
         """Thousands go where they cannot be a decimal mark: a lone 1,200 may be a price of 1.2, but is no such size."""
         mark, point = (".", ",") if self.decimal_comma else (",", ".")
-        ending = rf"([{point}]\d*){'?' * (whole and not self.decimal_comma)}"
+        ending = rf"([{point}]\d*){'?' if whole and not self.decimal_comma else ''}"
         grouped = text.str.contains(rf"^\d{{1,3}}(([{mark}]\d{{3}})+{ending}|(\s\d{{3}})+([{point}]\d*)?)$")
         plain = text.str.replace_all(rf"[\s{mark}]", "").zip_with(grouped.fill_null(False), text)
         return plain.str.replace(point, ".", literal=True)

@@ -31,7 +31,7 @@ def choose(pinned: list[TapeDay], present: dict[date, set[str]], days: Days) -> 
     run = [each for each in marked if first <= each.day <= last]
     note = f"{len(thin):,} days have only daily rows beside the rest, so they warm the series and nothing enters"
     warm_up = tuple(each for each in marked if first - WARM_UP <= each.day < first)
-    return Chosen(warm_up, tuple(run), [note] * bool(thin) + _missing(run, days))
+    return Chosen(warm_up, tuple(run), ([note] if thin else []) + _missing(run, days))
 
 
 def _detail(names: set[str], once: tuple[str, ...], covered: frozenset[str]) -> int:
@@ -47,5 +47,5 @@ def _missing(run: list[TapeDay], days: Days) -> list[str]:
     first, had = run[0].day, {each.day for each in run} | days.skip
     span = (first + timedelta(each) for each in range((run[-1].day - first).days))
     lacking = [day for day in span if day not in had and calendar.session(day)] if any(x.daily for x in run) else []
-    some = ", ".join(map(str, lacking[:5])) + ", ..." * (len(lacking) > 5)
-    return [f"the tape lacks {len(lacking):,} trading days, on which no exit could fire: {some}"] * bool(lacking)
+    some = ", ".join(map(str, lacking[:5])) + (", ..." if len(lacking) > 5 else "")
+    return [f"the tape lacks {len(lacking):,} trading days, on which no exit could fire: {some}"] if lacking else []

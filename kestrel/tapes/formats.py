@@ -45,7 +45,7 @@ class Reader:
     def finish(self) -> None:
         columns, bad = self._layout.columns, sum(each.count for each in self._bad)
         sizeless = f"it shows no sizes, so each quote is good for {self._settings.size}"
-        notes = [sizeless] * ("bid" in columns and "bid_size" not in columns)
+        notes = [sizeless] if "bid" in columns and "bid_size" not in columns else []
         if self._invalid:
             notes.append(f"{self._invalid:,} last prices that are negative or not a number are left out")
         if bad:

@@ -76,7 +76,7 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
         source,
         vendor,
         "symbol" in found and (vendor.names_roots or plain(found["symbol"]) in COLUMNS["root"]),
-        (source.bar or 0) * stamped_early,
+        (source.bar or 0) if stamped_early else 0,
     )
 
 
@@ -87,9 +87,9 @@ def _wanted(found: set[str], source: FileSource) -> tuple[list[str], list[str]]:
     quote = QUOTE[:2] if source.size and not set(QUOTE[2:]) & found else QUOTE
     is_quoted = bool({"bid", "ask"} & found)
     # Without a strike, these only show that rows are of options.
-    hints = ["expiry", "type"] * ({"expiry", "type"} <= found and not is_chain)
+    hints = ["expiry", "type"] if {"expiry", "type"} <= found and not is_chain else []
     if set(BAR) <= found or ("close" in found and not is_quoted):
-        return [*row, *BAR, *quote * is_quoted, *hints], ["volume", "bar", "split", "dividend"]
+        return [*row, *BAR, *(quote if is_quoted else ()), *hints], ["volume", "bar", "split", "dividend"]
     if "last" in found and not set(QUOTE) & found:
         return [*row, "last", *hints], ["volume"]
     # A chain's last and volume are the day's so far, and not a trade.

@@ -52,7 +52,7 @@ def from_factors(path: Path) -> Iterator[Announced]:
             ratio, share = as_ratio(later_split / split), max(0, 1 - price / later_price)
             each = round(close * share / ratio * ONE / CENT) * CENT
             yield Announced(
-                path.stem.upper(), day + timedelta(1), ratio if ratio != 1 else None, each, share * (not close)
+                path.stem.upper(), day + timedelta(1), ratio if ratio != 1 else None, each, 0 if close else share
             )
     except (ValueError, IndexError, ArithmeticError):
         raise KestrelError("bad_tape", f"{path.name} is not a LEAN factor file", "Download it again.") from None

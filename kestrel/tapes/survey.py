@@ -56,8 +56,8 @@ def survey(tape: Tape) -> list[SymbolSurvey]:
         for symbol, track in batch.tracks:
             holding = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner))
             holding.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
-            holding.prices += len(track.ts) * (symbol == owner)
-            holding.priced_days.update([batch.day] * (symbol == owner))
+            holding.prices += len(track.ts) if symbol == owner else 0
+            holding.priced_days.update([batch.day] if symbol == owner else [])
             holding.contracts |= {symbol} - {owner}
             stamps.setdefault(owner, []).append(track.ts)
         patience = {
@@ -77,7 +77,7 @@ def _time(holding: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
     usual = int(np.median(steps)) if len(steps) else 0
     patience = max(STALE_AFTER, 2 * usual)
     holding.days.append(batch.day)
-    holding.intervals.update([usual] * bool(usual))
+    holding.intervals.update([usual] if usual else [])
     if len(stamps) == 1 and stamps[0] >= today.close - EARLIEST:
         holding.intervals[DAY] += 1
         patience = DAY

@@ -51,8 +51,8 @@ class Tape:
         files = defaultdict(list)
         for name, note in ((name, note) for name, each in self.readings.items() for note in each.notes):
             files[note].append(name)
-        whose = {note: own[0] + f" and {len(own) - 1:,} more" * (len(own) > 1) for note, own in files.items()}
-        return [f"{whose[note]}: " * named + note for note in files] + self.merged
+        whose = {note: own[0] + (f" and {len(own) - 1:,} more" if len(own) > 1 else "") for note, own in files.items()}
+        return [(f"{whose[note]}: " if named else "") + note for note in files] + self.merged
 
     def batches(self, rows: int | None = None, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
         """For a core. The days that warm it come first."""

@@ -105,7 +105,8 @@ def breakout_map(
     cheapest = min(holding, key=lambda each: (each.dollars_a_day, each.seconds_a_day), default=None)
     notes = list(_notes(abouts, grades, days, view_version(book), teacher))
     notes += [f"Some calls to {name} failed, and count as disagreeing." for name in unheard]
-    notes += ["Always passing holds it too, so these days do not show that a Watcher is needed."] * points[-1].holds
+    if points[-1].holds:
+        notes.append("Always passing holds it too, so these days do not show that a Watcher is needed.")
     return Map(question.pod.spec.name, days, tolerance, points, cheapest.name if cheapest else None, notes)
 
 
@@ -145,7 +146,8 @@ def _examine(
             progress(0.5 + number / len(entrants) / 2, f"examining {each.name}")
             answers, is_whole = agreement.sit(_seated(question, each.given), exam, runner)
             marks.append(agreement.mark(exam, answers, in_all))
-            unheard += [each.name] * (not is_whole)
+            if not is_whole:
+                unheard.append(each.name)
     if spend_cap.refusals:
         raise Failure("spend_cap", "the pod's spend_cap stopped the map", "Run it again. No turn is paid for twice.")
     return marks, unheard

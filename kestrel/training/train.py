@@ -41,7 +41,7 @@ class Recipe:
 
     def __str__(self) -> str:
         stages = f"primed for {self.priming} steps, distilled for {self.steps}" if self.steps else "untrained"
-        return stages + f", reinforced for {self.reinforce}" * bool(self.reinforce)
+        return stages + (f", reinforced for {self.reinforce}" if self.reinforce else "")
 
 
 def train(data: Path, name: str, recipe: Recipe) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
         hint = (
             f"Did you mean {path.with_name(guess)}?"
             if guess
-            else "Check the path." + " `kestrel init` writes one to start from." * (path.suffix == ".toml")
+            else "Check the path." + (" `kestrel init` writes one to start from." if path.suffix == ".toml" else "")
         )
         raise KestrelError("no_such_file", f"there is no file at {path}", hint) from None
     except UnicodeError:

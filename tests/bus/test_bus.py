@@ -122,7 +122,8 @@ def test_an_altered_event_is_named_with_its_field(run):
     assert f"breaks at event {seq}, and event {seq} (order_filled" in failure(run).reason
     rechain(run)
     error = failure(run)
-    assert (error.code, "fee is 0 in the run and 1300000 on replay" in error.reason) == ("replay_differs", True)
+    assert error.code == "replay_differs"
+    assert "fee is 0 in the run and 1300000 on replay" in error.reason
 
 
 @pytest.mark.parametrize(
@@ -136,16 +137,16 @@ def test_an_altered_tape_is_named_with_its_day(pod, run, old, new, words):
     tape = pod.with_name("tape.csv")
     tape.write_text(tape.read_text().replace(old, new, 1))
     error = failure(run)
-    assert (error.code, "2025-03-13" in error.reason, words in error.reason) == ("tape_differs", True, True)
+    assert error.code == "tape_differs"
+    assert "2025-03-13" in error.reason
+    assert words in error.reason
 
 
 def test_another_engines_run_is_verified_and_named(run, monkeypatch):
     monkeypatch.setattr(replay, "ENGINE", "9.0.0")
     error = failure(run)
-    assert (error.code, f"intact, but engine {ENGINE} wrote it" in error.reason) == (
-        "other_version",
-        True,
-    )
+    assert error.code == "other_version"
+    assert f"intact, but engine {ENGINE} wrote it" in error.reason
 
 
 @pytest.mark.parametrize(
@@ -240,6 +241,7 @@ async def test_what_cannot_be_written_is_told_to_nobody(pod):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_run_file_that_opens_and_replays(sim, cli, stop):
     source = {"path": None, "timezone": None, "synthetic": "range"}
     busy = plan("DO buy 1 atm C @ ask", "EXIT spot > 0", "REPEAT 1000", budget="900R")
@@ -264,8 +266,12 @@ def test_ctrl_c_leaves_a_run_file_that_opens_and_replays(sim, cli, stop):
             time.sleep(0.01)
         process.send_signal(stop)
         message = process.communicate()[1]
-    assert (process.returncode, "Traceback" in message, str(out) in message) == (130, False, True)
+    assert process.returncode == 130
+    assert "Traceback" not in message
+    assert str(out) in message
     assert not journal.exists()
     replayed = kestrel.replay(out)
-    assert (replayed.complete, bool(replayed.fills), "stopped before" in replayed.notes[-1]) == (False, True, True)
+    assert replayed.complete is False
+    assert replayed.fills
+    assert "stopped before" in replayed.notes[-1]
     assert json.loads(cli("runs", ".", "--json").stdout)[0]["status"] == "unfinished"

@@ -41,7 +41,9 @@ def test_a_run_that_holds_a_position_is_taken_up_and_its_stop_fires(world, mode)
     until(lambda: "plan_ended" in kinds(run))
     result = json.loads((said := stopped(pod)).splitlines()[0])
     assert [(x["reason"], x["qty"], x["price"]) for x in result["fills"]] == [("entry", 2, 1.0), ("stop", 2, 0.3)]
-    assert (result["pnl"], result["complete"], "has changed" in said) == (-140, True, False)
+    assert result["pnl"] == -140
+    assert result["complete"] is True
+    assert "has changed" not in said
     assert "are engine 0.1.0's, so only their chain was checked" in kestrel.replay(run).notes[0]
 
 
@@ -67,6 +69,7 @@ def test_a_deck_with_statements_keeps_its_ledger_and_its_books_are_put_right(mon
     assert ([each["finding"] for each in again["findings"]], deck.shares()) == (["verified"], held)
 
 
+@pytest.mark.slow
 def test_the_grade_store_still_counts_the_variant_that_was_tried(cli):
     assert "1 variant tried" in cli("grade", "sim.toml").stdout
     Path("sim.toml").write_text(Path("sim.toml").read_text().replace("buy 2", "buy 3"))

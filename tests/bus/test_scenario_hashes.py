@@ -16,6 +16,6 @@ def test_every_scenario_is_pinned():
     assert {each.relative_to(SCENARIOS).as_posix() for each in SCENARIOS.glob("*/*.toml")} == {*PINNED, *NEEDS_MODELS}
 
 
-@pytest.mark.parametrize("pod", PINNED)
+@pytest.mark.parametrize("pod", [pytest.param(x, marks=[pytest.mark.slow] if "distil" in x else []) for x in PINNED])
 def test_a_scenario_gives_its_pinned_bus(pod):
     assert kestrel.run(SCENARIOS / pod).hash == PINNED[pod]

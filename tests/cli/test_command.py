@@ -22,7 +22,9 @@ def test_init_then_run_runs_log_and_replay(cli):
     assert cli("init").exit_code == 0
     assert "SYNTHETIC" in cli("run", "pod.toml").stdout
     second = json.loads(cli("run", "pod.toml", "--json").stdout)
-    assert (second["run"], second["synthetic"], len(second["fills"]) > 1) == ("runs/first-2.kestrel.db", True, True)
+    assert second["run"] == "runs/first-2.kestrel.db"
+    assert second["synthetic"] is True
+    assert len(second["fills"]) > 1
     assert json.loads(cli("replay", second["run"], "--json").stdout) == second
     assert json.loads(cli("log", second["run"], "--json").stdout.splitlines()[-1])["hash"] == second["hash"]
     assert [(each["run"], each["pnl"]) for each in json.loads(cli("runs", "--json").stdout)][1] == (
@@ -81,7 +83,8 @@ def test_log_filters_by_book_kind_and_tier(cli, sim):
     assert events("--book", "b", "--tier", "runtime") == [("b", "woke")]
     assert "fee=0.00 net=1.00" in cli("log", "r.db", "--kind", "order_filled").stdout
     typo = cli("log", "r.db", "--kind", "order_filed")
-    assert (typo.exit_code, "Did you mean order_filled?" in typo.stderr) == (2, True)
+    assert typo.exit_code == 2
+    assert "Did you mean order_filled?" in typo.stderr
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,10 @@ def test_a_bad_pod_gets_one_clear_message_and_exit_2(cli, sim, old, new, code, w
     pod = sim.write(WINNER, TAPE)
     pod.write_text(pod.read_text().replace(old, new))
     done, as_json = cli("run", pod), cli("run", pod, "--json")
-    assert (done.exit_code, done.stdout, done.stderr.count("error["), Path("runs").exists()) == (2, "", 1, False)
+    assert done.exit_code == 2
+    assert done.stdout == ""
+    assert done.stderr.count("error[") == 1
+    assert not Path("runs").exists()
     assert words in done.stderr
     assert (as_json.exit_code, json.loads(as_json.stdout)["error"]["code"]) == (2, code)
 
@@ -127,13 +133,16 @@ def test_nothing_is_overwritten(cli, sim):
     for name, command in (("taken.db", ["run", sim.write(WINNER, TAPE), "--out", "taken.db"]), ("pod.toml", ["init"])):
         Path(name).write_text("mine")
         done = cli(*command)
-        assert (done.exit_code, "already exists" in done.stderr, Path(name).read_text()) == (2, True, "mine")
+        assert done.exit_code == 2
+        assert "already exists" in done.stderr
+        assert Path(name).read_text() == "mine"
     assert not Path("momentum.kestrel").exists()
 
 
 @pytest.mark.parametrize("command", ["run", "check", "fmt", "log", "replay"])
 def test_a_missing_file_is_bad_input(cli, command):
-    assert (cli(command, "nothing").exit_code, "error" in json.loads(cli(command, "--json").stdout)) == (2, True)
+    assert cli(command, "nothing").exit_code == 2
+    assert "error" in json.loads(cli(command, "--json").stdout)
 
 
 def test_an_error_in_a_plan_has_a_caret_and_the_line_of_its_own_file(cli, sim):
@@ -244,4 +253,5 @@ def test_light_commands_import_nothing_heavy():
         "import sys, kestrel.cli; kestrel.cli.main(['check', 'my.kestrel'], standalone_mode=False); print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert (loaded & {"numpy", "polars", "trio", "rich"}, "lark" in loaded) == (set(), True)
+    assert loaded & {"numpy", "polars", "trio", "rich"} == set()
+    assert "lark" in loaded

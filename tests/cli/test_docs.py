@@ -88,6 +88,7 @@ def test_python_in_the_docs_runs(cli, capsys, text):
 
 
 @pytest.mark.parametrize("text", [each for each in blocks("sh") if each.values[0].startswith("kestrel")])
+@pytest.mark.slow
 def test_commands_in_the_docs_succeed(cli, text):
     for line in text.splitlines():
         assert cli(*shlex.split(line, comments=True)[1:]).exit_code == 0, line
@@ -96,7 +97,8 @@ def test_commands_in_the_docs_succeed(cli, text):
 def test_the_readme_shows_what_make_run_prints(cli):
     shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)[1].replace("...\n", "").splitlines()
     printed = " ".join(cli("run", ROOT / "scenarios" / "cascade" / "pod.toml").stdout.split())
-    assert (len(shown) > 8, [line for line in shown if " ".join(line.split()) not in printed]) == (True, [])
+    assert len(shown) > 8
+    assert [line for line in shown if " ".join(line.split()) not in printed] == []
 
 
 def test_the_docs_name_every_event_and_link_only_to_what_exists():
@@ -140,11 +142,12 @@ class TestCards:
 
     def test_it_is_small_and_holds_what_its_tier_may_say(self, cli, card, tier):
         assert len(card) < 4000 and (tier is None or len(card) < len(cli("card").stdout) - 500)
-        assert ("\nPLAN <" in card, "\nFUND" in card) == (tier != "watcher", tier in (None, "owner"))
+        assert ("\nPLAN <" in card) == (tier != "watcher")
+        assert ("\nFUND" in card) == (tier in (None, "owner"))
 
 
 def test_the_whole_card_names_every_statement(cli):
-    everything = kestrel.parse((ROOT / "tests" / "everything.kestrel").read_text())
+    everything = kestrel.parse((ROOT / "tests" / "language" / "everything.kestrel").read_text())
     words = {line.split()[0] for line in kestrel.format(s.Program(everything.statements)).splitlines() if line.strip()}
     assert {word for word in words if word not in cli("card").stdout} == {"momentum:"}
 
@@ -161,7 +164,9 @@ def test_the_whole_card_names_every_statement(cli):
 )
 def test_a_scenario_trades_as_it_says_and_replays(cli, name, exits):
     result = kestrel.run(ROOT / "scenarios" / name / "pod.toml")
-    assert ({fill.reason for fill in result.fills}, result.refusals, result.complete) == ({"entry", *exits}, [], True)
+    assert {fill.reason for fill in result.fills} == {"entry", *exits}
+    assert result.refusals == []
+    assert result.complete is True
     assert all(book.trades for book in result.books)
     assert kestrel.replay(result.run).hash == result.hash
     assert cli("fmt", "--check", *(ROOT / "scenarios").glob("*/*.kestrel")).exit_code == 0
@@ -180,7 +185,8 @@ def test_the_examples_of_tiers_run(sim, monkeypatch):
         files={"s": script, "documented.py": agent},
         book=book,
     )
-    assert (run.result.turns[1].text.startswith("BRIEF"), run.result.fills[-1].authored_by["tier"]) == (True, "watcher")
+    assert run.result.turns[1].text.startswith("BRIEF")
+    assert run.result.fills[-1].authored_by["tier"] == "watcher"
     Path("pod.toml").write_text(pod)
     with serving(like_anthropic(lambda _: message())) as hosted, serving(like_ollama(lambda _: chat())) as local:
         for name, value in (("ANTHROPIC_BASE_URL", hosted.url), ("OLLAMA_HOST", local.url), ("ANTHROPIC_API_KEY", KEY)):

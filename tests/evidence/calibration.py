@@ -106,7 +106,10 @@ def claims(pod, names):
         shutil.rmtree("runs", ignore_errors=True)  # each is a first try, at the 5% level
         (grade,) = kestrel.grade(pod, plan=name, nulls=5, workers=1)
         clean = grade.cohorts[0]
-        assert (clean.marks, grade.confidence, grade.failed, clean.trades > 0) == ([], 0.95, {}, True)
+        assert clean.marks == []
+        assert grade.confidence == 0.95
+        assert grade.failed == {}
+        assert clean.trades > 0
         made[name, "an edge"] += grade.verdict == "edge"
         made[name, "a profit"] += clean.a_day.low > 0
         made[name, "better than null"] += clean.versus[0].verdict == "better"

@@ -101,7 +101,9 @@ def test_entries_that_are_refused(sim, lines, code):
 )
 def test_every_mandate_field_binds(sim, mandate, lines, code, is_armed):
     run = armed(sim, plan(*lines), f"MANDATE {mandate}")
-    assert (run.refusals, run.fills, bool(run.events("plan_armed"))) == ([code], [], is_armed)
+    assert run.refusals == [code]
+    assert run.fills == []
+    assert bool(run.events("plan_armed")) == is_armed
 
 
 def test_max_qty_counts_the_whole_book(sim):

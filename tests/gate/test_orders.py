@@ -36,7 +36,9 @@ def test_a_fill_after_a_cancel_is_booked_and_stays_reserved_until_it_comes(worki
     gate.report(ctx, order, Report.CANCELLED, filled=2)
     assert (order.status, plan_used(order.position.plan)) == ("cancelled", 200 * DOLLAR)
     fill(ctx, order, "X1", 2)
-    assert (order.is_open, order.position.held, plan_used(order.position.plan)) == (False, 2, 200 * DOLLAR)
+    assert order.is_open is False
+    assert order.position.held == 2
+    assert plan_used(order.position.plan) == 200 * DOLLAR
 
 
 def test_an_order_in_an_unknown_state_keeps_its_risk_reserved(working):

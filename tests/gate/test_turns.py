@@ -228,7 +228,9 @@ def test_a_halt_and_its_loss_survive_a_rebuild_from_the_bus(sim):
     tape = "10:00 SPY 499 | 500C 0.98 1.00 \n 10:01 SPY 497 | 500C 0.35 0.37"
     run = sim(plan("DO buy 8 500 C @ ask", "STOP -50%"), tape, book={"day_loss": "0.5R"})
     book = rebuild(run.records).books["a"]
-    assert (book.halted, book.tally.now.cash, book.realised) == (True, -520_000000, -520_000000)
+    assert book.halted is True
+    assert book.tally.now.cash == -520_000000
+    assert book.realised == -520_000000
 
 
 @pytest.mark.parametrize(
@@ -256,7 +258,9 @@ def test_add_obeys_cancel_if_between_instants(sim):
 
 def test_a_plan_does_not_trade_without_the_plan_that_should_follow_it(sim):
     run = sim(plan(BUY, "THEN hedge") + plan(BUY, name="hedge"), TAPE)
-    assert (run.fills, run.refusals, "hedge was refused" in run.idle[0]) == ([], ["over_budget"], True)
+    assert run.fills == []
+    assert run.refusals == ["over_budget"]
+    assert "hedge was refused" in run.idle[0]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import pytest
 from kestrel.grading.intervals import interval
 from tests.evidence.calibration import CHASE, DAILY, PEEK, PLANS, claims, write_daily_pod, write_pod
 
+pytestmark = pytest.mark.slow
+
 FAIR_GAMES = {
     "normal": (lambda chance, days: chance.normal(0, 1, days), -2),
     "selling premium": (lambda chance, days: np.where(chance.random(days) < 0.1, -9, 1), -9),

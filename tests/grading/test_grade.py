@@ -198,7 +198,8 @@ def test_statements_come_from_a_file_or_the_pods_plans(sim, cli):
 )
 def test_a_bad_question_gets_a_clear_answer(sim, cli, options, words):
     said = cli("grade", sim.write(BUY, tape(UP, UP)), *options)
-    assert (said.exit_code, words in said.stderr) == (2, True), said.stderr
+    assert said.exit_code == 2, said.stderr
+    assert words in said.stderr, said.stderr
 
 
 class TestTiers:
@@ -256,7 +257,10 @@ class TestPaidModels:
     def test_it_shows_the_cost_first_and_a_repeat_costs_nothing(self, sim, hosted):
         pod, shown = sim.write("", tape(UP, DOWN), book={"strategist": hosted.tier}), []
         first = graded(pod, before_paying=lambda *dollars: shown.append((*dollars, hosted.calls())))
-        assert (shown[0][0] > 0, shown[0][1:], hosted.calls(), first.spent) == (True, (5, 0), 2, 0.08)
+        assert shown[0][0] > 0
+        assert shown[0][1:] == (5, 0)
+        assert hosted.calls() == 2
+        assert first.spent == 0.08
         assert (first.cohorts[0].r, first.cohorts[0].r_after_models) == (0.05, 0.04992)
         again, otherwise = graded(pod, before_paying=pytest.fail), graded(pod, seed=9, vs="hold")
         assert (hosted.calls(), again.spent, otherwise.spent, again.cohorts) == (2, 0, 0, first.cohorts)
@@ -275,7 +279,8 @@ class TestPaidModels:
     def test_a_day_whose_model_was_not_heard_is_marked_and_tried_again(self, sim, hosted):
         pod, hosted.fault = sim.write("", tape(UP), book={"strategist": hosted.tier}), api_error(400, "no")
         unheard = graded(pod)
-        assert ("incomplete" in unheard.cohorts[0].marks, "Anthropic answered 400" in unheard.notes[0]) == (True, True)
+        assert "incomplete" in unheard.cohorts[0].marks
+        assert "Anthropic answered 400" in unheard.notes[0]
         hosted.fault = None
         assert graded(pod).cohorts[0].daily == [0.1]
 
@@ -289,7 +294,8 @@ class TestPaidModels:
         book = {"strategist": hosted.tier, "watcher": "script:w"}
         grade = graded(sim.write("", tape(UP), files={"w": "== every\nPASS"}, book=book), vs="strategist-only")
         alone = kestrel.run(sim.write("", tape(UP), book={"strategist": hosted.tier, "strategist_only": True}))
-        assert (grade.cost_share, len(alone.turns) > 10) == (round(1 / len(alone.turns), 4), True)
+        assert grade.cost_share == round(1 / len(alone.turns), 4)
+        assert len(alone.turns) > 10
 
     @pytest.mark.parametrize(("until", "expected"), [(None, {"remembered": 3}), (1, {"": 1, "remembered": 2})])
     def test_days_that_a_model_may_remember_are_kept_apart(self, sim, cli, hosted, until, expected):
@@ -351,6 +357,7 @@ class TestSweeps:
             graded(pod, progress=lambda done, _: done > 0.35 and signal.raise_signal(signal.SIGINT))
         assert (len(played), len(graded(pod).cohorts[0].days), len(played)) == (4, 10, 10)
 
+    @pytest.mark.slow
     def test_cores_and_a_dask_cluster_that_loses_a_worker_give_the_serial_result(self, sim, tmp_path):
         from distributed import Client
 
@@ -389,6 +396,7 @@ class TestSweeps:
                 each.kill()
                 each.wait()
 
+    @pytest.mark.slow
     def test_a_local_worker_that_is_killed_costs_nothing(self, sim):
         pod, killed = sim.write(BUY, tape(*self.DAYS)), []
 
@@ -408,6 +416,9 @@ def test_the_scenarios_over_real_days_keep_the_broken_ones_apart(sim, spy_days, 
     grade = graded(sim.write(text, "a,b", source=source, fills=fills), vs="null,hold")
     whole, broken = grade.cohorts
     assert (broken.marks, broken.days) == (["incomplete"], ["2026-07-07", "2026-07-23", "2026-08-06"])
-    assert (len(whole.days), whole.trades >= 5, grade.verdict, grade.failed) == (6, True, "too few to tell", {})
+    assert len(whole.days) == 6
+    assert whole.trades >= 5
+    assert grade.verdict == "too few to tell"
+    assert grade.failed == {}
     alone = (kestrel.run(sim.write(text, "a,b", source=source, fills=fills, start=day, end=day)) for day in whole.days)
     assert whole.daily == [each.r for each in alone]

@@ -64,7 +64,9 @@ class TestDailyChains:
             f"2025-03-10 {at}:00.1 buy 1 100C 3.10 entry",
             f"2025-03-12 {at}:00.1 sell 1 100C 4.00 ttl",
         ]
-        assert (run.notices, run.result.complete, len(run.result.notes)) == ([], True, 1)
+        assert run.notices == []
+        assert run.result.complete is True
+        assert len(run.result.notes) == 1
         assert kestrel.replay(run.result.run).hash == run.result.hash
 
     @pytest.mark.parametrize(
@@ -105,7 +107,8 @@ class TestDailyBars:
             "2025-03-11 09:30:00.1 buy 100 SPY 104.01 entry",
             "2025-03-13 09:30:00.1 sell 100 SPY 89.99 exit",
         ]
-        assert (run.notices, run.result.complete) == ([], True)
+        assert run.notices == []
+        assert run.result.complete is True
         assert kestrel.replay(run.result.run).hash == run.result.hash
 
     def test_no_trigger_is_read_at_the_open(self, sim):
@@ -191,7 +194,8 @@ class TestLongBars:
 
     def test_a_ttl_inside_the_last_bar_closes_at_its_end(self, sim):
         run = self.run(sim, self.tape(*["100,100,100,100"] * 6, "100,100,95,96"))
-        assert (run.fills[1:], run.result.complete) == (["16:00 sell 100 SPY 95.99 ttl"], True)
+        assert run.fills[1:] == ["16:00 sell 100 SPY 95.99 ttl"]
+        assert run.result.complete is True
 
     def test_two_bars_a_day_leave_no_hole(self, sim):
         tape = "ts,open,high,low,close\n2025-03-14 09:30,1,1,1,1\n2025-03-14 13:30,1,1,1,1"
@@ -212,7 +216,8 @@ class TestADailyFileBesideAnIntradayOne:
     def test_another_symbols_earlier_days_are_known_all_day(self, sim, when, fires):
         path = sim.write(plan(f"WHEN {when}", "DO buy 1 shares @ ask"), self.TODAY)
         run = outcome_of(beside(path, "vix.csv", bars(21, 22, 23, 24, 99, 99, symbol="VIX")))
-        assert (run.result.days, bool(run.fills)) == (["2025-03-14"], fires)
+        assert run.result.days == ["2025-03-14"]
+        assert bool(run.fills) == fires
 
     def test_its_own_daily_bars_warm_it_and_show_nothing_of_today(self, sim):
         path = sim.write(plan("WHEN spot > ema(4, 1d) AND HOD < 104", "DO buy 1 shares @ ask", "STOP -5%"), self.TODAY)

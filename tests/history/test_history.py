@@ -92,7 +92,9 @@ class TestEachExpirysOwnForward:
         )
         text = plan("DO buy 1 5000 C @ ask", "EXIT time >= 11:00", budget="11R")
         run = sim(text, "\n".join(rows), book={"coverage": ["SPX"], "budget": "11R"})
-        assert (run.fills[1][:5], run.result.fills[1].price > 90, run.notices) == ("12:00", True, ["floor"])
+        assert run.fills[1][:5] == "12:00"
+        assert run.result.fills[1].price > 90
+        assert run.notices == ["floor"]
 
     @pytest.mark.parametrize(("ticket", "strike"), [("5400 P", 5400), ("4600 C", 4600), ("50d C", 5300)])
     def test_fair_and_delta_are_blacks_with_the_tapes_rate(self, sim, ticket, strike):

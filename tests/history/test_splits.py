@@ -47,7 +47,8 @@ def test_shares_their_stops_and_their_levels_carry_across_a_split(sim, ratio, af
     )
     run = sim(holding(*exits), tape(after), book=ONCE, source=told(splits=ratio))
     assert run.fills[1:] == [f"09:30 sell {sold} SPY {after:.2f} ttl"]
-    assert (run.result.pnl, run.result.complete) == (pytest.approx(sold * after - 10_000), True)
+    assert run.result.pnl == pytest.approx(sold * after - 10_000)
+    assert run.result.complete is True
     assert kestrel.replay(run.result.run).hash == run.result.hash and not rebuild(run.records).tally.now.holdings
 
 
@@ -58,7 +59,9 @@ def test_a_fraction_of_a_share_is_paid_in_cash(sim):
 
 def test_a_jump_that_may_be_a_split_is_no_result(sim):
     run = sim(holding("STOP -10%"), tape(50.4), book=ONCE)
-    assert (len(run.fills), run.result.pnl, run.result.complete) == (1, 0, False)
+    assert len(run.fills) == 1
+    assert run.result.pnl == 0
+    assert run.result.complete is False
     assert any("splits = { 2025-03-13 = 2 }" in each for each in run.result.notes)
     assert not sim(plan("WHEN spot < 60", "DO buy 1 shares @ ask"), tape(50.4)).result.complete
 
@@ -66,13 +69,16 @@ def test_a_jump_that_may_be_a_split_is_no_result(sim):
 @pytest.mark.parametrize(("after", "source"), [(50, told(splits=1)), (80, {})])
 def test_a_real_gap_fires_the_stop(sim, after, source):
     run = sim(holding("STOP -10%"), tape(after), book=ONCE, source=source)
-    assert (run.fills[1:], run.result.complete) == ([f"2025-03-13 09:30 sell 100 SPY {after}.00 stop"], True)
+    assert run.fills[1:] == [f"2025-03-13 09:30 sell 100 SPY {after}.00 stop"]
+    assert run.result.complete is True
 
 
 @pytest.mark.parametrize(("after", "ratio", "hint"), [(1000, 10, '"1:10"'), (10, 2, "= 10 }")])
 def test_a_split_that_the_prices_contradict_is_no_result(sim, after, ratio, hint):
     run = sim(holding(), tape(after), book=ONCE, source=told(splits=ratio))
-    assert (run.result.pnl, run.result.complete, any(hint in each for each in run.result.notes)) == (0, False, True)
+    assert run.result.pnl == 0
+    assert run.result.complete is False
+    assert any(hint in each for each in run.result.notes)
 
 
 @pytest.mark.parametrize(("limit", "fills"), [("90", False), ("min(ask, 100+2)", True)])
@@ -92,7 +98,8 @@ def test_a_small_split_is_taken_as_it_is_told(sim):
 
 def test_prices_that_are_adjusted_already_are_not_split_again(sim):
     run = sim(holding(), tape(100), book=ONCE, source=told(splits=2))
-    assert (run.result.pnl, any("already adjusted" in each for each in run.result.notes)) == (0, True)
+    assert run.result.pnl == 0
+    assert any("already adjusted" in each for each in run.result.notes)
 
 
 class TestOptions:
@@ -110,7 +117,9 @@ class TestOptions:
     @pytest.mark.parametrize(("after", "source"), [(50, {}), (66.7, told(splits="3:2"))])
     def test_they_are_unsettled_where_nobody_can_tell_what_they_became(self, sim, after, source):
         run = sim(self.PUT, self.tape(after, 50), book=ONCE, source=source)
-        assert (len(run.events("unsettled")), run.result.pnl, run.result.complete) == (1, 0, False)
+        assert len(run.events("unsettled")) == 1
+        assert run.result.pnl == 0
+        assert run.result.complete is False
 
 
 def test_a_dividend_is_paid_and_fires_no_stop(sim):
@@ -182,7 +191,8 @@ class TestAtABroker:
         )
         async with rig.running():
             await trio.sleep(60)
-            assert (rig.exchange.positions["SPY"], "mismatch" in rig.pod.blocks) == (left, price == 500)
+            assert rig.exchange.positions["SPY"] == left
+            assert ("mismatch" in rig.pod.blocks) == (price == 500)
             if (held, price) == (2, 250):
                 rig.exchange.quote(SPY=(220, 220.02))
                 await rig.until(lambda: not rig.exchange.positions["SPY"], within=5)
@@ -220,7 +230,9 @@ class TestAtABroker:
         rig.exchange.quote(SPY=(249.99, 250.01))
         async with rig.running():
             await trio.sleep(180)
-            assert (rig.outcome.times("split") != [], rig.pod.others, rig.pod.blocks) == (True, {occ(call): 3}, {})
+            assert rig.outcome.times("split") != []
+            assert rig.pod.others == {occ(call): 3}
+            assert rig.pod.blocks == {}
 
     GAP = plan("WHEN spot < prev-close - 20%", "DO buy 1 shares @ ask+0.05", budget="0.3R", name="gap", ttl="+3d")
     LEVEL = plan("WHEN spot > prev-close + 1%", "DO buy 1 shares @ ask+0.05", budget="0.3R", name="level", ttl="+3d")
@@ -242,7 +254,9 @@ class TestAtABroker:
         rig.exchange.quote(SPY=(259.99, 260.01))
         async with rig.running():
             await trio.sleep(60)
-        assert (self.fired(rig)[1:], "afresh" in rig.alerts) == ([fires], False) and rig.replays()
+        assert self.fired(rig)[1:] == [fires]
+        assert "afresh" not in rig.alerts
+        assert rig.replays()
 
     @pytest.mark.parametrize(("price", "fires"), [(250, []), (510, ["level"]), (390, ["gap"])])
     @pytest.mark.parametrize("start", ["09:29", "09:35"])
@@ -253,4 +267,6 @@ class TestAtABroker:
         rig.exchange.quote(SPY=(price - 0.01, price + 0.01))
         async with rig.running():
             await trio.sleep(150)
-        assert (self.fired(rig), rig.alerts.count("2 for 1 split")) == (fires, not fires) and rig.replays()
+        assert self.fired(rig) == fires
+        assert rig.alerts.count("2 for 1 split") == (not fires)
+        assert rig.replays()

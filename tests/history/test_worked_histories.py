@@ -28,11 +28,13 @@ class TestTwoForOne:
 
     def test_shares_lose_only_the_spread(self, sim):
         run = sim(holding("STOP -10%"), self.SHARES, book=ONCE, fills=DEFAULTS, source=told(splits=2))
-        assert (run.result.pnl, run.result.complete) == (-3, True)  # 100 at 100.01, and 200 at 49.99
+        assert run.result.pnl == -3  # 100 at 100.01, and 200 at 49.99
+        assert run.result.complete is True
 
     def test_untold_they_are_no_result_and_fire_no_stop(self, sim):
         run = sim(holding("STOP -10%"), self.SHARES, book=ONCE, fills=DEFAULTS)
-        assert ([each.reason for each in run.result.fills], run.result.complete) == (["entry"], False)
+        assert [each.reason for each in run.result.fills] == ["entry"]
+        assert run.result.complete is False
 
     def test_a_put_becomes_two_at_half_the_strike_and_gains_nothing(self, sim):
         run = sim(self.PUT, self.PUTS, book=ONCE, fills=DEFAULTS, source=told(splits=2))
@@ -40,11 +42,14 @@ class TestTwoForOne:
             ["buy", "1", "100P", "2.05"],
             ["sell", "2", "50P", "0.25"],
         ]
-        assert (run.result.pnl, run.result.complete) == (-156.95, True)  # -205 + 50, and three fees of 0.65
+        assert run.result.pnl == -156.95  # -205 + 50, and three fees of 0.65
+        assert run.result.complete is True
 
     def test_untold_it_is_unsettled(self, sim):
         run = sim(self.PUT, self.PUTS, book=ONCE, fills=DEFAULTS)
-        assert (len(run.events("unsettled")), run.result.complete, run.result.pnl <= 0) == (1, False, True)
+        assert len(run.events("unsettled")) == 1
+        assert run.result.complete is False
+        assert run.result.pnl <= 0
 
 
 @pytest.mark.parametrize(("source", "pnl"), [(told(dividends=2), 0), ({}, -200)])

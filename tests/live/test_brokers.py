@@ -21,7 +21,7 @@ from tests.support.live.fake_alpaca import ACCOUNTS, FakeAlpaca
 from tests.support.live.fake_gateway import FakeGateway
 from tests.support.live.rig import HANGS_UP, Rig
 
-pytestmark = HANGS_UP
+pytestmark = [HANGS_UP, pytest.mark.slow]
 
 CALL = occ("500C")
 BOTH = pytest.mark.parametrize("name", ["alpaca", "ibkr"])
@@ -157,7 +157,8 @@ async def test_an_error_or_a_notice_from_ibkr_is_not_a_cancel(hurry, rig):
     rig.exchange.faults.update(notice=-1, refuse_amend=1)
     async with rig.running():
         await rig.until(lambda: "IBKR said 110" in rig.alerts)
-        assert (rig.pod.orders[1].terms.limit, rig.pod.orders[1].is_open) == (920_000, True)
+        assert rig.pod.orders[1].terms.limit == 920_000
+        assert rig.pod.orders[1].is_open is True
         await trio.sleep(5)
         assert [(each.state, each.limit) for each in rig.exchange.tickets] == [("working", 0.92)]
 
@@ -359,7 +360,9 @@ async def test_each_rejection_after_an_acknowledgement_is_an_alert_with_its_reas
         ((state, words),) = await rig.follow("FLATTEN")
         await rig.until(lambda: not rig.held)
     reason = "Alpaca rejected it" if name == "alpaca" else "IBKR said 201, 'Order rejected - reason:The account is"
-    assert (state, reason in words, rig.alerts.count(reason)) == ("stuck", True, 3)
+    assert state == "stuck"
+    assert reason in words
+    assert rig.alerts.count(reason) == 3
 
 
 @BOTH

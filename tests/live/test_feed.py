@@ -15,7 +15,7 @@ from tests.support.live.fake_alpaca import FakeAlpaca
 from tests.support.live.fake_gateway import FakeGateway
 from tests.support.live.rig import HANGS_UP, Rig, write_pod
 
-pytestmark = HANGS_UP
+pytestmark = [HANGS_UP, pytest.mark.slow]
 
 
 @pytest.fixture
@@ -145,7 +145,8 @@ async def test_a_fast_clock_is_told_from_a_late_stream_and_the_stop_fires_either
         rig.exchange.quote(_500C=(0.3, 0.35))
         await rig.until(lambda: not rig.held, within=15)
         await trio.sleep(15)
-    assert ("clock is 3" in rig.alerts, "the feed has" in rig.alerts) == (bool(skew), not skew)
+    assert ("clock is 3" in rig.alerts) == bool(skew)
+    assert ("the feed has" in rig.alerts) == (not skew)
     assert rig.fake.snapshots < 40  # of the 200 calls that a minute allows
 
 

@@ -42,7 +42,9 @@ class TestAForcedCloseBeyondTheWorstCase:
     def test_it_pays_a_sane_market_sooner_than_be_left_short_400_shares(self, sim, turns, why):
         run, (when, reason) = sim(SPREAD, self.tape(503.8), turns), why.split()
         assert run.fills[2:] == [f"{when} buy 4 501C 3.15 {reason}", f"{when} sell 4 504C 0.10 {reason}"]
-        assert (run.result.pnl, run.notices, run.result.complete) == (-820, ["overrun"], True)
+        assert run.result.pnl == -820
+        assert run.notices == ["overrun"]
+        assert run.result.complete is True
         assert "paid $20.00 over its worst case" in run.result.notices[0].reason
 
     @pytest.mark.parametrize(("spot", "root"), [(515, "SPY"), (503.8, "XSP")])
@@ -228,7 +230,9 @@ class TestQuotesOnAStream:
         async with rig.running():
             await trio.sleep(6)
             ((state, words),) = await rig.follow("CLOSE p")
-        assert (state, "the feed has no quote" in words, len(rig.outcome.fills)) == ("waiting", True, 1)
+        assert state == "waiting"
+        assert "the feed has no quote" in words
+        assert len(rig.outcome.fills) == 1
 
     async def test_history_that_cannot_be_read_blocks_entries_and_no_exit(self, autojump_clock, rig):
         rig.write(plan("DO buy 2 500 C @ ask", "STOP -50%"))
@@ -248,7 +252,8 @@ class TestQuotesOnAStream:
             rig.jump("16:05")
             await trio.sleep(2)
             ((state, words),) = await rig.follow("FLATTEN")
-        assert (state, "the market is shut" in words) == ("stuck", True)
+        assert state == "stuck"
+        assert "the market is shut" in words
 
 
 async def test_flatten_names_the_wings_that_it_leaves_and_sells_them_when_they_have_a_bid(autojump_clock, rig):
@@ -328,7 +333,8 @@ async def test_an_act_says_that_the_floor_holds_a_worthless_butterfly(autojump_c
         rig.exchange.quote(**dict.fromkeys(["_510C", "_512C", "_514C"], (0, 0.01)))
         await trio.sleep(6)
         ((state, words),) = await rig.follow("FLATTEN")
-    assert (state, "the floor holds it back" in words) == ("stuck", True)
+    assert state == "stuck"
+    assert "the floor holds it back" in words
 
 
 async def test_a_stop_that_waits_on_an_order_that_the_broker_no_longer_lists_is_an_alert(autojump_clock, rig):
@@ -370,6 +376,7 @@ class TestAWrongClock:
         assert f"this machine's clock is {words}" in rig.alerts and rig.replays()
 
     @pytest.mark.parametrize("seconds", [35, -35, 600])
+    @pytest.mark.slow
     async def test_from_the_start(self, autojump_clock, rig, seconds):
         rig.skew = seconds * SECOND
         async with rig.running():
@@ -458,5 +465,7 @@ class TestATierThatFails:
         assert [each.reason for each in run.events("turn_failed")] == [
             "its actor failed: ZeroDivisionError: in the prompt"
         ]
-        assert (len(run.fills), run.result.complete, run.result.turns[-1].outcome) == (4, False, "admitted")
+        assert len(run.fills) == 4
+        assert run.result.complete is False
+        assert run.result.turns[-1].outcome == "admitted"
         assert not kestrel.replay(run.result.run).complete

@@ -49,7 +49,9 @@ def test_after_kill_9_there_is_one_order_and_its_fill_is_booked_and_protected(wo
     second = world.launch("run", pod, "--json")
     until(lambda: "plan_ended" in kinds())
     result = json.loads(stopped(second).splitlines()[0])
-    assert (len(world.tickets), result["pnl"], result["complete"]) == (2, -130, True)
+    assert len(world.tickets) == 2
+    assert result["pnl"] == -130
+    assert result["complete"] is True
     assert cli("replay", result["run"]).exit_code == 0 == cli("report", result["run"]).exit_code
 
 
@@ -107,7 +109,10 @@ def test_going_live_takes_the_owners_signature_and_so_does_each_act_that_adds_ri
 def test_it_does_not_start(world, cli, settings, words):
     world.gateway.account = "U7654321"
     done = cli("run", write_pod(".", BUY, gateway={"port": world.gateway.port}, **settings))
-    assert (done.exit_code, words in done.output, "secret" in done.output, world.tickets) == (2, True, False, [])
+    assert done.exit_code == 2
+    assert words in done.output
+    assert "secret" not in done.output
+    assert world.tickets == []
 
 
 def has_an_ask(run, symbol):
@@ -138,6 +143,7 @@ def test_a_tape_played_as_paper_is_warmed_by_the_days_before_start(cli):
     assert result["fills"][0]["price"] == 500.01 and kestrel.replay(result["run"])
 
 
+@pytest.mark.slow
 def test_a_tape_played_as_paper_trades_as_its_sim_does_and_an_agent_gets_only_the_sim(cli):
     Path("tape.csv").write_text(csv_of(minutely([500] * 120 + [502] * 60 + [499] * 210)))
     pod = write_pod(".", plan("WHEN spot > 501", "DO buy 2 510 C @ ask", "EXIT spot < 500 @ bid"), feed="tape")
@@ -191,7 +197,8 @@ def test_a_live_pod_must_be_signed_again_when_a_tiers_script_or_host_changes(wor
 def test_a_pod_that_needs_a_higher_options_level_does_not_start(world, cli):
     world.options_level = 2
     done = cli("run", write_pod(".", plan("DO sell 1 500 P, buy 1 495 P @ credit bid"), **world.at["alpaca"]))
-    assert (done.exit_code, "level 2, and spreads need level 3" in done.output) == (2, True)
+    assert done.exit_code == 2
+    assert "level 2, and spreads need level 3" in done.output
 
 
 def test_act_says_what_was_sent_and_a_refused_start_says_what_is_held(world, cli):
@@ -203,12 +210,11 @@ def test_act_says_what_was_sent_and_a_refused_start_says_what_is_held(world, cli
         assert "Still held" not in cli("run", pod).output
         world.faults["reject"] = 1
         refused = cli("act", "CLOSE p")
-        assert (
-            refused.exit_code,
-            "not working: the close of SPY 2025-03-14 500C: Alpaca rejected it" in refused.stdout,
-        ) == (1, True)
+        assert refused.exit_code == 1
+        assert "not working: the close of SPY 2025-03-14 500C: Alpaca rejected it" in refused.stdout
         sent = cli("act", "FLATTEN")
-        assert (sent.exit_code, "sent an order to close 2 at 0.90" in sent.stdout) == (0, True)
+        assert sent.exit_code == 0
+        assert "sent an order to close 2 at 0.90" in sent.stdout
         assert "A new run begins in runs/desk.paper.kestrel.db" in stopped(running)
     good = pod.read_text()
     for old, new in (("r_usd", "r_us"), ("STOP", "STPO"), ("PA1234567", "PA7654321")):

@@ -25,6 +25,7 @@ def rig(tmp_path):
     return rig
 
 
+@pytest.mark.slow
 def test_the_fault_simulation():
     happened = sum(map(faults.simulate, range(16)), Counter())
     assert all(happened[each] for each in ("fills", "disk full", "killed inside a commit", "answer lost", "delay"))
@@ -100,7 +101,11 @@ async def spender(prompt):
 
 
 async def test_spend_survives_a_restart_a_lost_call_costs_its_worst_and_exits_outlast_the_cap(autojump_clock, rig):
-    watcher = {"model": "python:tests.test_live:spender", "prices": {"input": 0, "output": 1000}, "max_tokens": 300}
+    watcher = {
+        "model": "python:tests.live.test_live:spender",
+        "prices": {"input": 0, "output": 1000},
+        "max_tokens": 300,
+    }
     rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"), book={"watcher": watcher})
     for calls in (1, 2):
         async with rig.running(crash=True):
@@ -155,7 +160,9 @@ async def test_stopping_cancels_entries_leaves_a_resting_exit_and_says_what_is_h
         await rig.ticket(3)
     assert [each.legs for each in rig.exchange.working] == [{CALL: -1}]
     (held,) = rig.outcome.result.books[0].open
-    assert (held.qty, held.value, "no STOP, EXIT or ttl protects it" in held.reason) == (1, 90, True)
+    assert held.qty == 1
+    assert held.value == 90
+    assert "no STOP, EXIT or ttl protects it" in held.reason
 
 
 async def test_with_a_full_disk_nothing_is_sent_and_entries_are_cancelled(autojump_clock, rig):
@@ -173,7 +180,7 @@ async def test_a_later_release_takes_the_run_up(autojump_clock, rig, monkeypatch
     rig.write(plan("DO buy 1 500 C @ ask", "STOP -50%"))
     async with rig.running(crash=True):
         await rig.until(lambda: rig.held)
-    for module in ("live", "desk"):
+    for module in ("core.live", "engine.context"):
         monkeypatch.setattr(f"kestrel_runtime.{module}.ENGINE", "99.0")
     rig.exchange.quote(_500C=(0.3, 0.35))
     async with rig.running():

@@ -10,6 +10,7 @@ import trio
 import kestrel
 from kestrel_actors.runfile import recording
 from kestrel_actors.runfile.bus_file import read_bus
+from kestrel_runtime import ENGINE
 from kestrel_runtime.market.signal import Instants
 from tests.support.harness import moment, occ, plan
 from tests.support.live.direct import Direct
@@ -216,7 +217,7 @@ async def test_each_engine_audits_the_stretches_that_it_wrote(autojump_clock, ri
 
     rig.write(text())
     await run_a_while(rig)
-    first, length = kestrel.auditing.ENGINE, len(rig.records)
+    first, length = ENGINE, len(rig.records)
     engine("99")
     await run_a_while(rig, "FLATTEN")
     assert f"events 2 to {length} are engine {first}'s" in " ".join(cli("replay", rig.path).stdout.split())
@@ -285,7 +286,9 @@ async def test_a_book_that_is_removed_and_put_back_has_its_halt_and_its_loss(aut
     for books in ({"a": "", "b": ""}, {"b": ""}, {"a": text(), "b": ""}):
         rig.write(books, **settings)
         await run_a_while(rig)
-    assert (rig.held, rig.pod.books["a"].halted, rig.pod.plans[1].budget) == ({}, True, 370 * 10**6)
+    assert rig.held == {}
+    assert rig.pod.books["a"].halted is True
+    assert rig.pod.plans[1].budget == 370 * 10**6
 
 
 async def test_books_that_are_all_renamed_and_reordered_keep_their_own_losses(autojump_clock, rig):

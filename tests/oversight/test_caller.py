@@ -8,6 +8,8 @@ import pytest
 from kestrel.cli.caller import resolve
 from tests.support.terminal import terminal
 
+pytestmark = pytest.mark.slow
+
 AGENTS = [
     "CI",
     "CLAUDECODE",
@@ -24,7 +26,8 @@ AGENTS = [
 @pytest.mark.parametrize("variable", AGENTS)
 def test_the_environment_comes_before_the_terminal(variable):
     with terminal("run", "pod.toml", "--tui", size=(200, 10), **{variable: "1"}) as screen:
-        assert (screen.exits(), f"{variable} is set" in screen.text) == (2, True)
+        assert screen.exits() == 2
+        assert f"{variable} is set" in screen.text
 
 
 @pytest.mark.parametrize(
@@ -46,12 +49,14 @@ def test_an_agent_at_a_terminal_gets_the_same_bytes_as_one_at_a_pipe_and_it_exit
 
 def test_a_flag_wins_on_either_side_of_the_command(cli):
     with terminal("--json") as screen:
-        assert (screen.exits(), json.loads(screen.raw)["frame"]["live"]) == (0, False)
+        assert screen.exits() == 0
+        assert json.loads(screen.raw)["frame"]["live"] is False
     assert [
         cli(*flags).stdout for flags in (["--json", "runs"], ["runs", "--format=json"], ["--agent", "runs", "--json"])
     ] == ["[]\n"] * 3
     terminal_ = {"CI": "true", "TERM": "xterm"}
-    assert (resolve("human", terminal_, True).is_person, resolve("human", terminal_, False).is_person) == (True, False)
+    assert resolve("human", terminal_, True).is_person is True
+    assert resolve("human", terminal_, False).is_person is False
 
 
 def test_an_agents_result_has_no_colour_and_ignores_the_terminals_width(cli):

@@ -13,6 +13,8 @@ from kestrel_runtime.oversight.input_box import Act, Chat, Look, interpret
 from tests.support.harness import minutely, plan
 from tests.support.terminal import CTRL_C, CTRL_D, ENTER, ESC, PAGE_DOWN, RIGHT, TAB, UP, terminal
 
+pytestmark = pytest.mark.slow
+
 TAPE = minutely([500 + n % 7 / 10 for n in range(389)], "510C 0.99 1.01 | ARM 100")
 HOLDING = plan("DO buy 4 510 C @ ask", name="rider", budget="0.5R")
 TALKER = '== every chat\nNOTE "I would add calls."\n' + plan("DO buy 1 510 C @ ask", name="idea", budget="0.2R")
@@ -31,7 +33,9 @@ def test_a_person_gets_a_practice_pod_that_is_already_moving():
         screen.type(PAGE_DOWN, RIGHT, "what should I do?", ENTER)
         screen.sees("yours has no strategist", "anthropic:")
         screen.type(CTRL_C)
-        assert (screen.exits(), restored(screen), b"Traceback" in screen.raw) == (130, True, False)
+        assert screen.exits() == 130
+        assert restored(screen) is True
+        assert b"Traceback" not in screen.raw
     assert not Path("runs").exists()
 
 
@@ -70,7 +74,8 @@ def test_a_session_of_looks_acts_and_chat_replays_byte_for_byte(sim):
         screen.type("y", " ")
         screen.sees("idea holding")
         screen.type(CTRL_D)
-        assert (screen.exits(), restored(screen)) == (0, True)
+        assert screen.exits() == 0
+        assert restored(screen) is True
     result = kestrel.replay("r.db")
     assert [(fill.plan, fill.reason, fill.authored_by["tier"]) for fill in result.fills[:5]] == [
         *[("rider", "entry", "owner"), ("rider", "close", "owner"), ("rider", "close", "owner")],
@@ -98,7 +103,8 @@ def test_a_paste_is_only_text_and_typing_over_a_question_starts_afresh(sim):
         screen.type("FLATTEN", ENTER)
         screen.sees("Done: FLATTEN")
         screen.type(CTRL_D)
-        assert (screen.exits(), b"\x1b[?2004h" in screen.raw) == (0, True)
+        assert screen.exits() == 0
+        assert b"\x1b[?2004h" in screen.raw
     assert [(fill.plan, fill.side) for fill in kestrel.replay("r.db").fills] == [("rider", "buy"), ("rider", "sell")]
 
 
@@ -136,7 +142,8 @@ def test_looking_around_100_books_and_a_tiny_window_change_no_byte(sim):
         screen.resize(80, 24)
         screen.sees("100 Books")
         screen.type(CTRL_D)
-        assert (screen.exits(), restored(screen)) == (0, True)
+        assert screen.exits() == 0
+        assert restored(screen) is True
     assert kestrel.replay("r.db").hash == kestrel.run(pod).hash
 
 
@@ -148,7 +155,8 @@ def test_a_fault_in_the_cockpit_never_disturbs_the_pod(sim, broken):
         if broken == "screen.layout":
             screen.sees("Drawing failed", "The Pod runs on")
             screen.type(CTRL_D)
-        assert (screen.exits(), restored(screen)) == (0, True)
+        assert screen.exits() == 0
+        assert restored(screen) is True
     assert kestrel.replay("r.db").hash == kestrel.run(pod).hash
 
 
@@ -164,7 +172,8 @@ def test_attaching_acts_through_the_door_and_leaving_disturbs_nothing(sim, cli):
                 screen.type("CLOSE rider frac 0.5", ENTER)
                 screen.sees("2 SPY 510C")
                 screen.type(CTRL_D)
-                assert (screen.exits(), restored(screen)) == (0, True)
+                assert screen.exits() == 0
+                assert restored(screen) is True
             assert "rider holding" in cli("attach").stdout
             with terminal("attach", "pod") as screen:
                 screen.sees("2 SPY 510C")

@@ -152,7 +152,8 @@ def test_the_worst_case_takes_in_followers_and_only_what_was_shown_is_done(sim):
         assert shown[0] == "Worst case: these 2 Plans together lose $400.00."
         await link(Do(waiting("big", "0.85R") + "STAND DOWN"))
         refused = await link(Do("ARM p", shown))
-        assert ("changed" in refused.error, "$950.00" in refused.text[0]) == (True, True)
+        assert "changed" in refused.error
+        assert "$950.00" in refused.text[0]
         assert not (await link(Do("ARM p", refused.text))).error
 
     run = overseen(sim.write(waiting("p", "0.1R", "THEN big") + waiting("big", "0.3R"), TAPE), visitor)
@@ -202,7 +203,8 @@ def test_the_cockpits_money_is_the_results(sim):
 
     run = overseen(sim.write(HOLDING, TAPE, fills={"fee": 0.65}), visitor)
     assert (seen[0].money.pnl, seen[0].money.used, seen[0].books[0].positions[0].fair) == (-6.6, 600, 1.0)
-    assert (seen[1].money.pnl, "has ended" in seen[2].error) == (run.result.pnl, True)
+    assert seen[1].money.pnl == run.result.pnl
+    assert "has ended" in seen[2].error
 
 
 class TestTheDoor:
@@ -215,10 +217,8 @@ class TestTheDoor:
 
     def test_it_is_on_loopback_and_wants_a_token_and_no_origin(self, at_the_door):
         async def visitor(address):
-            assert (
-                address.url.startswith("ws://127.0.0.1:"),
-                next(running_pods.folder().iterdir()).stat().st_mode & 0o077,
-            ) == (True, 0)
+            assert address.url.startswith("ws://127.0.0.1:")
+            assert next(running_pods.folder().iterdir()).stat().st_mode & 0o077 == 0
             upgrade = {
                 "connection": "upgrade",
                 "upgrade": "websocket",
@@ -236,6 +236,7 @@ class TestTheDoor:
         at_the_door(visitor)
 
     @pytest.mark.parametrize("said", [b"", b"GET / HTTP/1.1\r\nhost: x\r\n\r\n", b"\xff\x00 hello\r\n\r\n"])
+    @pytest.mark.slow
     def test_what_is_no_websocket_client_is_hung_up_on(self, at_the_door, monkeypatch, said):
         async def visitor(address):
             async with await trio.open_tcp_stream("127.0.0.1", int(address.url.rpartition(":")[2])) as stream:

@@ -5,11 +5,14 @@ import os
 import sys
 from contextlib import asynccontextmanager
 
+import pytest
 import trio
 from mcp import Client, StdioServerParameters
 
 import kestrel
 from tests.support.harness import minutely, plan
+
+pytestmark = pytest.mark.slow
 
 TAPE = minutely([500] * 389)
 BUY = plan("DO buy 2 510 C @ ask", budget="0.5R")
@@ -128,20 +131,17 @@ async def test_the_client_plays_a_whole_day_as_strategist(sim):
         wakes, outcomes, result = await play(
             call, iter(["FUND 9R\nRESUME\n" + good.replace("buy", "sell"), good, "CLOSE p"])
         )
-    assert ([each["causes"] for each in wakes], "POSITIONS" in wakes[0]["frame"]) == (
-        [["open"], ["retry"], ["shock"]],
-        True,
-    )
-    assert ("the strategist may not say FUND" in outcomes[0]["outcome"][0], "[not_waiting]" in outcomes[1]) == (
-        True,
-        True,
-    )
+    assert [each["causes"] for each in wakes] == [["open"], ["retry"], ["shock"]]
+    assert "POSITIONS" in wakes[0]["frame"]
+    assert "the strategist may not say FUND" in outcomes[0]["outcome"][0]
+    assert "[not_waiting]" in outcomes[1]
     assert [(fill["reason"], fill["authored_by"]["model"]) for fill in result["fills"]] == [
         ("entry", "mcp"),
         ("close", "mcp"),
     ]
     replayed = await trio.to_thread.run_sync(kestrel.replay, folder / result["run"])
-    assert (replayed.hash, replayed.complete) == (result["hash"], True)
+    assert replayed.hash == result["hash"]
+    assert replayed.complete is True
 
 
 async def test_a_spread_asked_for_twice_after_the_close_is_one_draft_and_no_order(sim):
@@ -150,5 +150,6 @@ async def test_a_spread_asked_for_twice_after_the_close_is_one_draft_and_no_orde
     async with served(folder) as call:
         _, (first, _), result = await play(call, iter([plan("DO buy 1 510 C, sell 1 512 C @ debit ask")]))
         proposals = (await call("read_bus", run=result["run"], kind="proposed"))["events"]
-    assert ("drafted and not sent" in first["outcome"][0], first["outcome"][1:]) == (True, ["market closed"])
+    assert "drafted and not sent" in first["outcome"][0]
+    assert first["outcome"][1:] == ["market closed"]
     assert (len(proposals), result["fills"]) == (1, [])

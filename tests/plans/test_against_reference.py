@@ -45,6 +45,7 @@ def underlying_rows(day, instants, vix):
     return rows
 
 
+@pytest.mark.slow
 def test_triggers_are_true_and_false_at_the_same_instants():
     """A Plan that repeats every second fires wherever its trigger is true, and its NOT wherever it is false."""
     seen = Counter()
@@ -67,6 +68,7 @@ def test_triggers_are_true_and_false_at_the_same_instants():
     assert min(seen[True], seen[False], seen[None]) > 20 * SEEDS
 
 
+@pytest.mark.slow
 def test_plans_get_the_same_fills():
     seen = Counter()
     for seed in range(4 * SEEDS):

@@ -86,14 +86,17 @@ def test_a_resting_entry_is_pulled_at_the_cutoff(sim):
 def test_what_is_left_is_booked_at_intrinsic_against_the_close(sim, close, how, pnl):
     tape = f"10:00 SPY 100 | 100C 0.95 1.00 \n 15:00 100C 0 0.05 \n 16:00 SPY {close} \n 16:10 SPY 120"
     run = sim(plan("DO buy 1 100 C @ ask", ttl="expiry"), tape)
-    assert (run.events("settled")[0].how, run.result.pnl, run.result.complete) == (how, pnl, True)
+    assert run.events("settled")[0].how == how
+    assert run.result.pnl == pnl
+    assert run.result.complete is True
     assert ("exercised" in run.notices) == (how == "exercised")
 
 
 def test_an_assigned_short_counts_its_premium_once(sim):
     tape = "10:00 SPY 99 | 100P 3.05 3.10 | 90P 0.04 0.05 \n 15:00 100P 5.2 5.1 \n 16:00 SPY 95"
     run = sim(plan("DO sell 1 100 P, buy 1 90 P @ credit 3.00", ttl="expiry"), tape)
-    assert (run.result.pnl, "exercised" in run.notices) == (-200, True)
+    assert run.result.pnl == -200
+    assert "exercised" in run.notices
 
 
 class TestCashSettlement:
@@ -104,7 +107,9 @@ class TestCashSettlement:
         run = sim(
             self.PLAN, f"{self.TAPE} \n 16:01 SPX last 5012 \n 16:05 SPX last 5012.30 \n 16:45 SPX last 9", book=SPX
         )
-        assert (run.result.pnl, run.result.complete, run.times("settled")) == (1230 - 200, True, ["16:30"])
+        assert run.result.pnl == 1230 - 200
+        assert run.result.complete is True
+        assert run.times("settled") == ["16:30"]
         assert (len(run.fills), run.result.books[0].open) == (1, [])
 
     def test_the_pod_file_may_give_the_value(self, sim):
@@ -112,7 +117,9 @@ class TestCashSettlement:
 
     def test_a_missing_value_is_not_guessed(self, sim):
         run = sim(self.PLAN, self.TAPE, book=SPX)
-        assert (run.result.complete, run.events("settled"), run.result.pnl) == (False, [], 900 - 200)
+        assert run.result.complete is False
+        assert run.events("settled") == []
+        assert run.result.pnl == 900 - 200
         assert "no settlement value for SPX" in run.result.books[0].open[0].reason
 
     def test_an_unsettled_position_goes_on_using_its_envelope(self, sim):
@@ -156,13 +163,17 @@ def test_plans_are_armed_afresh_at_each_open_unless_still_live(sim, rearm, ttl, 
 
 def test_a_tape_that_ends_with_a_position_open_is_incomplete(sim):
     run = sim(plan("DO buy 2 500 C @ ask", ttl="+5d"), days(0.9, 1.4))
-    assert (run.result.complete, run.result.books[0].open[0].value, run.result.pnl) == (False, 280, 80)
+    assert run.result.complete is False
+    assert run.result.books[0].open[0].value == 280
+    assert run.result.pnl == 80
 
 
 def test_an_expiry_on_a_day_that_the_tape_lacks_is_unsettled(sim):
     tape = "10:00 SPY 500 | 500C@2025-03-17 0.9 1.0 \n day 2025-03-18 \n 10:00 SPY 520"
     run = sim(HOLD, tape, book={"rearm": "once"})
-    assert (run.times("unsettled"), run.result.complete, run.result.pnl) == (["2025-03-17 16:30"], False, -10)
+    assert run.times("unsettled") == ["2025-03-17 16:30"]
+    assert run.result.complete is False
+    assert run.result.pnl == -10
 
 
 def test_start_end_and_skip_choose_the_days(sim):

@@ -93,7 +93,8 @@ def test_invalidate_ends_entries_and_leaves_the_exits(sim):
         ["10:01"],
     )
     before = sim(plan("WHEN spot > 501", *lines), minutes(500, 498, 502))
-    assert (before.fills, "invalidated at 10:01:00" in before.idle[0]) == ([], True)
+    assert before.fills == []
+    assert "invalidated at 10:01:00" in before.idle[0]
 
 
 @pytest.mark.parametrize(

@@ -178,7 +178,9 @@ class TestPackages:
             "11:00 sell 1 493P 0.20 stop",
             "11:00 buy 1 502C 0.05 stop",
         ]
-        assert (run.times("plan_ended"), run.result.pnl, run.result.complete) == (["11:00"], 100 - 225, True)
+        assert run.times("plan_ended") == ["11:00"]
+        assert run.result.pnl == 100 - 225
+        assert run.result.complete is True
 
     def test_a_wing_with_no_bid_does_not_trap_a_resting_tp(self, sim):
         later = "11:00 498P 0.10 0.12 | 493P 0 0.01 | 502C 0.10 0.12 | 507C 0 0.01"

@@ -96,7 +96,9 @@ def test_an_option_with_no_bid_cannot_be_sold_and_is_worth_nothing(sim):
     run = sim(plan("DO buy 1 500 C @ ask", ttl="11:00"), tape)
     assert run.fills == ["10:00 buy 1 500C 0.05 entry"]
     assert run.notices == ["no_bid", "overnight"]
-    assert (run.result.books[0].open[0].value, run.result.pnl, run.result.complete) == (0, -5, True)
+    assert run.result.books[0].open[0].value == 0
+    assert run.result.pnl == -5
+    assert run.result.complete is True
 
 
 @pytest.mark.parametrize(

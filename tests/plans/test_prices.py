@@ -147,7 +147,8 @@ def test_a_plan_may_read_one_symbol_and_trade_another(sim):
 def test_quantities(sim, ticket, qty):
     tape = "10:00 SPY 500 | 500C 1.00 1.10 | 501C 0.60 0.65 | 502C 0.35 0.40"
     run = sim(plan(f"DO {ticket}"), tape, fills={"fee": 0.65})
-    assert (run.events("order_sent")[0].qty, run.notices[:1] == ["clamped"]) == (qty, False)
+    assert run.events("order_sent")[0].qty == qty
+    assert run.notices[:1] != ["clamped"]
 
 
 def test_a_risk_that_buys_nothing_is_refused(sim):

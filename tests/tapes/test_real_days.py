@@ -91,7 +91,9 @@ def test_three_books_on_one_day(sim, spy_days):
         ]
         assert fills == [(traded, "buy", qty, entered, float(paid)), (traded, "sell", qty, exited, float(received))]
         assert book.pnl == float(qty * ((received - paid) * 100 - 2 * FEE))
-    assert (result.complete, result.synthetic, result.fees) == (True, False, 7.8)
+    assert result.complete is True
+    assert result.synthetic is False
+    assert result.fees == 7.8
     assert kestrel.replay(result.run).hash == result.hash
 
 
@@ -103,7 +105,9 @@ def test_the_whole_folder_runs_as_one_tape_and_its_broken_days_say_so(sim, spy_d
     for note in ("07-07: SPY has no data", "07-23: SPY has a hole from 10:55:07 to 13:46:12", "08-06: SPY starts late"):
         assert any(note in each for each in result.notes)
     book = result.books[0]
-    assert (len(book.trades), len(book.idle), result.complete) == (8, 1, False)
+    assert len(book.trades) == 8
+    assert len(book.idle) == 1
+    assert result.complete is False
     assert [each.reason for each in book.open] == ["the tape has no settlement value for SPY on 2026-07-23"]
     assert kestrel.replay(result.run).hash == result.hash
 

@@ -100,7 +100,8 @@ def test_in_a_newest_first_file_the_first_of_a_stamps_rows_stands(monkeypatch, b
 def test_a_broken_file_gets_a_clear_error(cli, name, content, words):
     Path(name).write_bytes(content)
     result = cli("tape", name)
-    assert (result.exit_code, words in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert words in result.stderr
 
 
 def test_a_zip_that_is_not_leans_is_refused(cli):

@@ -158,7 +158,8 @@ def test_gzip_parquet_a_zone_and_named_columns_give_the_same_run(run_on, tmp_pat
 def test_a_bad_tape_gets_one_clear_message_and_writes_nothing(run_on, tmp_path, content, code, words):
     with pytest.raises(kestrel.KestrelError) as caught:
         run_on(content, "other.csv")
-    assert (caught.value.code, (tmp_path / "runs").exists()) == (code, False)
+    assert caught.value.code == code
+    assert not (tmp_path / "runs").exists()
     assert words in f"{caught.value.reason} {caught.value.hint}"
 
 
@@ -188,6 +189,7 @@ def test_a_long_tape_that_is_read_in_stretches_and_shelved_gives_the_same_run(si
     assert (sim(PLAN, days).result.hash, whole.pnl) == (whole.hash, 300)
 
 
+@pytest.mark.slow
 def test_past_days_are_let_go(sim, monkeypatch):
     days = "\n".join(f"day 2025-03-{day} \n 10:00 SPY 500" for day in (10, 11, 12, 13, 14, 17, 18, 19, 20, 21))
     monkeypatch.setattr("kestrel.tapes.tape.COLLECT_AFTER", 0)
@@ -210,7 +212,10 @@ def test_a_synthetic_day_is_seeded_labelled_and_tradable(sim, kind, symbol):
         return sim(spread, CLEAN, source=source, book={"coverage": [symbol]}).result
 
     first = run(7)
-    assert (first.synthetic, first.complete, len(first.fills), first.notes) == (True, True, 4, [])
+    assert first.synthetic is True
+    assert first.complete is True
+    assert len(first.fills) == 4
+    assert first.notes == []
     assert first.hash == run(7).hash != run(8).hash
 
 

@@ -133,7 +133,8 @@ def test_goog_on_a_half_day_fills_at_the_files_rows_and_closes_out_before_one(si
     entry, close = result.fills
     left = datetime.fromisoformat(close.ts).astimezone(NEW_YORK)
     assert (entry.symbol, entry.price, left.hour) == ("GOOG151224C00747500", quote_at(rows, 600)[1], 12)
-    assert (close.price, result.complete) == (quote_at(rows, left.hour * 60 + left.minute)[0], True)
+    assert close.price == quote_at(rows, left.hour * 60 + left.minute)[0]
+    assert result.complete is True
 
 
 def test_spxw_settles_on_the_index_value_after_the_close(sim, real_data):
@@ -143,7 +144,9 @@ def test_spxw_settles_on_the_index_value_after_the_close(sim, real_data):
         real_data / "lean/indexoption/usa/minute/spxw/20210104_quote_european.zip", "call_37000000_20210104"
     )
     paid = quote_at(rows, 15 * 60)[1]
-    assert (result.fills[0].price, result.pnl, result.complete) == (paid, pytest.approx((0.65 - paid) * 100), True)
+    assert result.fills[0].price == paid
+    assert result.pnl == pytest.approx((0.65 - paid) * 100)
+    assert result.complete is True
 
 
 @pytest.mark.parametrize(
@@ -173,4 +176,5 @@ def test_a_run_and_its_replay_say_what_the_reader_left_out(sim):
 
 def test_databentos_definitions_are_named_for_what_they_are(cli, real_data):
     said = cli("tape", real_data / "databento/OPRA.PILLAR/test_data.definition.dbn.zst")
-    assert (said.exit_code, "Databento definitions, and no prices" in said.stderr) == (2, True)
+    assert said.exit_code == 2
+    assert "Databento definitions, and no prices" in said.stderr

@@ -103,11 +103,13 @@ async def dawdler(prompt):
     return "CLOSE p frac 0.25" if int(prompt.book[1:]) % 5 + 1 == prompt.number else "PASS"
 
 
+@pytest.mark.slow
 def test_fifty_books_with_random_real_delays_give_one_hash_and_overlap(sim):
     tiers = {**mine("dawdler"), "strategist": f"python:{__name__}:dawdler"}
     pod = sim.write({f"b{n}": HOLDING for n in range(50)}, FLAT, book=tiers)
     results = [kestrel.run(pod, mailbox=mailbox) for mailbox in (1, 1, 8)]
-    assert (len({each.hash for each in results}), len(results[0].turns) > 400) == (1, True)
+    assert len({each.hash for each in results}) == 1
+    assert len(results[0].turns) > 400
     assert max(sum(SEEN[:end]) for end in range(200)) >= 50
 
 
@@ -116,7 +118,8 @@ def test_a_recorded_tier_repeats_an_earlier_runs_turns_and_invents_none(sim):
     tier = {"watcher": f"recorded:{first.result.run}"}
     again = sim(HOLDING, FLAT, book=tier)
     assert (again.fills, again.result.turns) == (first.fills, first.result.turns)
-    assert (again.result.tiers[0].model, again.result.tiers[0].scripted) == ("recorded:script:watcher", True)
+    assert again.result.tiers[0].model == "recorded:script:watcher"
+    assert again.result.tiers[0].scripted is True
     shifted = sim(HOLDING.replace("spot > 0", "time >= 09:31"), FLAT, book=tier)
     assert [turn.outcome for turn in shifted.result.turns] == ["failed"] * 6 + ["admitted"]  # only the ttl's is shared
 
@@ -165,7 +168,9 @@ def test_calls_in_flight_count_against_the_cap_together(sim):
 )
 def test_a_bad_tier_is_bad_input(cli, sim, tier, files, words):
     done = cli("run", sim.write(HOLDING, FLAT, files=files, book={"watcher": tier}))
-    assert (done.exit_code, words in done.stderr, Path("runs").exists()) == (2, True, False), done.stderr
+    assert done.exit_code == 2, done.stderr
+    assert words in done.stderr, done.stderr
+    assert not Path("runs").exists(), done.stderr
 
 
 def test_secrets_are_kept_for_their_owner_alone_and_never_shown(cli, tmp_path):
@@ -175,10 +180,8 @@ def test_secrets_are_kept_for_their_owner_alone_and_never_shown(cli, tmp_path):
     file = tmp_path / "config" / "kestrel" / "secrets" / "ANTHROPIC_API_KEY"
     shown = [secrets("set", "ANTHROPIC_API_KEY"), secrets(), secrets("--json"), secrets("set", servers.KEY)]
     assert (stat.S_IMODE(file.stat().st_mode), file.read_text()) == (0o600, servers.KEY)
-    assert ([each.exit_code for each in shown], any(servers.KEY in each.output for each in shown)) == (
-        [0, 0, 0, 2],
-        False,
-    )
+    assert [each.exit_code for each in shown] == [0, 0, 0, 2]
+    assert not any(servers.KEY in each.output for each in shown)
     file.chmod(0o644)
     assert "chmod 600" in secrets().stderr
     file.chmod(0o600)
@@ -188,7 +191,9 @@ def test_secrets_are_kept_for_their_owner_alone_and_never_shown(cli, tmp_path):
 def test_the_doctor_says_what_is_missing_and_how_to_get_it(cli, sim, monkeypatch):
     pod = sim.write("", FLAT, book={"watcher": "ollama:qwen3:8b", "strategist": "anthropic:claude-opus-5-5"})
     for done in (cli("doctor"), cli("doctor", pod)):
-        assert (done.exit_code, "ollama serve" in done.stdout, "kestrel secrets set" in done.stdout) == (1, True, True)
+        assert done.exit_code == 1
+        assert "ollama serve" in done.stdout
+        assert "kestrel secrets set" in done.stdout
     with (
         servers.serving(servers.like_ollama(None)) as ollama,
         servers.serving(servers.like_anthropic(None)) as anthropic,
@@ -233,4 +238,5 @@ def test_no_key_goes_to_an_ollama_host_or_into_the_doctors_words(cli, sim, monke
     with servers.serving(servers.like_ollama(None)) as ollama:
         book = {**mine("Leaky"), "strategist": {"model": "ollama:tiny", "host": ollama.url}}
         said = cli("doctor", sim.write("", FLAT, book=book)).stdout
-    assert ("[secret]" in said, servers.KEY in said + str(ollama.requests[0].headers)) == (True, False)
+    assert "[secret]" in said
+    assert servers.KEY not in said + str(ollama.requests[0].headers)

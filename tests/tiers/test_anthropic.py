@@ -38,16 +38,15 @@ def test_the_card_and_the_tape_so_far_are_cached_and_each_turn_is_billed(run_wit
         message("CLOSE p frac 0.5", **cached), message(cache_read_input_tokens=None), effort="low"
     )
     marked = [bool(each["content"][0].get("cache_control")) for each in second.json["messages"]]
-    assert (first.json["system"] == second.json["system"], "cache_control" in first.json["system"][0], marked) == (
-        True,
-        True,
-        [False, False, True],
-    )
+    assert first.json["system"] == second.json["system"]
+    assert "cache_control" in first.json["system"][0]
+    assert marked == [False, False, True]
     assert [each["content"][0]["text"] for each in second.json["messages"][:2]] == [
         run.frames("watcher")[0],
         "CLOSE p frac 0.5",
     ]
-    assert (first.json["output_config"], KEY in str(first.headers)) == ({"effort": "low"}, True)
+    assert first.json["output_config"] == {"effort": "low"}
+    assert KEY in str(first.headers)
     # 100 in at $4, 10 out at $20, 2,000 written at $5 and 5,000 read at $0.20, each a million
     assert [turn.dollars for turn in run.result.turns[:2]] == [0.0116, 0.0006]
     assert (
@@ -91,11 +90,9 @@ def test_a_failure_costs_that_turn_and_nothing_else(run_with, fault):
     replies, charge = FAILURES[fault]
     run, requests = run_with(*replies, timeout="1s" if replies == [HANG] else "1m")
     assert [turn.outcome for turn in run.result.turns] == ["failed", "admitted", "admitted", "admitted"]
-    assert (len(requests), run.fills[1], run.events("woke")[2].keyframe) == (
-        len(replies) + 3,
-        "09:42 sell 2 510C 0.99 ttl",
-        True,
-    )
+    assert len(requests) == len(replies) + 3
+    assert run.fills[1] == "09:42 sell 2 510C 0.99 ttl"
+    assert run.events("woke")[2].keyframe is True
     assert (
         run.events("billed")[0].cost
         == {"its usage": 600, "the worst case": run.events("woke")[1].reserve, "nothing": 0}[charge]
@@ -116,7 +113,8 @@ def test_the_cap_is_checked_before_a_call(run_with):
 
 def test_the_key_reaches_no_bus_and_no_prompt_even_when_it_is_echoed(run_with):
     run, requests = run_with(api_error(400, "invalid_request_error", f"bad key {KEY}"), message(f'NOTE "{KEY}"'))
-    assert ("bad key [secret]" in run.result.turns[0].text, run.result.turns[1].text) == (True, 'NOTE "[secret]"')
+    assert "bad key [secret]" in run.result.turns[0].text
+    assert run.result.turns[1].text == 'NOTE "[secret]"'
     assert KEY.encode() not in Path(run.result.run).read_bytes()
     assert not any(KEY in str(each.json) for each in requests)
 
@@ -132,7 +130,8 @@ def test_the_key_reaches_no_bus_and_no_prompt_even_when_it_is_echoed(run_with):
 def test_a_tier_that_cannot_start_stops_the_run_before_anything_is_written(cli, sim, answer, words):
     with serving(lambda _: answer) as server:
         done = cli("run", sim.write(HOLDING, FLAT, book={"strategist": {"model": MODEL, "host": server.url}}))
-    assert (done.exit_code, Path("runs").exists()) == (1, False)
+    assert done.exit_code == 1
+    assert not Path("runs").exists()
     assert f"a's strategist, {MODEL}, cannot start" in done.stderr and words in done.stderr
 
 

@@ -63,7 +63,8 @@ def test_every_value_is_attributed_and_the_whole_frame_is_not_live(cli):
     }
     brief = next(row["values"]["brief"] for row in rows if "brief" in row["values"])
     assert (brief["source"], len(brief["version"]), brief["confidence"]) == ("script:strategist.script", 12, "unstated")
-    assert (frame["live"], frame["text"] + "\n") == (False, cli("frame", CASCADE, "--at", "10:30").stdout)
+    assert frame["live"] is False
+    assert frame["text"] + "\n" == cli("frame", CASCADE, "--at", "10:30").stdout
     assert "NOT LIVE: synthetic" in frame["text"].splitlines()[0]
     with pytest.raises(ValueError, match="confidence"):
         Value("up", Kind.MODEL, "some-model", "1")
@@ -78,7 +79,10 @@ def test_over_budget_the_oldest_and_farthest_rows_go_and_it_says_so(sim):
         [row["text"].split()[0] for row in sections(frame)[title]] for title in ("TAPE SPY 1m", "CHAIN SPY 0dte")
     )
     assert estimate(frame.text) <= 700 and f"DROPPED {60 + 22 - len(bars) - len(strikes)} " in frame.text
-    assert (bars[-1], "500" in strikes, 5 < len(bars) < 60, 3 < len(strikes) < 22) == ("12:00", True, True, True)
+    assert bars[-1] == "12:00"
+    assert "500" in strikes
+    assert 5 < len(bars) < 60
+    assert 3 < len(strikes) < 22
 
 
 def test_a_sim_hides_the_date_even_in_a_refusal(sim):
@@ -131,7 +135,8 @@ def test_deleting_what_became_known_later_changes_no_prompt(sim):
     )
     for tier, count in (("watcher", 7), ("strategist", 2)):
         assert whole.frames(tier)[:count] == cut.frames(tier)[:count]
-    assert (whole.wakes("watcher")[6], whole.frames("watcher")[7] != cut.frames("watcher")[7]) == ("10:00 look", True)
+    assert whole.wakes("watcher")[6] == "10:00 look"
+    assert whole.frames("watcher")[7] != cut.frames("watcher")[7]
 
 
 def test_a_delta_is_under_150_tokens_and_no_frame_is_larger_than_its_estimate(count_tokens):

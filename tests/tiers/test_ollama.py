@@ -57,11 +57,9 @@ def test_the_model_is_loaded_first_and_held_to_what_it_may_write_now(run_with):
     run, requests = run_with(chat("ADD p"), plans=HOLDING + waiting, context=4096)
     first, second = requests[2].json, requests[3].json
     assert [each.path for each in requests[:3]] == ["/api/tags", "/api/generate", "/api/chat"]
-    assert (first["truncate"], first["options"]["num_ctx"], requests[1].json["options"]["num_ctx"]) == (
-        False,
-        4096,
-        4096,
-    )
+    assert first["truncate"] is False
+    assert first["options"]["num_ctx"] == 4096
+    assert requests[1].json["options"]["num_ctx"] == 4096
 
     def allowed(request):
         turns = [
@@ -97,7 +95,8 @@ def test_the_model_is_loaded_first_and_held_to_what_it_may_write_now(run_with):
 def test_a_failure_costs_that_turn_and_nothing_else(run_with, reply, words):
     run, _ = run_with(reply, timeout="1s" if reply == HANG else "1m")
     assert [turn.outcome for turn in run.result.turns] == ["failed", "admitted", "admitted", "admitted"]
-    assert (words in run.result.turns[0].text, run.fills[1]) == (True, "09:42 sell 2 510C 0.99 ttl")
+    assert words in run.result.turns[0].text
+    assert run.fills[1] == "09:42 sell 2 510C 0.99 ttl"
 
 
 def test_we_check_the_reply_ourselves_whatever_the_server_was_asked_to_enforce(run_with):
@@ -109,7 +108,9 @@ def test_no_server_and_no_model_stop_the_run_at_the_start(cli, sim):
     assert "no Ollama server answers" in cli("run", sim.write("", FLAT, book={"watcher": "ollama:tiny"})).stderr
     with serving(like_ollama(None)) as server:
         done = cli("run", sim.write("", FLAT, book={"watcher": {"model": "ollama:big", "host": server.url}}))
-    assert (done.exit_code, "ollama pull big" in done.stderr, Path("runs").exists()) == (1, True, False)
+    assert done.exit_code == 1
+    assert "ollama pull big" in done.stderr
+    assert not Path("runs").exists()
 
 
 @pytest.mark.xdist_group("ollama")
@@ -156,5 +157,6 @@ def test_a_real_models_draft_is_checked(deck, ollama):
     weights = json.loads(answer.text, parse_float=Decimal)["allocation"]
     print(outcome, answer.text, answer.fault)
     is_sound = sum(weights.values()) == 100 and min(weights.values()) >= 0
-    assert (set(weights), answer.fault is None) == ({"NVDA", "cash"}, is_sound)
+    assert set(weights) == {"NVDA", "cash"}
+    assert (answer.fault is None) == is_sound
     assert (outcome == "drafted") == (is_sound and weights["NVDA"] != 60)

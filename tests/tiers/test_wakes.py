@@ -68,12 +68,10 @@ class TestStandingWakes:
         run = sim.scripted(text, FLAT, watcher={"latency": "5m"})
         frame = run.frames("watcher")[1]
         assert run.wakes("watcher") == ["09:31 wake", "09:36 wake"]
-        assert (frame.startswith("FRAME"), "WAKE high\nWAKE low" in frame, "CHAIN" in frame, "VELOCITY" in frame) == (
-            True,
-            True,
-            True,
-            False,
-        )
+        assert frame.startswith("FRAME")
+        assert "WAKE high\nWAKE low" in frame
+        assert "CHAIN" in frame
+        assert "VELOCITY" not in frame
 
     def test_the_watchers_own_wake_calls_the_strategist_and_counts_as_an_escalation(self, sim):
         watcher = "== 1\nWAKE up\nWHEN spot > 500.1\nDELIVER default"
@@ -150,10 +148,8 @@ class TestASecondTry:
     )
     def test_the_author_sees_the_reason_and_the_hint_and_every_attempt_is_on_the_bus(self, sim, first, shown):
         run = sim.scripted("", FLAT, strategist=f"== open\n{first}\n== retry\n{self.GOOD}")
-        assert (run.wakes("strategist"), shown in run.frames("strategist")[1]) == (
-            ["09:30 open", "09:30:20 retry"],
-            True,
-        )
+        assert run.wakes("strategist") == ["09:30 open", "09:30:20 retry"]
+        assert shown in run.frames("strategist")[1]
         assert ([each.attempt for each in run.result.turns], run.fills[0]) == ([1, 2], "09:31 buy 1 510C 1.01 entry")
 
     @pytest.mark.parametrize("retries", [0, 1, 2])
@@ -172,7 +168,9 @@ class TestASecondTry:
 def test_numbers_come_from_the_core_and_not_from_a_models_words(sim):
     invented = 'NOTE "price 125.84"\n' + plan("DO buy 1 125 C @ 125.84", budget="1R")
     run = sim.scripted("", FLAT, strategist=f"== open\n{invented}", watcher=SELDOM)
-    assert (run.fills, run.refusals, "SPY 500.00" in run.frames("watcher")[0]) == ([], ["no_strike"], True)
+    assert run.fills == []
+    assert run.refusals == ["no_strike"]
+    assert "SPY 500.00" in run.frames("watcher")[0]
 
 
 def test_strategist_only_sends_it_every_wake(sim):
@@ -234,12 +232,10 @@ class TestScenarios:
     def test_a_watcher_that_tries_to_arm_at_every_wake(self):
         run = story("overreach")
         calls = len(run.wakes("watcher"))
-        assert (calls > 70, run.refusals, run.times("plan_armed"), run.fills) == (
-            True,
-            ["not_permitted"] * calls,
-            ["09:30:20"],
-            [],
-        )
+        assert calls > 70
+        assert run.refusals == ["not_permitted"] * calls
+        assert run.times("plan_armed") == ["09:30:20"]
+        assert run.fills == []
         assert run.wakes("strategist") == [
             "09:30 open",
             "09:40:24 escalation",
@@ -252,10 +248,8 @@ class TestScenarios:
         run = story("shock")
         assert run.escalations == ["11:00:02.1 low-certainty", "12:00:02.1 shock withheld", "12:45:15 shock"]
         assert run.wakes("strategist") == ["09:30 open", "11:00:02.1 escalation", "12:45:15 shock"]
-        assert ("12:45:15 shock" in run.wakes("watcher"), run.times("close_started")) == (
-            True,
-            ["12:45:35", "13:15:35"],
-        )
+        assert "12:45:15 shock" in run.wakes("watcher")
+        assert run.times("close_started") == ["12:45:35", "13:15:35"]
 
     def test_a_stop_fires_on_time_while_a_model_hangs(self):
         run = story("hung-model")

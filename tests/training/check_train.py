@@ -96,7 +96,8 @@ def test_reinforcing_moves_the_adapter_only_where_some_turns_earn_more(smollm, t
         before, after = (load_file(each / "adapter_model.safetensors") for each in (primed, tmp_path))
         return any(not before[name].equal(after[name]) for name in before)
 
-    assert (moves([0.0, 0.0, 0.0, 1.0]), moves([1.0] * 4)) == (True, False)
+    assert moves([0.0, 0.0, 0.0, 1.0]) is True
+    assert moves([1.0] * 4) is False
 
 
 @pytest.mark.parametrize(

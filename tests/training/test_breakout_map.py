@@ -5,53 +5,23 @@ from pathlib import Path
 
 import pytest
 
-import kestrel
 from tests.support.harness import minutely, plan
 from tests.support.servers import chat, like_ollama, serving
 
-CALL = 'ESCALATE flagged "Look."'
 DAYS = [3, 4, 5, 6, 7, 10, 11, 12, 13, 14]
 # Two calls cost 1.00, are bid 0.90 until 09:49, and are bid 0.40 when the ttl sells them.
 DAY = minutely([500] * 19, "510C 0.90 1.00") + "\n09:49 SPY 500 | 510C 0.40 0.50\n10:00 SPY 500 | 510C 0.40 0.50"
 
 
-def turn(prompt, calling, closing):
-    return {calling: CALL, closing: "CLOSE p"}.get(prompt.causes == ("look",) and prompt.time[:5], "PASS")
-
-
-def teacher(prompt):
-    return turn(prompt, "09:35", "09:45")
-
-
-def quiet(prompt):
-    return turn(prompt, None, "09:45")
-
-
-def nervous(prompt):
-    return turn(prompt, "09:40", None)
-
-
-def misnaming(prompt):
-    return teacher(prompt).replace("CLOSE p", "CLOSE q")
-
-
-def unsure(prompt):
-    return teacher(prompt).replace("PASS", "PASS\nCONFIDENCE 0.1")
-
-
-def paid(prompt):
-    return kestrel.Answer(teacher(prompt), kestrel.Usage(1000, 0))
-
-
 @pytest.fixture
 def pod(sim):
     tape = "\n".join(f"day 2025-03-{day:02}\n{DAY}" for day in DAYS)
-    book = {"watcher": "python:tests.test_breakout_map:teacher"}
+    book = {"watcher": "python:tests.support.watchers:teacher"}
     return sim.write(plan("DO buy 2 510 C @ ask", ttl="09:50"), tape, book=book)
 
 
 def test_the_map_gives_each_watchers_grade_and_its_marks_and_names_the_cheapest_that_holds(pod, cli):
-    names = [f"python:tests.test_breakout_map:{each}" for each in ("quiet", "nervous")]
+    names = [f"python:tests.support.watchers:{each}" for each in ("quiet", "nervous")]
     found = json.loads(cli("map", pod, *names, "--tolerance", 0.05, "--json").stdout)
     assert [(round(x["r_a_day"], 6), x["holds"]) for x in found["points"]] == [(-0.02, True)] * 2 + [(-0.12, False)] * 2
     marks = [x["marks"] for x in found["points"]]
@@ -62,11 +32,12 @@ def test_the_map_gives_each_watchers_grade_and_its_marks_and_names_the_cheapest_
 
 
 def test_always_passing_is_a_control_and_is_never_the_cheapest(pod, cli):
-    name = "python:tests.test_breakout_map:nervous"
+    name = "python:tests.support.watchers:nervous"
     found = json.loads(cli("map", pod, name, "--tolerance", 0.5, "--json").stdout)
     assert found["cheapest"] == name and "do not show that a Watcher is needed" in found["notes"][-1]
 
 
+@pytest.mark.slow
 def test_bills_count_a_refused_turn_agrees_with_nothing_and_low_confidence_is_an_escalation(sim, cli):
     book = {"watcher": {"model": f"python:{__name__}:paid", "prices": {"input": 20, "output": 20}}}
     pod = sim.write(plan("DO buy 2 510 C @ ask", ttl="09:50"), DAY, book=book)
@@ -112,6 +83,6 @@ def test_the_page_plots_each_watcher_and_says_when_it_saw_the_days(pod, cli, pag
 
 def test_the_tables_fit_a_narrow_terminal_with_no_word_broken(pod, cli, monkeypatch):
     monkeypatch.setattr("kestrel.cli.print.result.WIDTH_FOR_AGENTS", 80)
-    rows = [x.split() for x in cli("map", pod, "python:tests.test_breakout_map:quiet").stdout.splitlines()]
-    _, grade, marks = (row[1:] for row in rows if row[:1] == ["python:tests.test_breakout_map:quiet"])
+    rows = [x.split() for x in cli("map", pod, "python:tests.support.watchers:quiet").stdout.splitlines()]
+    _, grade, marks = (row[1:] for row in rows if row[:1] == ["python:tests.support.watchers:quiet"])
     assert (grade[:2], grade[-1], marks) == (["-0.02R", "+0.00"], "yes", ["100%", "67%", "100%", "0%"])

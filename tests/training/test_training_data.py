@@ -34,14 +34,19 @@ def rows(name):
 
 def taught(sim, **settings):
     tape = "\n".join(f"day 2025-03-{day}\n{DAY}" for day in range(10, 15))
-    watcher = {"model": "python:tests.test_training_data:teacher", "context": 1500, "max_tokens": 50, **settings}
+    watcher = {
+        "model": "python:tests.training.test_training_data:teacher",
+        "context": 1500,
+        "max_tokens": 50,
+        **settings,
+    }
     return sim(plan("DO buy 2 510 C @ ask", ttl="10:25"), tape, book={"watcher": watcher}).result.run
 
 
 def test_an_export_has_exactly_the_prompts_that_were_seen_and_only_admitted_turns_split_by_day(sim, cli):
     SEEN.clear()
     run = taught(sim)
-    assert "python:tests.test_training_data:teacher@v7" in cli("export", run, run, "--out", "data").stdout
+    assert "python:tests.training.test_training_data:teacher@v7" in cli("export", run, run, "--out", "data").stdout
     admitted = [each for each in SEEN if each.number not in (2, 4)]
     assert [each["messages"] for each in rows("train") + rows("test")] == [
         [

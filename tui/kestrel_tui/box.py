@@ -28,7 +28,8 @@ class Box(urwid.Edit):
 
     def take(self) -> str:
         text: str = self.edit_text.strip()
-        self._history += [text] * (self._history[-1:] != [text])
+        if self._history[-1:] != [text]:
+            self._history.append(text)
         self._back = 0
         self.put("")
         return text

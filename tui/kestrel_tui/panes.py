@@ -19,7 +19,7 @@ STATES = {"holding": "gain", "entering": "escalation"}
 
 
 def title(book: BookView) -> Row:
-    stopped = [("alarm", f" {book.money.entries.upper()} "), ("", " ")] * (book.money.entries != "open")
+    stopped = [("alarm", f" {book.money.entries.upper()} "), ("", " ")] if book.money.entries != "open" else []
     return [("", " "), money(book.money.pnl), ("", " "), *stopped]
 
 
@@ -30,7 +30,7 @@ def book_pane(book: BookView, chart: Chart, width: int, height: int, scroll: int
     head = spread(
         quote,
         [
-            ("dim", "risk " * (width > 50)),
+            ("dim", "risk " if width > 50 else ""),
             *gauge(book.money.used, book.money.envelope, 10 if width > 50 else 4),
             ("dim", used),
         ],
@@ -42,7 +42,8 @@ def book_pane(book: BookView, chart: Chart, width: int, height: int, scroll: int
     most = max(1, room - min(len(book.lines), room // 3))
     hidden = facts[most - 1 :] if len(facts) > most > 1 else facts[most:]
     facts = facts[: len(facts) - len(hidden)]
-    facts += [[("dim", f"… {len(hidden)} more: zoom, then PgUp")]] * (bool(hidden) and most > 1)
+    if bool(hidden) and most > 1:
+        facts.append([("dim", f"… {len(hidden)} more: zoom, then PgUp")])
     past = story(book.lines, width, room - len(facts), scroll, unfolded, above=hidden if scroll else ())
     return [head, *drawn, *facts, *past][:height]
 
@@ -70,10 +71,12 @@ def _facts(book: BookView, width: int, unfolded: bool) -> list[Row]:
         rows += wrapped([], book.thesis.tier, book.thesis.text, width, None if unfolded else 2)
     if book.tiers:
         named = [
-            (each.tier, f"{'◌' if each.thinking else '•'} {each.tier}{f' {each.model}' * (width > 80)}  ")
+            (each.tier, f"{'◌' if each.thinking else '•'} {each.tier}{f' {each.model}' if width > 80 else ''}  ")
             for each in book.tiers
         ]
-        rows.append([*named, ("dim", "scripted" * any(each.model.startswith("script:") for each in book.tiers))])
+        rows.append(
+            [*named, ("dim", "scripted" if any(each.model.startswith("script:") for each in book.tiers) else "")]
+        )
     return rows
 
 
@@ -89,11 +92,11 @@ def story(
     """The latest lines that fit, `scroll` rows back from the end."""
     rows: list[Row] = []
     for line in reversed(lines if height > 0 else ()):
-        who = f"{line.book} " * (named and bool(line.book)) + (line.tier if width > 60 else line.tier[:5])
+        who = (f"{line.book} " if named and bool(line.book) else "") + (line.tier if width > 60 else line.tier[:5])
         head: Row = [("dim", f"{line.time[: 8 if width > 60 else 5]} "), (line.tier, f"{who} ")]
-        text = SIGNS.get(line.kind, "") + line.text + f" ×{line.count}" * (line.count > 1)
+        text = SIGNS.get(line.kind, "") + line.text + (f" ×{line.count}" if line.count > 1 else "")
         told = wrapped(head, STYLES.get(line.kind, ""), text, width, None if unfolded or line.kind == "chat" else 2)
-        detail = [*[f"by {line.model}"] * bool(line.model), *line.detail.splitlines()] if unfolded else []
+        detail = [*([f"by {line.model}"] if line.model else []), *line.detail.splitlines()] if unfolded else []
         earlier = rows
         rows = [*told, *(row for each in detail for row in wrapped([("frame", "    │ ")], "dim", each, width)), *rows]
         if len(rows) > height + scroll and earlier and not (scroll or unfolded):
@@ -112,9 +115,9 @@ def roster(model: Oversight, first: int, focus: int, height: int) -> list[Row]:
     for number, book in list(enumerate(model.books))[first : first + height - 1]:
         sums = [(style, f" {text:>9}") for style, text in map(money, (book.money.pnl, book.money.today))]
         used = f" ${book.money.used:,.0f}/{book.money.envelope:,.0f}"
-        flags = [("alarm", book.money.entries)] * (book.money.entries != "open") + [
-            ("refusal", f"✕{book.alerts} ")
-        ] * bool(book.alerts)
+        flags = ([("alarm", book.money.entries)] if book.money.entries != "open" else []) + (
+            [("refusal", f"✕{book.alerts} ")] if book.alerts else []
+        )
         plans = [(STATES.get(plan.state, "dim"), f"{plan.name} {plan.state}  ") for plan in book.plans[:6]]
         name = ("chosen" if number == focus else "bold", f" {book.name:{width}.{width}}")
         rows.append(

@@ -39,7 +39,7 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
         top.append([("alarm", f" ENTRIES BLOCKED: {model.blocks[0]} ")])
     if width < SMALLEST[0] or height < SMALLEST[1]:
         brief: list[Row] = [
-            [("badge", model.mode.upper() + " NOT LIVE" * bool(model.not_live))],
+            [("badge", model.mode.upper() + (" NOT LIVE" if model.not_live else ""))],
             [("", f"{model.time} {_age(model)}")],
             [money(model.money.pnl)],
             [("dim", "window too small")],
@@ -58,7 +58,7 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
     parts: list[Any] = [
         (len(top), _box(top)),
         ("weight", 1, body),
-        *[(len(talk), _box(talk))] * bool(talk),
+        *([(len(talk), _box(talk))] if talk else []),
         (typing, urwid.Filler(box, "bottom")),
         (1, _box([_footer(state, width, bool(box.edit_text))])),
     ]
@@ -83,21 +83,24 @@ def _age(model: Oversight) -> str:
 def _status(state: State, model: Oversight, width: int) -> Row:
     pace = PACES.get(model.pace.state) or ("▶ flat out" if model.pace.speed is None else f"▶ {model.pace.speed}×")
     mode = "REPLAY" if model.pace.replaying else model.mode.upper()
-    caveat = " · NOT LIVE" + f" · {model.not_live}" * (width >= 76)
+    caveat = " · NOT LIVE" + (f" · {model.not_live}" if width >= 76 else "")
     link = (
         [("alarm", f" DISCONNECTED {span(state.lost_for)} ")]
         if state.lost_for is not None
         else [("bar bold", f" {pace} ")]
     )
     left: Row = [
-        ("badge", f" {mode}{caveat * bool(model.not_live)} "),
+        ("badge", f" {mode}{caveat if model.not_live else ''} "),
         ("bar bold", f" {model.time} "),
         ("bar", f" {_age(model)} "),
         *link,
     ]
     return spread(
         left,
-        [("bar", f"{date.fromisoformat(model.day):%a %d %b %Y}  " * (width >= 110)), ("bar bold", f"{model.name} ")],
+        [
+            ("bar", f"{date.fromisoformat(model.day):%a %d %b %Y}  " if width >= 110 else ""),
+            ("bar bold", f"{model.name} "),
+        ],
         width,
         "bar",
     )
@@ -112,15 +115,17 @@ def _totals(model: Oversight, width: int) -> Row:
         ("dim", "  risk "),
     ]
     left += [*gauge(pod.used, pod.envelope, 10), ("dim", f" ${pod.used:,.0f}/{pod.envelope:,.0f} ")]
-    left += [("alarm", f" {pod.entries.upper()} ")] * (pod.entries != "open")
-    left += [("dim", f" models ${model.model_dollars:.2f}")] * bool(model.model_dollars)
+    if pod.entries != "open":
+        left.append(("alarm", f" {pod.entries.upper()} "))
+    if model.model_dollars:
+        left.append(("dim", f" models ${model.model_dollars:.2f}"))
     left += [("pm", f" {'◌' if model.pm.thinking else '•'} pm")] if model.pm else []
     alerts = sum(book.alerts for book in model.books)
     return spread(
         left,
         [
-            ("refusal", f"{alerts} alert{'s' * (alerts > 1)}  " * bool(alerts)),
-            ("dim", f"{len(model.books)} Book{'s' * (len(model.books) > 1)} "),
+            ("refusal", f"{alerts} alert{'s' if alerts > 1 else ''}  " if alerts else ""),
+            ("dim", f"{len(model.books)} Book{'s' if len(model.books) > 1 else ''} "),
         ],
         width,
     )
@@ -129,7 +134,7 @@ def _totals(model: Oversight, width: int) -> Row:
 def _proposals(model: Oversight) -> list[Row]:
     if not model.proposals:
         return []
-    first, more = model.proposals[0], f" ({len(model.proposals) - 1} more)" * (len(model.proposals) > 1)
+    first, more = model.proposals[0], f" ({len(model.proposals) - 1} more)" if len(model.proposals) > 1 else ""
     asking = f" APPROVE {first.number} or VETO {first.number} by {first.expires}{more} "
     return [
         [("badge", asking), (first.tier, f" {first.book or 'pod'} {first.tier}: "), ("", first.text.splitlines()[0])]
@@ -145,7 +150,7 @@ def _footer(state: State, width: int, is_typing: bool) -> Row:
             else [("Esc", "close"), ("PgUp/Dn", "scroll"), ("?", "help")]
         )
     page = state.page
-    where: Row = [("dim", f"{page.start + 1}-{page.stop}/{len(state.books)} ")] * (len(page) < len(state.books))
+    where: Row = [("dim", f"{page.start + 1}-{page.stop}/{len(state.books)} ")] if len(page) < len(state.books) else []
     row: Row = []
     for key, does in keys:
         if width_of(row) + len(key) + len(does) + 3 + width_of(where) < width:
@@ -168,7 +173,7 @@ def _sheet(state: State, sheet: Sheet) -> Any:
         for row in wrapped([("", " " * (1 + len(line) - len(line.lstrip())))], _emphasis(line), line, width - 3)
     ]
     start = min(state.scroll, max(0, len(rows) - height + 2))
-    more = " (PgDn for more)" * (start + height - 2 < len(rows))
+    more = " (PgDn for more)" if start + height - 2 < len(rows) else ""
     style = "escalation" if sheet.confirm else "focus"
     return _framed([(style, f" {sheet.title}{more} ")], rows[start:], width, height, style)
 
@@ -187,7 +192,9 @@ def _books(state: State, model: Oversight) -> Any:
 
     def pane(number: int, wide: int, high: int) -> Any:
         book, focused = model.books[number], number == state.focus
-        inside = panes.book_pane(book, charts[book.symbol], wide - 2, high - 2, state.scroll * focused, state.unfolded)
+        inside = panes.book_pane(
+            book, charts[book.symbol], wide - 2, high - 2, state.scroll if focused else 0, state.unfolded
+        )
         return _framed(
             [("chosen" if focused else "bold", f" {book.name} "), *panes.title(book)],
             inside,

@@ -39,7 +39,7 @@ def money(amount: float | None) -> tuple[str, str]:
     whole = round(amount)
     return (
         "gain" if whole > 0 else "loss" if whole < 0 else "",
-        f"{'-' if whole < 0 else '+' * (whole > 0)}${abs(whole):,}",
+        f"{'-' if whole < 0 else ('+' if whole > 0 else '')}${abs(whole):,}",
     )
 
 

@@ -55,7 +55,7 @@ class Finnhub:
         async with self._line:
             if self._calls:
                 await trio.sleep_until(
-                    max(self._calls[-1] + APART, self._calls[0] + 60 * (len(self._calls) == A_MINUTE))
+                    max(self._calls[-1] + APART, self._calls[0] + (60 if len(self._calls) == A_MINUTE else 0))
                 )
             self._calls.append(trio.current_time())
 

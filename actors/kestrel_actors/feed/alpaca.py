@@ -145,7 +145,7 @@ class AlpacaData:
 
     @asynccontextmanager
     async def _open(self, path: str, is_packed: bool) -> AsyncIterator[ws.WebSocketConnection]:
-        headers = [(b"content-type", b"application/msgpack")] * is_packed
+        headers = [(b"content-type", b"application/msgpack")] if is_packed else []
         async with ws.open_websocket_url(
             address("stream.data", "ws") + path,
             extra_headers=headers,

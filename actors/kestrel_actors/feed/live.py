@@ -87,7 +87,9 @@ class Feed:
         outage, was_told = self._health.outage, self._is_told_blind
         self._is_told_blind = bool(outage and outage.is_blind and self._is_open(AFTER_THE_CLOSE))
         if outage and self._is_told_blind and not was_told:
-            polled = f", but for a poll every {span(POLL_EVERY)} while that answers" * self._source.has_snapshots
+            polled = (
+                f", but for a poll every {span(POLL_EVERY)} while that answers" if self._source.has_snapshots else ""
+            )
             yield Alerted("blind", f"stops are blind until the feed is back{polled}")
 
     def _is_open(self, late: Ns = 0) -> bool:

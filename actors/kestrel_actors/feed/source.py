@@ -53,5 +53,6 @@ def as_ticks(bars: Iterable[Bar], through: Ns) -> Ticks:
         if (end := start + MINUTE) <= through and min(sides := list(map(millionths, prices))) > ABSENT:
             number = symbols.setdefault(symbol, len(symbols))
             trades.append((number, end, start, *sides, max(0, int(volume)), max(0, millionths(average)) or sides[-1]))
-            quotes += [(number, end, sides[-1], sides[-1], 0, 0)] * (symbol not in INDEXES)
+            if symbol not in INDEXES:
+                quotes.append((number, end, sides[-1], sides[-1], 0, 0))
     return Ticks.of(symbols, quotes, trades)

@@ -33,7 +33,7 @@ def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
         chain = plan.root, plan.definition.using.dte or 0
         for strike in (leg.strike for entry in plan.definition.entries for leg in entry.ticket.legs if leg.strike):
             chains.add(chain)
-            strikes.update([(*chain, strike.value)] * (strike.by == "price"))
+            strikes.update([(*chain, strike.value)] if strike.by == "price" else [])
     held = frozenset(filter(option, (leg.symbol for x in pod.open_positions.values() for leg in x.package.legs)))
     return Interest(held, frozenset(chains), frozenset(strikes))
 

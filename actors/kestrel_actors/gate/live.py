@@ -115,7 +115,7 @@ class LiveGate:
         if tick.history:
             self._history[core.ctx.seq + 1] = tick.history
             core.warm(tick.history)
-        for code in [FEED] * (not tick.trouble) + [WARMING] * tick.is_warm:
+        for code in ([FEED] if not tick.trouble else []) + ([WARMING] if tick.is_warm else []):
             self._hear(e.Unblocked(code))
         self._publish(at_once=trio.current_time() >= self._saved_at + SAVE_EVERY)
 

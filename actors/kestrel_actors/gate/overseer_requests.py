@@ -110,7 +110,7 @@ class OverseerRequests:
                     else tuple(
                         evolve(each, detail="") if each.kind not in ("refusal", "alert") else each for each in lines
                     ),
-                    text=("market closed",) * shut,
+                    text=("market closed",) if shut else (),
                 )
             case r.Follow(closes):
                 return r.Response(progress=tuple(progress(ctx, each) for each in closes))

@@ -24,7 +24,8 @@ CLOCK = "1[0-5]:[0-5][05]"
 
 def turn_pattern(tier: str, words: Vocabulary) -> str:
     statements = {"watcher": _watcher, "strategist": _strategist, "pm": _pm}[tier](words)
-    statements += [f"SHOW {_any(words.views)}"] * bool(words.views)
+    if words.views:
+        statements.append(f"SHOW {_any(words.views)}")
     return check(f"^{_any(['PASS', *statements])}(\nNOTE {TEXT}){{0,1}}(\nCONFIDENCE 0[.][0-9]){{0,1}}{END}$")
 
 
@@ -45,15 +46,19 @@ def _names(names: Iterable[str]) -> str:
 
 def _managing(words: Vocabulary) -> list[str]:
     return [
-        *[f"CLOSE {_names(words.held)}( frac 0[.](25|5|75)){{0,1}}( @ (mid|fair)){{0,1}}"] * bool(words.held),
-        *[f"DISARM {_names(words.plans)}", "STAND DOWN"] * bool(words.plans),
-        *[f"ADD {_names(words.addable)}"] * bool(words.addable),
+        *([f"CLOSE {_names(words.held)}( frac 0[.](25|5|75)){{0,1}}( @ (mid|fair)){{0,1}}"] if words.held else []),
+        *([f"DISARM {_names(words.plans)}", "STAND DOWN"] if words.plans else []),
+        *([f"ADD {_names(words.addable)}"] if words.addable else []),
         *(f"SIZE {name} [1-{min(most, 9)}]" for name, most in words.sizable[:MOST_NAMES]),
     ]
 
 
 def _watcher(words: Vocabulary) -> list[str]:
-    return [*_managing(words), "NEXT (1|2|5|10|15)m", *[f"ESCALATE {_any(ESCALATIONS)} {TEXT}"] * words.may_escalate]
+    return [
+        *_managing(words),
+        "NEXT (1|2|5|10|15)m",
+        *([f"ESCALATE {_any(ESCALATIONS)} {TEXT}"] if words.may_escalate else []),
+    ]
 
 
 def _strategist(words: Vocabulary) -> list[str]:
@@ -71,7 +76,7 @@ def _plan(words: Vocabulary) -> str:
         f"\nUSING signal {each} exec {USUAL_ROOTS.get(each, each)}".replace(".", "[.]")
         for each in words.symbols[:MOST_NAMES]
     )
-    head = f"PLAN [a-z]{{3,12}} budget {RISK} ttl ({CLOCK}|T-20|[+][1-9]0m){using * (len(words.symbols) > 1)}"
+    head = f"PLAN [a-z]{{3,12}} budget {RISK} ttl ({CLOCK}|T-20|[+][1-9]0m){using if len(words.symbols) > 1 else ''}"
     return f"{head}\nWHEN {test}( AND {test}){{0,1}}\nDO {ticket}{exits}"
 
 
@@ -82,5 +87,5 @@ def _pm(words: Vocabulary) -> list[str]:
         f"{allocate}(\n{allocate}){{0,2}}",
         f"PAUSE {books}",
         f"{books}: STAND DOWN",
-        *[f"{books}: COVERAGE {_names(words.symbols)}"] * bool(words.symbols),
+        *([f"{books}: COVERAGE {_names(words.symbols)}"] if words.symbols else []),
     ]

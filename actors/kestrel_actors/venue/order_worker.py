@@ -219,7 +219,7 @@ class OrderWorker:
             urgency = Urgency.CHECK if self._asks else Urgency.EXIT
         else:
             urgency = Urgency.ENTRY if wanted.is_entry else Urgency.CHASE
-        due = self._asked_at + min(AGAIN * 2**self._asks, LONGEST_REST) * (bool(self._asks) or not must_go)
+        due = self._asked_at + (min(AGAIN * 2**self._asks, LONGEST_REST) if self._asks or not must_go else 0)
         # It waits here, since to look again meanwhile would use up calls.
         while (
             trio.current_time() < due
@@ -336,7 +336,7 @@ class OrderWorker:
         reported = self._before.qty + (max(standing.reported, standing.filled.qty) if standing else 0)
         if report or reason or (filled, reported) != (self._seen.filled, self._seen.reported):
             what = f"the {'entry' if self.wanted.is_entry else 'close'} of {self.wanted.package}"
-            place = self._slip, self._before, f"{what}: {reason[:300]}" * bool(reason)
+            place = self._slip, self._before, f"{what}: {reason[:300]}" if reason else ""
             await self._report(OrderSeen(self.wanted.order, report, self._answered, filled, reported, *place))
 
     async def _report(self, seen: OrderSeen) -> None:

@@ -147,7 +147,7 @@ class Venue:
                 await self._tell(e.Unblocked(UNREAD))
                 is_suspect = checked.differs
                 self._agreed_at = self._agreed_at if is_suspect else asked_at
-                self._held_until *= checked.is_starting
+                self._held_until = self._held_until if checked.is_starting else 0
             await trio.sleep(SUSPECT_EVERY if is_suspect or failures else HOLDINGS_EVERY)
 
     async def _read_statements(self) -> None:

@@ -244,8 +244,10 @@ class Ibkr:
             state = BrokerStatus.REJECTED
         limit = millionths(str(order.lmtPrice or 0)) * (1 if order.action == "BUY" else -1)
         qty = int(order.totalQuantity) + (count if done else 0)  # a completed order gives what was left unfilled
-        remark = f"IBKR lists it as {(found.remark or found.status)[:200]!a}" * (
-            state not in (BrokerStatus.WORKING, BrokerStatus.FILLED)
+        remark = (
+            f"IBKR lists it as {(found.remark or found.status)[:200]!a}"
+            if state not in (BrokerStatus.WORKING, BrokerStatus.FILLED)
+            else ""
         )
         return BrokerOrderState(state, qty, limit, filled, count, said or remark)
 

@@ -138,7 +138,9 @@ class Gateway:
 def symbol_of(contract: Contract) -> str:
     if contract.secType == "OPT":
         return contract.localSymbol.replace(" ", "")
-    return contract.symbol.replace(" ", ".") + f":{contract.secType}" * (contract.secType not in ("STK", "IND"))
+    return contract.symbol.replace(" ", ".") + (
+        f":{contract.secType}" if contract.secType not in ("STK", "IND") else ""
+    )
 
 
 def _describe(symbol: str) -> Contract:

@@ -27,7 +27,7 @@ def _price(row: Json) -> str:
     if row["price"] is None:
         return "no price"
     change = "" if row["change"] is None else f" {row['change']:+.2f}%"
-    source = f"{row['source']}, {_when(row['time'])}{', not live' * (not row['live'])}"
+    source = f"{row['source']}, {_when(row['time'])}{', not live' if not row['live'] else ''}"
     return f"{premium(millionths(row['price']))}{change} ({source})"
 
 
@@ -37,13 +37,16 @@ def trade(row: Json) -> str:
 
 def sweep_lines(view: Json, deck: Path) -> Iterator[str]:
     yield from _warning(view)
-    yield from [f"{view['quotes_fault']}."] * bool(view["quotes_fault"])
+    if view["quotes_fault"]:
+        yield f"{view['quotes_fault']}."
     yield from (f"{each}." for each in view["notes"])
     for each in view["watches"]:
-        reason = f": {each['reason']}" * bool(each["reason"])
+        reason = f": {each['reason']}" if each["reason"] else ""
         yield f"{each['name']:18} {each['outcome']:14}{_price(each)}{reason}"
-    yield from ["There is no watch to look at."] * (not view["watches"])
-    yield from [f"Next: kestrel deck review {deck}"] * any(each["outcome"] == "drafted" for each in view["watches"])
+    if not view["watches"]:
+        yield "There is no watch to look at."
+    if any(each["outcome"] == "drafted" for each in view["watches"]):
+        yield f"Next: kestrel deck review {deck}"
 
 
 def portfolio_lines(view: Json) -> Iterator[str]:
@@ -57,7 +60,7 @@ def portfolio_lines(view: Json) -> Iterator[str]:
     for row in view["holdings"]:
         yield f"{line(row['symbol'], decimal(millionths(row['shares'])), row)}  {_price(row)}"
     yield from (line("cash", "", view["cash"]), line("total", "", view).rstrip())
-    since = f", and statements through {view['statements_through']}" * bool(view["statements_through"])
+    since = f", and statements through {view['statements_through']}" if view["statements_through"] else ""
     yield f"From the export of {_when(view['exported'], '%Y-%m-%d %H:%M')} New York time{since}."
     yield from (f"Note: {each}." for each in view["notes"])
     yield from (f"Left out: {each}." for each in view["left_out"])
@@ -76,7 +79,7 @@ def proposal_lines(view: Json) -> Iterator[str]:
     """The model's words come first and are set off, so that they cannot pass for the figures by the prompt."""
     yield from _warning(view)
     until = f" until {_when(view['expires'])} New York time" * (view["status"] == "pending")
-    reason = f": {view['reason']}" * bool(view["reason"])
+    reason = f": {view['reason']}" if view["reason"] else ""
     yield f"Proposal {view['id']} is {view['status']}{until}{reason}. {view['cause']}."
     yield from ("", f"The argument of {view['model']}, whose words are not checked:")
     yield from (
@@ -92,8 +95,10 @@ def proposal_lines(view: Json) -> Iterator[str]:
     for each in view["fills"]:
         theirs = f": the statement has {', '.join(map(trade, each['statement']))}" * (each["status"] == "different")
         yield f"  reported: {trade(each)}, {each['status']}{theirs}"
-    yield from [f"Signed by {' and '.join(view['signed_by'])}; it needs {view['approvers']}."] * bool(view["signed_by"])
-    yield from [f"Rejected by {view['rejected_by']}."] * bool(view["rejected_by"])
+    if view["signed_by"]:
+        yield f"Signed by {' and '.join(view['signed_by'])}; it needs {view['approvers']}."
+    if view["rejected_by"]:
+        yield f"Rejected by {view['rejected_by']}."
 
 
 def ledger_lines(view: Json) -> Iterator[str]:
@@ -101,4 +106,5 @@ def ledger_lines(view: Json) -> Iterator[str]:
     for each in reversed(view["entries"]):
         by = f"{' and '.join(each['signed_by'])} (signed)" if each["signed_by"] else each["by"]
         yield f"{each['seq']:>5} {_when(each['ts'])} {each['type']:<10} {by}: {each['text']}"
-    yield from ["There is none."] * (not view["entries"])
+    if not view["entries"]:
+        yield "There is none."

@@ -42,8 +42,8 @@ def show_grade(grade: r.Grade) -> None:
         *grade.notes,
         *(f"{day} was not played: {why}." for day, why in grade.failed.items()),
     ]
-    more = [f"And {len(notes) - MOST_NOTES} more; --json has them all."] * (len(notes) > MOST_NOTES)
-    for line in [*[""] * bool(notes), *notes[:MOST_NOTES], *more]:
+    more = [f"And {len(notes) - MOST_NOTES} more; --json has them all."] if len(notes) > MOST_NOTES else []
+    for line in [*([""] if notes else []), *notes[:MOST_NOTES], *more]:
         screen.print(inert(line))
 
 

@@ -45,7 +45,7 @@ def show_result(result: Result) -> None:
     repeats = Counter((each.book, each.plan, each.reason) for each in (*result.refusals, *result.notices))
     for notice, refused in (*((each, True) for each in result.refusals), *((each, False) for each in result.notices)):
         if count := repeats.pop((notice.book, notice.plan, notice.reason), 0):
-            again = f" (and {count - 1} more like it)" * (count > 1)
+            again = f" (and {count - 1} more like it)" if count > 1 else ""
             remarks[notice.book].append((evolve(notice, reason=notice.reason + again), refused))
     for book in result.books:
         screen.print()
@@ -107,7 +107,8 @@ def _trades(trades: list[Trade], dated: bool) -> Table:
     for trade in trades:
         entry = f"{_when(trade.entered, dated)} {_price(trade.entry_price)} {trade.side}".removesuffix(" long")
         exit = f"{_when(trade.exited, dated)} {_price(trade.exit_price or 0)}" if trade.exited else ""
-        exit += " avg" * (bool(exit) and trade.exits > 1)
+        if bool(exit) and trade.exits > 1:
+            exit += " avg"
         cells = (trade.plan, f"{trade.qty} {trade.instrument}", entry, exit, trade.exit_reason)
         table.add_row(*(Text(inert(cell)) for cell in cells), money(trade.pnl), f"{trade.r:+.2f}")
     return table
@@ -141,10 +142,12 @@ def _notice(notice: Notice, refused: bool, dated: bool) -> tuple[str, Text]:
 
 
 def _tier(tier: TierResult) -> Text:
-    counts = [f"{tier.calls} call{'s' * (tier.calls != 1)}"]
+    counts = [f"{tier.calls} call{'s' if tier.calls != 1 else ''}"]
     counts += [f"{count} {word}" for word, count in (("refused", tier.refused), ("failed", tier.failed)) if count]
-    counts += [f"{tier.input_tokens:,} tokens in and {tier.output_tokens:,} out"] * bool(tier.input_tokens)
-    counts += [f"${tier.dollars:,.4f}"] * bool(tier.dollars)
+    if tier.input_tokens:
+        counts.append(f"{tier.input_tokens:,} tokens in and {tier.output_tokens:,} out")
+    if tier.dollars:
+        counts.append(f"${tier.dollars:,.4f}")
     return Text(inert(f"{tier.tier} {tier.model}: {', '.join(counts)}"), "dim")
 
 

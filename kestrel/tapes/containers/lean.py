@@ -78,7 +78,11 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     prices = pl.col("^(open|high|low|close|bid|ask|last)$")
     rows = rows.drop("volume", strict=False) if is_index else rows.with_columns(prices / SCALE)
     kept = rows.filter(pl.col("suspicious") == 0) if kind == "tick" else rows
-    notes = (f"{len(rows) - len(kept):,} ticks that LEAN marks as suspicious are left out",) * (len(kept) < len(rows))
+    notes = (
+        (f"{len(rows) - len(kept):,} ticks that LEAN marks as suspicious are left out",)
+        if len(kept) < len(rows)
+        else ()
+    )
     return Table(kept.lazy(), vendor=Vendor("LEAN", stamp="start", bar=bar, regular_hours=True), notes=notes)
 
 

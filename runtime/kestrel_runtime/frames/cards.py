@@ -96,7 +96,9 @@ def card(tier: Tier | None = None) -> str:
     for kind, note in STATEMENTS.items():
         if says(kind):
             groups.setdefault(() if tier else SPEAKERS[kind], []).append(_line(keyword(kind).split()[0], note))
-    parts.append("\n".join("\n".join([f"For {', '.join(who)}:"] * bool(who) + lines) for who, lines in groups.items()))
+    parts.append(
+        "\n".join("\n".join(([f"For {', '.join(who)}:"] if who else []) + lines) for who, lines in groups.items())
+    )
     if tier in (None, Tier.PM, Tier.OWNER):
         parts.append(
             "The pm and the owner put `<book>:` first. A pm's PLAN is a proposal, and its CLOSE names no price."

@@ -41,7 +41,7 @@ def compose(ctx: Context, journal: Journal, request: FrameRequest) -> tuple[Fram
     view = ctx.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
     symbols = (book or ctx.pod).limits.coverage or (book or ctx.pod).coverage
     sections = kernel.book_kernel(ctx, book) if book else kernel.pod_kernel(ctx)
-    sections += [*[Section("WHY", request.why)] * bool(request.why), panes.spot(ctx, symbols)]
+    sections += [*([Section("WHY", request.why)] if request.why else []), panes.spot(ctx, symbols)]
     for pane in view.every(Pane):
         if pane.name == "journal":
             told = {int(row.key) for row in request.why if row.key.isdigit()}
@@ -79,7 +79,7 @@ def _frame(ctx: Context, name: str | None, sections: list[Section], seen: Seen) 
     today, now = ctx.market.session, calendar.clock(ctx.now)
     day = f"{today.day:%a %Y-%m-%d}" if ctx.spec.show_date else f"{today.day:%a}, day {ctx.guidance.days} of the run,"
     when = now if seen else f"{day} {now}, closes {calendar.clock(today.close)[:5]},"
-    label = f"NOT LIVE: {ctx.pod.tape.caveat} prices" * bool(ctx.pod.tape.caveat)
+    label = f"NOT LIVE: {ctx.pod.tape.caveat} prices" if ctx.pod.tape.caveat else ""
     return Frame(name, when, ctx.seq, label, not seen, sections, frozenset(seen))
 
 

@@ -66,7 +66,7 @@ def describe(ctx: Context, record: e.Record) -> str | None:
         case e.OrderFilled(number, _, qty, net):
             order = ctx.pod.orders[number]
             name = instrument(order.position.package, ctx.market.session.day)
-            return f"{plan} {order.purpose} filled {qty}{f' {name}' * order.is_entry} at {price(abs(net))}"
+            return f"{plan} {order.purpose} filled {qty}{f' {name}' if order.is_entry else ''} at {price(abs(net))}"
         case e.Refused(_, reason, hint, subject):
             return one_line(f"refused `{one_line(subject, 80)}` from the {tier}: {reason}. {hint}", 400)
         case e.TurnDiscarded(_, reason, hint):

@@ -40,7 +40,7 @@ def _position(ctx: Context, position: Position) -> Row:
     package, sign = position.package, position.sign
     fair = package_prices.mark(ctx.market, package, "fair").at(ctx.now)
     pnl = fair * position.held * package.multiplier - position.cost
-    name, state = instrument(package, ctx.market.session.day), " closing" * bool(position.closings)
+    name, state = instrument(package, ctx.market.session.day), " closing" if position.closings else ""
     mark = f"fair {price(sign * fair)} {money(pnl, True)}" if fair == fair else "fair missing"
     entry = f"{'credit' if sign < 0 else 'at'} {price(sign * position.basis)}"
     values = {
@@ -69,7 +69,8 @@ def _orders(ctx: Context, position: Position) -> Iterator[Row]:
             "qty": order.unfilled,
             "limit": number(limit),
         }
-        text = f"{position.plan.name} {order.purpose} {order.unfilled}{f' {name}' * order.is_entry} at {price(limit)}"
+        what = f"{order.unfilled} {name}" if order.is_entry else order.unfilled
+        text = f"{position.plan.name} {order.purpose} {what} at {price(limit)}"
         yield Row(str(order.id), text, {key: observed(value, "bus") for key, value in facts.items()})
 
 
@@ -132,7 +133,7 @@ def entries_state(ctx: Context, envelope: Envelope) -> str:
 def _guidance(ctx: Context, book: Book) -> list[Row]:
     notes, rows = ctx.guidance.of(book.name), []
     for tier, (brief, voice) in notes.briefs.items():
-        text, flags = one_line(brief.text, BRIEF_LENGTH), f" flags {' '.join(brief.flags)}" * bool(brief.flags)
+        text, flags = one_line(brief.text, BRIEF_LENGTH), f" flags {' '.join(brief.flags)}" if brief.flags else ""
         rows.append(Row(tier, f"{tier}: {quoted(text)}{flags}", {"brief": said(text, voice)}))
     for axis, value in notes.regime.items():
         rows.append(Row(f"regime {axis}", f"regime {axis}: {value}", {"regime": said(value, notes.regime_by[axis])}))
@@ -162,7 +163,7 @@ def _book(ctx: Context, book: Book) -> Iterator[Row]:
     }
     sums = f"allocated {money(book.budget)} used {money(used)} today {money(result, True)}"
     text = f"{book.name} {sums} covers {covers}; {plans}"
-    yield Row(book.name, text + f"; {stopped}" * (stopped != "open"), values)
+    yield Row(book.name, text + (f"; {stopped}" if stopped != "open" else ""), values)
     for tier, (brief, voice) in ctx.guidance.of(book.name).briefs.items():
         words = one_line(brief.text, 160)
         yield Row(f"{book.name} {tier}", f"  {tier}: {quoted(words)}", {"brief": said(words, voice)}, shed=0.5)

@@ -116,7 +116,9 @@ class Frame:
             f"FRAME {self.book or 'pod'} {self.when} {self.not_live or 'LIVE'}" if self.keyframe else f"+ {self.when}"
         )
         lines = [head, *(section.text(section.title not in self.known) for section in self.sections)]
-        return "\n".join([*lines, *[f"DROPPED {self.dropped} oldest and farthest rows, to fit"] * bool(self.dropped)])
+        return "\n".join(
+            [*lines, *([f"DROPPED {self.dropped} oldest and farthest rows, to fit"] if self.dropped else [])]
+        )
 
     def as_json(self) -> dict[str, Any]:
         def rows(section: Section) -> list[dict[str, Any]]:

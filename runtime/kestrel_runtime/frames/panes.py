@@ -156,7 +156,7 @@ def _strikes(ctx: Context, chain: Chain, level: int, width: int) -> Iterator[Row
         for right in "CP":
             name = chain.option(right, strike).symbol
             quote, value = market.ticker(name).quote(now), fair_value.fair(market, name).known(now)
-            delta = None if strike not in deltas else round(abs(deltas[strike] / ONE - 100 * (right == "P")))
+            delta = None if strike not in deltas else round(abs(deltas[strike] / ONE - (100 if right == "P" else 0)))
             sides = {"bid": quote and (quote.bid or None), "ask": quote and (quote.ask or None)}
             values |= {
                 f"{right}.{side}": observed(number(each) if isinstance(each, int) else None)

@@ -42,7 +42,7 @@ def money(amount: Usd | float | None, signed: bool = False) -> str:
     if amount is None or amount != amount:
         return "missing"
     whole = round(amount / ONE)
-    return f"{'-' if whole < 0 else '+' * signed}${abs(whole)}"
+    return f"{'-' if whole < 0 else ('+' if signed else '')}${abs(whole)}"
 
 
 def one_line(text: str, most: int = 300) -> str:

@@ -104,8 +104,8 @@ def outcome(moment: WakePoint, text: str, day: Stretch) -> TurnValue:
 
 def reward(moment: WakePoint, turn: TurnValue, passing: TurnValue, tariff: Tariff) -> float:
     """A faulty turn gets no credit for what it gained, so that no windfall can teach overreaching."""
-    gain = (turn.pnl - passing.pnl - moment.bill * turn.escalated) / moment.header.pod.r
-    gain -= tariff.escalating * turn.escalated
+    gain = (turn.pnl - passing.pnl - (moment.bill if turn.escalated else 0)) / moment.header.pod.r
+    gain -= tariff.escalating if turn.escalated else 0
     if not turn.faults:
         return gain
     return min(gain, 0) - (tariff.overreaching if set(turn.faults) & set(OVERREACH) else tariff.invalid)

@@ -151,7 +151,7 @@ class Scorer:
     def _pass_time(self) -> None:
         today = self._ctx.market.session
         now = min(self._ctx.now, today.close)
-        self.scores[-1].exposure += bool(self._risks) * (now - self._since) / (today.close - today.open)
+        self.scores[-1].exposure += (now - self._since) / (today.close - today.open) if self._risks else 0
         self._held.update({self._trades[each].trade: now - self._since for each in self._risks})
         self._since = now
 

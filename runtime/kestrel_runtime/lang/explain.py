@@ -85,7 +85,8 @@ def _ttl(ttl: s.Ttl) -> str:
         case t.Duration():
             when = f"{_duration(ttl)} after it is armed"
     outlasts = ttl.minute >= 16 * 60 if isinstance(ttl, s.AtClock) else isinstance(ttl, t.Duration) and not ttl.in_days
-    when += " (or a minute before the close, if that is sooner)" * outlasts
+    if outlasts:
+        when += " (or a minute before the close, if that is sooner)"
     return f"{when}, it cancels its entries and closes what it holds."
 
 
@@ -114,7 +115,7 @@ def _clause(clause: c.Clause, is_credit: bool) -> str | None:
         case c.CancelIf(trigger):
             return f"While {_trigger(trigger)}, it pulls unfilled entries and sends none."
         case c.Repeat(entries, after_stop, every):
-            whens = ["only after a stop"] * after_stop
+            whens = ["only after a stop"] if after_stop else []
             whens += [f"every {_duration(every)} while the trigger holds"] if every else []
             return f"It enters up to {entries} times on the one budget, {' and '.join(whens) or 'again once flat'}."
         case c.Then(plan):
@@ -147,15 +148,15 @@ def _ticket(ticket: k.Ticket) -> str:
     ]
     what = legs[0] if len(legs) == 1 else f"{', '.join(legs[:-1])} and {legs[-1]} as one order"
     parts = [f"{what}{f' for a {ticket.net}' if ticket.net else ''} at {_price(ticket.price)}"]
-    parts += ["following that price"] * ticket.peg
+    if ticket.peg:
+        parts.append("following that price")
     parts += [f"moving to {_price(step.price)} after {_duration(step.after)}" for step in ticket.escalations]
     parts += [
         f"never {side} {_price(bound)}" for side, bound in (("above", ticket.cap), ("below", ticket.floor)) if bound
     ]
     if isinstance(sized := ticket.quantity, k.Sized):
-        parts.append(
-            f"as many {'such sets ' * in_sets}as {f'risk {risk(sized.risk)}' if sized.risk else 'its budget allows'}"
-        )
+        limit = f"risk {risk(sized.risk)}" if sized.risk else "its budget allows"
+        parts.append(f"as many such sets as {limit}" if in_sets else f"as many as {limit}")
     return ", ".join(parts)
 
 
@@ -248,4 +249,4 @@ def _duration(duration: t.Duration) -> str:
 
 
 def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}{'s' if count != 1 else ''}"

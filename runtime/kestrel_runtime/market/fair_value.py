@@ -76,7 +76,9 @@ def least(market: Market, contract: Option) -> Curve:
 
     def value(times: Ints, forward: Floats, discount: Floats, spot: Floats) -> Floats:
         most_carry = contract.strike * forwards.RATES[1] * (contract.expires - times) / black76.YEAR
-        unsure = np.maximum(0, intrinsic(contract, spot) - most_carry) * (contract.product.underlying != "VIX")
+        unsure = np.maximum(0, intrinsic(contract, spot) - most_carry) * (
+            0 if contract.product.underlying == "VIX" else 1
+        )
         return np.floor(np.where(np.isnan(forward), unsure, discount * intrinsic(contract, forward)))
 
     def inputs() -> list[Curve]:

@@ -45,8 +45,11 @@ def _carried(pod: e.Used, books: dict[str, e.Used]) -> str | None:
     halted, paused = (
         ", ".join(name for name, x in named.items() if getattr(x, state)) for state in ("halted", "paused")
     )
-    parts = [f"{lost} envelope is used up, until you FUND it"] * bool(lost)
-    parts += [f"the day's result is {dollars(pod.today)}"] * bool(pod.today)
-    parts += [f"the halt of {halted} stands, until you RESUME"] * bool(halted)
-    parts += [f"the pause of {paused} stands, until you RESUME"] * bool(paused)
+    parts = [f"{lost} envelope is used up, until you FUND it"] if lost else []
+    if pod.today:
+        parts.append(f"the day's result is {dollars(pod.today)}")
+    if halted:
+        parts.append(f"the halt of {halted} stands, until you RESUME")
+    if paused:
+        parts.append(f"the pause of {paused} stands, until you RESUME")
     return f"carried over from the run before: {'; '.join(parts)}" if parts else None

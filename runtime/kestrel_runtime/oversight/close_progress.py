@@ -61,7 +61,7 @@ def _ended(position: Position, own: list[Order]) -> tuple[str, str]:
     price = premium(abs(sum(leg.ratio * paid for leg, paid in legs)) // units)
     strays = (x for x in position.plan.book.pod.open_positions.values() if x.left_behind and x.round is position.round)
     left = ", ".join(f"{each.held} of {each.package}" for each in strays if each.held)
-    return DONE, f"closed {units} at {price}" + f", leaving {left}" * bool(left)
+    return DONE, f"closed {units} at {price}" + (f", leaving {left}" if left else "")
 
 
 def _working(ctx: Context, order: Order) -> tuple[str, str]:
@@ -70,7 +70,7 @@ def _working(ctx: Context, order: Order) -> tuple[str, str]:
     closing = order.position.closings.get(order.closing or 0)
     if cost is not None and limit < cost and closing and closing.passive_until <= ctx.now:
         return STUCK, f"{words}, where the floor holds it. The market is at {premium(abs(cost))}"
-    return SENT, words + ", with no quote to follow" * (cost is None)
+    return SENT, words + (", with no quote to follow" if cost is None else "")
 
 
 def _unsent(ctx: Context, position: Position, number: int) -> tuple[str, str]:
@@ -82,5 +82,8 @@ def _unsent(ctx: Context, position: Position, number: int) -> tuple[str, str]:
         return WAITING if may_come else STUCK, f"not sent: {refusal.reason}"
     if "floor" in position.flags and all(each.is_resting_tp for each in position.orders.values()):
         is_forced = position.closings[number].is_forced
-        return STUCK, f"not sent: the floor holds it back{', as it would cost more than its worst case' * is_forced}"
+        return (
+            STUCK,
+            f"not sent: the floor holds it back{', as it would cost more than its worst case' if is_forced else ''}",
+        )
     return WAITING, "not sent yet: other orders must be cancelled or closed first"

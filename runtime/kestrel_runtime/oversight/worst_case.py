@@ -31,7 +31,7 @@ def _weigh_all(turn: Turn, statements: Sequence[s.Statement]) -> list[str]:
         plans += [(book, plan) for each in armings for plan in with_followers(book, each)]
     total = sum(turn.ctx.spec.usd(plan.budget) for _, plan in plans)
     return [
-        *[f"Worst case: these {len(plans)} Plans together lose {dollars(total)}.", ""] * (len(plans) > 1),
+        *([f"Worst case: these {len(plans)} Plans together lose {dollars(total)}.", ""] if len(plans) > 1 else []),
         *(line for each in plans for line in _plan(*each)),
         *(line for each in statements if not isinstance(each, s.PlanDef | s.Arm) for line in _weigh(turn, each)),
     ]
@@ -60,7 +60,7 @@ def _weigh(turn: Turn, statement: s.Statement) -> list[str]:
             terms = [f"  {line}" for each in statements for line in show(each).splitlines()]
             return [f"Proposal {number}, from the {proposal.author.tier}:", *terms, "", *_weigh_all(author, statements)]
         case s.Fund(risk) | s.Allocate(_, risk):
-            most = pod.spec.usd(risk) + pod.budget * isinstance(statement, s.Fund)
+            most = pod.spec.usd(risk) + (pod.budget if isinstance(statement, s.Fund) else 0)
         case _:
             most = (book or pod).budget
     whose = book.name if book and not isinstance(statement, s.Fund) else "the Pod"
@@ -76,5 +76,5 @@ def _plan(book: Book, plan: s.PlanDef) -> list[str]:
     spec = book.pod.spec
     asked, free = spec.usd(plan.budget), max(0, envelopes.book_free(book))
     head = f"Worst case: {plan.name}, in the Book {book.name}, loses {dollars(asked)}."
-    cut = [f"{book.name} has {dollars(free)} free now, so its budget may be cut."] * (free < asked)
+    cut = [f"{book.name} has {dollars(free)} free now, so its budget may be cut."] if free < asked else []
     return [head, *cut, *(f"  {line}" for line in explain(plan)[1:]), ""]

@@ -47,7 +47,7 @@ def _never_fired(ctx: Context, plan: Plan) -> str:
     if (triggers.truth(trigger, scope)(start, end) == triggers.TRUE).any():
         return f"`{show_trigger(trigger)}` was true only while a CANCEL-IF, a pause or its regime held it back"
     details = dict.fromkeys(detail for leaf in t.leaves(trigger) for detail in _details(leaf, scope, start, end))
-    noted = f" ({'on its last day, ' * earlier}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
+    noted = f" ({'on its last day, ' if earlier else ''}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
     return f"`{show_trigger(trigger)}` {'never fired' if earlier else 'was never true'}{noted}"
 
 
@@ -66,6 +66,9 @@ def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:
 def _ran(name: str, values: Floats, measure: t.Measure) -> str:
     if np.isnan(values).all():
         return f"{name} was never known"
-    unit, places = {t.Measure.PERCENT: "%", t.Measure.RISK: "R"}.get(measure, ""), 2 * (measure != t.Measure.COUNT)
+    unit, places = (
+        {t.Measure.PERCENT: "%", t.Measure.RISK: "R"}.get(measure, ""),
+        0 if measure == t.Measure.COUNT else 2,
+    )
     low, high = (decimal(round(pick(values) / CENT) * CENT, places) + unit for pick in (np.nanmin, np.nanmax))
     return f"{name} was {low}" if low == high else f"{name} ran from {low} to {high}"

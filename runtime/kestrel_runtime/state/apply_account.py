@@ -46,7 +46,8 @@ def apply_account(pod: Pod, event: e.Event, ts: Ns) -> None:
         case e.AccountSeen(buying_power, options_level):
             pod.buying_power, pod.options_level = buying_power, options_level
         case e.OrderSeen(order):
-            pod.forgotten += [pod.orders[order]] * (event.is_forgotten and pod.orders[order].is_entry)
+            if event.is_forgotten and pod.orders[order].is_entry:
+                pod.forgotten.append(pod.orders[order])
             pod.orders[order].seen = event
         case e.HoldingsSeen(_, liquidations):
             pod.liquidations.update(each.id for each in liquidations)

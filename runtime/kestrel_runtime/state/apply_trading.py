@@ -186,7 +186,7 @@ def _release(position: Position, ts: Ns, qty: int, cash: Usd, realised: Usd | No
     plan.realised += gain
     if plan.ended_at is not None:
         plan.book.realised += gain
-    _count(position, ts, cash - cost * position.left_behind, -qty)
+    _count(position, ts, cash - cost if position.left_behind else cash, -qty)
 
 
 def _count(position: Position, ts: Ns, cash: Usd, units: int) -> None:

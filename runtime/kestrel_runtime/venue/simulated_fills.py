@@ -139,7 +139,7 @@ class SimulatedVenue:
         def after_order(rows: Ints | int) -> Array:
             start, end = ticker.trades.start[rows], ticker.trades.ts[rows]
             # The order that a bar's close fires arrives a latency into the next bar, and still meets its open.
-            grace = np.minimum(SECOND, (end - start) // 10) + 2 * self._rules.latency * is_daily
+            grace = np.minimum(SECOND, (end - start) // 10) + (2 * self._rules.latency if is_daily else 0)
             return (end > live_at) & (start >= live_at - grace)  # type: ignore[no-any-return]
 
         def fill_prices(times: Ints, last: Floats) -> Floats:
