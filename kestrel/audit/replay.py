@@ -26,8 +26,7 @@ from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.bus import codec
 from kestrel_runtime.bus.events import Record, RunEnded, RunStarted
 from kestrel_runtime.core.live import LiveCore
-from kestrel_runtime.core.replay import replay as decide_again
-from kestrel_runtime.core.replay_live import replay_stretch
+from kestrel_runtime.core.replay import replay_sim, replay_stretch
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.spec import Manifest
@@ -101,7 +100,7 @@ def _on_its_tape(
     try:
         with open_tape(sources, days) as tape:
             batches = tape.batches(only=[each for each in header.tape.every_day if each.day in tape.days])
-            difference = _difference(stored, decide_again(header, records, batches), finished)
+            difference = _difference(stored, replay_sim(header, records, batches), finished)
             return _changed_days(header.tape, tape.manifest), difference, tape.notes()
     except KestrelError as error:
         stored.verified()

@@ -15,8 +15,8 @@ from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.live import LiveCore, run_id
+from kestrel_runtime.core.restore import restored_pod
 from kestrel_runtime.spec import Manifest, PodSpec
-from kestrel_runtime.state.apply import rebuild
 
 OUTDATED = "The run goes on as it was, without its models: start it again once it is flat"
 MISSING = e.Alerted(
@@ -86,7 +86,7 @@ def _open(path: Path, spec: PodSpec, tape: Manifest) -> tuple[Resumed | None, st
         closed = (each.event.day for each in records if isinstance(each.event, e.DayClosed))
         if not tape.is_streamed and tape.days[-1].day in closed:
             why = "its tape was played to the end"
-        is_holding = bool(rebuild(records).open_positions) and (tape.is_streamed or not why)
+        is_holding = bool(restored_pod(records).open_positions) and (tape.is_streamed or not why)
         if is_holding and (header.pod.account != spec.account or not is_same_tape):
             reason = f"{path} has open positions, and the pod now names another account or feed"
             raise KestrelError("pod_changed", reason, "Undo that, and close them first.")
@@ -112,7 +112,7 @@ def _changes(old: PodSpec, new: PodSpec) -> str:
 
 def _other_holders(path: Path, earlier: list[RunFile]) -> dict[Path, str]:
     others = (x for x in earlier if x.path != path.resolve() and (x is earlier[0] or not x.is_put_away))
-    pods = {each.path: rebuild(each.records()) for each in others}
+    pods = {each.path: restored_pod(each.records()) for each in others}
     return {place: unprotected.held(pod) for place, pod in pods.items() if pod.open_positions}
 
 
@@ -130,7 +130,7 @@ def _afresh(
     if last:
         records = last.records()
         is_today = any(each.event == e.DayOpened(tape.days[0].day) for each in records)
-        news.append(carried(rebuild(records), is_today, spec))
+        news.append(carried(restored_pod(records), is_today, spec))
         if last.path != path.resolve():
             why = f"the last run, of {last.spec.name}, is flat and is kept as {last.path}"
     if missing:

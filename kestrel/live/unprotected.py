@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kestrel.live import authorise, run_files
 from kestrel_runtime.base.refusal import KestrelError
-from kestrel_runtime.state.apply import rebuild
+from kestrel_runtime.core.restore import restored_pod
 from kestrel_runtime.state.model import Pod
 
 
@@ -23,5 +23,5 @@ def held(pod: Pod) -> str:
 def in_runs(paths: Iterable[Path]) -> Iterator[str]:
     for run in (each for each in run_files.read(paths) if not each.is_put_away):
         with suppress(KestrelError), authorise.alone_with(str(run.path)):  # one that is running is protected
-            if words := held(rebuild(run.records())):
+            if words := held(restored_pod(run.records())):
                 yield f"{run.path.name}: {words}"

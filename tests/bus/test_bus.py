@@ -25,7 +25,7 @@ from kestrel_actors.runfile.bus_file import BusWriter, read_bus
 from kestrel_runtime import ENGINE
 from kestrel_runtime.bus import codec
 from kestrel_runtime.core.core import Core
-from kestrel_runtime.state.apply import rebuild
+from kestrel_runtime.core.restore import restored_pod
 from tests.support.harness import plan
 
 DESK = Path(__file__).parents[2] / "scenarios" / "desk" / "pod.toml"
@@ -199,8 +199,8 @@ async def host(pod, **options):
 async def test_applying_the_stored_events_alone_rebuilds_the_same_books(pod):
     core, _ = await host(pod)
     records = [codec.decode(line) for line in read_bus(Path("hosted.db")).lines]
-    assert rebuild(records) == core.pod
-    assert rebuild(records[: len(records) // 2]).books != core.pod.books
+    assert restored_pod(records) == core.pod
+    assert restored_pod(records[: len(records) // 2]).books != core.pod.books
 
 
 async def test_the_order_in_which_books_answer_changes_nothing(pod, run):

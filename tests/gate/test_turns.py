@@ -2,7 +2,7 @@
 
 import pytest
 
-from kestrel_runtime.state.apply import rebuild
+from kestrel_runtime.core.restore import restored_pod
 from tests.support.harness import plan
 
 TAPE = "\n".join(f"10:0{minute} SPY 499 | QQQ 400 | IWM 200 | 500C 0.95 1.00" for minute in range(10))
@@ -227,7 +227,7 @@ class TestApproval:
 def test_a_halt_and_its_loss_survive_a_rebuild_from_the_bus(sim):
     tape = "10:00 SPY 499 | 500C 0.98 1.00 \n 10:01 SPY 497 | 500C 0.35 0.37"
     run = sim(plan("DO buy 8 500 C @ ask", "STOP -50%"), tape, book={"day_loss": "0.5R"})
-    book = rebuild(run.records).books["a"]
+    book = restored_pod(run.records).books["a"]
     assert book.halted is True
     assert book.tally.now.cash == -520_000000
     assert book.realised == -520_000000

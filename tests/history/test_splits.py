@@ -8,7 +8,7 @@ import trio
 
 import kestrel
 from kestrel_actors.feed.source import as_ticks
-from kestrel_runtime.state.apply import rebuild
+from kestrel_runtime.core.restore import restored_pod
 from tests.support.harness import moment, occ, outcome_of, plan
 from tests.support.live.direct import Direct
 from tests.support.live.rig import Rig
@@ -49,7 +49,7 @@ def test_shares_their_stops_and_their_levels_carry_across_a_split(sim, ratio, af
     assert run.fills[1:] == [f"09:30 sell {sold} SPY {after:.2f} ttl"]
     assert run.result.pnl == pytest.approx(sold * after - 10_000)
     assert run.result.complete is True
-    assert kestrel.replay(run.result.run).hash == run.result.hash and not rebuild(run.records).tally.now.holdings
+    assert kestrel.replay(run.result.run).hash == run.result.hash and not restored_pod(run.records).tally.now.holdings
 
 
 def test_a_fraction_of_a_share_is_paid_in_cash(sim):

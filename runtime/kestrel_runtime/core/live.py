@@ -9,6 +9,7 @@ from kestrel_runtime.base.units import Ns
 from kestrel_runtime.bus import codec, signing
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.core import Core, Landing, Need, Reply
+from kestrel_runtime.core.restore import restore
 from kestrel_runtime.engine.agenda import Rank
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
@@ -50,7 +51,9 @@ class LiveCore(Core):
         ctx, today = self.ctx, calendar.session_for(now)
         if ctx.spec.seats:
             self.keep_journal()
-        opened, closed, since = self._rebuild(records)
+        restore(ctx, records)
+        opened, last_day = _last_day(records)
+        closed = any(isinstance(each.event, e.DayClosed) for each in last_day)
         ctx.agenda.now, self._day = now, today.day
         ctx.emit(e.Started(ENGINE))
         if opened and not closed and opened != today.day:
@@ -77,7 +80,7 @@ class LiveCore(Core):
             days.tend_everything(ctx)
             self._check_series()
             if self._wakes:
-                self._wakes.resume(records[since:])
+                self._wakes.resume(last_day)
         self._run_to(now)
 
     def tick(self, now: Ns, batch: Batch | None) -> None:
@@ -163,20 +166,6 @@ class LiveCore(Core):
         while self.advance(moment) == Need.NOTHING:
             pass
 
-    def _rebuild(self, records: Sequence[e.Record]) -> tuple[date | None, bool, int]:
-        """Returns the last day that was opened, whether it was closed, and where its records begin."""
-        ctx, opened, closed, since = self.ctx, None, False, 0
-        for record in records[1:]:
-            ctx.agenda.now, ctx.seq = record.ts, record.seq
-            if isinstance(record.event, e.DayOpened):
-                opened, closed, since = record.event.day, False, record.seq
-                ctx.market = ctx.market_for(calendar.session_by(opened))
-            closed |= isinstance(record.event, e.DayClosed)
-            ctx.apply(record)
-        if records:
-            ctx.outbox = []
-        return opened, closed, since
-
     def _add_history(self, history: Ticks) -> None:
         ctx, today, before = self.ctx, self.ctx.market.session, None
         history = history.between(0, ctx.now)
@@ -201,3 +190,11 @@ class LiveCore(Core):
                 self.ctx.emit(e.Billed(wake.wake, wake.reserve), book, author)
             if book and author == OWNER and again:
                 self._wake_owner(book, wake.causes)
+
+
+def _last_day(records: Sequence[e.Record]) -> tuple[date | None, Sequence[e.Record]]:
+    """The last day that was opened, and the records since."""
+    for record in reversed(records):
+        if isinstance(record.event, e.DayOpened):
+            return record.event.day, records[record.seq :]
+    return None, ()

@@ -9,6 +9,7 @@ from kestrel_runtime.base.units import Usd
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.core import Core, RecordedTurn, Reply
 from kestrel_runtime.core.replay import drive
+from kestrel_runtime.core.restore import restore
 from kestrel_runtime.grade.play import Stretch, first_market, tierless
 from kestrel_runtime.grade.score import Scorer
 from kestrel_runtime.grade.subject import Subject
@@ -116,9 +117,7 @@ def _play(moment: WakePoint, turns: list[RecordedTurn], day: Stretch) -> TurnVal
     core, books = Core(spec, day.tape), {book.name: book for book in spec.books}
     ctx, faults, spoken = core.ctx, list[str](), list[s.Statement]()
     scorer = Scorer(ctx, Subject("pod", spec.name))
-    for record in moment.earlier:
-        ctx.agenda.now, ctx.seq = record.ts, record.seq
-        ctx.apply(record)
+    restore(ctx, moment.earlier)
     ctx.market = first_market(spec, day.tape, day.pasts)
     core.retell([*moment.before, *turns])
     for record in drive(core, day.batches, lambda book, woke: Reply(woke.wake, OWNER, opening_turn(books[book], woke))):

@@ -8,9 +8,9 @@ from attrs import frozen
 from kestrel.results.summary import Summary
 from kestrel_runtime.bus import codec
 from kestrel_runtime.core.core import Core
-from kestrel_runtime.core.replay import RecordedAct, drive, replay
+from kestrel_runtime.core.replay import RecordedAct, drive, replay_sim
+from kestrel_runtime.core.restore import restored_pod
 from kestrel_runtime.spec import Author, BookSpec, FillSpec, FloorSlack, PodSpec, Tier
-from kestrel_runtime.state.apply import rebuild
 from tests.evidence.hostile import authors
 from tests.evidence.hostile.auditor import ROUNDING, Auditor, Breach, require
 from tests.evidence.hostile.tapes import tape
@@ -88,7 +88,7 @@ def simulate(seed):
     most = auditor.funding + auditor.overrun.total()
     require(-result.pnl * 10**6 <= most + ROUNDING, "the Pod lost more than it was funded with")
     stored = list(map(codec.decode, lines))
-    require(rebuild(stored) == core.pod, "the Bus does not rebuild the same Books")
+    require(restored_pod(stored) == core.pod, "the Bus does not rebuild the same Books")
     pieces = (piece for batch in made.batches for piece in batch.split(random.Random(seed).choice([150, 400, 10**6])))
-    require(list(replay(stored[0].event, stored, pieces)) == records, "the replay differs")
+    require(list(replay_sim(stored[0].event, stored, pieces)) == records, "the replay differs")
     return auditor.seen
