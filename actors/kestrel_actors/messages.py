@@ -1,14 +1,33 @@
-"""What the Gate and the Books' actors send each other."""
+"""What the actors send each other.
+
+All that the Gate is told comes by mailbox, and so do wakes. On today's market the Gate also makes two plain calls,
+since it may never wait on a send: `Venue.want` and the Feed's `want`. Each only replaces what was wanted before.
+"""
 
 import trio
 from attrs import frozen
 
 from kestrel_actors.door.protocol import Request, Response
-from kestrel_actors.live_messages import AccountChecked
 from kestrel_runtime.base.units import Ns
-from kestrel_runtime.bus.events import Event, Woke
+from kestrel_runtime.bus.events import Alerted, Event, Woke
 from kestrel_runtime.core.core import Reply
+from kestrel_runtime.market.tick_log import Ticks
 from kestrel_runtime.wakes.slot import Call
+
+TICK = 0.05
+
+
+@frozen
+class Tick:
+    """From a live Feed: the time, and every row since the tick before."""
+
+    now: Ns
+    rows: Ticks
+    trouble: str | None = None
+    is_warm: bool = True
+    history: Ticks | None = None
+    clock_trouble: str | None = None
+    alerts: tuple[Alerted, ...] = ()
 
 
 @frozen
@@ -39,6 +58,12 @@ class OverseerRequest:
 
 
 @frozen
+class AccountChecked:
+    is_starting: bool
+    differs: bool
+
+
+@frozen
 class VenueEvent:
     """From the Venue, which waits until it is on the Bus."""
 
@@ -47,3 +72,15 @@ class VenueEvent:
 
 
 ToGate = Reply | ActorStopped | OverseerRequest | VenueEvent
+
+
+async def ask_gate(gate: trio.MemorySendChannel[ToGate], request: Request) -> Response:
+    reply, response = trio.open_memory_channel[Response](1)
+    await gate.send(OverseerRequest(request, reply))
+    return await response.receive()
+
+
+async def tell_gate(gate: trio.MemorySendChannel[ToGate], event: Event) -> AccountChecked:
+    reply, checked = trio.open_memory_channel[AccountChecked](1)
+    await gate.send(VenueEvent(event, reply))
+    return await checked.receive()

@@ -19,7 +19,7 @@ from kestrel.results.tape_origin import locate
 from kestrel.tapes.source import Days, Source
 from kestrel.tapes.tape import open_tape
 from kestrel_actors.runfile.bus_file import Failure, StoredBus, damaged, read_bus, reading
-from kestrel_actors.runfile.disk_arrays import room_in
+from kestrel_actors.runfile.disk_arrays import DiskArrays
 from kestrel_actors.runfile.recording import Recording
 from kestrel_runtime import ENGINE
 from kestrel_runtime.base.refusal import KestrelError
@@ -67,7 +67,7 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
 
 
 def _on_its_ticks(stored: StoredBus, records: list[Record], header: RunStarted, own: list[RunStretch]) -> str | None:
-    with reading(stored.path) as db, room_in(Path(gettempdir())):
+    with reading(stored.path) as db, DiskArrays(Path(gettempdir())).in_use():
         for each in own:
             core, lines = LiveCore(header.pod, header.tape, stored.lines[0]), slice(each.start, each.end)
             again = replay_stretch(core, records[: each.start], records[lines], each.until, Recording(db))

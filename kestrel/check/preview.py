@@ -17,13 +17,13 @@ from kestrel_actors.support import clock
 from kestrel_runtime.base.refusal import KestrelError, Refusal, suggest
 from kestrel_runtime.base.units import ONE, Ns, decimal, dollars, premium
 from kestrel_runtime.bus import events as e
-from kestrel_runtime.core.core import Core, Need
+from kestrel_runtime.core.core import Core
+from kestrel_runtime.core.replay import idle_core_at
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.explain import explain
 from kestrel_runtime.lang.printer import show, show_clause
 from kestrel_runtime.market import calendar
-from kestrel_runtime.plans.lifecycle import fire
 from kestrel_runtime.risk.envelopes import worst_case
 from kestrel_runtime.spec import OWNER
 from kestrel_runtime.state.model import Plan
@@ -39,7 +39,7 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
         with open_tape(pod.sources, pod.days) as tape:
             vet_pod(pod, manifest := tape.manifest)
             moment = moment_on(tape, at) if at else None
-            core = _core_at(pod, tape, moment) if moment else None
+            core = idle_core_at(pod.spec, manifest, tape.batches(), moment) if moment else None
             found = warnings(pod, tape)
     plans = []
     for name, statements in pod.statements.items():
@@ -80,14 +80,6 @@ def moment_on(tape: Tape, text: str) -> Ns:
     return moment
 
 
-def _core_at(pod: PodFile, tape: Tape, moment: Ns) -> Core:
-    core, batches = Core(pod.spec.idle, tape.manifest), tape.batches()
-    while (need := core.advance(moment)) != Need.PAUSED:
-        if need == Need.TAPE:
-            core.feed(next(batches))
-    return core
-
-
 def _previews(core: Core, book: str, statements: list[s.Statement]) -> dict[str, list[TicketPreview]]:
     core.take()
     core.act(OWNER, book, "\n".join(map(show, statements)))
@@ -105,7 +97,7 @@ def _tickets(core: Core, plan: Plan) -> Iterator[TicketPreview]:
         if isinstance(entry, c.Reload):
             continue
         clause = show_clause(entry)
-        refusal = fire(core.ctx, plan, [index], plan.rounds[0] if plan.rounds else None, OWNER)
+        refusal = core.fire(plan, index)
         events = [record.event for record in core.take()]
         refused = (Refusal(each.code, each.reason, each.hint) for each in events if isinstance(each, e.Refused))
         if refusal := refusal or next(refused, None):
@@ -120,19 +112,17 @@ def _refused(clause: str, refusal: Refusal) -> TicketPreview:
 
 
 def _priced(core: Core, clause: str, order: e.OrderSent, clamps: list[e.Clamped]) -> TicketPreview:
-    ctx, package = core.ctx, order.package
-    worst = order.qty * worst_case(package, order.limit, ctx.spec.fills.fee)
+    spec, package = core.pod.spec, order.package
+    worst = order.qty * worst_case(package, order.limit, spec.fills.fee)
     net = "" if len(package.legs) == 1 else " credit" if order.limit < 0 else " debit"
     lines = [f"gets {order.qty} {package} at {premium(abs(order.limit))}{net}"]
     legs: list[dict[str, object]] = []
     for leg in package.legs:
         side, qty = "buy" if leg.ratio > 0 else "sell", abs(leg.ratio) * order.qty
         legs.append({"symbol": leg.symbol, "side": side, "qty": qty})
-        if quote := ctx.market.ticker(leg.symbol).quote(ctx.now):
+        if quote := core.market.ticker(leg.symbol).quote(core.now):
             sides = f"{premium(quote.bid)}/{premium(quote.ask)}"
             lines.append(f"{side} {qty} {leg.symbol}, quoted {sides} at {calendar.clock(quote.ts)}")
     lines += [f"the quantity is cut to {clamp.given}: {clamp.reason}" for clamp in clamps]
-    lines.append(
-        f"worst case {dollars(worst)} ({decimal(round(worst * 1000 / ctx.spec.r) * 1000)}R), with fees both ways"
-    )
+    lines.append(f"worst case {dollars(worst)} ({decimal(round(worst * 1000 / spec.r) * 1000)}R), with fees both ways")
     return TicketPreview(clause, lines, legs, abs(order.limit) / ONE, order.qty, worst / ONE)

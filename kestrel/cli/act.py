@@ -25,7 +25,7 @@ def act(text: tuple[str, ...], pod: str | None, book: str | None, as_json: bool)
     """
     from attrs import asdict
 
-    from kestrel.oversight import act as acting
+    from kestrel.oversight.act import act
     from kestrel_runtime.base.refusal import KestrelError
     from kestrel_runtime.oversight.close_progress import DONE, SENT
 
@@ -37,7 +37,7 @@ def act(text: tuple[str, ...], pod: str | None, book: str | None, as_json: bool)
             raise click.exceptions.Exit(1)
         return signers({signing.owner: signing.key}, 1)[0] if signing else None
 
-    done = acting.act(pod, " ".join(text), book, confirm)
+    done = act(pod, " ".join(text), book, confirm)
     lines = done.lines or ()
     if as_json:
         say_json({"lines": list(map(asdict, lines)), "closes": list(map(asdict, done.progress))})

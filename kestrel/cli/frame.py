@@ -17,9 +17,9 @@ from kestrel.cli.print.output import json_option, say, say_json
 @json_option
 def frame(pod: Path, at: str, book: str | None, view: str, pm: bool, show_date: bool, as_json: bool) -> None:
     """Show what an agent would see at a moment. No model is called."""
-    from kestrel.running import frame as looking
+    from kestrel.running.frame import frame
 
-    shown = looking.frame(pod, at, book, view, pm=pm, show_date=show_date)
+    shown = frame(pod, at, book, view, pm=pm, show_date=show_date)
     if as_json:
         say_json(shown.as_json())
     else:

@@ -32,14 +32,14 @@ def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | 
 
         step_through(run, pod, screen)
         return
-    from kestrel.audit import replay as auditing
+    from kestrel.audit.replay import UNAUDITED, replay
 
-    result = auditing.replay(run, pod)
+    result = replay(run, pod)
     if as_json:
         say_json(result.as_json())
     else:
         from kestrel.cli.print.result import show_result
 
         show_result(result)
-        is_whole = not any(note.startswith(auditing.UNAUDITED) for note in result.notes)
+        is_whole = not any(note.startswith(UNAUDITED) for note in result.notes)
         say(f"The replay{'' if is_whole else ' of what this engine wrote'} is identical, byte for byte.")

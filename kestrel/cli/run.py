@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +11,9 @@ from kestrel.cli.caller import caller
 from kestrel.cli.cockpit import cockpit
 from kestrel.cli.print.output import json_option, say_json, stop_cleanly
 from kestrel.cli.print.progress import progress_bar
+
+if TYPE_CHECKING:
+    from kestrel.live.run import Options
 
 
 @click.command()
@@ -24,7 +28,7 @@ from kestrel.cli.print.progress import progress_bar
 def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path | None, as_json: bool) -> None:
     """Run a pod: a sim on its tape, and paper or live until Ctrl-C."""
     screen = cockpit() if tui else None
-    from kestrel.running import run as running
+    from kestrel.running.run import dispatch
     from kestrel.user import sandbox
 
     token = sandbox.FOLDER.set(within.resolve() if within else None)
@@ -33,11 +37,11 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
     with ExitStack() as bar:
         progress = bar.enter_context(progress_bar(caller().is_person and not tui))
 
-        def hosting(**given: object) -> object:
+        def live_options() -> "Options":
             bar.close()
-            return run_live.options(as_json, **given)
+            return run_live.options(as_json, is_quiet=tui)
 
-        result = running.run(pod, out, progress=progress, speed=speed, screen=screen, hosting=hosting)
+        result = dispatch(pod, out, progress=progress, speed=speed, screen=screen, live_options=live_options)
     if as_json:
         say_json(result.as_json())
     else:

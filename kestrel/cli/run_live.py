@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 TOLD = ("day_opened", "plan_armed", "order_sent", "order_filled", "refused", "unblocked", "day_closed", "stopped")
 
 
-def options(as_json: bool, **given: Any) -> "Options":
+def options(as_json: bool, is_quiet: bool = False) -> "Options":
+    """It `is_quiet` where a cockpit has the terminal."""
     from kestrel.cli.print.log import describe
     from kestrel.live.run import Options
     from kestrel_runtime.bus import codec
@@ -34,9 +35,7 @@ def options(as_json: bool, **given: Any) -> "Options":
             elif record.event.kind in TOLD and not as_json:
                 warn(describe(json.loads(codec.encode(record))))
 
-    return Options(
-        **given, signer=_sign_for_live, warn=warn, observer=(lambda _: None) if given.get("screen") else tell
-    )
+    return Options(signer=_sign_for_live, warn=warn, observer=(lambda _: None) if is_quiet else tell)
 
 
 def _sign_for_live(terms: list[str], pinned: dict[str, str] | None) -> "Key":

@@ -2,15 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from kestrel.cli.print.output import json_option, say, say_json
 from kestrel.cli.run_live import options
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()
@@ -26,6 +22,8 @@ def record(
     symbols: tuple[str, ...], out: Path | None, feed: str, also: tuple[int, ...], port: int, as_json: bool
 ) -> None:
     """Record these symbols and their options until Ctrl-C, without trading."""
+    from attrs import evolve
+
     from kestrel.live import watchlist
     from kestrel.pods.tape_settings import TICKER
 
@@ -35,7 +33,7 @@ def record(
     out = out or Path("tapes", f"{'-'.join(names)[:100]}.kestrel.db")
     if not out.name.endswith(".kestrel.db"):
         raise click.UsageError("A recording's name ends in .kestrel.db.")
-    result = watchlist.record(names, feed, port, options(as_json, out=out, also=also))
+    result = watchlist.record(names, feed, port, evolve(options(as_json), out=out, also=also))
     if as_json:
         say_json({"tape": result.run, "days": result.days})
     else:

@@ -18,6 +18,7 @@ from kestrel.grading.store import Store, key_of
 from kestrel.models.connect import Place, connect_all, imported, make_agent, opened, unreachable
 from kestrel.models.settings import Model
 from kestrel.pods.pod_file import PodFile
+from kestrel_actors.gate.sim import SimGate
 from kestrel_actors.models.agent import Prompt, Unreachable
 from kestrel_actors.models.call import TierModel
 from kestrel_actors.pod import run_pod
@@ -111,19 +112,19 @@ class ModelRunner:
         async def host() -> None:
             async with opened(seats):
                 with whole:
-                    await run_pod(core, batches, None, observe, seats)
+                    await run_pod(SimGate(core, batches, observer=observe), seats)
 
         seats = self.seats({place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}, meter)
         for place, seat in seats.items() if overhear else ():
             seats[place] = evolve(seat, overhear=overhear)
-        core.ctx.listeners.append(at_each_close)
+        core.listen(at_each_close)
         trio.run(host)
         return ModelRun(records[: min(last, default=None)], meter.milliseconds, meter.unanswered)
 
 
 def _holds_overnight(core: Core) -> bool:
     plans = (plan for book in core.pod.books.values() for plan in book.plans.values())
-    return any(plan.deadline is None or plan.deadline > core.ctx.now for plan in plans)
+    return any(plan.deadline is None or plan.deadline > core.now for plan in plans)
 
 
 def _from_day(model: Model, day: date) -> Model:

@@ -16,7 +16,7 @@ async def beat(url: str, core: LiveCore, warn: Callable[[str], None]) -> None:
     reached, told = None, None
     while True:
         await trio.sleep(LOOK_EVERY)
-        is_ticking, reached = reached not in (None, core.ctx.now), core.ctx.now
+        is_ticking, reached = reached not in (None, core.now), core.now
         if is_ticking and _is_healthy(core):
             if (trouble := await call("heartbeat", "GET", url)) and trouble != told:
                 warn(trouble)
@@ -25,5 +25,5 @@ async def beat(url: str, core: LiveCore, warn: Callable[[str], None]) -> None:
 
 
 def _is_healthy(core: LiveCore) -> bool:
-    today, blocks = core.ctx.market.session, core.pod.blocks
-    return UNHEALTHY.isdisjoint(blocks) and not (WARMING in blocks and today.open <= core.ctx.now < today.close)
+    today, blocks = core.market.session, core.pod.blocks
+    return UNHEALTHY.isdisjoint(blocks) and not (WARMING in blocks and today.open <= core.now < today.close)

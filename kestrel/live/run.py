@@ -15,7 +15,7 @@ from kestrel.live import authorise, heartbeat, registry, unprotected, warm_up
 from kestrel.live.alerts import Alerts
 from kestrel.live.resume import Resumed, resume
 from kestrel.models.connect import connect_all, opened, opening
-from kestrel.oversight.host import Screen, open_door
+from kestrel.oversight.host import open_door
 from kestrel.pods.live_settings import Live
 from kestrel.pods.plan_faults import vet_level, vet_pod
 from kestrel.pods.pod_file import PodFile
@@ -26,8 +26,8 @@ from kestrel_actors.door.protocol import Link
 from kestrel_actors.feed.live import Feed
 from kestrel_actors.feed.paced_tape import PacedTape
 from kestrel_actors.feed.source import Lost
-from kestrel_actors.live_pod import LiveServices, run_live
-from kestrel_actors.pod import Seats
+from kestrel_actors.gate.live import LiveGate, LiveServices
+from kestrel_actors.pod import Overseer, TierModels, run_pod
 from kestrel_actors.runfile.bus_file import SUFFIX, Failure
 from kestrel_actors.support import clock
 from kestrel_actors.support.errors import first_cause
@@ -51,7 +51,7 @@ class Options:
     out: Path | None = None
     speed: int = 1
     """Of a recorded tape."""
-    screen: Screen | None = None
+    screen: Overseer | None = None
     signer: authorise.Signer | None = None
     observer: Callable[[list[e.Record]], None] = lambda _: None
     warn: Callable[[str], None] = lambda _: None
@@ -60,7 +60,7 @@ class Options:
     """And opens no Door."""
 
 
-def run(file: PodFile, live: Live, options: Options) -> Result:
+def run_live(file: PodFile, live: Live, options: Options) -> Result:
     try:
         return trio.run(_host, file, live, options)
     except BaseExceptionGroup as group:
@@ -74,13 +74,13 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
         if live.account:
             stack.enter_context(authorise.alone_with(f"the {live.account.broker} account {live.account.id}"))
         path.parent.mkdir(parents=True, exist_ok=True)
-        run, outside = await (_recorded if live.feed == "tape" else _today)(stack, file, live, options, path)
+        run, services = await (_recorded if live.feed == "tape" else _today)(stack, file, live, options, path)
         if run.bus.path != path:
             stack.enter_context(authorise.alone_with(str(run.bus.path.resolve())))
         core, news = LiveCore(run.spec, run.tape, run.header), list(run.news)
-        seats = {} if run.is_outdated else await _seat(stack, file, run, options)
-        if (account := live.account) and outside.broker:
-            statement = await registry.identify(outside.broker, live, account)
+        models = {} if run.is_outdated else await _connect_models(stack, file, run, options)
+        if (account := live.account) and services.broker:
+            statement = await registry.identify(services.broker, live, account)
             news.append(e.AccountSeen(power := statement.buying_power, statement.options_level))
             if not run.is_holding:
                 vet_level(file, statement.options_level)
@@ -90,7 +90,7 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
                 news.append(authorise.authorise(run.spec, account, core.header, power, options.signer, news))
         for note in run.notes:
             options.warn(note)
-        return await _trade(core, run, evolve(outside, seats=seats, also=options.also), news, file, live, options)
+        return await _trade(core, run, evolve(services, also=options.also), models, news, file, live, options)
 
 
 async def _today(
@@ -139,15 +139,15 @@ async def _recorded(
     return run, LiveServices(PacedTape(batches, now, options.speed), history, now, clock.now)
 
 
-async def _seat(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Options) -> Seats:
+async def _connect_models(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Options) -> TierModels:
     """A Pod that has positions never waits for its models, and runs without them if it must."""
 
     def go_without(error: KestrelError) -> None:
         options.warn(f"{error.reason}. The Pod has positions, so it runs without its models")
 
     if not run.is_holding:
-        await stack.enter_async_context(opened(seats := connect_all(file.models)))
-        return seats
+        await stack.enter_async_context(opened(models := connect_all(file.models)))
+        return models
     try:
         return await stack.enter_async_context(opening(connect_all(file.models), go_without))
     except KestrelError as error:
@@ -158,7 +158,8 @@ async def _seat(stack: AsyncExitStack, file: PodFile, run: Resumed, options: Opt
 async def _trade(
     core: LiveCore,
     run: Resumed,
-    outside: LiveServices,
+    services: LiveServices,
+    models: TierModels,
     news: list[e.Event],
     file: PodFile,
     live: Live,
@@ -187,7 +188,7 @@ async def _trade(
             await options.screen(link)
             stop.set()
             return
-        async with open_door(link, file, outside.seats):
+        async with open_door(link, file, models):
             await (options.screen(link) if options.screen else trio.lowlevel.checkpoint())
             await trio.sleep_forever()
 
@@ -197,7 +198,7 @@ async def _trade(
             nursery.start_soon(alerts.run)
             if live.heartbeat:
                 nursery.start_soon(heartbeat.beat, live.heartbeat, core, options.warn)
-            await run_live(core, run.bus, run.records, outside, observe, stop, oversee, news)
+            await run_pod(LiveGate(core, services, run.bus, observe, stop, run.records, news), models, oversee)
             nursery.cancel_scope.cancel()
         result = summary.result(str(run.bus.path), run.bus.hash)
         run.bus.note("result", {key: getattr(result, key) for key in LISTED})

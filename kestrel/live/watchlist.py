@@ -6,21 +6,22 @@ from tempfile import TemporaryDirectory
 
 import trio
 
-from kestrel.live import registry, run, warm_up
-from kestrel.oversight.host import Screen
+from kestrel.live import registry, warm_up
+from kestrel.live.run import Options, run_live
 from kestrel.pods.live_settings import Live
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.results.result import Result
 from kestrel.user import secrets
 from kestrel_actors.feed.source import Lost
+from kestrel_actors.pod import Overseer
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_actors.support import clock
 from kestrel_runtime.core.live import LiveCore
-from kestrel_runtime.frames.compose import spectate
 from kestrel_runtime.frames.model import Frame
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.tick_log import Ticks
+from kestrel_runtime.oversight.inspector import Inspector
 
 WATCHLIST = ("SPY", "QQQ", "IWM")
 FREE = "alpaca-free"
@@ -50,18 +51,18 @@ def frames() -> list[Frame]:
     core = LiveCore(spec, warm_up.expected(spec, FREE, now))
     core.start([], lambda day: Batch(day, now, {}, {}), Ticks.of(()), now)
     core.warm(trio.run(fetch))
-    return [spectate(core.ctx, symbol) for symbol in WATCHLIST]
+    return list(map(core.attach(Inspector).spectate, WATCHLIST))
 
 
-def watch(screen: Screen) -> None:
+def watch(screen: Overseer) -> None:
     with TemporaryDirectory() as folder:
         file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
-        run.run(file, live, run.Options(screen=screen, ends_with_screen=True))
+        run_live(file, live, Options(screen=screen, ends_with_screen=True))
 
 
-def record(symbols: Sequence[str], feed: str, port: int, options: run.Options) -> Result:
+def record(symbols: Sequence[str], feed: str, port: int, options: Options) -> Result:
     with TemporaryDirectory() as folder:
-        return run.run(*_idle(Path(folder), "recording", symbols, feed, port), options)
+        return run_live(*_idle(Path(folder), "recording", symbols, feed, port), options)
 
 
 def _idle(folder: Path, name: str, symbols: Sequence[str], feed: str, port: int = 4002) -> tuple[PodFile, Live]:

@@ -11,12 +11,12 @@ from kestrel.models.connect import connect_all
 from kestrel.pods.plan_faults import vet_pod
 from kestrel.pods.pod_file import load_pod
 from kestrel.tapes.tape import open_tape
+from kestrel_actors.gate.sim import SimGate
 from kestrel_actors.pod import run_pod
 from kestrel_runtime.base.refusal import KestrelError, suggest
 from kestrel_runtime.core.core import Core
-from kestrel_runtime.frames.compose import FrameRequest, compose
 from kestrel_runtime.frames.model import Frame
-from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.oversight.inspector import Inspector
 from kestrel_runtime.spec import Tier
 
 
@@ -50,8 +50,6 @@ def frame(
     with open_tape(file.sources, file.days) as tape:
         vet_pod(file, tape.manifest)
         core, moment = Core(spec, tape.manifest), moment_on(tape, at)
-        journal = core.keep_journal()
-        trio.run(run_pod, core, tape.batches(), None, lambda _: None, connect_all(free), 1, moment)
-    if view not in (views := [*built_in_views(), *core.ctx.guidance.of(None if pm else name).views]):
-        raise KestrelError("unknown_name", f"there is no View called {view}", suggest(view, views))
-    return compose(core.ctx, journal, FrameRequest(None if pm else core.pod.books[name], view))[0]
+        inspector = core.attach(Inspector)
+        trio.run(run_pod, SimGate(core, tape.batches(), until=moment), connect_all(free))
+    return inspector.frame(None if pm else name, view)

@@ -18,8 +18,10 @@ import trio
 import kestrel
 from kestrel.audit import replay
 from kestrel.pods.pod_file import load_pod
+from kestrel.running.sim import run_sim
 from kestrel.tapes.tape import open_tape
 from kestrel_actors.book import run_book
+from kestrel_actors.gate.sim import SimGate
 from kestrel_actors.pod import run_pod
 from kestrel_actors.runfile.bus_file import BusWriter, read_bus
 from kestrel_runtime import ENGINE
@@ -83,11 +85,11 @@ def test_one_hash_under_other_hash_seeds_time_zones_locales_and_folders(pod, tmp
 def test_one_hash_under_any_batch_and_mailbox_size(pod, rows, mailbox):
     whole = kestrel.run(pod)
     assert len(whole.fills) > 15
-    assert kestrel.run(pod, batch_rows=rows, mailbox=mailbox).hash == whole.hash
+    assert run_sim(load_pod(pod), batch_rows=rows, mailbox=mailbox).hash == whole.hash
 
 
 def test_the_desk_scenario_gives_one_hash_in_small_batches():
-    assert kestrel.run(DESK, batch_rows=20_000).hash == kestrel.run(DESK).hash
+    assert run_sim(load_pod(DESK), batch_rows=20_000).hash == kestrel.run(DESK).hash
 
 
 def test_the_hash_is_a_plain_sha256_chain_and_the_bus_is_append_only(pod, run):
@@ -192,7 +194,7 @@ async def host(pod, **options):
         closing(options.pop("writer", BusWriter).create(Path("hosted.db"))) as writer,
     ):
         core = Core(file.spec, tape.manifest)
-        await run_pod(core, tape.batches(), writer, options.pop("observer", told.extend), {}, **options)
+        await run_pod(SimGate(core, tape.batches(), writer, options.pop("observer", told.extend)), {}, **options)
     return core, told
 
 

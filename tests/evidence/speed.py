@@ -93,7 +93,7 @@ def quote_to_order():
         (day,) = tape.batches()
         core = Core(file.spec, tape.manifest)
     reply, sent, quotes, orders = owner_replies(file.spec), [], [], []
-    core.ctx.listeners.append(lambda each: isinstance(each.event, e.OrderSent) and sent.append(time.perf_counter()))
+    core.listen(lambda each: isinstance(each.event, e.OrderSent) and sent.append(time.perf_counter()))
     for batch in one_at_a_time(day, range(SECONDS)):
         start = time.perf_counter()
         core.feed(batch)

@@ -7,7 +7,7 @@ from kestrel_runtime import gate
 from kestrel_runtime.market.package import Leg, Package
 from kestrel_runtime.risk import closes, entries, envelopes
 from kestrel_runtime.state.model import OrderTerms
-from tests.support.harness import occ, paused_desk, plan
+from tests.support.harness import occ, paused_context, plan
 
 CHAIN = "SPY 500 | 500C 0.95 1.00 | 505C 0.20 0.25 | 500P 0.95 1.00 | 490P 0.10 0.12"
 CHAIN += " | 500C@2025-03-28 4 4.1 | QQQ 400 | VIX last 20"
@@ -206,7 +206,9 @@ class TestTheGateTrustsNoCaller:
     @pytest.fixture
     def ctx(self, sim):
         held = plan("DO sell 2 500 P, buy 2 490 P @ credit bid", "ALSO buy 1 495 C @ ask", budget="5R")
-        return paused_desk(sim.write("", f"10:00 {CHAIN} | 495C 5.05 5.10 | 510C 0.3 0.2", book={"budget": "5R"}), held)
+        return paused_context(
+            sim.write("", f"10:00 {CHAIN} | 495C 5.05 5.10 | 510C 0.3 0.2", book={"budget": "5R"}), held
+        )
 
     def refusal(self, ctx, package, limit=1_000_000):
         verdict = entries.admit(gate.entry(ctx, ctx.pod.plans[1], 1, package, OrderTerms(1, limit)))

@@ -5,7 +5,7 @@ import pytest
 from kestrel_runtime import gate
 from kestrel_runtime.bus.events import Report
 from kestrel_runtime.risk.envelopes import plan_used
-from tests.support.harness import paused_desk, plan
+from tests.support.harness import paused_context, plan
 
 DOLLAR = 10**6
 
@@ -13,7 +13,7 @@ DOLLAR = 10**6
 @pytest.fixture
 def working(sim):
     """A desk with a buy of 5 at 1.00 resting."""
-    ctx = paused_desk(sim.write("", "10:00 SPY 500 | 500C 1.10 1.20"), plan("DO buy 5 500 C @ 1.00"))
+    ctx = paused_context(sim.write("", "10:00 SPY 500 | 500C 1.10 1.20"), plan("DO buy 5 500 C @ 1.00"))
     return ctx, ctx.pod.orders[1]
 
 

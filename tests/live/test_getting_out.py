@@ -189,7 +189,7 @@ class TestQuotesOnAStream:
         rig.write("", account=None)
         async with rig.running():
             await trio.sleep(10)
-            quotes = [rig.core.ctx.market.ticker(occ(x)).quote(rig.core.ctx.now) for x in ("500C", "505C")]
+            quotes = [rig.core.market.ticker(occ(x)).quote(rig.core.now) for x in ("500C", "505C")]
         assert [bool(each) for each in quotes] == [True, False]
 
     async def test_a_bar_of_history_does_not_stand_as_a_quote(self, autojump_clock, rig):

@@ -14,6 +14,7 @@ import kestrel
 from kestrel.live import heartbeat
 from kestrel.live.run import Options
 from kestrel.oversight import running_pods
+from kestrel.running.run import dispatch
 from kestrel.user import owners
 from kestrel_actors.runfile.bus_file import reading
 from kestrel_actors.runfile.recording import Recording
@@ -183,14 +184,14 @@ def test_a_live_pod_must_be_signed_again_when_a_tiers_script_or_host_changes(wor
     async def leave(link):
         signal.raise_signal(signal.SIGTERM)
 
-    def hosting(**given):
-        return Options(**given, signer=lambda terms, _: shown.append("\n".join(terms)) or key)
+    def options():
+        return Options(signer=lambda terms, _: shown.append("\n".join(terms)) or key)
 
     with serving(like_ollama(lambda _: chat())) as one, serving(like_ollama(lambda _: chat())) as other:
         for host, script in ((one, "PASS"), (one, "PASS"), (other, "PASS"), (other, "STAND DOWN")):
             Path("script").write_text(f"== every\n{script}")
             tiers = {"watcher": {"model": "ollama:tiny", "host": host.url}, "strategist": "script:script"}
-            kestrel.run(write_pod(".", "", tiers, **LIVE), screen=leave, hosting=hosting)
+            dispatch(write_pod(".", "", tiers, **LIVE), screen=leave, live_options=options)
     assert len(shown) == 3 and f"ollama:tiny at {other.url.removeprefix('http://')}" in shown[1]
 
 

@@ -176,7 +176,7 @@ async def test_a_restart_that_reads_only_the_days_outline_has_its_levels_and_its
         return rows.spot[0], rows.high.max(), rows.low.min(), rows.volume.sum(), (rows.price * rows.volume).sum()
 
     def signal():
-        return rig.core.ctx.market.signal("SPY")
+        return rig.core.market.signal("SPY")
 
     async with rig.running():
         await rig.until(lambda: rig.held)

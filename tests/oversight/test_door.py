@@ -11,6 +11,7 @@ import trio_websocket as ws
 
 import kestrel
 from kestrel.oversight import running_pods
+from kestrel.running.run import dispatch
 from kestrel_actors.door import server
 from kestrel_actors.door.client import visit
 from kestrel_actors.door.protocol import Do, Oversee, Say, SetPace, Show, Weigh
@@ -33,7 +34,7 @@ def overseen(pod, visitor):
         await step(link)
         await visitor(link)
 
-    result = kestrel.run(pod, speed=1, screen=screen)
+    result = dispatch(pod, speed=1, screen=screen)
     assert kestrel.replay(result.run).hash == result.hash
     return Outcome(result, stored_records(result.run))
 

@@ -207,8 +207,8 @@ def with_turns(path, turns, approval):
     return Outcome(summary.result("", ""), records, core.pod)
 
 
-def paused_desk(path, text):
-    """The desk at 10:00, after the owner has armed this text in Book `a`."""
+def paused_context(path, text):
+    """The core's Context at 10:00, after the owner has armed this text in Book `a`."""
     file = load_pod(path)
     with open_tape(file.sources, file.days) as tape:
         core = Core(file.spec, tape.manifest)
@@ -216,7 +216,7 @@ def paused_desk(path, text):
     core.advance(moment("09:45"))
     core.act(OWNER, "a", text)
     core.advance(moment("10:00"))
-    return core.ctx
+    return core._ctx
 
 
 def plan(*lines, name="p", budget="1R", ttl="15:30", head=""):

@@ -13,6 +13,8 @@ from click.testing import CliRunner
 
 import kestrel
 from kestrel.cli import main
+from kestrel.pods.pod_file import load_pod
+from kestrel.running.sim import run_sim
 from kestrel_runtime.state.model_spend import Spending
 from tests.support import servers
 from tests.support.harness import minutely, plan
@@ -107,7 +109,7 @@ async def dawdler(prompt):
 def test_fifty_books_with_random_real_delays_give_one_hash_and_overlap(sim):
     tiers = {**mine("dawdler"), "strategist": f"python:{__name__}:dawdler"}
     pod = sim.write({f"b{n}": HOLDING for n in range(50)}, FLAT, book=tiers)
-    results = [kestrel.run(pod, mailbox=mailbox) for mailbox in (1, 1, 8)]
+    results = [run_sim(load_pod(pod), mailbox=mailbox) for mailbox in (1, 1, 8)]
     assert len({each.hash for each in results}) == 1
     assert len(results[0].turns) > 400
     assert max(sum(SEEN[:end]) for end in range(200)) >= 50

@@ -9,7 +9,7 @@ from kestrel_actors.feed.quote_buffer import SHARES, QuoteBuffer
 from kestrel_actors.feed.quote_health import POLL_EVERY, SILENCE, SILENT_FOR, Outage, QuoteHealth
 from kestrel_actors.feed.source import Lost, Source, Subscribe, as_ticks
 from kestrel_actors.feed.subscriptions import Interest, Subscriptions
-from kestrel_actors.live_messages import TICK, Tick
+from kestrel_actors.messages import TICK, Tick
 from kestrel_actors.support.backoff import for_ever
 from kestrel_actors.support.errors import first_cause
 from kestrel_runtime.base.units import MINUTE, Ns, span

@@ -6,7 +6,7 @@ import trio
 from attrs import frozen
 
 from kestrel_actors.feed.subscriptions import Interest
-from kestrel_actors.live_messages import TICK, Tick
+from kestrel_actors.messages import TICK, Tick
 from kestrel_runtime.base.units import SECOND, Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch

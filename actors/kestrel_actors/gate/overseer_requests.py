@@ -8,19 +8,14 @@ from attrs import evolve
 from kestrel_actors.door import protocol as r
 from kestrel_actors.gate.pacer import Pacer
 from kestrel_actors.messages import OverseerRequest
-from kestrel_runtime.base.refusal import KestrelError, suggest
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.core.core import Core
 from kestrel_runtime.core.live import LiveCore, run_id
 from kestrel_runtime.core.replay import RecordedAct, perform
-from kestrel_runtime.frames.compose import FrameRequest, compose, spectate
-from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.market import calendar
-from kestrel_runtime.oversight.build import oversee
-from kestrel_runtime.oversight.close_progress import progress
+from kestrel_runtime.oversight.inspector import Inspector
 from kestrel_runtime.oversight.model import Pace
-from kestrel_runtime.oversight.timeline import Timeline
-from kestrel_runtime.oversight.worst_case import weigh
 from kestrel_runtime.spec import OWNER, Tier
 
 MAX_CHAT, MAX_WAITING, FASTEST = 2000, 64, 100_000
@@ -35,7 +30,8 @@ class OverseerRequests:
         self, core: Core, speed: int | None, start: Ns = 0, recorded: Iterable[RecordedAct] | None = None
     ) -> None:
         """With `recorded` acts it shows a past run, and takes no new ones."""
-        self._core, self._journal, self._story = core, core.keep_journal(), Timeline(core.ctx)
+        self._core, self._inspector = core, core.attach(Inspector)
+        self._timeline = self._inspector.timeline
         self.pacer = Pacer([calendar.session_by(each.day) for each in core.pod.tape.days], speed, start)
         self.replaying, self._recorded = recorded is not None, deque(recorded or ())
         self.held = self.ended = False
@@ -43,7 +39,7 @@ class OverseerRequests:
 
     def stop(self) -> Ns | None:
         """Where the core must next pause."""
-        now = self._core.ctx.now
+        now = self._core.now
         stops = [
             self.pacer.limit(now),
             self._recorded[0].ts if self._recorded else None,
@@ -53,7 +49,7 @@ class OverseerRequests:
 
     def act(self) -> OverseerRequest | bool:
         """At a pause, carry out one act. Returns who is owed an answer once it is written, or whether there was one."""
-        now = self._core.ctx.now
+        now = self._core.now
         if self._recorded and self._recorded[0].ts <= now:
             perform(self._core, self._recorded.popleft())
             return True
@@ -61,7 +57,7 @@ class OverseerRequests:
             return False
         match (asked := self._waiting.popleft()).request:
             case r.Say(book, tier, text):
-                self._story.outcomes[None] = []
+                self._timeline.outcomes[None] = []
                 perform(self._core, RecordedAct(now, OWNER, book, text, Tier(tier)))
             case r.Do(text, weighed, signature):
                 if weighed is not None and (now_weighs := self._weigh(text)) not in (weighed, ()):
@@ -72,12 +68,12 @@ class OverseerRequests:
 
     def _weigh(self, text: str) -> tuple[str, ...]:
         try:
-            return tuple(weigh(self._core.ctx, text))
+            return self._inspector.weigh(text)
         except KestrelError:
             return ()  # it does not parse, so none of it will act
 
     def done(self, asked: OverseerRequest) -> None:
-        asked.answer(r.Response(lines=tuple(self._story.outcomes[None]), closes=tuple(self._story.closes)))
+        asked.answer(r.Response(lines=tuple(self._timeline.outcomes[None]), closes=tuple(self._timeline.closes)))
 
     def end(self) -> None:
         self.ended = True
@@ -94,33 +90,28 @@ class OverseerRequests:
             asked.answer(r.Response(error=f"Kestrel could not answer: {type(error).__name__}: {error}"))
 
     def _respond(self, asked: OverseerRequest) -> r.Response | None:
-        ctx, pacer = self._core.ctx, self.pacer
+        inspector, pacer = self._inspector, self.pacer
         match asked.request:
             case r.Oversee(books):
                 state = "ended" if self.ended else "paused" if pacer.paused else "waiting" if self.held else "running"
-                return r.Response(oversee(ctx, self._story, Pace(state, pacer.speed, self.replaying), books))
-            case r.Show() as show:
-                return r.Response(text=tuple(self._show(show).split("\n")))
+                return r.Response(inspector.oversee(Pace(state, pacer.speed, self.replaying), books))
+            case r.Show(book, symbol, dte, view):
+                frame = inspector.spectate(symbol, dte) if symbol else inspector.frame(book, view or "overview")
+                return r.Response(text=tuple(frame.text.split("\n")))
             case r.Outcome(wake):
-                lines = self._story.outcomes.get(wake)
-                shut = not ctx.market.session.open <= self._story.landed.get(wake, 0) < ctx.market.session.close
-                return r.Response(
-                    lines=None
-                    if lines is None
-                    else tuple(
-                        evolve(each, detail="") if each.kind not in ("refusal", "alert") else each for each in lines
-                    ),
-                    text=("market closed",) if shut else (),
-                )
+                return self._outcome(wake)
             case r.Follow(closes):
-                return r.Response(progress=tuple(progress(ctx, each) for each in closes))
+                return r.Response(progress=tuple(map(inspector.progress, closes)))
             case r.Weigh(text):
                 self._check_open()
-                return r.Response(text=tuple(weigh(ctx, text)), signing=self._signing())
+                return r.Response(text=inspector.weigh(text), signing=self._signing())
             case r.SetPace() if isinstance(self._core, LiveCore):
                 return r.Response()
-            case r.SetPace(paused, speed, step):
-                pacer.step(ctx.now) if step else pacer.set(ctx.now, paused, speed and min(max(speed, 1), FASTEST))
+            case r.SetPace(step=True):
+                pacer.step(self._core.now)
+                return r.Response()
+            case r.SetPace(paused, speed):
+                pacer.set(self._core.now, paused, speed and min(max(speed, 1), FASTEST))
                 return r.Response()
             case r.Say() as say:
                 self._check_chat(say)
@@ -134,22 +125,16 @@ class OverseerRequests:
             r.Signing(*pod.owner, run_id(core.header), pod.signed) if pod.owner and isinstance(core, LiveCore) else None
         )
 
-    def _show(self, show: r.Show) -> str:
-        ctx, books = self._core.ctx, self._core.pod.books
-        if show.symbol:
-            _known("symbol on the tape", show.symbol, ctx.pod.tape.underlyings)
-            return spectate(ctx, show.symbol, show.dte).text
-        _known("Book", show.book, books)
-        _known("View", view := show.view or "overview", [*built_in_views(), *ctx.guidance.of(show.book).views])
-        return compose(ctx, self._journal, FrameRequest(books[show.book], view))[0].text
+    def _outcome(self, wake: int) -> r.Response:
+        lines, today = self._timeline.outcomes.get(wake), self._core.market.session
+        brief = (each if each.kind in ("refusal", "alert") else evolve(each, detail="") for each in lines or ())
+        was_open = today.open <= self._timeline.landed.get(wake, 0) < today.close
+        return r.Response(lines=None if lines is None else tuple(brief), text=() if was_open else ("market closed",))
 
     def _check_open(self) -> None:
         if self.replaying or self.ended:
-            raise KestrelError(
-                "read_only",
-                "this is a past run" if self.replaying else "the run has ended",
-                "It can only be looked at.",
-            )
+            reason = "this is a past run" if self.replaying else "the run has ended"
+            raise KestrelError("read_only", reason, "It can only be looked at.")
         if len(self._waiting) >= MAX_WAITING:
             raise KestrelError("too_many", f"{MAX_WAITING} acts are waiting", "Let them land first.")
 
@@ -158,8 +143,3 @@ class OverseerRequests:
             raise KestrelError("no_model", f"{say.book or 'The Pod'} has no {say.tier}", NO_MODEL)
         if not 0 < len(say.text.strip()) <= MAX_CHAT:
             raise KestrelError("bad_value", f"a message has 1 to {MAX_CHAT:,} characters", "Nothing was sent.")
-
-
-def _known(what: str, name: str, names: Iterable[str]) -> None:
-    if name not in (names := list(names)):
-        raise KestrelError("unknown_name", f"there is no {what} called {name}", suggest(name, names))

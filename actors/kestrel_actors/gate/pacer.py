@@ -6,7 +6,7 @@ from attrs import define
 from kestrel_runtime.base.units import MINUTE, SECOND, Ns
 from kestrel_runtime.market.calendar import Session
 
-STEP = MINUTE
+STEP, USUAL_SPEED = MINUTE, 60
 LONGEST_TICK = 0.25
 """In seconds. Time that was lost to a busy machine or a slow model is not made up in a rush."""
 

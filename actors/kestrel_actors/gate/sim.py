@@ -1,95 +1,94 @@
-"""The Gate: it hosts the core and writes the Bus, and nothing reaches either but through it."""
+"""The Gate in a sim. It runs the core as far as its tape goes, and waits at each landing for that turn."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import trio
-from attrs import define
 
+from kestrel_actors.feed.tape import run_feed
+from kestrel_actors.gate.gate import Gate, Observer
 from kestrel_actors.gate.overseer_requests import OverseerRequests
-from kestrel_actors.gate.wake_router import WakeRouter
-from kestrel_actors.messages import OverseerRequest, ToGate, VenueEvent
+from kestrel_actors.messages import TICK
 from kestrel_actors.runfile.bus_file import BusWriter
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.bus.events import Record, Woke
 from kestrel_runtime.core.core import Core, Need, Reply
 from kestrel_runtime.market.batch import Batch
 
-TICK = 0.05
 ATTENDED_STRIDE = 50
 """Short enough for a cockpit in this process to answer a key between steps."""
 
-Observer = Callable[[list[Record]], None]
 
+class SimGate(Gate[Core]):
+    def __init__(
+        self,
+        core: Core,
+        batches: Iterator[Batch],
+        bus: BusWriter | None = None,
+        observer: Observer | None = None,
+        *,
+        requests: OverseerRequests | None = None,
+        recorded: Mapping[int, Reply] | None = None,
+        until: Ns | None = None,
+        mailbox: int = 1,
+    ) -> None:
+        """An overseer needs `requests`. In a replay, `recorded` turns answer the wakes."""
+        super().__init__(core, observer, requests, mailbox)
+        to_tape, self._tape = trio.open_memory_channel[Batch | None](mailbox)
+        self.feed, self.ended = partial(run_feed, batches, to_tape), trio.Event()
+        self._bus, self._recorded, self._until = bus, recorded, until
+        self._cut_at = math.inf
 
-@define
-class Gate:
-    core: Core
-    bus: BusWriter | None
-    inbox: trio.MemoryReceiveChannel[ToGate]
-    tape: trio.MemoryReceiveChannel[Batch | None]
-    wake_router: WakeRouter
-    observer: Observer
-    overseer_requests: OverseerRequests | None = None
-    recorded: Mapping[int, Reply] | None = None
-    """In a replay, these answer the wakes."""
-    _cut_at: float = math.inf
-
-    async def run(self, until: Ns | None = None) -> None:
-        while (need := self._step(until)) != Need.ENDED:
+    async def run(self) -> None:
+        while (need := self._step()) != Need.ENDED:
             if need == Need.TAPE:
-                self.core.feed(await self.tape.receive())
+                self.core.feed(await self._tape.receive())
             elif need == Need.REPLY:
                 if self.core.due >= self._cut_at:
                     return  # the recorded run was stopped before this turn landed
                 await self._collect_replies()
             elif need == Need.NOTHING:
                 await self._listen(0)
-            elif not self.overseer_requests:
+            elif not self._requests:
                 return
-            elif acted := self.overseer_requests.act():
-                self._publish()
-                if isinstance(acted, OverseerRequest):
-                    self.overseer_requests.done(acted)
-            else:
+            elif not self._act():
                 await self._listen(TICK)
 
-    async def linger(self) -> None:
-        """After the run, for those who are still looking."""
-        if self.overseer_requests:
-            self.overseer_requests.end()
-            async for message in self.inbox:
-                self._take(message)
+    async def linger(self, left: trio.Event) -> None:
+        self.ended.set()
+        if self._requests:
+            self._requests.end()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._serve)
+            await left.wait()
+            nursery.cancel_scope.cancel()
 
-    def _step(self, until: Ns | None) -> Need:
-        if not self.overseer_requests:
-            need = self.core.advance(until)
+    def _step(self) -> Need:
+        if not self._requests:
+            need = self.core.advance(self._until)
         else:
             # Stopping just short of a turn that is not in yet lets the owner act while its model thinks.
-            now, stop = self.core.ctx.now, self.overseer_requests.stop()
-            hold = min(
-                (each.woke.lands - 1 for each in self.wake_router.unanswered.values() if each.woke.lands > now),
-                default=None,
-            )
-            self.overseer_requests.held = hold == now
-            need = self.core.advance(
-                min((each for each in (stop, hold) if each is not None), default=None), ATTENDED_STRIDE
-            )
+            now, stop = self.core.now, self._requests.stop()
+            landings = (each.woke.lands for each in self.wake_router.unanswered.values())
+            hold = min((lands - 1 for lands in landings if lands > now), default=None)
+            self._requests.held = hold == now
+            pause = min((each for each in (stop, hold) if each is not None), default=None)
+            need = self.core.advance(pause, ATTENDED_STRIDE)
         self._publish()
         return need
 
-    def _publish(self) -> None:
-        """Write what the core has decided, and only then tell others."""
-        if records := self.core.take():
-            if self.bus:
-                self.bus.append(records)
-            self.observer(records)
-        if self.recorded is None:
-            self.wake_router.wake(records)
+    def _write(self, records: list[Record]) -> None:
+        if self._bus:
+            self._bus.append(records)
+
+    def _wake(self, records: list[Record]) -> None:
+        if self._recorded is None:
+            super()._wake(records)
             return
         for woke in (each.event for each in records if isinstance(each.event, Woke)):
-            if woke.wake in self.recorded:
-                self.core.answer(self.recorded[woke.wake])
+            if woke.wake in self._recorded:
+                self.core.answer(self._recorded[woke.wake])
             else:
                 self._cut_at = min(self._cut_at, woke.lands)
 
@@ -97,19 +96,12 @@ class Gate:
         """Wait for the turns that have come due. Taking them together keeps the Bus's commits large."""
         due = self.core.due
         while any(wake.woke.lands <= due for wake in self.wake_router.unanswered.values()):
-            self._take(await self.inbox.receive())
+            self._take(await self._inbox.receive())
 
     async def _listen(self, seconds: float) -> None:
         await trio.lowlevel.checkpoint()
         try:
-            self._take(self.inbox.receive_nowait())
+            self._take(self._inbox.receive_nowait())
         except trio.WouldBlock:
             with trio.move_on_after(seconds):
-                self._take(await self.inbox.receive())
-
-    def _take(self, message: ToGate) -> None:
-        if isinstance(message, OverseerRequest):
-            if self.overseer_requests:
-                self.overseer_requests.attend(message)
-        elif not isinstance(message, VenueEvent):
-            self.wake_router.take(message)
+                self._take(await self._inbox.receive())

@@ -10,15 +10,18 @@ from kestrel_runtime.bus.events import Record, Woke
 from kestrel_runtime.core.core import Core, Reply
 from kestrel_runtime.spec import Author, Tier
 
-Slots = dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]]
-
 
 @define
 class WakeRouter:
     core: Core
-    slots: Slots
+    mailbox: int
     unanswered: dict[int, Wake] = field(factory=dict)
+    _slots: dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]] = field(factory=dict)
     _gone: dict[str | None, str] = field(factory=dict)
+
+    def open_slot(self, book: str | None, tier: Tier) -> trio.MemoryReceiveChannel[Wake]:
+        self._slots[book, tier], wakes = trio.open_memory_channel[Wake](self.mailbox)
+        return wakes
 
     def wake(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -35,10 +38,10 @@ class WakeRouter:
 
     def _send(self, wake: Wake) -> None:
         number, tier = wake.woke.wake, wake.woke.tier
-        if wake.book in self._gone or (wake.book, tier) not in self.slots:
+        if wake.book in self._gone or (wake.book, tier) not in self._slots:
             reason = self._gone.get(wake.book, "its model is not seated")
             self.core.answer(Reply(number, Author(tier), None, reason, is_fault=wake.book in self._gone))
         else:
             self.unanswered[number] = wake
             # Waiting here could deadlock with a Book that waits on us. The core keeps one wake a tier outstanding.
-            self.slots[wake.book, tier].send_nowait(wake)
+            self._slots[wake.book, tier].send_nowait(wake)

@@ -42,11 +42,10 @@ class DiskArrays:
         for chunk in self._chunks:
             chunk.madvise(mmap.MADV_DONTNEED)
 
-
-@contextmanager
-def room_in(folder: Path) -> Iterator[DiskArrays]:
-    token = ROOM.set(room := DiskArrays(folder))
-    try:
-        yield room
-    finally:
-        ROOM.reset(token)
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        token = ROOM.set(self)
+        try:
+            yield
+        finally:
+            ROOM.reset(token)

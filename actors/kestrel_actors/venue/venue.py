@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import trio
 
-from kestrel_actors.live_messages import AccountChecked
+from kestrel_actors.messages import AccountChecked
 from kestrel_actors.support.backoff import for_ever
 from kestrel_actors.venue.broker import Broker, Declined, Unanswered
 from kestrel_actors.venue.order_worker import OrderWorker, VenueContext, WantedOrder

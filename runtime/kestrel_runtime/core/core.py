@@ -1,13 +1,16 @@
 """The core: tape and turns go in, and records come out. It runs as far as it can, and never waits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from enum import Enum, auto
+from typing import TypeVar
 
 from attrs import evolve, frozen
 
+from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.base.units import HOUR, Ns
 from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.restore import restore
 from kestrel_runtime.engine.agenda import Rank
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.journal import Journal
@@ -27,9 +30,9 @@ from kestrel_runtime.wakes.slot import Call, WakeSlot
 
 STRIDE = 2000
 """The most tasks that one call tends, so that its host can write, report and be interrupted."""
-
-
 AFTER_ALL_WAKES = 10**12
+
+T = TypeVar("T")
 
 
 class Need(Enum):
@@ -69,52 +72,72 @@ class RecordedTurn:
 class Landing:
     wake: e.Woke
     book: Book | None
-    seat: WakeSlot | None = None
+    slot: WakeSlot | None = None
 
 
 class Core:
+    """Its public methods are the only way in.
+
+    The live core overrides `_tend` and `_await`, and takes up a run through `_begin_day` and `_start_wakes`.
+    """
+
     def __init__(self, spec: PodSpec, tape: Manifest, first: Market | None = None) -> None:
         """`first` is the first day's market, where earlier days have warmed its series."""
-        self.ctx = Context(spec, tape)
-        self.ctx.market = first or self.ctx.market
+        self._ctx = Context(spec, tape)
+        self._ctx.market = first or self._ctx.market
         self.calls: dict[int, Call] = {}
         """What goes with each wake that has not yet landed."""
-        self._journal: Journal | None = None
-        self._wakes = self._attend() if spec.mode == "sim" else None
-        self._venue = SimulatedVenue(self.ctx)
+        self._journal = Journal(self._ctx) if spec.seats else None
+        self._wakes: WakeScheduler | None = None
+        self._venue = SimulatedVenue(self._ctx)
         self._replies: dict[int, Reply] = {}
         self._next: Batch | None = None
         self._day: date | None = None
         self._tape_ended = self._ended = False
+        if spec.mode == "sim":  # a live core does so once it has been restored
+            self._start_wakes()
 
     @property
     def pod(self) -> Pod:
-        return self.ctx.pod
+        return self._ctx.pod
+
+    @property
+    def market(self) -> Market:
+        return self._ctx.market
+
+    @property
+    def now(self) -> Ns:
+        return self._ctx.now
 
     @property
     def due(self) -> Ns:
         """The moment of whatever comes next: after `Need.REPLY`, the landing that the core is waiting at."""
-        task = self.ctx.agenda.peek()
-        return task.due if task and task.due is not None else self.ctx.now
+        task = self._ctx.agenda.peek()
+        return task.due if task and task.due is not None else self.now
 
-    def keep_journal(self) -> Journal:
-        """A pod with no models keeps none unless it is asked to."""
-        self._journal = self._journal or Journal(self.ctx)
-        return self._journal
+    def attach(self, reader: Callable[[Context], T]) -> T:
+        """Make one of the runtime's readers, an Inspector or a Scorer, which follows this core and emits nothing."""
+        return reader(self._ctx)
 
-    def _attend(self) -> WakeScheduler | None:
-        return WakeScheduler(self.ctx, self.keep_journal(), self._expect) if self.ctx.spec.seats else None
+    def listen(self, listener: Callable[[e.Record], None]) -> None:
+        """It hears each record as it is applied, which is before it is written. So it must tell nobody."""
+        self._ctx.listeners.append(listener)
+
+    def restore(self, records: Iterable[e.Record], market: Market) -> None:
+        """Have a sim with no models begin where these records leave off, with this as its first day's market."""
+        restore(self._ctx, records)
+        self._ctx.market = market
 
     def take(self) -> list[e.Record]:
         """The records decided since the last call."""
-        records, self.ctx.outbox = self.ctx.outbox, []
+        records, self._ctx.outbox = self._ctx.outbox, []
         return records
 
     def feed(self, batch: Batch | None) -> None:
         """Answer `Need.TAPE` with the next batch, or with None when there is no more."""
         self._next, self._tape_ended = batch, batch is None
         if batch is None:
-            day = self.ctx.market.session.day
+            day = self._ctx.market.session.day
             self._next = Batch(day, calendar.end_of(day), {}, {})
 
     def answer(self, reply: Reply) -> None:
@@ -123,19 +146,23 @@ class Core:
 
     def act(self, author: Author, book: str | None, text: str, signature: Signature | None = None) -> None:
         """Land a turn that no wake asked for, at the moment where `advance` has paused."""
-        land(Turn(self.ctx, author, book), text)
+        land(Turn(self._ctx, author, book), text)
 
     def retell(self, turns: Iterable[RecordedTurn]) -> None:
         """Land these turns where they fell in their instants, though nobody is woken."""
         for number, turn in enumerate(turns, AFTER_ALL_WAKES):
             book = self.pod.books[turn.book].number if turn.book else 0
-            self.ctx.agenda.add((Rank.TURN, book, number), turn, turn.ts)
+            self._ctx.agenda.add((Rank.TURN, book, number), turn, turn.ts)
 
     def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
-        self.ctx.emit(e.ChatSent(tier, text), self.pod.books.get(book or ""), author)
+        self._ctx.emit(e.ChatSent(tier, text), self.pod.books.get(book or ""), author)
+
+    def fire(self, plan: Plan, entry: int) -> Refusal | None:
+        """Fire a Plan's entry whatever its trigger says. Only a scratch core may, since no Bus could replay it."""
+        return lifecycle.fire(self._ctx, plan, [entry], plan.rounds[0] if plan.rounds else None, OWNER)
 
     def advance(self, until: Ns | None = None, stride: int = STRIDE) -> Need:
-        agenda = self.ctx.agenda
+        agenda = self._ctx.agenda
         for _ in range(stride):
             reach, task = self._reach(), agenda.peek()
             if task and task.due is not None and task.due <= (reach if until is None else min(reach, until)):
@@ -153,7 +180,7 @@ class Core:
 
     def _reach(self) -> Ns:
         """How far the core may run on the tape that it has loaded. Nothing arrives between one day and the next."""
-        market, waiting = self.ctx.market, self._next
+        market, waiting = self._ctx.market, self._next
         if not self._day:
             return -1
         if waiting and waiting.day != market.session.day:
@@ -161,7 +188,7 @@ class Core:
         return market.horizon.through
 
     def _load(self, batch: Batch) -> None:
-        ctx, self._next = self.ctx, None
+        ctx, self._next = self._ctx, None
         today = calendar.session_by(batch.day)
         if today != ctx.market.session:
             ctx.market = ctx.market_for(today, ctx.market)
@@ -169,16 +196,21 @@ class Core:
             ctx.market.add(batch)
             return
         if today.day != self._day:
-            self._day = today.day
-            ctx.agenda.new_day()
-            ctx.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, today.open)
-            ctx.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, today.end)
+            self._begin_day(today.day, today.open, today.end)
         loaded = ctx.market.horizon.through
         ctx.market.add(batch)
         ctx.agenda.more_tape(loaded + 1)
 
+    def _begin_day(self, day: date, opens: Ns | None, closes: Ns | None) -> None:
+        """None is for an open or a close that a restarted run is already past."""
+        self._day = day
+        self._ctx.agenda.new_day()
+        for rank, moment in ((Rank.OPEN, opens), (Rank.CLOSE, closes)):
+            if moment is not None:
+                self._ctx.agenda.add((rank, 0, 0), rank, moment)
+
     def _tend(self, subject: object) -> None:
-        ctx = self.ctx
+        ctx = self._ctx
         match subject:
             case Order() if not ctx.spec.account:
                 self._venue.tend(subject)
@@ -192,8 +224,8 @@ class Core:
                 halts.tend(ctx, subject)
             case WakeSlot() | WakeTrigger() if self._wakes:
                 self._wakes.tend(subject)
-            case Landing(seat=seat) if seat and self._wakes:
-                self._wakes.land(seat, lambda: self._land(subject))
+            case Landing(slot=slot) if slot and self._wakes:
+                self._wakes.land(slot, lambda: self._land(subject))
             case Landing():
                 self._land(subject)
             case RecordedTurn(_, author, book, text, answers_chat):
@@ -206,37 +238,43 @@ class Core:
             case Rank.CLOSE:
                 days.close_day(ctx)
 
+    def _start_wakes(self) -> None:
+        """From here on, events wake the models."""
+        if self._journal:
+            self._wakes = WakeScheduler(self._ctx, self._journal, self._expect)
+
     def _wake_books(self) -> None:
-        first = self.ctx.guidance.days == 1
+        first = self._ctx.guidance.days == 1
         for book in self.pod.books.values():
-            if book.spec.plans and (first or book.spec.rearm == "daily") and not self.ctx.market.today.skipped:
+            if book.spec.plans and (first or book.spec.rearm == "daily") and not self._ctx.market.today.skipped:
                 self._wake_owner(book, (opening_turn.FIRST_OPEN if first else opening_turn.OPEN,))
 
     def _wake_owner(self, book: Book, causes: tuple[str, ...]) -> None:
-        ctx, live = self.ctx, tuple(each.name for each in book.plans.values())
+        ctx, live = self._ctx, tuple(each.name for each in book.plans.values())
         ctx.emit(wake := e.Woke(ctx.guidance.woken + 1, Tier.OWNER, causes, ctx.now, live), book)
         self._await(Landing(wake, book))
 
-    def _expect(self, wake: e.Woke, seat: WakeSlot, call: Call) -> None:
+    def _expect(self, wake: e.Woke, slot: WakeSlot, call: Call) -> None:
         self.calls[wake.wake] = call
-        self._await(Landing(wake, seat.book, seat))
+        self._await(Landing(wake, slot.book, slot))
 
     def _await(self, landing: Landing) -> None:
+        """In a sim, a turn lands at its declared latency, whenever its reply comes."""
         key = (Rank.TURN, landing.book.number if landing.book else 0, landing.wake.wake)
-        self.ctx.agenda.add(key, landing, landing.wake.lands)
+        self._ctx.agenda.add(key, landing, landing.wake.lands)
 
     def _land(self, landing: Landing) -> None:
-        ctx, wake, book = self.ctx, landing.wake, landing.book
+        ctx, wake, book = self._ctx, landing.wake, landing.book
         reply = self._replies.pop(wake.wake)
         self.calls.pop(wake.wake, None)
         author = evolve(reply.author, tier=wake.tier)  # a reply cannot claim another tier's authority
         if reply.text is None:
             ctx.emit(e.TurnFailed(wake.wake, reply.failure, reply.usage, reply.is_fault), book, author)
         else:
-            answers_chat = landing.seat is not None and landing.seat.chatting
+            answers_chat = landing.slot is not None and landing.slot.chatting
             land(Turn(ctx, author, book.name if book else None, answers_chat), reply.text, wake.wake, reply.usage)
-        if landing.seat and wake.reserve:
-            cost = wake.reserve if reply.usage is None else landing.seat.spec.prices.of(reply.usage)
+        if landing.slot and wake.reserve:
+            cost = wake.reserve if reply.usage is None else landing.slot.spec.prices.of(reply.usage)
             ctx.emit(e.Billed(wake.wake, cost), book, author)
 
     def _end(self) -> Need:
@@ -244,8 +282,8 @@ class Core:
             self._ended = True
             for plan in [plan for book in self.pod.books.values() for plan in book.plans.values()]:
                 if not plan.positions:
-                    lifecycle.end(self.ctx, plan)
-            self.ctx.emit(e.RunEnded())
+                    lifecycle.end(self._ctx, plan)
+            self._ctx.emit(e.RunEnded())
         return Need.ENDED
 
 

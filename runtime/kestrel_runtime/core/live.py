@@ -40,7 +40,7 @@ class LiveCore(Core):
     def __init__(self, spec: PodSpec, tape: Manifest, header: str | None = None) -> None:
         """`header` is the first line as it was stored, which an earlier release may have written otherwise."""
         super().__init__(spec, tape)
-        self.header = header or codec.encode(self.ctx.outbox[0])
+        self.header = header or codec.encode(self._ctx.outbox[0])
         self._landings: dict[int, Landing] = {}
 
     def start(self, records: Sequence[e.Record], recorded: Recorded, history: Ticks, now: Ns) -> None:
@@ -48,35 +48,24 @@ class LiveCore(Core):
 
         `recorded` gives a day's rows up to now.
         """
-        ctx, today = self.ctx, calendar.session_for(now)
-        if ctx.spec.seats:
-            self.keep_journal()
-        restore(ctx, records)
+        ctx, today = self._ctx, calendar.session_for(now)
         opened, last_day = _last_day(records)
         closed = any(isinstance(each.event, e.DayClosed) for each in last_day)
-        ctx.agenda.now, self._day = now, today.day
+        is_resumed = opened == today.day
+        restore(ctx, records)
+        ctx.agenda.now = now
         ctx.emit(e.Started(ENGINE))
-        if opened and not closed and opened != today.day:
-            ctx.market.add(recorded(opened))
-            for position in list(self.pod.open_positions.values()):
-                if position.held:
-                    expiry.settle_when_due(ctx, position)
-            days.close_day(ctx)
-        ctx.market = ctx.market_for(today)
-        ctx.market.add(so_far := recorded(today.day))
-        if self.pod.tape.is_streamed:  # nobody has heard what became of those quotes, or of history's last
-            quoted = sorted({*so_far.quotes, *history.symbols} - INDEXES)
-            ctx.market.add(Ticks.blank(quoted, now).batch(today.day, now))
-        self._add_history(history)
-        if opened != today.day and now < today.close:
-            ctx.agenda.add((Rank.OPEN, 0, 0), Rank.OPEN, max(today.open, now))
-        if (not closed and opened == today.day) or (opened != today.day and now < today.close):
-            ctx.agenda.add((Rank.CLOSE, 0, 0), Rank.CLOSE, max(today.end, now))
+        if opened and not closed and not is_resumed:
+            self._close_late(recorded(opened))
+        self._load_today(recorded(today.day), history)
+        opens = not is_resumed and now < today.close
+        closes = opens or (is_resumed and not closed)
+        self._begin_day(today.day, max(today.open, now) if opens else None, max(today.end, now) if closes else None)
         for number, each in ctx.guidance.proposals.items():
             ctx.agenda.add((Rank.CLOSE, 1, number), proposals.Expiry(number), max(each.expires, now))
-        self._fail_unanswered(records, again=opened == today.day)
-        self._wakes = self._attend()
-        if opened == today.day:
+        self._fail_unanswered(records, again=is_resumed)
+        self._start_wakes()
+        if is_resumed:
             days.tend_everything(ctx)
             self._check_series()
             if self._wakes:
@@ -84,7 +73,7 @@ class LiveCore(Core):
         self._run_to(now)
 
     def tick(self, now: Ns, batch: Batch | None) -> None:
-        market = self.ctx.market
+        market = self.market
         if calendar.session_for(now) != market.session and market.horizon.through < (
             end := calendar.end_of(market.session.day)
         ):
@@ -94,9 +83,26 @@ class LiveCore(Core):
             self.feed(batch)
         self._run_to(now)
 
+    def is_news(self, event: e.Event) -> bool:
+        """Whether hearing it would change anything. The feed and the broker say much again and again."""
+        pod = self.pod
+        match event:
+            case e.Blocked(code):
+                return code not in pod.blocks
+            case e.Unblocked(code):
+                return code in pod.blocks
+            case e.OrderSeen(order):
+                return event != pod.orders[order].seen
+            case e.HoldingsSeen():
+                return reconcile.is_news(self._ctx, event)
+            case e.AccountSeen(amount, level):
+                has_moved = pod.buying_power is None or abs(amount - pod.buying_power) * 100 > abs(pod.buying_power)
+                return has_moved or level != pod.options_level
+        return True
+
     def hear(self, event: e.Event) -> None:
         """News from the feed or the broker."""
-        ctx = self.ctx
+        ctx = self._ctx
         match event:
             case e.OrderSeen(number) if number in self.pod.orders:
                 ctx.emit(event, self.pod.orders[number], RUNTIME)
@@ -114,7 +120,7 @@ class LiveCore(Core):
         self._run_to(ctx.now)
 
     def warm(self, history: Ticks) -> None:
-        ctx = self.ctx
+        ctx = self._ctx
         ctx.emit(e.Warmed())
         self._add_history(history)
         self._look_again()
@@ -124,17 +130,17 @@ class LiveCore(Core):
         if landing := self._landings.pop(reply.wake, None):
             super().answer(reply)
             self._tend(landing)
-            self._run_to(self.ctx.now)
+            self._run_to(self.now)
 
     def act(self, author: Author, book: str | None, text: str, signature: Signature | None = None) -> None:
         owner = dict([self.pod.owner] if self.pod.owner else [])
         is_signed = bool(signature and signing.signers([signature], self.to_sign(text), owner))
-        land(Turn(self.ctx, author, book, is_signed=is_signed), text, signature=signature if is_signed else None)
-        self._run_to(self.ctx.now)
+        land(Turn(self._ctx, author, book, is_signed=is_signed), text, signature=signature if is_signed else None)
+        self._run_to(self.now)
 
     def chat(self, author: Author, book: str | None, tier: Tier, text: str) -> None:
         super().chat(author, book, tier, text)
-        self._run_to(self.ctx.now)
+        self._run_to(self.now)
 
     def to_sign(self, act: str) -> str:
         return signing.act_message(run_id(self.header), self.pod.signed, act)
@@ -142,32 +148,50 @@ class LiveCore(Core):
     def _tend(self, subject: object) -> None:
         if subject is not SERIES:
             super()._tend(subject)
-        elif overnight_jumps.restate_series(self.ctx):
+        elif overnight_jumps.restate_series(self._ctx):
             self._look_again()
         if subject is Rank.OPEN:
             self._check_series()
 
     def _check_series(self) -> None:
-        if self.pod.tape.is_streamed and self.ctx.now >= self.ctx.market.session.open:
-            self.ctx.agenda.add((Rank.OPEN, 1, 0), SERIES)
+        if self.pod.tape.is_streamed and self.now >= self.market.session.open:
+            self._ctx.agenda.add((Rank.OPEN, 1, 0), SERIES)
 
     def _look_again(self) -> None:
         """The series are new, so whatever waited on the old ones is tended."""
         self._check_series()
-        self.ctx.agenda.new_day()
-        days.tend_everything(self.ctx)
+        self._ctx.agenda.new_day()
+        days.tend_everything(self._ctx)
         if self._wakes:
             self._wakes.look_again()
 
     def _await(self, landing: Landing) -> None:
+        """Live, a turn lands as soon as its reply comes."""
         self._landings[landing.wake.wake] = landing
 
     def _run_to(self, moment: Ns) -> None:
         while self.advance(moment) == Need.NOTHING:
             pass
 
+    def _close_late(self, rows: Batch) -> None:
+        """The day on which the run stopped."""
+        self.market.add(rows)
+        for position in list(self.pod.open_positions.values()):
+            if position.held:
+                expiry.settle_when_due(self._ctx, position)
+        days.close_day(self._ctx)
+
+    def _load_today(self, so_far: Batch, history: Ticks) -> None:
+        today = calendar.session_for(self.now)
+        self._ctx.market = self._ctx.market_for(today)
+        self.market.add(so_far)
+        if self.pod.tape.is_streamed:  # nobody has heard what became of those quotes, or of history's last
+            quoted = sorted({*so_far.quotes, *history.symbols} - INDEXES)
+            self.market.add(Ticks.blank(quoted, self.now).batch(today.day, self.now))
+        self._add_history(history)
+
     def _add_history(self, history: Ticks) -> None:
-        ctx, today, before = self.ctx, self.ctx.market.session, None
+        ctx, today, before = self._ctx, self.market.session, None
         history = history.between(0, ctx.now)
         for batch in history.between(0, calendar.at(today.day) - 1).days():
             before = ctx.market_for(calendar.session_by(batch.day), before)
@@ -185,9 +209,9 @@ class LiveCore(Core):
                 waiting.pop(record.event.wake, None)
         for wake, name in waiting.values():
             book, author = self.pod.books.get(name or ""), Author(wake.tier)
-            self.ctx.emit(e.TurnFailed(wake.wake, "the Pod stopped before the turn came", None), book, author)
+            self._ctx.emit(e.TurnFailed(wake.wake, "the Pod stopped before the turn came", None), book, author)
             if wake.reserve:
-                self.ctx.emit(e.Billed(wake.wake, wake.reserve), book, author)
+                self._ctx.emit(e.Billed(wake.wake, wake.reserve), book, author)
             if book and author == OWNER and again:
                 self._wake_owner(book, wake.causes)
 

@@ -14,7 +14,7 @@ from kestrel_runtime.core.live import LiveCore
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.tick_log import Ticks
-from kestrel_runtime.spec import Author, Signature, Tier
+from kestrel_runtime.spec import Author, Manifest, PodSpec, Signature, Tier
 
 
 @frozen
@@ -85,6 +85,15 @@ def drive(
             perform(core, waiting.popleft())
         elif need == Need.ENDED or (need == Need.REPLY and not answered):
             return
+
+
+def idle_core_at(spec: PodSpec, tape: Manifest, batches: Iterator[Batch], moment: Ns) -> Core:
+    """A scratch core at that moment of the tape, with no Plans and no models."""
+    core = Core(spec.idle, tape)
+    while (need := core.advance(moment)) != Need.PAUSED:
+        if need == Need.TAPE:
+            core.feed(next(batches))
+    return core
 
 
 def replay_sim(header: e.RunStarted, inputs: Iterable[e.Record], batches: Iterable[Batch]) -> Iterator[e.Record]:

@@ -72,7 +72,7 @@ def play(job: Play, stretch: Stretch) -> PlayScores:
             return Reply(woke.wake, OWNER, changed(turn).text)
 
         core = Core(spec, stretch.tape, market.afresh())
-        scorer = Scorer(core.ctx, job.subject)
+        scorer = core.attach(lambda ctx: Scorer(ctx, job.subject))
         core.retell(map(changed, turns))
         for _ in drive(core, batches, owner):
             pass

@@ -9,7 +9,6 @@ from kestrel_runtime.base.units import Usd
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.core import Core, RecordedTurn, Reply
 from kestrel_runtime.core.replay import drive
-from kestrel_runtime.core.restore import restore
 from kestrel_runtime.grade.play import Stretch, first_market, tierless
 from kestrel_runtime.grade.score import Scorer
 from kestrel_runtime.grade.subject import Subject
@@ -115,10 +114,9 @@ def reward(moment: WakePoint, turn: TurnValue, passing: TurnValue, tariff: Tarif
 def _play(moment: WakePoint, turns: list[RecordedTurn], day: Stretch) -> TurnValue:
     spec = tierless(moment.header.pod)
     core, books = Core(spec, day.tape), {book.name: book for book in spec.books}
-    ctx, faults, spoken = core.ctx, list[str](), list[s.Statement]()
-    scorer = Scorer(ctx, Subject("pod", spec.name))
-    restore(ctx, moment.earlier)
-    ctx.market = first_market(spec, day.tape, day.pasts)
+    faults, spoken = list[str](), list[s.Statement]()
+    scorer = core.attach(lambda ctx: Scorer(ctx, Subject("pod", spec.name)))
+    core.restore(moment.earlier, first_market(spec, day.tape, day.pasts))
     core.retell([*moment.before, *turns])
     for record in drive(core, day.batches, lambda book, woke: Reply(woke.wake, OWNER, opening_turn(books[book], woke))):
         match record.event if record.authored_by == CANDIDATE else None:

@@ -14,8 +14,9 @@ from kestrel.pods.pod_file import load_pod
 from kestrel.results.summary import Summary
 from kestrel_actors.door import protocol as r
 from kestrel_actors.feed.live import Feed
-from kestrel_actors.live_messages import Tick
-from kestrel_actors.live_pod import LiveServices, run_live
+from kestrel_actors.gate.live import LiveGate, LiveServices
+from kestrel_actors.messages import Tick
+from kestrel_actors.pod import run_pod
 from kestrel_runtime.core.live import LiveCore
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.tick_log import Ticks
@@ -92,13 +93,15 @@ class Rig:
         run = self.run_file = resume(self.path, spec, expected(spec, "alpaca", began := self.began()))
         with closing(run.bus):
             self.core, self.records, self.bus = LiveCore(run.spec, run.tape, run.header), list(run.records), run.bus
-            now, seats = max(began, run.through + 1), {} if run.is_outdated else connect_all(self.file.models)
+            now, models = max(began, run.through + 1), {} if run.is_outdated else connect_all(self.file.models)
             feed = self.feed(now) if callable(self.feed) else self.feed
-            outside = LiveServices(
-                feed, self.history, now, getattr(feed, "clock", self.now), self.broker if spec.account else None, seats
+            services = LiveServices(
+                feed, self.history, now, getattr(feed, "clock", self.now), self.broker if spec.account else None
             )
             news = [*run.news, *(() if run.records else self.news(self.core))]
-            await run_live(self.core, run.bus, run.records, outside, self.observe, stop, overseer, news)
+            await run_pod(
+                LiveGate(self.core, services, run.bus, self.observe, stop, run.records, news), models, overseer
+            )
 
     def observe(self, records):
         self.records += records

@@ -1,0 +1,48 @@
+"""Every way of looking into a core. None of them changes it."""
+
+from collections.abc import Iterable
+
+from kestrel_runtime.base.refusal import KestrelError, suggest
+from kestrel_runtime.engine.context import Context
+from kestrel_runtime.frames.compose import FrameRequest, compose, spectate
+from kestrel_runtime.frames.journal import Journal
+from kestrel_runtime.frames.model import Frame
+from kestrel_runtime.frames.views import built_in_views
+from kestrel_runtime.oversight.build import oversee
+from kestrel_runtime.oversight.close_progress import Close, Progress, progress
+from kestrel_runtime.oversight.model import Oversight, Pace
+from kestrel_runtime.oversight.timeline import Timeline
+from kestrel_runtime.oversight.worst_case import weigh
+
+
+class Inspector:
+    """Made by `core.attach(Inspector)`. Its journal and timeline begin then, so a run that nobody sees keeps none."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx, self._journal, self.timeline = ctx, Journal(ctx), Timeline(ctx)
+
+    def frame(self, book: str | None, view: str) -> Frame:
+        """A Book's keyframe, or with None the PM's."""
+        ctx = self._ctx
+        if book is not None:
+            _known("Book", book, ctx.pod.books)
+        _known("View", view, [*built_in_views(), *ctx.guidance.of(book).views])
+        return compose(ctx, self._journal, FrameRequest(ctx.pod.books.get(book or ""), view))[0]
+
+    def spectate(self, symbol: str, dte: int | None = None) -> Frame:
+        _known("symbol on the tape", symbol, self._ctx.pod.tape.underlyings)
+        return spectate(self._ctx, symbol, dte)
+
+    def oversee(self, pace: Pace, books: tuple[str, ...]) -> Oversight:
+        return oversee(self._ctx, self.timeline, pace, books)
+
+    def weigh(self, act: str) -> tuple[str, ...]:
+        return tuple(weigh(self._ctx, act))
+
+    def progress(self, close: Close) -> Progress:
+        return progress(self._ctx, close)
+
+
+def _known(what: str, name: str, names: Iterable[str]) -> None:
+    if name not in (names := list(names)):
+        raise KestrelError("unknown_name", f"there is no {what} called {name}", suggest(name, names))
