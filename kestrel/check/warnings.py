@@ -144,14 +144,8 @@ def _on_daily_data(plan: Plan, market: Market) -> Iterator[str]:
     ):
         yield f"its options are quoted only before {plan.underlying}'s close, so none can fill. Give their tape a spot"
     for trigger in filter(None, (getattr(each, "trigger", None) for each in definition.clauses)):
-        for part in filter(_needs_the_day, _parts(trigger)) if daily == plan.signal else ():
+        for part in filter(_needs_the_day, t.walk(trigger)) if daily == plan.signal else ():
             yield f"`{show_trigger(part)}` cannot mean anything, since {why}"
-
-
-def _parts(trigger: t.Trigger) -> Iterator[t.Trigger]:
-    yield trigger
-    for each in getattr(trigger, "parts", None) or filter(None, [getattr(trigger, "inner", None)]):
-        yield from _parts(each)
 
 
 def _needs_the_day(part: t.Trigger) -> bool:

@@ -7,9 +7,8 @@ import polars as pl
 
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.rows import Ids, Rows
-from kestrel.tapes.source import FileSource
+from kestrel.tapes.source import FileSource, NeedsSetting
 from kestrel.tapes.times import TimeReader, are_dates
-from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import DAY, HOUR, MINUTE, Ns, span
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Ints, Trades
@@ -60,7 +59,9 @@ class Bars:
             hint = (
                 'Add stamp = "start" or stamp = "end" to its [[tape]]. A first bar at 09:30 means start, and 09:31 end.'
             )
-            raise KestrelError("bar_stamp", f"{cells.file} holds bars, which are only known once they end", hint)
+            raise NeedsSetting(
+                "bar_stamp", f"{cells.file} holds bars, which are only known once they end", hint, "stamp"
+            )
         end = cells.stamps("ts", self._clock) + (self._length if self._stamp == "start" else 0)
         return self._within_hours(end - self._length, end)
 
@@ -79,9 +80,8 @@ class Bars:
         cells.reject(evening.to_numpy(), "ts", problem, "Give daily bars their dates alone.")
         rows = pl.DataFrame({"id": ids, "day": days, "text": text})
         several = rows.select(pl.col("text").n_unique().over("id", "day") > 1).to_series().to_numpy()
-        cells.reject(
-            several, "ts", ", one of several daily bars on its day", 'Say how long they are, as in bar = "1m".'
-        )
+        hint = 'Say how long they are, as in bar = "1m".'
+        cells.reject(several, "ts", ", one of several daily bars on its day", hint, needs=("bar",))
         return days
 
 
@@ -98,10 +98,12 @@ def _spacing(file: str, ts: Ints, ids: Ids, dated: bool) -> Ns:
         steady = gaps.group_by("id").agg(gap.min(), is_steady=((gap == gap.min()).mean() > 0.8) & (gap.len() > 3))
         if not steady.filter("is_steady", gap > lengths[0]).is_empty():
             reason = f"{file} has bars of one length for some symbols, and of another for others"
-            raise KestrelError("bar_stamp", reason, 'Split it by symbol, or add bar = "1m" if they are all alike.')
+            raise NeedsSetting(
+                "bar_stamp", reason, 'Split it by symbol, or add bar = "1m" if they are all alike.', "bar"
+            )
         return int(lengths[0])
     hint = 'If they are a day or less, add bar = "1m" or whatever it is, and stamp = "start" or "end", to its [[tape]].'
-    raise KestrelError("bar_stamp", f"the stamps in {file} do not show how long its bars are", hint)
+    raise NeedsSetting("bar_stamp", f"the stamps in {file} do not show how long its bars are", hint, "bar", "stamp")
 
 
 def sessions(ordinals: Ints) -> tuple[Ints, Ints]:

@@ -7,8 +7,8 @@ import polars as pl
 from attrs import frozen
 from numpy.typing import NDArray
 
+from kestrel.tapes.source import NeedsSetting
 from kestrel.tapes.times import TimeReader
-from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE, SECOND
 from kestrel_runtime.market.batch import ABSENT, INVALID, Ints
 
@@ -18,10 +18,10 @@ DEAREST = 10_000_000
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100, in seconds
 
 
-class BadRows(KestrelError):
-    def __init__(self, reason: str, hint: str, which: NDArray[np.bool_], is_alone: bool) -> None:
+class BadRows(NeedsSetting):
+    def __init__(self, reason: str, hint: str, which: NDArray[np.bool_], is_alone: bool, *settings: str) -> None:
         """`is_alone` where the fault says nothing about the other rows, so that even a short file may have one."""
-        super().__init__("bad_tape", reason, hint)
+        super().__init__("bad_tape", reason, hint, *settings)
         self.which, self.count, self.is_alone = which, int(which.sum()), is_alone
 
 
@@ -37,13 +37,21 @@ class Cells:
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
 
-    def reject(self, wrong: NDArray[np.bool_], name: str, problem: str, hint: str, is_alone: bool = False) -> None:
+    def reject(
+        self,
+        wrong: NDArray[np.bool_],
+        name: str,
+        problem: str,
+        hint: str,
+        is_alone: bool = False,
+        needs: tuple[str, ...] = (),
+    ) -> None:
         if wrong.any():
             row = int(wrong.argmax())
             cell = self.frame[name][row]
             found = "is empty" if cell is None else f"is {str(cell)[:40]!r}"
             reason = f"{self.file}, {self.unit} {self.lines[row]}: {name} {found}{problem}"
-            raise BadRows(reason, hint, wrong, is_alone)
+            raise BadRows(reason, hint, wrong, is_alone, *needs)
 
     def numbers(self, name: str, whole: bool = False) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The values, with zero for a blank, and which were blank."""

@@ -22,6 +22,11 @@ EARLIEST, LATEST = 15 * MINUTE, 17 * 60 + 30
 Track = TypeVar("Track", Quotes, Trades)
 
 
+def is_daily(stamps: Collection[Ns], today: Session) -> bool:
+    """Of a day's distinct stamps."""
+    return len(stamps) == 1 and today.close - EARLIEST <= min(stamps) <= calendar.at(today.day, LATEST)
+
+
 def without_doubles(today: Session, trades: list[Rows[Trades]], quotes: list[Rows[Quotes]]) -> list[Rows[Trades]]:
     """A daily bar gives way to its symbol's rows through the day. A chain's spot at the close gives way to it."""
     bars = [(each.columns.start == today.open) & (each.columns.ts == today.close) for each in trades]
@@ -48,8 +53,7 @@ class Cadences:
         today, stamps = calendar.session_by(batch.day), dict[str, set[Ns]]()
         for symbol, track in batch.tracks:
             stamps.setdefault(series(symbol), set()).update(track.ts[:2].tolist())
-        last = calendar.at(batch.day, LATEST)
-        daily = {name for name, own in stamps.items() if len(own) == 1 and today.close - EARLIEST <= min(own) <= last}
+        daily = {name for name, own in stamps.items() if is_daily(own, today)}
         self._daily[batch.day], self._counts[batch.day] = daily, len(stamps)
         self._bars[batch.day] = {x for x in daily if x in batch.trades and batch.trades[x].start[0] == today.open}
         self._lead.update({name: 1 if name in daily else -1 for name in stamps})
@@ -75,8 +79,8 @@ def with_opens(batch: Batch) -> Batch:
     """A daily bar's open is known at the open, and is the price that yesterday's orders get."""
     today, trades = calendar.session_by(batch.day), dict(batch.trades)
     for symbol, bar in batch.trades.items():
-        is_daily = bar.start[0] == today.open and bar.ts[0] == today.close
-        if is_daily and symbol not in batch.quotes and not option(symbol):
+        is_whole_day = bar.start[0] == today.open and bar.ts[0] == today.close
+        if is_whole_day and symbol not in batch.quotes and not option(symbol):
             first = single_trades(bar.start[:1], bar.open[:1], np.zeros(1, np.int64))
             trades[symbol] = Trades._make(map(np.concatenate, zip(first, bar, strict=True)))
     return batch if all(trades[x] is batch.trades[x] for x in trades) else evolve(batch, trades=trades)

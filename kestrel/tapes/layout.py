@@ -1,10 +1,11 @@
 """What a file's header says it holds."""
 
 import re
+from functools import partial
 
 from attrs import evolve, frozen
 
-from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
+from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource, NeedsSetting
 from kestrel.tapes.vendors import CONVERTED, Vendor, plain
 from kestrel_runtime.base.refusal import KestrelError, nearest, suggest
 from kestrel_runtime.base.units import Ns
@@ -62,14 +63,13 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
     for name in [*needed, *([] if source.symbol else ["symbol"])]:
         if name == "open" and not {"open", "high", "low"} & found.keys():
             hint = f'If each is a price that was known at its stamp, add columns = {{ last = "{found["close"]}" }}'
-            raise KestrelError(
-                "missing_column", f"{file} has a close, and no open, high or low", f"{hint} to its [[tape]]."
-            )
+            reason = f"{file} has a close, and no open, high or low"
+            raise NeedsSetting("missing_column", reason, f"{hint} to its [[tape]].", last=found["close"])
         if name not in found:
             raise _missing(file, name, [each for each in header if each not in found.values()])
     if (stamped_early := stamped_early and "close" not in needed) and not source.bar:
         reason = f"{file} has no open, high, low and close to show how long after its stamp a row is known"
-        raise KestrelError("bar_stamp", reason, 'Add bar = "1m", or whatever it is, to its [[tape]].')
+        raise NeedsSetting("bar_stamp", reason, 'Add bar = "1m", or whatever it is, to its [[tape]].', "bar")
     return Layout(
         file,
         {name: found[name] for name in (*needed, *optional, "symbol", "root", "date") if name in found},
@@ -112,19 +112,20 @@ def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str,
         exact = [each for each in matches if plain(each).startswith(name)] if name != "ts" else matches
         if len(matches := exact or matches) > 1:
             reason = f"{file} has more than one column that could be {name}: {', '.join(matches)}"
-            raise KestrelError("ambiguous_column", reason, f'Choose one with columns = {{ {name} = "{matches[0]}" }}.')
+            hint = f'Choose one with columns = {{ {name} = "{matches[0]}" }}.'
+            raise NeedsSetting("ambiguous_column", reason, hint, **{name: matches[0]})
         if matches:
             found[name] = matches[0]
     return found
 
 
 def _missing(file: str, name: str, unused: list[str]) -> KestrelError:
+    error = partial(NeedsSetting, "missing_column", f"{file} has no {name} column")
     if guess := nearest(name, [each for each in unused if not re.search(ANOTHER_THING, plain(each))]):
-        hint = f'If it is {guess}, add columns = {{ {name} = "{guess}" }} to its [[tape]].'
-    elif name == "bid_size":
+        return error(f'If it is {guess}, add columns = {{ {name} = "{guess}" }} to its [[tape]].', **{name: guess})
+    if name == "bid_size":
         hint = "If it shows no sizes, add size = 10, or as many as you trust each quote for, to its [[tape]]."
-    elif name == "symbol":
-        hint = 'Add symbol = "SPY", or whatever it holds, to its [[tape]].'
-    else:
-        hint = f'The plain tape is ts,symbol,{",".join(QUOTE)}. Name others with columns = {{ {name} = "..." }}.'
-    return KestrelError("missing_column", f"{file} has no {name} column", hint)
+        return error(hint, "size")
+    if name == "symbol":
+        return error('Add symbol = "SPY", or whatever it holds, to its [[tape]].', "symbol")
+    return error(f'The plain tape is ts,symbol,{",".join(QUOTE)}. Name others with columns = {{ {name} = "..." }}.')

@@ -21,9 +21,8 @@ def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:
         for (line,) in db.execute("SELECT line FROM events WHERE seq = 1"):
             tape = json.loads(line)["tape"]
             reading.is_synthetic = tape["synthetic"]
-            reading.notes += ("its option prices are indicative, and not the market's",) * (
-                tape["not_live"] == "indicative"
-            )
+            if tape["not_live"] == "indicative":
+                reading.notes += ("its option prices are indicative, and not the market's",)
             reading.looked_at_every = None if tape["not_live"] == "recorded" else 0
         reading.format = "a Kestrel recording"
         stretches = _stretches(Recording(db), reading)

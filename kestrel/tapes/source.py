@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import Ns, Usd
 
 SYNTHETIC_DAYS = ("trend", "range", "fakeout", "shock", "gap")
@@ -46,6 +47,14 @@ OTHER_NAMES = {
     "type": ("call/put", "call_put", "put_call"),
 }
 WARM_UP = timedelta(4 * 365)
+
+
+class NeedsSetting(KestrelError):
+    """A fault in a file, with the settings of its `[[tape]]` that would mend it, and the columns that are guessed."""
+
+    def __init__(self, code: str, reason: str, hint: str, *settings: str, **columns: str) -> None:
+        super().__init__(code, reason, hint)
+        self.settings, self.columns = settings, columns
 
 
 @frozen

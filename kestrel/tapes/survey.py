@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 from attrs import define, field
 
-from kestrel.tapes.daily import EARLIEST
+from kestrel.tapes.daily import is_daily
 from kestrel.tapes.tape import Tape
 from kestrel_runtime.base.units import DAY, Ns
 from kestrel_runtime.market import calendar
@@ -60,11 +60,11 @@ def survey(tape: Tape) -> list[SymbolSurvey]:
             holding.priced_days.update([batch.day] if symbol == owner else [])
             holding.contracts |= {symbol} - {owner}
             stamps.setdefault(owner, []).append(track.ts)
-        patience = {
+        lifetimes = {
             owner: _time(found[owner], batch, np.unique(np.concatenate(each))) for owner, each in stamps.items()
         }
         for symbol, quotes in batch.quotes.items():
-            fresh_for = DAY if series(symbol) in standing else patience[underlying(symbol)]
+            fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
             found[underlying(symbol)].counts.update(_faults(quotes, batch.day, fresh_for))
     return [found[each] for each in sorted(found)]
 
@@ -75,21 +75,21 @@ def _time(holding: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
     regular = stamps[(stamps >= today.open) & (stamps <= today.close)]
     steps = np.diff(regular if len(regular) > 1 else stamps)
     usual = int(np.median(steps)) if len(steps) else 0
-    patience = max(STALE_AFTER, 2 * usual)
+    fresh_for = max(STALE_AFTER, 2 * usual)
     holding.days.append(batch.day)
     holding.intervals.update([usual] if usual else [])
-    if len(stamps) == 1 and stamps[0] >= today.close - EARLIEST:
+    if is_daily(stamps, today):
         holding.intervals[DAY] += 1
-        patience = DAY
+        fresh_for = DAY
     else:
         edges = [today.open, *regular.tolist(), today.close]
-        gaps = [Gap(edges[each], edges[each + 1]) for each in np.flatnonzero(np.diff(edges) > patience)]
+        gaps = [Gap(edges[each], edges[each + 1]) for each in np.flatnonzero(np.diff(edges) > fresh_for)]
         holding.gap_count += len(gaps)
         holding.gaps = sorted(holding.gaps + gaps, key=lambda gap: gap.start - gap.end)[:MAX_GAPS]
-    return patience
+    return fresh_for
 
 
-def _faults(quotes: Quotes, day: date, patience: Ns) -> dict[str, int]:
+def _faults(quotes: Quotes, day: date, fresh_for: Ns) -> dict[str, int]:
     close = calendar.session_by(day).close
     waits = np.minimum(np.append(quotes.ts[1:], close), close) - np.maximum(quotes.ts, calendar.session_by(day).open)
     found = {
@@ -97,6 +97,6 @@ def _faults(quotes: Quotes, day: date, patience: Ns) -> dict[str, int]:
         "no_bid": quotes.bid == ABSENT,
         "no_ask": quotes.ask == ABSENT,
         "invalid": (quotes.bid == INVALID) | (quotes.ask == INVALID),
-        "stale": waits > patience,
+        "stale": waits > fresh_for,
     }
     return {name: int(each.sum()) for name, each in found.items()}

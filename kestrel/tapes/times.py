@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 import polars as pl
 
-from kestrel_runtime.base.refusal import KestrelError
+from kestrel.tapes.source import NeedsSetting
 
 _ZONED, _LOCAL = "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"
 _PARTS = (
@@ -63,12 +63,14 @@ class TimeReader:
         day_first, month_first = (any(int(each[place]) > 12 for each in numbered) for place in (1, 2))
         if day_first and all(len(each[3]) == 2 and int(each[3]) <= 31 and "." not in each[0] for each in numbered):
             reason = f"{self._file} has dates such as {numbered[0][0]}, which may have the day or the year first"
-            raise KestrelError("ambiguous_date", reason, 'Add dates = "day-first" or "year-first" to its [[tape]].')
+            hint = 'Add dates = "day-first" or "year-first" to its [[tape]].'
+            raise NeedsSetting("ambiguous_date", reason, hint, "dates")
         if day_first != month_first:
             self._dates = "day-first" if day_first else "month-first"
         elif doubtful := [each[0] for each in numbered if int(each[1]) != int(each[2])]:
             reason = f"{self._file} has dates such as {doubtful[0]}, which may have the day or the month first"
-            raise KestrelError("ambiguous_date", reason, 'Add dates = "month-first" or "day-first" to its [[tape]].')
+            hint = 'Add dates = "month-first" or "day-first" to its [[tape]].'
+            raise NeedsSetting("ambiguous_date", reason, hint, "dates")
 
     def _day(self, text: str) -> date | None:
         spellings: tuple[str, ...] = _SPELLINGS
@@ -86,7 +88,7 @@ class TimeReader:
     def _in_zone(self, local: pl.Series) -> pl.Series:
         if not self._zone:
             hint = 'Add timezone = "America/New_York", or whichever it is, to its [[tape]].'
-            raise KestrelError("no_timezone", f"the times in {self._file} do not say their zone", hint)
+            raise NeedsSetting("no_timezone", f"the times in {self._file} do not say their zone", hint, "timezone")
         return local.dt.replace_time_zone(self._zone, ambiguous="null", non_existent="null").dt.epoch("ns")
 
 

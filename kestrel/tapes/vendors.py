@@ -9,6 +9,8 @@ from attrs import field, frozen
 from kestrel_runtime.base.units import DAY, HOUR, MINUTE, SECOND, Ns
 
 NEW_YORK = "America/New_York"
+FOOTER = "Downloaded from"
+"""How Barchart's last line starts. It is no row."""
 _DBN_BARS = {"32": SECOND, "33": MINUTE, "34": HOUR, "35": DAY}
 
 
@@ -95,7 +97,7 @@ def _datashop(table: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _without_a_footer(table: pl.LazyFrame) -> pl.LazyFrame:
-    return table.filter(~pl.any_horizontal(pl.col(pl.String).str.starts_with("Downloaded from")).fill_null(False))
+    return table.filter(~pl.any_horizontal(pl.col(pl.String).str.starts_with(FOOTER)).fill_null(False))
 
 
 def _common_shares(table: pl.LazyFrame) -> pl.LazyFrame:

@@ -148,3 +148,11 @@ class TestTheCache:
         first = pinned("a.csv", timezone="UTC")
         monkeypatch.setenv("XDG_CACHE_HOME", str(Path("a.csv").resolve()))
         assert pinned("a.csv", timezone="UTC") == first
+
+
+@pytest.mark.parametrize(("time", "interval"), [("15:45", 86_400), ("17:30", 86_400), ("19:00", None)])
+def test_it_calls_a_lone_quote_daily_only_where_a_run_would(cli, time, interval):
+    Path("day.csv").write_text(f"ts,symbol,bid,ask,bid_size,ask_size\n2025-03-14 {time},SPY,500,500.02,1,1\n")
+    (found,) = json.loads(cli("tape", "day.csv", *ZONE, "--json").stdout)["symbols"]
+    assert found["interval_s"] == interval
+    assert bool(pinned("day.csv", timezone=ZONE[1])[0].daily) == bool(interval)

@@ -16,7 +16,7 @@ from attrs import evolve
 
 from kestrel.tapes.containers.table import Table
 from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
-from kestrel.tapes.vendors import NEW_YORK, Vendor, plain
+from kestrel.tapes.vendors import FOOTER, NEW_YORK, Vendor, plain
 from kestrel_runtime.base.refusal import KestrelError
 
 BLOCK = 4_000_000
@@ -78,7 +78,7 @@ def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str
         if (
             unended.strip(f"{separator} ".encode())
             and b'"' not in unended
-            and not unended.startswith(b"Downloaded from")
+            and not unended.startswith(FOOTER.encode())
             and unended.count(separator.encode()) < header.count(separator)
         ):
             raise EOFError("it is cut short, in the middle of its last line")

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import polars as pl
 
 from kestrel.tapes.containers.table import Table, check_packing, check_size
-from kestrel.tapes.source import FileSource
+from kestrel.tapes.source import FileSource, NeedsSetting
 from kestrel.tapes.vendors import NEW_YORK, Vendor
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import DAY, HOUR, MILLISECOND, MINUTE, ONE, SECOND
@@ -66,9 +66,8 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     is_index = not first["right"] and (root in INDEXES or "index" in path.resolve().parts[-5:-3])
     if not (zone := (INDEX_ZONES.get(root) or source.timezone) if is_index and bar != DAY else NEW_YORK):
         hint = 'Add timezone = "America/Chicago", or whichever it is, to its [[tape]].'
-        raise KestrelError(
-            "no_timezone", f"LEAN keeps each index in a zone of its own, and {name} does not say it", hint
-        )
+        reason = f"LEAN keeps each index in a zone of its own, and {name} does not say it"
+        raise NeedsSetting("no_timezone", reason, hint, "timezone")
     ts = (start + pl.duration(nanoseconds=bar if kind == "quote" else 0, time_unit="ns")).dt.replace_time_zone(zone)
     rows = cells.select(
         *(pl.nth(place).cast(pl.Float64).alias(column) for column, place in _COLUMNS[kind].items()),

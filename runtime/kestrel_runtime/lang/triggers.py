@@ -162,15 +162,19 @@ def meaning(term: Term) -> Word:
     return (PLAN_FACTS if term.plan else TERMS)[term.name]
 
 
-def leaves(trigger: Trigger) -> Iterator[Trigger]:
+def walk(trigger: Trigger) -> Iterator[Trigger]:
+    """It, and every trigger inside it."""
+    yield trigger
     match trigger:
         case And(parts) | Or(parts):
             for part in parts:
-                yield from leaves(part)
+                yield from walk(part)
         case Not(inner) | Held(inner) | Within(inner):
-            yield from leaves(inner)
-        case _:
-            yield trigger
+            yield from walk(inner)
+
+
+def leaves(trigger: Trigger) -> Iterator[Trigger]:
+    return (each for each in walk(trigger) if not isinstance(each, And | Or | Not | Held | Within))
 
 
 def terms(trigger: Trigger) -> Iterator[Term]:
