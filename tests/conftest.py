@@ -8,7 +8,8 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from kestrel.cli import main
-from kestrel.user import owners, secrets
+from kestrel.cli.secrets import secret_names
+from kestrel.user import owners
 from kestrel_actors.support import clock
 from tests.support.decks import Demo
 from tests.support.harness import Sim
@@ -52,7 +53,7 @@ def own_world(tmp_path, monkeypatch, nobody):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    for name in secrets.NAMES:
+    for name in secret_names():
         monkeypatch.delenv(name, raising=False)
     for name in ("OLLAMA_HOST", "ANTHROPIC_BASE_URL", "KESTREL_ALPACA_HOST"):
         monkeypatch.setenv(name, nobody)

@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from kestrel.pods.tape_settings import read_source
+from kestrel.pods.tape_settings import as_source, read_tape
 from kestrel.tapes.source import Days
 from kestrel.tapes.survey import SymbolSurvey, survey
 from kestrel.tapes.tape import open_tape
+from kestrel.user.toml_table import TomlTable
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE, SECOND
 from kestrel_runtime.market import calendar
@@ -20,11 +21,9 @@ COUNTS = ("quotes", "trades", "crossed", "stale", "no_bid", "no_ask", "invalid")
 
 def describe(path: str, settings: dict[str, Any], to: Path | None = None) -> dict[str, Any]:
     try:
-        return _describe(_block({"path": path, **settings}), to)
+        return _describe({key: value for key, value in {"path": path, **settings}.items() if value}, to)
     except KestrelError as error:
-        raise KestrelError(
-            error.code, re.sub(r"^\[\[tape]]:\d+: ", "", error.reason), _as_options(error.hint)
-        ) from None
+        raise KestrelError(error.code, error.reason, _as_options(error.hint)) from None
 
 
 def _as_options(hint: str) -> str:
@@ -34,8 +33,8 @@ def _as_options(hint: str) -> str:
     return re.sub(r",? to its \[\[tape]]", "", hint)
 
 
-def _describe(block: str, to: Path | None) -> dict[str, Any]:
-    with open_tape([read_source(block)], Days()) as tape:
+def _describe(settings: dict[str, Any], to: Path | None) -> dict[str, Any]:
+    with open_tape([as_source(read_tape(TomlTable(settings)), Path())], Days()) as tape:
         if to:
             from kestrel.tapes.convert import to_parquet
 
@@ -50,7 +49,7 @@ def _describe(block: str, to: Path | None) -> dict[str, Any]:
             "formats": sorted({each.format for each in tape.readings.values()} - {""}),
             "symbols": list(map(_holding, survey(tape))),
             "notes": notes,
-            "block": _block({"path": str(to), **_beyond_rows(tape.manifest)}) if to else block,
+            "block": _block({"path": str(to), **_beyond_rows(tape.manifest)} if to else settings),
         }
 
 

@@ -1,15 +1,14 @@
 """What is missing, and how to get it."""
 
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
 from attrs import frozen
 
-from kestrel.models.connect import Place, make_agent
-from kestrel.models.settings import Model, ollama_url
+from kestrel.models.connect import close, make_agent
+from kestrel.models.providers import PROVIDERS, Model, Place, scrubbed
 from kestrel.pods.pod_file import load_pod
-from kestrel.user import secrets
 from kestrel_actors.models.agent import Unreachable
 from kestrel_runtime.base.refusal import KestrelError
 
@@ -25,30 +24,16 @@ class Finding:
 def examine(pod: Path | None) -> list[Finding]:
     """With a pod, every model that it names is tried, at no cost. Without one, only what is on this machine."""
     if pod is None:
-        return [trio.run(_server), _key()]
+        return [trio.run(_machine, *each.doctor) for each in PROVIDERS.values() if each.doctor]
     distinct = {(model.spec.model, model.host): (place, model) for place, model in load_pod(pod).models.items()}
     return [trio.run(_model, *each) for each in distinct.values()] or [Finding(str(pod), True, "it names no model")]
 
 
-async def _server() -> Finding:
-    from kestrel_actors.models.ollama import OllamaAgent
-
-    agent = OllamaAgent("", ollama_url(), 0, 0, None)
+async def _machine(subject: str, look: Callable[[], Awaitable[str]]) -> Finding:
     try:
-        pulled = await agent.pulled()
+        return Finding(subject, True, await look())
     except Unreachable as error:
-        return Finding("Ollama", False, error.reason, error.hint)
-    finally:
-        await agent.close()
-    detail = f"{ollama_url()} has {', '.join(pulled) or 'no model'}"
-    return Finding("Ollama", bool(pulled), detail, "" if pulled else "Run `ollama pull qwen3:4b`.")
-
-
-def _key() -> Finding:
-    if origin := secrets.origin("ANTHROPIC_API_KEY"):
-        return Finding("Anthropic key", True, f"it is set in {origin}; `kestrel doctor POD` tries it")
-    hint = "Make one at platform.claude.com, then run `kestrel secrets set ANTHROPIC_API_KEY`."
-    return Finding("Anthropic key", False, "none is set", hint)
+        return Finding(subject, False, error.reason, error.hint)
 
 
 async def _model(place: Place, model: Model) -> Finding:
@@ -57,8 +42,7 @@ async def _model(place: Place, model: Model) -> Finding:
         try:
             await getattr(agent, "check", agent.open)()
         finally:
-            with suppress(Exception):
-                await agent.close()
+            await close(agent, model.spec.model)
     except (Unreachable, KestrelError) as error:
-        return Finding(model.spec.model, False, secrets.scrubbed(error.reason), error.hint)
+        return Finding(model.spec.model, False, scrubbed(error.reason), error.hint)
     return Finding(model.spec.model, True, "it is ready")

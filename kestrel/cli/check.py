@@ -17,9 +17,9 @@ def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str |
     """Check Plan files or a pod, and explain each Plan in plain English."""
     from attrs import asdict
 
-    from kestrel.check import plans as checking
+    from kestrel.check import plans
 
-    checked = checking.check(files, pod, book, at)
+    checked = plans.check(files, pod, book, at)
     if as_json:
         say_json({"ok": True, **asdict(checked)})
         return

@@ -50,7 +50,7 @@ def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, 
 
     FILE holds GRADE statements. Without it, those in the pod's Plans are run, or else the pod against random entries.
     """
-    from kestrel.grading import grade as grading
+    from kestrel.grading.grade import grade
     from kestrel.reports.save import check_free, write
     from kestrel.user import sandbox
 
@@ -59,7 +59,7 @@ def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, 
     stop_cleanly()
     try:
         with progress_bar(caller().is_person, at_once=False) as progress:
-            grades = grading.grade(pod, file, progress=progress, before_paying=before_paying, **options)
+            grades = grade(pod, file, progress=progress, before_paying=before_paying, **options)
     except (KeyboardInterrupt, BaseExceptionGroup) as error:
         first_cause(error).add_note("The same command carries on from here.")
         raise

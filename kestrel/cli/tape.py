@@ -46,7 +46,8 @@ def tape(file: str, columns: tuple[str, ...], to: Path | None, as_json: bool, **
     if as_json:
         say_json(found)
         return
-    say(f"{file}: {', '.join(found['formats'])}" + f", {found['files']:,} files" * (found["files"] > 1))
+    count = f", {found['files']:,} files" if found["files"] > 1 else ""
+    say(f"{file}: {', '.join(found['formats'])}{count}")
     for each in found["symbols"]:
         say("", each["symbol"], *(f"  {label:11}{text}" for label, text in _facts(each)))
     notes = [f"Note: {each}." for each in found["notes"][:SHOWN]]

@@ -25,9 +25,9 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @json_option
 def train(data: Path, name: str, base: str, steps: int, reinforce: int, seed: int, as_json: bool) -> None:
     """Train a Watcher on an export, and give it to Ollama."""
-    from kestrel.training import train as training
+    from kestrel.training.train import Recipe, train
 
-    made = training.train(data, name, training.Recipe(base, steps, reinforce, seed))
+    made = train(data, name, Recipe(base, steps, reinforce, seed))
     if as_json:
         say_json(made)
     else:

@@ -1,23 +1,64 @@
-"""A deck file, resolved."""
+"""What a deck file may say, and the file resolved."""
 
-import re
 from pathlib import Path
+from typing import Annotated, Literal
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
-from kestrel.models.settings import LOOPBACK_URL, Model, read_model
-from kestrel.user.toml_table import NUMBER, TomlTable, read_toml
+from kestrel.models.providers import PROVIDERS, Model
+from kestrel.models.settings import as_table, read_model
+from kestrel.user.forms import LOOPBACK, NAME, ONE_LINE, PERCENT, WEBHOOK, Form, duration, name_of, number, text, whole
+from kestrel.user.schema import Schema, tables
+from kestrel.user.toml_table import Setting, read_toml
 from kestrel_runtime.base.refusal import KestrelError
-from kestrel_runtime.base.units import DAY, MINUTE, ONE, SECOND, Ns, millionths
+from kestrel_runtime.base.units import DAY, MINUTE, ONE, SECOND, Micro, Ns, Usd
 from kestrel_runtime.deck import watches
 from kestrel_runtime.deck.events import PriceWatch
 from kestrel_runtime.deck.state import MAX_WATCHES, Settings
 from kestrel_runtime.spec import Tier
 
-DRAFTERS = ("ollama", "anthropic", "script")
-"""Not `python`: whoever edits this file could then run code where passphrases are typed."""
 REPLY_TOKENS = 2000
-PATH = r"[^\n\0]+"
+TOO_MANY_WATCHES = f"a deck has at most {MAX_WATCHES} watches"
+USUAL = Settings("")
+
+
+def _universe(setting: Setting) -> tuple[str | None, ...] | None:
+    symbols = tuple(watches.ticker(each) if isinstance(each, str) else None for each in setting.items())
+    return symbols if all(symbols) and len(symbols) <= MAX_WATCHES else None
+
+
+@frozen(kw_only=True)
+class QuotesTable(Schema):
+    finnhub: bool = True
+    host: Annotated[str | None, LOOPBACK] = None
+    file: Annotated[str | None, text('"quotes.csv"', ONE_LINE)] = None
+
+
+@frozen(kw_only=True)
+class WatchTable(Schema):
+    symbol: Annotated[str, text('"NVDA"')]
+    move: Annotated[Micro, PERCENT]
+    direction: Literal["either", "up", "down"] = "either"
+    note: Annotated[str, text('"..."')] = ""
+
+
+@frozen(kw_only=True)
+class DeckTable(Schema):
+    name: Annotated[str | None, text('"family"', NAME)] = None
+    holdings: Annotated[str, text('"holdings.csv"', ONE_LINE)]
+    strategist: Setting | None = None
+    """Its keys are in models/settings.py."""
+    universe: Annotated[tuple[str, ...], Form(f'["BND", "VTI"], with at most {MAX_WATCHES}', _universe)] = ()
+    approvers: Annotated[int, whole(1, 9)] = 1
+    every: Annotated[Ns, duration('"15m"', SECOND, DAY)] = 15 * MINUTE
+    cooldown: Annotated[Ns, duration('"30m"', SECOND, DAY)] = USUAL.cooldown
+    expires: Annotated[Ns, duration('"60m"', MINUTE, DAY)] = USUAL.expires
+    drift: Annotated[Micro, PERCENT] = USUAL.drift
+    any_hour: bool = False
+    spend_cap: Annotated[Usd, number("5.00")] = USUAL.spend_cap
+    webhook: Annotated[str | None, WEBHOOK] = field(default=None, repr=False)
+    quotes: QuotesTable = field(factory=QuotesTable)
+    watch: Annotated[tuple[WatchTable, ...], tables(WatchTable.read, MAX_WATCHES, TOO_MANY_WATCHES)] = ()
 
 
 @frozen
@@ -41,80 +82,39 @@ class DeckFile:
 
 
 def load_deck(path: Path) -> DeckFile:
-    top, usual = read_toml(path), Settings("")
-    if "book" in top.values:
+    if "book" in (table := read_toml(path)).values:
         raise KestrelError("not_a_deck", f"{path} is a pod, and not a deck", "`kestrel init --deck` writes a deck.")
-    top.only(
-        *("name", "holdings", "strategist", "universe", "approvers", "every", "cooldown", "expires", "drift"),
-        *("any_hour", "spend_cap", "webhook", "quotes", "watch"),
-    )
-    top.need("holdings", '"holdings.csv"')
-    quotes, cap = top.table("quotes"), top.dollars("spend_cap", "5.00")
-    quotes.only("finnhub", "host", "file")
-    file = quotes.text("file", '"quotes.csv"', PATH)
-    settings = Settings(
-        top.text("name", '"family"', r"\w[\w-]{0,63}") or re.sub(r"[^\w-]", "-", path.stem, flags=re.ASCII),
-        _universe(top),
-        top.duration("cooldown", '"30m"', SECOND, DAY) or usual.cooldown,
-        top.duration("expires", '"60m"', MINUTE, DAY) or usual.expires,
-        millionths(_percent(top, "drift")) if "drift" in top.values else usual.drift,
-        top.flag("any_hour"),
-        usual.spend_cap if cap is None else cap,
-    )
-    found = top.tables("watch") if "watch" in top.values else []
-    if len(found) > MAX_WATCHES:
-        raise top.error("watch", f"a deck has at most {MAX_WATCHES} watches", "Split it.", "too_large")
+    deck = DeckTable.read(table)
+    name = deck.name or name_of(path)
     return DeckFile(
         path.resolve(),
-        settings,
-        path.parent / Path(top.text("holdings", '"holdings.csv"', PATH) or "").expanduser(),
-        _model(top, path.parent),
-        tuple({each.name: each for each in map(_watch, found)}.values()),
-        top.whole("approvers", 1, 1, 9),
-        top.duration("every", '"15m"', SECOND, DAY) or 15 * MINUTE,
-        path.parent / Path(file).expanduser() if file else None,
-        "finnhub" not in quotes.values or quotes.flag("finnhub"),
-        quotes.text("host", '"http://127.0.0.1:8080", on this machine', LOOPBACK_URL),
-        top.webhook(),
+        Settings(name, deck.universe, deck.cooldown, deck.expires, deck.drift, deck.any_hour, deck.spend_cap),
+        path.parent / Path(deck.holdings).expanduser(),
+        _model(deck, path.parent),
+        tuple({each.name: each for each in map(_watch, deck.watch)}.values()),
+        deck.approvers,
+        deck.every,
+        path.parent / Path(deck.quotes.file).expanduser() if deck.quotes.file else None,
+        deck.quotes.finnhub,
+        deck.quotes.host,
+        deck.webhook,
     )
 
 
-def _percent(table: TomlTable, key: str) -> float:
-    text = table.text(key, '"3%"', rf"{NUMBER} ?%") or ""
-    if not millionths(text[:-1]):
-        raise table.wrong(key, '"3%"')
-    return millionths(text[:-1]) / ONE
-
-
-def _universe(top: TomlTable) -> tuple[str, ...]:
-    symbols = [watches.ticker(each) if isinstance(each, str) else None for each in top.items("universe")]
-    if not all(symbols) or len(symbols) > MAX_WATCHES:
-        raise top.wrong("universe", f'["BND", "VTI"], with at most {MAX_WATCHES}')
-    return tuple(filter(None, symbols))
-
-
-def _watch(table: TomlTable) -> PriceWatch:
-    table.only("symbol", "move", "direction", "note")
-    table.need("symbol", '"NVDA"')
-    table.need("move", '"3%"')
-    symbol, move, note = (
-        table.text("symbol", '"NVDA"') or "",
-        _percent(table, "move"),
-        table.text("note", '"..."') or "",
-    )
-    direction = table.choice("direction", ["either", "up", "down"]) or "either"
+def _watch(watch: WatchTable) -> PriceWatch:
     try:
-        return watches.watch(symbol, move, direction, note)
+        return watches.watch(watch.symbol, watch.move / ONE, watch.direction, watch.note)
     except KestrelError as error:
-        raise table.error("symbol", error.reason, error.hint) from None
+        raise watch.source.error("symbol", error.reason, error.hint) from None
 
 
-def _model(top: TomlTable, folder: Path) -> Model:
-    given = top.values.get("strategist")
-    settings = given if isinstance(given, dict) else {"model": given}
-    is_known = str(settings.get("model")).strip().partition(":")[0] in DRAFTERS
-    if not is_known or not (model := read_model(top, Tier.STRATEGIST, None, folder)):
-        hint = 'Write strategist = "ollama:qwen3:4b", "anthropic:claude-opus-5-5" or "script:FILE".'
-        raise top.error("strategist", "a deck needs a model to write its drafts", hint)
+def _model(deck: DeckTable, folder: Path) -> Model:
+    drafters = {name: each for name, each in PROVIDERS.items() if each.may_draft}
+    settings = as_table(deck.strategist).values if deck.strategist else {}
+    if not deck.strategist or str(settings.get("model")).strip().partition(":")[0] not in drafters:
+        *others, last = (f'"{name}:{each.example}"' for name, each in drafters.items())
+        hint = f"Write strategist = {', '.join(others)} or {last}."
+        raise deck.source.error("strategist", "a deck needs a model to write its drafts", hint)
+    model = read_model(deck.strategist, Tier.STRATEGIST, None, folder)
     tokens = model.spec.max_tokens if "max_tokens" in settings else max(model.spec.max_tokens, REPLY_TOKENS)
     return evolve(model, spec=evolve(model.spec, max_tokens=tokens))

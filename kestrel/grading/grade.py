@@ -81,9 +81,9 @@ def grade(
     models: Mapping[Tier, Sequence[Given]] = {Tier.STRATEGIST: strategists, Tier.WATCHER: watchers}
     grids = [variants(question, vary, models) for question in asked]
     spend_cap = SpendCap(loaded.spec.spend_cap if cap is None else millionths(cap))
-    with closing(Store(STORE)) as store, open_workers(workers, cluster) as crew:
+    with closing(Store(STORE)) as store, open_workers(workers, cluster) as pool:
         grader = _Grader(
-            store, spend_cap, ModelRunner(store, spend_cap), crew, holdout, nulls, seed, progress, before_paying
+            store, spend_cap, ModelRunner(store, spend_cap), pool, holdout, nulls, seed, progress, before_paying
         )
         answers = [grader.play(question, grid) for question, grid in zip(asked, grids, strict=True)]
         return [judged() for judged in answers]  # by now all of them count as tried
@@ -122,22 +122,22 @@ class _Grader:
             return schedule.enter(pod, Play(pod.spec, question.subject, baselines, self.nulls, self.seed))
 
         schedule = Schedule(stretches, self.store, self.spend_cap, self.runner, self.workers, advance)
-        entrants = [enter(each.pod, ()) for each in grid]
+        runs = [enter(each.pod, ()) for each in grid]
         finalists = {id(each): enter(each.pod, _baselines(question, each.pod)) for each in grid}
-        expected = sum(schedule.expected_cost(each, choosing) for each in entrants)
+        expected = sum(schedule.expected_cost(each, choosing) for each in runs)
         if expected := expected + max(schedule.expected_cost(each, judging) for each in finalists.values()):
             self.before_paying(expected / ONE, (self.spend_cap.cap - spent) / ONE)
         judge, synthetic = Judge(question.pod.spec.r, LEVEL, self.seed, question.dimensions), tape.manifest.synthetic
-        schedule.run(entrants, choosing)
-        sweep, winner = rank(grid, entrants, judge, synthetic) if choosing else (None, grid[0])
+        schedule.run(runs, choosing)
+        sweep, winner = rank(grid, runs, judge, synthetic) if choosing else (None, grid[0])
         schedule.run([final := finalists[id(winner)]], judging)
-        for each in (*entrants, final):
+        for each in (*runs, final):
             # What a Python agent reads is unknown, so its days are kept only until its grade is done.
-            if any(model.kind == "python" for model in each.pod.models.values()) and not self.spend_cap.refusals:
+            if _runs_user_code(each.pod) and not self.spend_cap.refusals:
                 schedule.forget(each)
         market = " ".join(sorted(question.pod.spec.coverage))
         self.store.add_variants(market, (self._idea(question, each) for each in grid), self._idea(question, winner))
-        failed = {day: reason for each in (*entrants, final) for day, reason in each.failed.items()}
+        failed = {day: reason for each in (*runs, final) for day, reason in each.failed.items()}
         by_date = {str(stretches.days[day].day): failed[day] for day in sorted(failed)}
         days = [
             each for day, each in sorted(final.days.items()) if each.subject.stakes or not stretches.days[day].skipped
@@ -166,7 +166,7 @@ class _Grader:
 
 
 def _has(pod: PodFile, tier: Tier) -> bool:
-    return any(seated == tier for _, seated in pod.models)
+    return any(each == tier for _, each in pod.models)
 
 
 def _check_baselines(question: Question, pod: PodFile) -> None:
@@ -177,3 +177,7 @@ def _check_baselines(question: Question, pod: PodFile) -> None:
 def _baselines(question: Question, pod: PodFile) -> tuple[str, ...]:
     """What a Watcher added costs nothing to find, so it is always found."""
     return tuple(dict.fromkeys((*question.baselines, *(["no-watcher"] if _has(pod, Tier.WATCHER) else []))))
+
+
+def _runs_user_code(pod: PodFile) -> bool:
+    return any(model.provider.answered_by == "user code" for model in pod.models.values())

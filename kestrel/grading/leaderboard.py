@@ -12,18 +12,18 @@ from kestrel_actors.runfile.bus_file import Failure
 
 
 def rank(
-    variants: Sequence[Variant], entrants: Sequence[VariantRun], judge: Judge, synthetic: bool
+    variants: Sequence[Variant], runs: Sequence[VariantRun], judge: Judge, synthetic: bool
 ) -> tuple[r.Sweep, Variant]:
     """On days that every variant finished: those with no mark if they are enough, and else the largest cohort."""
     cohorts: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for day in sorted(set.intersection(*(set(each.days) for each in entrants))):
-        found = {mark for each in entrants for mark in marks(each.days[day], each.pod, synthetic)}
+    for day in sorted(set.intersection(*(set(each.days) for each in runs))):
+        found = {mark for each in runs for mark in marks(each.days[day], each.pod, synthetic)}
         cohorts[tuple(each for each in r.MEANINGS if each in found)].append(day)
     if not cohorts:
-        why = next(reason for each in entrants for reason in each.failed.values())
+        why = next(reason for each in runs for reason in each.failed.values())
         raise Failure("no_days", f"no day could be played by every variant: {why}", "Mend that, and it will resume.")
     marked = max(cohorts, key=lambda each: (not each and len(cohorts[each]) >= FEWEST_DAYS, len(cohorts[each])))
-    played = [[each.days[day] for day in cohorts[marked]] for each in entrants]
+    played = [[each.days[day] for day in cohorts[marked]] for each in runs]
     board = [_standing(variant, days, judge) for variant, days in zip(variants, played, strict=True)]
     order = sorted(range(len(board)), key=lambda index: -board[index].r_after_models)
     versions: dict[str, set[str]] = defaultdict(set)

@@ -9,7 +9,7 @@ from attrs import define, field, frozen
 from cattrs.preconf.json import make_converter
 
 from kestrel.grading.store import Store, key_of
-from kestrel.models.settings import Model
+from kestrel.models.providers import Model, Place
 from kestrel_actors.models.agent import Agent, Answer, Prompt, TurnFailure
 from kestrel_actors.models.call import TierModel, counted
 from kestrel_runtime.base.units import MINUTE, Usd
@@ -24,21 +24,17 @@ USUAL_CALL = {Tier.WATCHER: (200, 40), Tier.STRATEGIST: (1200, 800), Tier.PM: (4
 _converter = make_converter()
 
 
-def is_paid(model: Model) -> bool:
-    return model.kind in ("anthropic", "python") and bool(model.spec.prices.input or model.spec.prices.output)
-
-
-def expected_cost(spec: PodSpec, models: Mapping[tuple[str | None, Tier], Model]) -> Usd:
+def expected_cost(spec: PodSpec, models: Mapping[Place, Model]) -> Usd:
     """Of a day on which a Plan is live throughout and every escalation is used."""
     total, books = 0, {book.name: book for book in spec.books}
-    for (name, tier), seat in spec.seats.items():
-        calls = SESSION // seat.every if seat.every else 1 + books[name or ""].escalations.per_day
+    for (name, tier), own in spec.seats.items():
+        calls = SESSION // own.every if own.every else 1 + books[name or ""].escalations.per_day
         frame, reply = USUAL_CALL[tier]
         if tier == Tier.STRATEGIST and books[name or ""].strategist_only:
             calls, reply = calls + SESSION // (5 * MINUTE), reply // 4
-        system, transcript = estimate(system_prompt(tier)), min(seat.context, calls * (frame + reply)) // 2
+        system, transcript = estimate(system_prompt(tier)), min(own.context, calls * (frame + reply)) // 2
         usage = Usage(0, calls * reply, system + calls * (frame + reply), (calls - 1) * (system + transcript))
-        total += min(seat.prices.of(usage), seat.spend_cap or spec.spend_cap) if is_paid(models[name, tier]) else 0
+        total += min(own.prices.of(usage), own.spend_cap or spec.spend_cap) if models[name, tier].is_paid else 0
     return total
 
 
@@ -83,7 +79,7 @@ class _Kept:
 class CachedAgent:
     """An agent that is asked each prompt once. A Python agent may keep state, so only a paid one is spared a call."""
 
-    seated: TierModel
+    tier: TierModel
     model: Model
     identity: str
     store: Store
@@ -92,7 +88,7 @@ class CachedAgent:
 
     @property
     def _agent(self) -> Agent:
-        return self.seated.agent
+        return self.tier.agent
 
     async def open(self) -> None:
         await self._agent.open()
@@ -101,7 +97,7 @@ class CachedAgent:
         await self._agent.close()
 
     async def decide(self, prompt: Prompt) -> Answer:
-        keeps = self.model.kind != "python" or is_paid(self.model)
+        keeps = self.model.provider.answered_by != "user code" or self.model.is_paid
         key = key_of(self.identity, prompt.system, prompt.messages, prompt.vocabulary)
         if keeps and (found := self.store.get("turns", key)):
             kept = _converter.loads(found, _Kept)
@@ -117,19 +113,19 @@ class CachedAgent:
         return kept.answer
 
     async def _ask(self, prompt: Prompt) -> _Kept:
-        worst = cost = self.meter.worst[prompt.wake] if is_paid(self.model) else 0
+        worst = cost = self.meter.worst[prompt.wake] if self.model.is_paid else 0
         if worst:
             await self.spend_cap.reserve(worst)
         answer, failure, start = None, "", time.perf_counter()
         try:
             try:
                 said = await self._agent.decide(prompt)
-                usage, scrubbed = counted(said.usage), self.seated.scrubbed
+                usage, scrubbed = counted(said.usage), self.tier.scrubbed
                 answer = Answer(scrubbed(said.text), usage, said.version and scrubbed(str(said.version)))
             except TurnFailure as error:
-                failure, usage = self.seated.scrubbed(error.reason), counted(error.usage)
+                failure, usage = self.tier.scrubbed(error.reason), counted(error.usage)
             cost = self.model.spec.prices.of(usage) if usage and worst else worst
-        except BaseException:  # its deadline too
+        except BaseException:  # its deadline too; it is noted, and raised again
             self.meter.unanswered = True
             raise
         finally:

@@ -6,7 +6,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from kestrel.pods.imports import Linker
-from kestrel.pods.pod_file import PodFile, standing
+from kestrel.pods.pod_file import PodFile, for_a_book
 from kestrel.tapes.source import Days
 from kestrel_runtime.base.refusal import KestrelError, suggest
 from kestrel_runtime.grade.subject import Subject
@@ -60,7 +60,7 @@ class Question:
 
 def questions(pod: PodFile, file: Path | None, text: str | None, flags: Flags) -> list[Question]:
     written = Linker().file(file) if file else Linker().program(parse(text or "", "text"), pod.path.parent)
-    pod = _with_written(pod, [each for each in standing(written) if not isinstance(each, s.GradeDef)])
+    pod = _with_written(pod, [each for each in for_a_book(written) if not isinstance(each, s.GradeDef)])
     statements = [each for each in written if isinstance(each, s.GradeDef)] or list(pod.grades)
     if flags.plan and flags.book:
         raise KestrelError("usage", "this names both a Plan and a Book", "Grade one at a time.")

@@ -21,8 +21,8 @@ class Use:
     """Why the first of the day's calls that gave no turn gave none."""
 
 
-def uses(spec: PodSpec, scouted: ModelRun) -> Iterator[list[Use]]:
-    """For each day. Books that seat one model in one tier count together."""
+def uses(spec: PodSpec, run: ModelRun) -> Iterator[list[Use]]:
+    """For each day. Books that have one model in one tier count together."""
     summary, counts = TurnSummary(spec), {(each.tier.value, each.model): Counter[str]() for each in spec.seats.values()}
 
     def of(book: str | None, tier: str) -> Counter[str]:
@@ -30,11 +30,11 @@ def uses(spec: PodSpec, scouted: ModelRun) -> Iterator[list[Use]]:
 
     models = {(book, tier.value): each.model for (book, tier), each in spec.seats.items()}
     faults: dict[str, str] = {}
-    for record in scouted.records:
+    for record in run.records:
         summary.add(record)
         match record.event:
             case e.Woke(wake, tier):
-                of(record.book, tier)["milliseconds"] += scouted.milliseconds[wake]
+                of(record.book, tier)["milliseconds"] += run.milliseconds[wake]
             case e.WakeDropped(tier, reason=reason):
                 of(record.book, tier)["dropped"] += 1
                 faults.setdefault(tier, reason)

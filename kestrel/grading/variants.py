@@ -23,7 +23,7 @@ from kestrel_runtime.spec import Tier
 MAX_VARIANTS = 2000
 FORM = "Copy words from the Plan, and put the choices in braces: --vary 'STOP -{30,50,70}%'"
 OF_THE_TIER = ("latency", "retries", "view", "every", "timeout")
-"""Settings that stay when another model takes the seat."""
+"""Settings that stay when another model takes the tier."""
 
 Given = str | Mapping[str, Any]
 """A model, as a pod file names it."""
@@ -42,23 +42,23 @@ def variants(question: Question, vary: Sequence[str], models: Mapping[Tier, Sequ
     texts = {each: show(each) for own in pod.statements.values() for each in own if _is_varied(each, subject)}
     spans = [_find(each, texts) for each in vary]
     axes: list[list[tuple[str, Callable[[PodFile], PodFile]]]] = [
-        [(f"{tier}={_name(each)}", partial(_seated, tier, each)) for each in given]
+        [(f"{tier}={_name(each)}", partial(_with_model, tier, each)) for each in given]
         for tier, given in models.items()
         if given
     ]
     if (count := prod(len(each.values) for each in spans) * prod(map(len, axes))) > MAX_VARIANTS:
         raise KestrelError("too_large", f"the grid has {count:,} variants", f"The limit is {MAX_VARIANTS:,}.")
     found = []
-    for seating in product(*axes):
-        seated = pod
-        for _, seat in seating:
-            seated = seat(seated)
+    for swaps in product(*axes):
+        swapped = pod
+        for _, swap in swaps:
+            swapped = swap(swapped)
         for values in product(*(each.values for each in spans)):
             chosen = list(zip(spans, values, strict=True))
             changed = {plan: _edited(plan, text, chosen) for plan, text in texts.items()}
             statements = {book: [changed.get(each, each) for each in own] for book, own in pod.statements.items()}
-            labels = (*(f"{span.before}{value}{span.after}" for span, value in chosen), *(name for name, _ in seating))
-            found.append(Variant(labels, with_statements(seated, statements)))
+            labels = (*(f"{span.before}{value}{span.after}" for span, value in chosen), *(name for name, _ in swaps))
+            found.append(Variant(labels, with_statements(swapped, statements)))
     return found
 
 
@@ -108,10 +108,10 @@ def _name(given: Given) -> str:
     return given if isinstance(given, str) else str(given.get("model"))
 
 
-def _seated(tier: Tier, given: Given, pod: PodFile) -> PodFile:
+def _with_model(tier: Tier, given: Given, pod: PodFile) -> PodFile:
     """In each Book that has this tier, or in every Book if none has."""
     models = dict(pod.models)
-    books = [book for book, seated in models if book and seated == tier] or [book.name for book in pod.spec.books]
+    books = [book for book, each in models if book and each == tier] or [book.name for book in pod.spec.books]
     for book in books:
         models.pop((book, tier), None)
         was = pod.tables[book].values.get(tier.value)
@@ -119,9 +119,9 @@ def _seated(tier: Tier, given: Given, pod: PodFile) -> PodFile:
         alike = str(was["model"]).partition(":")[0] == _name(given).partition(":")[0]
         kept = {key: was[key] for key in was if key in OF_THE_TIER or (alike and key != "prices")}
         settings = {**kept, **({"model": given} if isinstance(given, str) else given)}
-        table = TomlTable({tier.value: was if was["model"] == given else settings}, f"--{tier}", [""])
-        if given != "none" and (model := read_model(table, tier, book, pod.path.parent)):
-            models[book, tier] = model
+        option = TomlTable({tier.value: was if was["model"] == given else settings}, f"--{tier}")
+        if given != "none":
+            models[book, tier] = read_model(option.setting(tier.value), tier, book, pod.path.parent)
     order = (Tier.STRATEGIST, Tier.WATCHER)
     specs = tuple(
         evolve(book, tiers=tuple(models[book.name, each].spec for each in order if (book.name, each) in models))

@@ -20,7 +20,7 @@ LEVEL = 0.05
 
 
 def marks(day: Day, pod: PodFile, synthetic: bool) -> tuple[str, ...]:
-    names = (seat.model.removeprefix("recorded:") for seat in pod.spec.seats.values())
+    names = (tier.model.removeprefix("recorded:") for tier in pod.spec.seats.values())
     cutoffs = [pod.trained_until.get(name) for name in names if not name.startswith("script:")]
     unheard = day.unanswered or any(each.counts.get("dropped") for each in day.uses)
     found = {

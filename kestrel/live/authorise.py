@@ -2,14 +2,13 @@
 
 import fcntl
 import json
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from kestrel.models.settings import Model
+from kestrel.models.providers import Model, Place
 from kestrel.user.dirs import home, write_private
 from kestrel.user.owners import Key
 from kestrel_runtime.base.refusal import KestrelError
@@ -18,7 +17,7 @@ from kestrel_runtime.bus import signing
 from kestrel_runtime.bus.events import Authorised, Event, Record
 from kestrel_runtime.core.live import live_message
 from kestrel_runtime.oversight.alerts import alert
-from kestrel_runtime.spec import RUNTIME, Account, PodSpec, Tier
+from kestrel_runtime.spec import RUNTIME, Account, PodSpec
 
 Signer = Callable[[list[str], dict[str, str] | None], Key]
 """Shows the terms to a person and unlocks a key: one of those given, or with None any."""
@@ -61,11 +60,11 @@ def check_authorised(path: Path, account: Account, header: str, records: Sequenc
         raise KestrelError("needs_signature", reason, "On a new machine, copy that file too.")
 
 
-def seating(models: Mapping[tuple[str | None, Tier], Model]) -> tuple[str, ...]:
+def seating(models: Mapping[Place, Model]) -> tuple[str, ...]:
     def behind(model: Model) -> str:
-        if model.kind in ("script", "recorded"):
+        if model.provider.answered_by == "file":
             return f"with SHA-256 {sha256((model.folder / model.name).read_bytes()).hexdigest()}"
-        url = urlsplit(model.host or (os.environ.get("ANTHROPIC_BASE_URL", "") if model.kind == "anthropic" else ""))
+        url = urlsplit(model.address or "")
         return f"at {url.netloc.rpartition('@')[2]}" if url.netloc else ""
 
     return tuple(f"{book or 'Pod'} {tier}: {x.spec.model} {behind(x)}".strip() for (book, tier), x in models.items())

@@ -1,13 +1,13 @@
-"""Feeds and brokers, by the names that a pod gives them."""
+"""Open the feed and the broker that a pod names, by their rows in pods/brokers.py."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import entry_points
 from typing import Any
 
+from kestrel.pods.brokers import BROKERS, FEEDS
 from kestrel.pods.live_settings import Live
 from kestrel.user import secrets
-from kestrel_actors.feed import alpaca
 from kestrel_actors.feed.market_clock import Witness
 from kestrel_actors.feed.source import Lost, Source
 from kestrel_actors.runfile.bus_file import Failure
@@ -18,19 +18,25 @@ from kestrel_runtime.base.units import Ns
 from kestrel_runtime.spec import Account
 
 
+def has_keys(feed: str) -> bool:
+    row = BROKERS[FEEDS[feed].broker or ""]
+    return any(all(map(secrets.secret, names)) for names in (row.paper_keys, row.live_keys))
+
+
 def open_source(live: Live) -> Source:
-    if live.feed == "ibkr":
+    if not (feed := FEEDS[live.feed]).connect:
         source: Source = _installed("kestrel.feeds", live.feed)(live.gateway)
         return source
-    has_paper_key = all(map(secrets.secret, secrets.ALPACA_PAPER))
-    uses_live_key = secrets.secret(secrets.ALPACA_LIVE[0]) and (live.mode == "live" or not has_paper_key)
-    key, secret = map(_secret, secrets.ALPACA_LIVE if uses_live_key else secrets.ALPACA_PAPER)
-    return alpaca.AlpacaData(key, secret, is_free=live.feed == "alpaca-free")
+    row = BROKERS[feed.broker or ""]
+    has_paper_key = all(map(secrets.secret, row.paper_keys))
+    uses_live_key = any(map(secrets.secret, row.live_keys[:1])) and (live.mode == "live" or not has_paper_key)
+    return feed.connect(list(map(_secret, row.live_keys if uses_live_key else row.paper_keys)))
 
 
 def open_broker(live: Live, account: Account) -> Broker:
     def keys() -> tuple[str, ...]:
-        return tuple(map(_secret, secrets.ALPACA_LIVE if live.mode == "live" else secrets.ALPACA_PAPER))
+        row = BROKERS[account.broker]
+        return tuple(map(_secret, row.live_keys if live.mode == "live" else row.paper_keys))
 
     broker: Broker = _installed("kestrel.brokers", account.broker)(
         Login(account.id, live.mode == "live", keys, live.gateway)
@@ -40,7 +46,7 @@ def open_broker(live: Live, account: Account) -> Broker:
 
 def witness(live: Live, source: Source, broker: Broker | None) -> Witness | None:
     """Who can be asked for the time."""
-    if not (keeper := source if live.feed == "ibkr" else broker):
+    if not (keeper := source if FEEDS[live.feed].tells_time else broker):
         return None
 
     async def ask() -> Ns | None:
@@ -63,17 +69,17 @@ async def market_time(ask: Witness | None, source: Source, symbols: Collection[s
 async def identify(broker: Broker, live: Live, account: Account) -> AccountSummary:
     """The account must be the one that is named, and of the kind that the mode says."""
     try:
-        statement = await answered(broker.statement)
+        summary = await answered(broker.statement)
     except (Declined, Unanswered) as error:
         hint = "Check the key, or that the Gateway is logged in. Nothing was sent."
         raise Failure("broker_down", f"the account cannot be read: {error}", hint) from None
-    if statement.account != account.id:
-        reason = f"the pod names the account {account.id}, and this login has {statement.account}"
+    if summary.account != account.id:
+        reason = f"the pod names the account {account.id}, and this login has {summary.account}"
         raise KestrelError("wrong_account", reason, "Correct the pod's account, or the login.")
-    if statement.is_live != (live.mode == "live"):
-        reason = f"the mode is {live.mode}, and {account.id} is a {'live' if statement.is_live else 'paper'} account"
+    if summary.is_live != (live.mode == "live"):
+        reason = f"the mode is {live.mode}, and {account.id} is a {'live' if summary.is_live else 'paper'} account"
         raise KestrelError("wrong_account", reason, "Name an account of the mode's kind.")
-    return statement
+    return summary
 
 
 def _installed(group: str, name: str) -> Any:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kestrel.decks.service import MOST_ITEMS, DeckService, open_deck
 from kestrel.decks.views import Json
-from kestrel.web import server as serving
+from kestrel.web import server
 from kestrel_runtime import VERSION
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.spec import Author, Tier
@@ -117,11 +117,11 @@ def _served(tool: Callable[P, Awaitable[Json]], name: str) -> Callable[P, Awaita
 
 
 def _server(service: DeckService, over_http: bool) -> MCPServer[Any]:
-    server = MCPServer("kestrel-deck", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING")
+    served = MCPServer("kestrel-deck", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING")
     tools = DeckTools(service, over_http)
     for name in (each for each in vars(DeckTools) if not each.startswith("_")):
-        server.tool()(_served(getattr(tools, name), service.file.settings.name))
-    return server
+        served.tool()(_served(getattr(tools, name), service.file.settings.name))
+    return served
 
 
 def _app(service: DeckService, origins: list[str]) -> ASGIApp:
@@ -140,15 +140,13 @@ def _app(service: DeckService, origins: list[str]) -> ASGIApp:
     return guarded
 
 
-def serve(deck: Path, listen: serving.Listen | None, tell: Callable[[str], None]) -> None:
+def serve(deck: Path, listen: server.Listen | None, tell: Callable[[str], None]) -> None:
     async def host() -> None:
         async with open_deck(deck, tell) as service:
             if not listen:
                 await _server(service, over_http=False).run_stdio_async()
                 return
             async with trio.open_nursery() as nursery:
-                tell(
-                    f"Serving {await nursery.start(serving.serve, lambda origins: _app(service, origins), listen)}/mcp"
-                )
+                tell(f"Serving {await nursery.start(server.serve, lambda origins: _app(service, origins), listen)}/mcp")
 
     trio.run(host)

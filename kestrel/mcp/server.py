@@ -13,9 +13,9 @@ from attrs import asdict
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from kestrel.check import plans as checking
+from kestrel.check import plans
 from kestrel.mcp import seat
-from kestrel.models.settings import Model
+from kestrel.models.providers import Model
 from kestrel.pods.pod_file import load_pod
 from kestrel.results.run_list import list_runs
 from kestrel.running import frame
@@ -54,7 +54,7 @@ class Tools:
         self, text: str, pod: str | None = None, book: str | None = None, at: str | None = None
     ) -> Json:
         """Check Plans and explain them. With a pod and a time such as 10:00, show what each ticket would get then."""
-        check = partial(checking.check_text, text, self._folder, self._unplayed(pod) if pod else None, book, at)
+        check = partial(plans.check_text, text, self._folder, self._unplayed(pod) if pod else None, book, at)
         return asdict(await trio.to_thread.run_sync(check))
 
     async def see_frame(self, pod: str, at: str = "10:00", book: str | None = None, view: str = "overview") -> Json:
@@ -150,7 +150,7 @@ class Tools:
 
     async def _affordable(self, pod: Path) -> list[Model]:
         models = list((await trio.to_thread.run_sync(load_pod, pod)).models.values())
-        if not self._allow_spend and any(each.kind == "anthropic" for each in models):
+        if not self._allow_spend and any(each.is_paid for each in models):
             raise KestrelError("paid_model", "this pod names a paid model", "The owner can serve with --allow-spend.")
         return models
 

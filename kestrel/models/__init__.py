@@ -1,1 +1,1 @@
-"""The models that a pod file names: their settings, prices and keys, and seating them."""
+"""The models that a pod file names: their settings, prices and keys, and connecting to them."""

@@ -1,121 +1,117 @@
-"""A tier in a pod file: `"ollama:qwen3:4b"`, or a table with a `model` and its settings."""
+"""What a tier in a pod or deck file may say: `"ollama:qwen3:4b"`, or a table with a `model` and its settings."""
 
-import os
-import re
 from pathlib import Path
+from typing import Annotated, Literal
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
-from kestrel.models.prices import listed
+from kestrel.models.providers import PROVIDERS, Provider
+from kestrel.models.providers import Model as Model
+from kestrel.user.forms import LOOPBACK, ONE_LINE, duration, number, text, whole
 from kestrel.user.sandbox import permitted
+from kestrel.user.schema import Schema
 from kestrel.user.text_files import read_text
-from kestrel.user.toml_table import TomlTable
-from kestrel_actors.models.script import Cue, read_script
+from kestrel.user.toml_table import Setting, TomlTable
+from kestrel_actors.models.script import read_script
 from kestrel_actors.runfile.bus_file import damaged, read_bus
 from kestrel_runtime.base.refusal import suggest
-from kestrel_runtime.base.units import HOUR, MILLISECOND, MINUTE, SECOND
+from kestrel_runtime.base.units import MILLISECOND, MINUTE, SECOND, Ns, Usd
 from kestrel_runtime.bus import codec
 from kestrel_runtime.bus.events import Record, RunStarted
 from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.frames.token_estimate import estimate
 from kestrel_runtime.spec import Prices, Tier, TierSpec
 
-KINDS = ("ollama", "anthropic", "script", "python", "recorded")
-COMMON = ("model", "latency", "timeout", "retries", "view", "context", "max_tokens", "prices", "spend_cap")
-OWN = {"ollama": ("host", "parallel", "threads"), "anthropic": ("host", "parallel", "effort"), "python": ("parallel",)}
-EFFORTS = ("low", "medium", "high", "max")
-OLLAMA_PORT = 11434
-LOOPBACK_URL = r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?/?"
-MAX_CONTEXT, MAX_REPLY, ROOM_FOR_A_FRAME = 100_000, 20_000, 600
-
-USUAL = {
-    Tier.WATCHER: TierSpec(Tier.WATCHER, "", 2 * SECOND, "default", 32_000, 1000, every=5 * MINUTE),
-    Tier.STRATEGIST: TierSpec(Tier.STRATEGIST, "", 20 * SECOND, "overview", 32_000, 4000),
-    Tier.PM: TierSpec(Tier.PM, "", 20 * SECOND, "default", 32_000, 4000, every=HOUR),
-}
+MODEL = text('"ollama:qwen3:4b"', ONE_LINE)
+ANY_HOST = text('"127.0.0.1:11434"', r"(https?://)?([\w.-]+|\[[\da-f:]+\])(:[1-6]?\d{1,4})?/?")
+OF_SOME_PROVIDERS = ("host", "parallel", "threads", "effort")
+IN_THE_SPEC = ("latency", "retries", "view", "context", "max_tokens", "spend_cap", "every")
+ROOM_FOR_A_FRAME = 600
 
 
-@frozen
-class Model:
-    """How to reach a tier's model. None of this is hashed."""
+@frozen(kw_only=True)
+class PricesTable(Schema):
+    """In dollars a million tokens."""
 
-    kind: str
-    name: str
-    spec: TierSpec
-    folder: Path
-    timeout: float
-    parallel: int
-    host: str | None = None
-    effort: str | None = None
-    threads: int | None = None
-    cues: list[Cue] = field(factory=list)
-    records: list[Record] = field(factory=list)
+    input: Annotated[Usd, number("4")]
+    output: Annotated[Usd, number("4")]
+    cache_write: Annotated[Usd | None, number("4")] = None
+    cache_read: Annotated[Usd | None, number("4")] = None
+
+    def resolved(self) -> Prices:
+        return evolve(Prices(cache_write=self.input * 5 // 4, cache_read=self.input), **self.given())
 
 
-def read_model(parent: TomlTable, tier: Tier, book: str | None, folder: Path) -> Model | None:
-    if (given := parent.values.get(tier.value)) is None:
-        return None
-    table = (
-        parent.table(tier.value)
-        if isinstance(given, dict)
-        else evolve(parent, values={"model": given}, start=parent.line_of(tier.value))
-    )
-    table.need("model", '"ollama:qwen3:4b"')
-    kind, _, name = (table.text("model", '"ollama:qwen3:4b"', r"[^\n\0]+") or "").partition(":")
-    if (kind not in KINDS or not name) and (kind, name, tier) != ("mcp", "", Tier.STRATEGIST):
-        raise table.error(
-            "model",
-            f"{table.values['model']} is not a kind of model and a name",
-            suggest(f"{kind}:", (f"{each}:" for each in KINDS)),
-        )
-    table.only(*COMMON, *OWN.get(kind, ()), *(() if tier == Tier.STRATEGIST else ("every",)))
+@frozen(kw_only=True)
+class TierTable(Schema):
+    """What is left out is as its provider has it."""
+
+    model: Annotated[str, MODEL]
+    latency: Annotated[Ns | None, duration('"2s"', MILLISECOND, 10 * MINUTE)] = None
+    """At none, turns could loop in one instant."""
+    timeout: Annotated[Ns | None, duration('"2m"', MILLISECOND)] = None
+    retries: Annotated[int | None, whole(0, 2)] = None
+    view: Annotated[str | None, text('"overview"', r"\w[\w-]*")] = None
+    context: Annotated[int | None, whole(1000, 100_000)] = None
+    max_tokens: Annotated[int | None, whole(16, 20_000)] = None
+    prices: PricesTable | None = None
+    spend_cap: Annotated[Usd | None, number("1.00")] = None
+    host: Setting | None = None
+    """Any machine for a free server. Only this one for a server that is sent a key."""
+    parallel: Annotated[int | None, whole(1, 1000)] = None
+    threads: Annotated[int, whole(0, 1000)] = 0
+    effort: Literal["low", "medium", "high", "max"] | None = None
+    every: Annotated[Ns | None, duration('"5m"', 30 * SECOND)] = None
+    """Not for a Strategist, which is never woken on a schedule."""
+
+
+def as_table(given: Setting) -> TomlTable:
+    if isinstance(given.value, dict):
+        return given.table()
+    return given.parent._replace(values={"model": given.value}, start=given.parent.line_of(given.key))
+
+
+def read_model(given: Setting, tier: Tier, book: str | None, folder: Path) -> Model:
+    kind, name = _kind_and_name(table := as_table(given), tier)
+    provider = PROVIDERS[kind]
+    unfit = [key for key in OF_SOME_PROVIDERS if key not in provider.settings]
+    settings = TierTable.read(table, without=[*unfit, "every"] if tier == Tier.STRATEGIST else unfit)
+    hosts = LOOPBACK if provider.secret or provider.costs_money else ANY_HOST
     records = _records(permitted(folder / name)) if kind == "recorded" else []
-    usual = _as_recorded(table, records, tier, book) if records else _usual(table, tier, kind, name)
-    timeout = table.duration("timeout", '"2m"', MILLISECOND) or (HOUR if kind == "mcp" else 2 * MINUTE)
+    usual = _as_recorded(table, records, tier, book) if records else _usual(settings, provider, tier, kind, name)
     return Model(
         kind,
         name,
-        _spec(table, usual),
+        _spec(settings, usual),
         folder,
-        timeout / SECOND,
-        parallel=table.whole("parallel", {"ollama": 1, "anthropic": 16}.get(kind, 1000), 1, 1000),
-        host=_host(table, kind),
-        effort=table.choice("effort", EFFORTS),
-        threads=table.whole("threads", 0, 0, 1000) or None,
+        (settings.timeout or provider.timeout) / SECOND,
+        parallel=settings.parallel or provider.parallel,
+        host=provider.url(hosts.read(settings.host) if settings.host else None),
+        effort=settings.effort,
+        threads=settings.threads or None,
         cues=read_script(read_text(folder / name), name) if kind == "script" else [],
         records=records,
     )
 
 
-def ollama_url(host: str | None = None) -> str:
-    """As Ollama reads OLLAMA_HOST: the scheme and the port may be left out."""
-    written = (host or os.environ.get("OLLAMA_HOST") or "127.0.0.1").strip().rstrip("/")
-    if "://" in written:
-        return written
-    return f"http://{written}" if re.search(r":\d+$", written) else f"http://{written}:{OLLAMA_PORT}"
+def _kind_and_name(table: TomlTable, tier: Tier) -> tuple[str, str]:
+    if "model" not in table.values:
+        raise table.missing("model", MODEL.example)
+    kind, _, name = MODEL.read(table.setting("model")).partition(":")
+    provider = PROVIDERS.get(kind)
+    if not provider or tier not in provider.usual or bool(name) != bool(provider.example):
+        hint = suggest(f"{kind}:", (f"{key}:" for key, each in PROVIDERS.items() if each.example))
+        raise table.error("model", f"{table.values['model']} is not a kind of model and a name", hint)
+    return kind, name
 
 
-def _host(table: TomlTable, kind: str) -> str | None:
-    if kind == "ollama":
-        return ollama_url(
-            table.text("host", '"127.0.0.1:11434"', r"(https?://)?([\w.-]+|\[[\da-f:]+\])(:[1-6]?\d{1,4})?/?")
-        )
-    # A pod file may come from someone else, and must not be able to send the key to another machine.
-    return table.text("host", '"http://127.0.0.1:8080", on this machine', LOOPBACK_URL)
-
-
-def _usual(table: TomlTable, tier: Tier, kind: str, name: str) -> TierSpec:
-    spec = evolve(USUAL[tier], model=f"{kind}:{Path(name).name if kind == 'script' else name}".rstrip(":"))
-    if kind == "ollama":  # its replies are short by construction, and its context costs memory
-        return evolve(spec, context=8192, max_tokens=200 if tier == Tier.WATCHER else 600)
-    if kind == "anthropic" and "prices" not in table.values:
-        if not (prices := listed(name)):
-            hint = (
-                "Add prices = { input = 4, output = 20 }, in dollars a million tokens, so that its spend can be capped."
-            )
-            raise table.error("model", f"Kestrel has no price for {name}", hint)
-        return evolve(spec, prices=prices)
-    return spec
+def _usual(settings: TierTable, provider: Provider, tier: Tier, kind: str, name: str) -> TierSpec:
+    shown = Path(name).name if provider.answered_by == "file" else name  # no folder may reach the hashed bytes
+    prices = provider.prices(name)
+    if provider.costs_money and not (prices or settings.prices):
+        hint = "Add prices = { input = 4, output = 20 }, in dollars a million tokens, so that its spend can be capped."
+        raise settings.source.error("model", f"Kestrel has no price for {name}", hint)
+    return evolve(provider.usual[tier], model=f"{kind}:{shown}".rstrip(":"), prices=prices or Prices())
 
 
 def _records(path: Path) -> list[Record]:
@@ -132,30 +128,10 @@ def _as_recorded(table: TomlTable, records: list[Record], tier: Tier, book: str 
     return evolve(spec, model=f"recorded:{spec.model.removeprefix('recorded:')}")
 
 
-def _spec(table: TomlTable, usual: TierSpec) -> TierSpec:
-    latency = table.duration("latency", '"2s"', MILLISECOND, 10 * MINUTE)  # at none, turns could loop in one instant
-    cap = table.dollars("spend_cap", "1.00")
-    spec = TierSpec(
-        usual.tier,
-        usual.model,
-        usual.latency if latency is None else latency,
-        table.text("view", '"overview"', r"\w[\w-]*") or usual.view,
-        table.whole("context", usual.context, 1000, MAX_CONTEXT),
-        table.whole("max_tokens", usual.max_tokens, 16, MAX_REPLY),
-        table.whole("retries", usual.retries, 0, 2),
-        table.duration("every", '"5m"', 30 * SECOND) or usual.every,
-        _prices(table.table("prices")) if "prices" in table.values else usual.prices,
-        usual.spend_cap if cap is None else cap,
-    )
+def _spec(settings: TierTable, usual: TierSpec) -> TierSpec:
+    given = {key: value for key, value in settings.given().items() if key in IN_THE_SPEC}
+    spec = evolve(usual, **given, prices=settings.prices.resolved() if settings.prices else usual.prices)
     if spec.context < (needed := estimate(system_prompt(spec.tier)) + spec.max_tokens + ROOM_FOR_A_FRAME):
         reason = f"a context of {spec.context} cannot hold the card, a Frame and a reply of {spec.max_tokens} tokens"
-        raise table.error("context", reason, f"Raise context to at least {needed}, or lower max_tokens.")
+        raise settings.source.error("context", reason, f"Raise context to at least {needed}, or lower max_tokens.")
     return spec
-
-
-def _prices(table: TomlTable) -> Prices:
-    table.only("input", "output", "cache_write", "cache_read")
-    for key in ("input", "output"):
-        table.need(key, "4")
-    given = {key: table.dollars(key, "4") or 0 for key in table.values}
-    return Prices(**{"cache_write": given["input"] * 5 // 4, "cache_read": given["input"], **given})

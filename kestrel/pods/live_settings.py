@@ -1,18 +1,18 @@
 """The settings that take a pod from its tape to today's market."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from kestrel.user.toml_table import TomlTable
+from kestrel.pods import brokers
+from kestrel.pods.brokers import BROKERS, GATEWAY_PORTS, USUAL_BROKER
+from kestrel.pods.pod_schema import PodTable
 from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.spec import Account, PodSpec
 
-KEYS = ("mode", "feed", "account", "gateway", "webhook", "heartbeat", "ex_dividend")
-FEEDS = {"alpaca": "", "alpaca-free": "indicative", "ibkr": "", "tape": "recorded"}
-"""And what each one's prices are, where they are not live."""
-GATEWAY_PORTS = {"paper": 4002, "live": 4001}
+FEEDS = {name: feed.not_live for name, feed in brokers.FEEDS.items()}
 
 
 @frozen
@@ -31,32 +31,36 @@ class Live:
         return evolve(spec, mode=self.mode, account=self.account, ex_dividend=self.ex_dividend, show_date=show_date)
 
 
-def read_live(top: TomlTable, spec: PodSpec) -> Live | None:
-    """A sim's are checked too, so that a slip shows before the day that it matters."""
-    mode, account = top.choice("mode", ["sim", "paper", "live"]), top.text("account", '"U1234567"', r"[\w-]{1,64}")
-    broker = spec.broker
-    usual = "ibkr" if broker == "ibkr" else "alpaca" if mode == "live" else "alpaca-free"
-    feed, gateway, dividends = top.choice("feed", FEEDS) or usual, top.table("gateway"), top.table("ex_dividend")
-    gateway.only("host", "port", "client_id")
-    address = (
-        gateway.text("host", '"127.0.0.1"', r"[\w.:-]+") or "127.0.0.1",
-        gateway.whole("port", GATEWAY_PORTS.get(mode, 4002), 1, 65535),
-        gateway.whole("client_id", 17, 1, 2**30),
-    )
-    days = ((key.upper(), dividends.day(key, each)) for key in dividends.values for each in dividends.items(key))
-    settings = address, top.webhook(), tuple(sorted(days)), top.webhook("heartbeat")
-    if mode in (None, "sim"):
+def resolve_live(pod: PodTable, coverage: Iterable[str]) -> Live | None:
+    if pod.mode == "sim":
         return None
-    if mode == "live":
-        top.need("account", '"U1234567", the number of the account that it may trade')
-    if account:
-        top.need("broker", '"alpaca" or "ibkr"')
-    if mode == "live" and FEEDS[feed]:
-        raise top.error(
-            "feed", f"{feed} gives {FEEDS[feed]} prices, which are not live", 'Use "alpaca" or "ibkr".', "not_live"
+    table, usual = pod.source, BROKERS[pod.broker] if pod.broker else USUAL_BROKER
+    name = pod.feed or (usual.live_feed if pod.mode == "live" else usual.paper_feed)
+    feed = brokers.FEEDS[name]
+    if pod.mode == "live" and not pod.account:
+        raise table.missing("account", '"U1234567", the number of the account that it may trade')
+    if pod.account and not pod.broker:
+        raise table.missing("broker", _either(BROKERS))
+    if pod.mode == "live" and feed.not_live:
+        hint = f"Use {_either(key for key, each in brokers.FEEDS.items() if not each.not_live)}."
+        raise table.error("feed", f"{name} gives {feed.not_live} prices, which are not live", hint, "not_live")
+    if pod.account and not feed.broker:
+        raise table.error("account", "a broker cannot fill orders on a recorded tape", "Leave account out.")
+    if feed.broker and not feed.has_indexes and (indexes := INDEXES & set(coverage)):
+        hint = (
+            f"Write feed = {_either(key for key, each in brokers.FEEDS.items() if each.broker and each.has_indexes)}."
         )
-    if feed == "tape" and account:
-        raise top.error("account", "a broker cannot fill orders on a recorded tape", "Leave account out.")
-    if feed.startswith("alpaca") and (indexes := INDEXES & set(spec.coverage)):
-        raise top.error("feed", f"Alpaca gives no level for {min(indexes)}", 'Write feed = "ibkr".')
-    return Live(mode, feed, Account(broker, account) if broker and account else None, *settings)
+        raise table.error("feed", f"{BROKERS[feed.broker].title} gives no level for {min(indexes)}", hint)
+    return Live(
+        pod.mode,
+        name,
+        Account(pod.broker, pod.account) if pod.broker and pod.account else None,
+        (pod.gateway.host, pod.gateway.port or GATEWAY_PORTS[pod.mode], pod.gateway.client_id),
+        pod.webhook,
+        tuple(sorted((symbol.upper(), day) for symbol, days in pod.ex_dividend.items() for day in days)),
+        pod.heartbeat,
+    )
+
+
+def _either(names: Iterable[str]) -> str:
+    return " or ".join(f'"{each}"' for each in names)

@@ -1,85 +1,107 @@
-"""A pod file's `[[tape]]`."""
+"""What a pod file's `[[tape]]` may say."""
 
-import re
-import tomllib
 from datetime import date
 from fractions import Fraction
 from pathlib import Path
+from typing import Annotated, Any
 from zoneinfo import available_timezones
+
+from attrs import field, frozen
 
 from kestrel.tapes.source import COLUMNS, DATE_ORDERS, STAMPS, SYNTHETIC_DAYS, FileSource, Source, SyntheticSource
 from kestrel.tapes.splits_and_dividends import as_ratio
-from kestrel.user.toml_table import TomlTable
+from kestrel.user.forms import ONE_LINE, Form, choice, duration, matching, number, text, whole
+from kestrel.user.schema import Schema, converter
+from kestrel.user.toml_table import Setting, TomlTable
 from kestrel_runtime.base.refusal import suggest
-from kestrel_runtime.base.units import DAY, MILLISECOND, ONE, Usd
+from kestrel_runtime.base.units import DAY, MILLISECOND, ONE, Ns, Usd
 
 TICKER = r"[A-Za-z][A-Za-z0-9]{0,5}(\.[A-Za-z])?"
-CLOSE = "3700.65"
+CLOSE = number("3700.65", zero=False)
 
 
-def read_source(block: str) -> Source:
-    """One `[[tape]]` on its own, with its path relative to the working folder."""
-    return source(TomlTable(tomllib.loads(block)["tape"][0], "[[tape]]", block.split("\n")), Path())
-
-
-def source(table: TomlTable, folder: Path) -> Source:
-    symbol = table.text("symbol", '"SPY"', TICKER)
-    if "synthetic" in table.values:
-        table.only("synthetic", "seed", "symbol")
-        return SyntheticSource(
-            table.choice("synthetic", SYNTHETIC_DAYS), table.whole("seed", 0), (symbol or "SPY").upper()
-        )
-    table.only(
-        *("path", "synthetic", "symbol", "timezone", "columns", "bar", "stamp", "dates", "size", "changes_only"),
-        *("settle", "splits", "dividends"),
-    )
-    table.need("path", '"data/SPY.csv", or synthetic = "trend"')
-    zone, columns, settle = table.text("timezone", '"America/New_York"'), table.table("columns"), table.table("settle")
-    if zone is not None and zone not in (zones := available_timezones()):
-        raise table.error(
-            "timezone", f"there is no time zone called {zone}", suggest(zone, ["America/New_York", "UTC", *zones])
-        )
+def _zone(setting: Setting) -> str | None:
+    if (zone := text("").parse(setting)) is None:
+        return None
+    if zone not in (zones := available_timezones()):
+        hint = suggest(zone, ["America/New_York", "UTC", *sorted(zones)])
+        raise setting.error(f"there is no time zone called {zone}", hint)
     if zone in ("EST", "MST"):
         hint = 'Write "America/New_York" or "America/Denver". For a fixed offset, write "Etc/GMT+5" or "Etc/GMT+7".'
-        raise table.error("timezone", f"{zone} has no summer time, so summer's stamps would be an hour out", hint)
-    columns.only(*COLUMNS)
-    splits = table.table("splits")
-    return FileSource(
-        folder,
-        table.text("path", '"data/SPY.csv"', r"[^\n\0]+") or "",
-        symbol and symbol.upper(),
-        zone,
-        {key: columns.text(key, '"a column\'s name"', ".+") or "" for key in columns.values},
-        DAY if table.values.get("bar") == "1d" else table.duration("bar", '"1m" or "1d"', MILLISECOND, DAY),
-        table.choice("stamp", STAMPS),
-        _amounts(settle, CLOSE),
-        table.choice("dates", DATE_ORDERS),
-        table.whole("size", 1, least=1) if "size" in table.values else None,
-        _by_root(settle),
-        {splits.day(key, key): _split(splits, key) for key in splits.values},
-        _amounts(table.table("dividends"), "2.00"),
-        table.flag("changes_only") if "changes_only" in table.values else None,
-    )
+        raise setting.error(f"{zone} has no summer time, so summer's stamps would be an hour out", hint)
+    return str(zone)
 
 
-def _amounts(table: TomlTable, example: str) -> dict[date, Usd]:
-    plain = (key for key, value in table.values.items() if not (example == CLOSE and isinstance(value, dict)))
-    return {table.day(key, key): table.dollars(key, example, zero=False) or 0 for key in plain}
+def _columns(setting: Setting) -> dict[str, str]:
+    (table := setting.table()).only(*COLUMNS)
+    return {key: text('"a column\'s name"', ".+").read(table.setting(key)) for key in table.values}
 
 
-def _by_root(settle: TomlTable) -> dict[str, dict[date, Usd]]:
-    found: dict[str, dict[date, Usd]] = {}
-    for key in (key for key, value in settle.values.items() if isinstance(value, dict)):
-        for root in (roots := settle.table(key)).values:
-            found.setdefault(root.upper(), {})[settle.day(key, key)] = roots.dollars(root, CLOSE, zero=False) or 0
-    return found
+def _bar(setting: Setting) -> Any:
+    return DAY if setting.value == "1d" else duration("", MILLISECOND, DAY).parse(setting)
 
 
-def _split(splits: TomlTable, key: str) -> tuple[int, int]:
-    example = '7, or "1:10" for one new share in place of ten'
-    if isinstance(splits.values[key], str):
-        words = splits.text(key, example, r"[1-9]\d{0,4} *[:/] *[1-9]\d{0,4}") or ""
-        ratio = Fraction(*map(int, re.split("[:/]", words)))
-    elif not (ratio := as_ratio((splits.dollars(key, example, zero=False) or 0) / ONE)):
-        raise splits.wrong(key, example)
-    return ratio.numerator, ratio.denominator
+def _settlement(setting: Setting) -> Any:
+    """A day's value for every option root, or a table of values by root."""
+    by_root = isinstance(setting.value, dict)
+    return converter.structure(setting, dict[str, Annotated[Usd, CLOSE]]) if by_root else CLOSE.parse(setting)
+
+
+def _split(setting: Setting) -> tuple[int, int] | None:
+    if words := matching(r"([1-9]\d{0,4}) *[:/] *([1-9]\d{0,4})", setting.value):
+        return Fraction(int(words[1]), int(words[2])).as_integer_ratio()
+    amount = number("", zero=False).parse(setting)
+    ratio = as_ratio(amount / ONE) if amount else None
+    return ratio.as_integer_ratio() if ratio else None
+
+
+Settlement = Annotated[Usd | dict[str, Usd], Form(CLOSE.example, _settlement)]
+Split = Annotated[tuple[int, int], Form('7, or "1:10" for one new share in place of ten', _split)]
+
+
+@frozen(kw_only=True)
+class SyntheticTape(Schema):
+    synthetic: Annotated[str, choice(SYNTHETIC_DAYS)]
+    seed: Annotated[int, whole()] = 0
+    symbol: Annotated[str, text('"SPY"', TICKER)] = "SPY"
+
+
+@frozen(kw_only=True)
+class FileTape(Schema):
+    path: Annotated[str, text('"data/SPY.csv", or synthetic = "trend"', ONE_LINE)]
+    symbol: Annotated[str | None, text('"SPY"', TICKER)] = None
+    timezone: Annotated[str | None, Form('"America/New_York"', _zone)] = None
+    columns: Annotated[dict[str, str], Form("{ ... }", _columns)] = field(factory=dict)
+    bar: Annotated[Ns | None, Form('"1m" or "1d"', _bar)] = None
+    stamp: Annotated[str | None, choice(STAMPS)] = None
+    dates: Annotated[str | None, choice(DATE_ORDERS)] = None
+    size: Annotated[int | None, whole(least=1)] = None
+    changes_only: bool | None = None
+    settle: dict[date, Settlement] = field(factory=dict)
+    splits: dict[date, Split] = field(factory=dict)
+    dividends: dict[date, Annotated[Usd, number("2.00", zero=False)]] = field(factory=dict)
+
+
+TapeTable = SyntheticTape | FileTape
+
+
+def read_tape(table: TomlTable) -> TapeTable:
+    if "synthetic" in table.values:
+        return SyntheticTape.read(table)
+    table.only("synthetic", *FileTape.setting_names())  # so that a misspelt `synthetic` is recognised
+    return FileTape.read(table)
+
+
+def as_source(tape: TapeTable, folder: Path) -> Source:
+    if isinstance(tape, SyntheticTape):
+        return SyntheticSource(tape.synthetic, tape.seed, tape.symbol.upper())
+    plain, by_root = {}, dict[str, dict[date, Usd]]()
+    for day, value in tape.settle.items():
+        if isinstance(value, dict):
+            for root, close in value.items():
+                by_root.setdefault(root.upper(), {})[day] = close
+        else:
+            plain[day] = value
+    settings = {key: getattr(tape, key) for key in FileTape.setting_names()}
+    settings |= {"symbol": tape.symbol and tape.symbol.upper(), "settle": plain, "settle_roots": by_root}
+    return FileSource(folder, **settings)

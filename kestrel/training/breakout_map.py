@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from kestrel.grading import grade as grading
+from kestrel.grading.grade import STORE, announce_cost, grade
 from kestrel.grading.intervals import interval
 from kestrel.grading.model_cache import SpendCap
 from kestrel.grading.model_runs import ModelRunner
@@ -16,7 +16,7 @@ from kestrel.grading.result import MEANINGS, Estimate, Grade
 from kestrel.grading.store import Store
 from kestrel.grading.variants import Given, variants
 from kestrel.grading.verdicts import FEWEST_DAYS, LEVEL
-from kestrel.models.settings import Model
+from kestrel.models.providers import Model
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.training import agreement, ollama_import
 from kestrel.training.export import view_version
@@ -60,9 +60,9 @@ class Map:
 
 
 @frozen
-class _Entrant:
+class _Candidate:
     given: list[Given]
-    """What takes the teacher's seat. For the teacher, nothing."""
+    """What takes the teacher's place. For the teacher, nothing."""
     about: dict[str, Any]
 
     @property
@@ -77,7 +77,7 @@ def breakout_map(
     tolerance: float = 0.1,
     each_kind: int = 50,
     progress: Callable[[float, str], None] | None = None,
-    before_paying: Callable[[float, float], None] = grading.announce_cost,
+    before_paying: Callable[[float, float], None] = announce_cost,
 ) -> Map:
     """The teacher is the pod's own Watcher."""
     if not tolerance >= 0:
@@ -85,21 +85,21 @@ def breakout_map(
     file = load_pod(path)
     (question,) = questions(file, None, whole := f"GRADE pod {file.spec.name}", Flags(over=over))
     book, teacher = _teacher(question.pod)
-    entrants = [_Entrant([], _about(teacher))]
-    entrants += [_enter(question, book, name) for name in (*dict.fromkeys(watchers), ALWAYS_PASS)]
+    candidates = [_Candidate([], _about(teacher))]
+    candidates += [_candidate(question, book, name) for name in (*dict.fromkeys(watchers), ALWAYS_PASS)]
 
     spend_cap, grades, progress = SpendCap(file.spec.spend_cap), [], progress or (lambda done, doing: None)
-    for number, each in enumerate(entrants):
-        progress(number / len(entrants) / 2, f"grading {each.name}")
+    for number, each in enumerate(candidates):
+        progress(number / len(candidates) / 2, f"grading {each.name}")
         cap = max(0, spend_cap.cap - spend_cap.spent) / ONE
-        (grade,) = grading.grade(path, text=whole, over=over, watchers=each.given, cap=cap, before_paying=before_paying)
-        for day, reason in grade.failed.items():
+        (graded,) = grade(path, text=whole, over=over, watchers=each.given, cap=cap, before_paying=before_paying)
+        for day, reason in graded.failed.items():
             raise Failure("day_failed", f"{each.name} did not get through {day}: {reason}", "Run it again.")
-        spend_cap.spent += millionths(grade.spent)
-        grades.append(grade)
-    marks, unheard = _examine(question, entrants, each_kind, spend_cap, progress)
+        spend_cap.spent += millionths(graded.spent)
+        grades.append(graded)
+    marks, unheard = _examine(question, candidates, each_kind, spend_cap, progress)
 
-    abouts, days = [each.about for each in entrants], sorted(_daily(grades[0]))
+    abouts, days = [each.about for each in candidates], sorted(_daily(grades[0]))
     points = [_point(*each, grades[0], tolerance) for each in zip(abouts, grades, marks, strict=True)]
     holding = (each for each in points[1:-1] if each.holds)
     cheapest = min(holding, key=lambda each: (each.dollars_a_day, each.seconds_a_day), default=None)
@@ -118,33 +118,33 @@ def _teacher(pod: PodFile) -> tuple[BookSpec, Model]:
     return taught[0]
 
 
-def _enter(question: Question, book: BookSpec, name: str) -> _Entrant:
+def _candidate(question: Question, book: BookSpec, name: str) -> _Candidate:
     """It takes the teacher's settings, so that it is shown as much, unless it cannot read that much."""
-    if not (model := _seated(question, [name]).models.get(seat := (book.name, Tier.WATCHER))):
+    if not (model := _with_watchers(question, [name]).models.get(place := (book.name, Tier.WATCHER))):
         raise KestrelError("bad_value", "none is not a Watcher", "One that always passes is on every map.")
-    about, teacher = _about(model), question.pod.models[seat].spec
+    about, teacher = _about(model), question.pod.models[place].spec
     context = min(teacher.context, about.get("context") or teacher.context)
-    return _Entrant([{"model": name, "context": context, "max_tokens": teacher.max_tokens}], about)
+    return _Candidate([{"model": name, "context": context, "max_tokens": teacher.max_tokens}], about)
 
 
-def _seated(question: Question, given: Sequence[Given]) -> PodFile:
+def _with_watchers(question: Question, given: Sequence[Given]) -> PodFile:
     return variants(question, (), {Tier.WATCHER: given})[0].pod
 
 
 def _examine(
     question: Question,
-    entrants: list[_Entrant],
+    candidates: list[_Candidate],
     each_kind: int,
     spend_cap: SpendCap,
     progress: Callable[[float, str], None],
 ) -> tuple[list[agreement.Marks], list[str]]:
     """Each one's marks, and the names of those that some calls did not reach."""
-    with closing(Store(grading.STORE)) as store:
+    with closing(Store(STORE)) as store:
         exam, in_all = agreement.set_exam(question, runner := ModelRunner(store, spend_cap), each_kind)
         marks, unheard = [agreement.mark(exam, [kind for _, kind in exam], in_all)], list[str]()
-        for number, each in enumerate(entrants[1:], 1):
-            progress(0.5 + number / len(entrants) / 2, f"examining {each.name}")
-            answers, is_whole = agreement.sit(_seated(question, each.given), exam, runner)
+        for number, each in enumerate(candidates[1:], 1):
+            progress(0.5 + number / len(candidates) / 2, f"examining {each.name}")
+            answers, is_whole = agreement.sit(_with_watchers(question, each.given), exam, runner)
             marks.append(agreement.mark(exam, answers, in_all))
             if not is_whole:
                 unheard.append(each.name)
@@ -159,7 +159,7 @@ def _about(model: Model) -> dict[str, Any]:
     found = ollama_import.describe(model.name, model.host) if model.kind == "ollama" else None
     if model.kind == "ollama" and not found:
         raise Failure("tier_unreachable", f"Ollama has no model called {model.name}", "`ollama list` shows them.")
-    how = "a program" if model.kind in ("python", "script", "recorded") else "prompted"
+    how = "a program" if model.provider.answered_by != "server" else "prompted"
     return {"training": how, **(found or {}), "name": model.spec.model}
 
 
@@ -191,7 +191,7 @@ def _point(about: dict[str, Any], grade: Grade, marks: agreement.Marks, teacher:
 def _notes(
     abouts: list[dict[str, Any]], grades: list[Grade], days: list[str], view: str, teacher: Model
 ) -> Iterator[str]:
-    if teacher.kind in ("script", "python"):
+    if teacher.provider.is_program:
         yield "The teacher is a program, and not a model."
     if len(days) < FEWEST_DAYS:
         yield f"{len(days)} days are too few to tell. It takes {FEWEST_DAYS}."

@@ -74,7 +74,7 @@ def fetch(base: str) -> Path:
         AutoTokenizer.from_pretrained(base, trust_remote_code=False)
         AutoModelForCausalLM.from_pretrained(base, trust_remote_code=False)
         return Path(cached_file(base, "config.json")).parent
-    except Exception as error:
+    except Exception as error:  # its libraries raise many kinds
         hint = "Name a model on Hugging Face, or a folder that holds one."
         raise Failure("no_model", f"{base} could not be fetched ({type(error).__name__})", hint) from None
 

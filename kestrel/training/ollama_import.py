@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 import ollama
 
-from kestrel.models.settings import ollama_url
+from kestrel.models.providers import ollama_url
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_runtime.base.refusal import KestrelError
 

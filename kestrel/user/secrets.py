@@ -6,10 +6,9 @@ from pathlib import Path
 from kestrel.user.dirs import home, write_private
 from kestrel_runtime.base.refusal import KestrelError
 
-ANTHROPIC, FINNHUB = "ANTHROPIC_API_KEY", "FINNHUB_API_KEY"
+FINNHUB = "FINNHUB_API_KEY"
 ALPACA_PAPER = "APCA_API_KEY_ID", "APCA_API_SECRET_KEY"
 ALPACA_LIVE = "APCA_LIVE_API_KEY_ID", "APCA_LIVE_API_SECRET_KEY"
-NAMES = (ANTHROPIC, FINNHUB, *ALPACA_PAPER, *ALPACA_LIVE)
 
 
 def path(name: str) -> Path:
@@ -33,7 +32,3 @@ def secret(name: str) -> str | None:
 
 def origin(name: str) -> str | None:
     return "the environment" if os.environ.get(name, "").strip() else str(path(name)) if secret(name) else None
-
-
-def scrubbed(text: str) -> str:
-    return text.replace(key, "[secret]") if (key := secret(ANTHROPIC)) else text

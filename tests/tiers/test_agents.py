@@ -225,8 +225,9 @@ class Clumsy:
         raise RuntimeError
 
 
-def test_a_reply_that_is_not_text_and_a_close_that_throws_do_not_cost_the_run(sim):
+def test_a_reply_that_is_not_text_and_a_close_that_throws_do_not_cost_the_run(sim, capsys):
     assert {turn.text for turn in sim(HOLDING, FLAT, book=mine("Clumsy")).result.turns} == {"the reply is not text"}
+    assert "Clumsy failed to close: RuntimeError" in capsys.readouterr().err
 
 
 class Leaky(Clumsy):

@@ -34,21 +34,21 @@ class TierModel:
         return text
 
 
-async def ask(seated: TierModel, prompt: Prompt) -> Answer:
-    if seated.overhear:
-        seated.overhear(prompt)
-    async with seated.queue:
-        with trio.move_on_after(seated.timeout):
+async def ask(model: TierModel, prompt: Prompt) -> Answer:
+    if model.overhear:
+        model.overhear(prompt)
+    async with model.queue:
+        with trio.move_on_after(model.timeout):
             with contained(lambda why: TurnFailure(why, None), TurnFailure):
-                if seated.opened:
-                    await seated.opened()
-                answer = await seated.agent.decide(prompt)
+                if model.opened:
+                    await model.opened()
+                answer = await model.agent.decide(prompt)
                 if not isinstance(answer.text, str):
                     raise TurnFailure("the reply is not text", answer.usage)
                 if not answer.text.strip():
                     raise TurnFailure("the reply is empty", answer.usage)
                 return answer
-    raise TurnFailure(f"no reply within {seated.timeout:g}s", None)
+    raise TurnFailure(f"no reply within {model.timeout:g}s", None)
 
 
 def counted(usage: object) -> Usage | None:
