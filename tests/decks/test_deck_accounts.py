@@ -1,5 +1,6 @@
 """Holdings, the arithmetic of a proposal, claims and statements."""
 
+import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from kestrel import KestrelError
 from kestrel_runtime.deck import rebalance
 from kestrel_runtime.deck.events import Holdings
 from tests.support.decks import TRADES, statement
+from tests.support.harness import moment
 
 ONE = 10**6
 START = {"BND": 260, "NVDA": 160, "VTI": 150, "cash": 4000}
@@ -144,6 +146,13 @@ class TestStatements:
         findings(deck, ("NVDA", "Sell", order[0], 200))
         assert "sale of" in deck.unknown()
         assert sorted(findings(deck, ("NVDA", "Sell", order[1], 200), TRADES[1])) == VERIFIED
+        assert (deck.shares(), deck.unknown()) == (DONE, "")
+
+    def test_a_statement_that_was_made_earlier_corrects_nothing_though_it_is_read_later(self, deck):
+        deck.at("12:00")
+        findings(deck, *TRADES)
+        os.utime(path := statement(("NVDA", "Sell", 35, 200), TRADES[1]), ns=(moment("11:00"),) * 2)
+        deck.reconcile(path)
         assert (deck.shares(), deck.unknown()) == (DONE, "")
 
     def test_the_mornings_statement_undoes_nothing_when_it_comes_last(self, deck):

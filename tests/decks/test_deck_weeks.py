@@ -17,7 +17,7 @@ from tests.support.decks import AGENT, draft
 from tests.support.harness import NEW_YORK
 
 MONDAY, DAYS = datetime(2025, 3, 17, tzinfo=NEW_YORK), 15
-SEEDS = int(os.environ.get("KESTREL_SEEDS", 8))
+SEEDS = int(os.environ.get("KESTREL_SEEDS", 20))
 
 
 class Weeks:
@@ -52,7 +52,7 @@ class Weeks:
         for day in weekdays(MONDAY, DAYS):
             acts = (
                 (self.own_trade, 0.6, 9.5, 16),
-                (self.own_trade, 0.2, 9.5, 16),
+                (self.trade_twice, 0.15, 9.5, 14),
                 (self.dividend, 0.3, 0, 24),
                 (self.propose, 0.5, 9.5, 15),
                 (self.export, 0.3, 6, 23),
@@ -91,8 +91,16 @@ class Weeks:
         self.account.entries.append(entry)
         return entry
 
-    async def own_trade(self):
-        self.book(self.random.choice([*PRICES]), self.random.choice([-1, 1]) * self.random.randint(1, 20))
+    async def own_trade(self, symbol=None, side=None):
+        side = side or self.random.choice([-1, 1])
+        self.book(symbol or self.random.choice([*PRICES]), side * self.random.randint(1, 20))
+
+    async def trade_twice(self):
+        """With a statement of each part of the day."""
+        symbol, side = self.random.choice([*PRICES]), self.random.choice([-1, 1])
+        for hours in (0, 1):
+            self.at(self.now + timedelta(hours=hours), self.own_trade, symbol, side)
+            self.at(self.now + timedelta(hours=hours, minutes=30), self.statement, True)
 
     async def dividend(self):
         symbol, qty = self.random.choice([*PRICES, "SWVXX", ""]), Decimal(self.random.randint(1, 300)) / 100
@@ -139,10 +147,10 @@ class Weeks:
     async def export(self):
         self.post(self.account.export(self.now, self.is_dated))
 
-    async def statement(self):
+    async def statement(self, is_part=False):
         """Of some whole days up to now, or of only what has happened since the last."""
         today = self.now.replace(hour=0, minute=0, second=0)
-        is_part = self.random.random() < 0.3
+        is_part = is_part or self.random.random() < 0.3
         since = self.listed_through if is_part else today - timedelta(self.random.choice([0, 1, 3, 7, 30]))
         self.listed_through = self.now + timedelta(seconds=1)
         self.post(self.account.statement(since, self.now, not is_part and self.random.random() < 0.5, self.has_times))
