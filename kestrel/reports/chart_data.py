@@ -10,12 +10,15 @@ from attrs import define, evolve, field, frozen
 
 from kestrel_runtime.base.units import MINUTE, ONE, Ns, Usd
 from kestrel_runtime.bus import events as e
+from kestrel_runtime.core.restore import step_through
 from kestrel_runtime.engine.context import Context
-from kestrel_runtime.market import calendar, package_prices
+from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Ints
 from kestrel_runtime.market.curve import Curve, Floats, as_of
 from kestrel_runtime.oversight.model import TimelineRow
 from kestrel_runtime.oversight.timeline import Timeline
+from kestrel_runtime.results import valuation
+from kestrel_runtime.results.tally import Balance
 from kestrel_runtime.risk.envelopes import plan_used
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.model import Book, Plan
@@ -28,8 +31,7 @@ AFTER_HOURS = 30 * MINUTE
 @frozen
 class _Step:
     ts: Ns
-    cash: Usd
-    holdings: dict[str, int]
+    balance: Balance
     risk: Usd
     envelope: Usd
 
@@ -46,31 +48,30 @@ class PlanStory:
 
     @property
     def pnl(self) -> float:
-        return self.plan.realised / ONE
+        return self.plan.pnl / ONE
 
 
-class Retracing:
+class ChartData:
     """Times become minutes along one axis, from which the nights are left out."""
 
     def __init__(self, header: e.RunStarted, days: Mapping[date, Callable[[], Batch]]) -> None:
         self._ctx, self._tape = Context(header.pod, header.tape), days
-        self._story = Timeline(self._ctx)
+        self._timeline = Timeline(self._ctx)
         self._each_day = min(max(POINTS // max(len(header.tape.days), len(days)), FEWEST_A_DAY), MOST_A_DAY)
         self._steps: dict[str, list[_Step]] = defaultdict(list)
         self._funds: dict[Ns, Usd] = {}
         self._drawn = [None, *list(self._ctx.pod.books)[: BOOKS_DRAWN if len(header.pod.books) > 1 else 0]]
         self._lines: dict[Any, list[Floats]] = defaultdict(list)
-        self._start = 0.0
+        self._start = self._next_start = 0.0
         self.days: list[dict[str, Any]] = []
         self.marks: list[dict[str, Any]] = []
         self.stories: dict[int, PlanStory] = {}
 
     def follow(self, records: Sequence[e.Record]) -> None:
         ctx = self._ctx
-        for record in records[1:]:
+        for record in step_through(ctx, records):
             if isinstance(record.event, e.DayOpened):
                 self._open(record.event.day)
-            ctx.apply(record)
             self._note(record)
             if record.book:
                 self._step(ctx.pod.books[record.book], record.ts)
@@ -103,9 +104,8 @@ class Retracing:
         return self._start + (ts - self._ctx.market.session.open) / MINUTE
 
     def _open(self, day: date) -> None:
-        ctx, today = self._ctx, calendar.session_by(day)
-        self._start = self._x(ctx.market.session.close + AFTER_HOURS) + 5 if self.days else 0
-        ctx.market = ctx.market_for(today)
+        ctx, today, self._start = self._ctx, self._ctx.market.session, self._next_start
+        self._next_start = self._x(today.close + AFTER_HOURS) + 5
         if day in self._tape:
             ctx.market.add(self._tape[day]())
         self.days.append({"day": str(day), "start": self._start})
@@ -115,14 +115,15 @@ class Retracing:
 
     def _step(self, book: Book, ts: Ns) -> None:
         risk = max(0, -book.realised) + sum(map(plan_used, book.plans.values()))
-        step = _Step(ts, self._story.cash[book.name], book.tally.now.holdings, risk, book.limits.budget or 0)
+        step = _Step(ts, book.tally.to_date, risk, book.limits.budget or 0)
         steps = self._steps[book.name]
         if not steps or evolve(steps[-1], ts=ts) != step:
             steps.append(step)
 
     def _note(self, record: e.Record) -> None:
         pod, event, book = self._ctx.pod, record.event, record.book or ""
-        told = [each for each in self._story.lines[record.book][-1:] if each.seq == record.seq]
+        lines = self._timeline.lines[record.book]
+        told = [lines[-1]] if lines and lines[-1].seq == record.seq else []
         if isinstance(event, e.PlanArmed):
             day, plan = self.days[-1]["day"], pod.plans[event.arming]
             self.stories[plan.id] = PlanStory(book, plan.name, plan.author.tier.value, day, event.text, plan)
@@ -160,23 +161,22 @@ class Retracing:
         self._lines["x",].append(self._x(grid))
         for symbol in self._ctx.spec.coverage:
             self._lines["spot", symbol].append(market.ticker(symbol).spot.sample(grid) / ONE)
-        books = {name: self._standing(steps, grid) for name, steps in self._steps.items()}
+        books = {name: self._series(steps, grid) for name, steps in self._steps.items()}
         whole = np.sum(list(books.values()), axis=0)
         whole[2] = as_of(np.array(list(self._funds)), np.array(list(self._funds.values())), grid)
         for name in self._drawn:
             for what, values in zip(("pnl", "risk", "envelope"), books[name] if name else whole, strict=True):
                 self._lines[what, name].append(np.round(values / ONE, 2))
 
-    def _standing(self, steps: list[_Step], grid: Ints) -> Floats:
+    def _series(self, steps: list[_Step], grid: Ints) -> Floats:
         """A Book's P&L, its risk in use and its envelope."""
         values = np.empty((3, len(grid)))
         edges = [*grid.searchsorted([step.ts for step in steps]).tolist(), len(grid)]
         for step, start, end in zip(steps, edges, edges[1:], strict=False):
             if start < end:
-                values[:, start:end] = [[step.cash], [step.risk], [step.envelope]]
-                for symbol, size in step.holdings.items():
-                    worth = package_prices.worth(self._ctx.market, symbol, size > 0)
-                    values[0, start:end] += size * _last_known(worth, grid[start:end])
+                result = valuation.result(step.balance, self._ctx.market)
+                values[0, start:end] = result.value(*(_last_known(each, grid[start:end]) for each in result.curves))
+                values[1:, start:end] = [[step.risk], [step.envelope]]
         return values
 
 

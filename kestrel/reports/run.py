@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from kestrel.audit import replay
-from kestrel.reports.chart_data import Retracing
+from kestrel.reports.chart_data import ChartData
 from kestrel.reports.pages import render
 from kestrel.results.result import Result
 from kestrel.results.summary import Summary
@@ -34,14 +34,14 @@ def report(run: Path, pod: Path | None = None) -> str:
         else:
             recording = Recording(stack.enter_context(reading(run)))
             days = {day: partial(recording.day, day) for day in map(date.fromisoformat, result.days)}
-        retracing = Retracing(header, days)
-        retracing.follow(records)
+        drawn = ChartData(header, days)
+        drawn.follow(records)
     return render(
         "run",
         result=result,
-        data=retracing.charts(),
-        stories=list(retracing.stories.values()),
-        without_tape=[each["day"] for each in retracing.days if each["day"] not in set(map(str, days))],
+        data=drawn.charts(),
+        stories=list(drawn.stories.values()),
+        without_tape=[each["day"] for each in drawn.days if each["day"] not in set(map(str, days))],
         most=MOST_ROWS,
     )
 

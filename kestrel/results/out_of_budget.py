@@ -24,4 +24,4 @@ class Budgets:
 
 
 def _day(record: e.Record) -> str:
-    return f"{calendar.local(record.ts):%Y-%m-%d}"
+    return calendar.local(record.ts).date().isoformat()

@@ -33,7 +33,7 @@ def enter(
     for target in shared_account.in_the_way(ctx.pod, package, request.limit):
         cancel(ctx, target, "the broker allows orders on one side only, so it waits while the entry works", RUNTIME)
     same = (each.id for each in plan.positions.values() if each.round is round and each.package == package)
-    position, order = next(same, len(ctx.pod.positions) + 1), len(ctx.pod.orders) + 1
+    position, order = next(same, ctx.pod.last_position + 1), ctx.pod.last_order + 1
     sent = e.OrderSent(
         order, plan.id, round.number, position, Purpose.ENTRY, clause, package, qty, request.limit, receipts
     )
@@ -67,7 +67,7 @@ def close(
         flag(ctx, position, refusal.code, refusal.reason)
         return
     _clear_the_way(ctx, package, terms.limit)
-    order, purpose = len(ctx.pod.orders) + 1, closing.purpose if closing else Purpose.TP
+    order, purpose = ctx.pod.last_order + 1, closing.purpose if closing else Purpose.TP
     place = (position.plan.id, position.round.number, position.id)
     sent = e.OrderSent(
         order, *place, purpose, target, package, terms.qty, terms.limit, (), closing.number if closing else None
@@ -123,7 +123,7 @@ def fill(
 
 def leave(ctx: Context, origin: Position, symbol: str, qty: int) -> Position:
     """A leg becomes a position of its own. A FLATTEN goes on for it, whichever order left it."""
-    ctx.emit(e.LeftBehind(number := len(ctx.pod.positions) + 1, origin.id, symbol, qty), origin, RUNTIME)
+    ctx.emit(e.LeftBehind(number := ctx.pod.last_position + 1, origin.id, symbol, qty), origin, RUNTIME)
     ctx.tend(stray := ctx.pod.positions[number])
     if origin.flattened_by:
         ctx.emit(e.CloseStarted(number, Purpose.FLATTEN, None, None, None, "FLATTEN"), stray, origin.flattened_by)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kestrel_runtime.oversight.model import BookView, Chart, Oversight, TimelineRow
-from kestrel_tui import chart as charts
+from kestrel_tui.chart import draw
 from kestrel_tui.style import Row, gauge, money, spread, wrapped
 
 SIGNS = {"refusal": "✕ ", "alert": "✕ ", "escalation": "↑ ", "proposal": "? ", "fill": "● "}
@@ -37,14 +37,14 @@ def book_pane(book: BookView, chart: Chart, width: int, height: int, scroll: int
         width,
     )
     facts = _facts(book, width, unfolded)
-    drawn = charts.draw(chart, book.marks, width, min(12, height // 3)) if height >= 9 else []
+    drawn = draw(chart, book.marks, width, min(12, height // 3)) if height >= 9 else []
     room = max(0, height - 1 - len(drawn))
     most = max(1, room - min(len(book.lines), room // 3))
     hidden = facts[most - 1 :] if len(facts) > most > 1 else facts[most:]
     facts = facts[: len(facts) - len(hidden)]
     if bool(hidden) and most > 1:
         facts.append([("dim", f"… {len(hidden)} more: zoom, then PgUp")])
-    past = story(book.lines, width, room - len(facts), scroll, unfolded, above=hidden if scroll else ())
+    past = timeline(book.lines, width, room - len(facts), scroll, unfolded, above=hidden if scroll else ())
     return [head, *drawn, *facts, *past][:height]
 
 
@@ -80,7 +80,7 @@ def _facts(book: BookView, width: int, unfolded: bool) -> list[Row]:
     return rows
 
 
-def story(
+def timeline(
     lines: tuple[TimelineRow, ...],
     width: int,
     height: int,

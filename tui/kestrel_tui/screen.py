@@ -47,7 +47,7 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
         return urwid.Filler(text(brief[:height]), "top"), 0
     typing = min(box.rows((width,)), height // 2)
     talk = [
-        *panes.story(model.conversation, width, min(4, height // 10), 0, False, named=True),
+        *panes.timeline(model.conversation, width, min(4, height // 10), 0, False, named=True),
         *_proposals(model),
         *state.notice,
     ]

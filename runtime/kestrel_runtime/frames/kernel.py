@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from kestrel_runtime.base.units import ONE
+from kestrel_runtime.base.units import ONE, Usd
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.model import Row, Section, calculated, number, observed, said
 from kestrel_runtime.frames.short_names import instrument, money, one_line, price
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import quoted, show_clause, show_clock, show_head
-from kestrel_runtime.market import package_prices
+from kestrel_runtime.results import valuation
 from kestrel_runtime.risk import envelopes
 from kestrel_runtime.state.guidance import Voice
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
@@ -37,20 +37,17 @@ def pod_kernel(ctx: Context) -> list[Section]:
 
 
 def _position(ctx: Context, position: Position) -> Row:
-    package, sign = position.package, position.sign
-    fair = package_prices.mark(ctx.market, package, "fair").at(ctx.now)
-    pnl = fair * position.held * package.multiplier - position.cost
-    name, state = instrument(package, ctx.market.session.day), " closing" if position.closings else ""
+    sign, (fair, pnl) = position.sign, valuation.fair_and_gain(position, ctx.market, ctx.now)
+    name, state = instrument(position.package, ctx.market.session.day), " closing" if position.closings else ""
     mark = f"fair {price(sign * fair)} {money(pnl, True)}" if fair == fair else "fair missing"
     entry = f"{'credit' if sign < 0 else 'at'} {price(sign * position.basis)}"
     values = {
-        **{
-            "plan": observed(position.plan.name, "bus"),
-            "qty": observed(position.held, "bus"),
-            "instrument": observed(name, "bus"),
-        },
+        "plan": observed(position.plan.name, "bus"),
+        "qty": observed(position.held, "bus"),
+        "instrument": observed(name, "bus"),
         "entry": observed(number(sign * position.basis), "bus"),
-        **{"fair": calculated(number(sign * fair)), "pnl": calculated(number(pnl))},
+        "fair": calculated(number(sign * fair)),
+        "pnl": calculated(number(pnl)),
     }
     text = f"{position.plan.name} {position.held} {name} {entry} {mark}{state}"
     short = f"{position.plan.name} {mark}{state}"
@@ -91,14 +88,8 @@ def _plan(plan: Plan) -> Iterator[Row]:
     yield Row(f"{plan.id} text", f"  {text}", {"text": said(text, voice)}, shed=0.01 / plan.id)
 
 
-def result_today(ctx: Context, envelope: Envelope) -> float:
-    """NaN while anything that is held cannot be valued."""
-    standing = envelope.tally.now
-    held = (
-        size * package_prices.worth(ctx.market, symbol, size > 0).at(ctx.now)
-        for symbol, size in standing.holdings.items()
-    )
-    return standing.cash + sum(held)
+def result_today(ctx: Context, envelope: Envelope) -> Usd | None:
+    return valuation.result(envelope.tally.now, ctx.market).at(ctx.now)
 
 
 def _budget(ctx: Context, envelope: Envelope, free: int) -> list[Row]:
@@ -154,12 +145,12 @@ def _book(ctx: Context, book: Book) -> Iterator[Row]:
     plans = ", ".join(f"{plan.name} {plan_state(plan)}" for plan in list(book.plans.values())[:5]) or "no Plans"
     covers = " ".join(book.limits.coverage or ())
     values = {
-        **{
-            "book": observed(book.name, "bus"),
-            "allocated": observed(book.budget / ONE, "bus"),
-            "plans": observed(plans, "bus"),
-        },
-        **{"covers": observed(covers, "bus"), "used": calculated(used / ONE), "today": calculated(number(result))},
+        "book": observed(book.name, "bus"),
+        "allocated": observed(book.budget / ONE, "bus"),
+        "plans": observed(plans, "bus"),
+        "covers": observed(covers, "bus"),
+        "used": calculated(used / ONE),
+        "today": calculated(number(result)),
     }
     sums = f"allocated {money(book.budget)} used {money(used)} today {money(result, True)}"
     text = f"{book.name} {sums} covers {covers}; {plans}"

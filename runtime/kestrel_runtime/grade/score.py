@@ -13,6 +13,7 @@ from kestrel_runtime.grade.extremes import extremes
 from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang.printer import show
 from kestrel_runtime.market import calendar, package_prices
+from kestrel_runtime.results.ledger import Trade
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.state.model import Position
 
@@ -65,12 +66,12 @@ class Scorer:
     def __init__(self, ctx: Context, subject: Subject) -> None:
         self._ctx, self._subject = ctx, subject
         self.scores: list[Score] = []
-        self._trades: dict[int, Stake] = {}
-        """By position. A leg that is left behind belongs to the trade that left it."""
-        self._made: Counter[str] = Counter()
-        self._held: Counter[str] = Counter()
-        self._named: dict[str, Stake] = {}
-        self._marked: dict[int, Usd] = {}
+        self._stakes: dict[int, Stake] = {}
+        """By Trade, as it was entered."""
+        self._counted: Counter[int] = Counter()
+        """What each had made by the last close."""
+        self._today: dict[int, Trade] = {}
+        self._held: Counter[int] = Counter()
         self._risks: dict[int, Position] = {}
         self._since: Ns = 0
         self._holds_value = False
@@ -92,15 +93,13 @@ class Scorer:
                 self.scores[-1].armed = True
             case e.OrderFilled() as fill:
                 self._fill(fill)
-            case e.LeftBehind(position, origin):
-                self._trades[position] = self._trades[origin]
-            case e.DividendPaid(position, each):
-                self._made[self._trades[position].trade] += each * pod.positions[position].held
-            case e.Marked(position, value, worthless=worthless):
-                self._count(position, 0, value)
+            case e.Marked(position, worthless=worthless):
+                self._note(pod.positions[position])
                 self._holds_value |= not worthless
-            case e.Settled(position, value=value) | e.Unsettled(position, value):
-                self._count(position, value, 0)
+            case e.DividendPaid(position):
+                self._note(pod.positions[position])
+            case e.Settled(position) | e.Unsettled(position):
+                self._note(pod.positions[position])
                 self._weigh(pod.positions[position])
                 self.scores[-1].is_open |= isinstance(record.event, e.Unsettled)
             case e.Refused(code, reason) if record.plan:
@@ -113,15 +112,17 @@ class Scorer:
     def _fill(self, fill: e.OrderFilled) -> None:
         ctx, score, order = self._ctx, self.scores[-1], self._ctx.pod.orders[fill.order]
         position, size = order.position, fill.qty * order.package.multiplier
-        if position.id not in self._trades:
-            stake = self._trades[position.id] = self._describe(position)
-            self._named[stake.trade] = stake
-        self._count(position.id, -fill.net * size - fill.fee, 0)
+        self._note(position)
         self._weigh(position)
         fair = package_prices.mark(ctx.market, order.package, "fair").known(ctx.now)
         score.fees, score.fills = score.fees + fill.fee, score.fills + 1
         score.fills_without_fair += fair is None
         score.slippage += 0 if fair is None else (fill.net - fair) * size
+
+    def _note(self, position: Position) -> None:
+        trade = self._today[position.trade.id] = position.trade
+        if trade.id not in self._stakes:
+            self._stakes[trade.id] = self._describe(position)
 
     def _describe(self, position: Position) -> Stake:
         ctx, plan = self._ctx, position.plan
@@ -129,11 +130,6 @@ class Scorer:
         regime, hour = dict(ctx.guidance.of(plan.book.name).regime), calendar.local(ctx.now).hour
         trade = f"{self.scores[-1].day} {position.id}"
         return Stake(trade, True, plan.book.name, plan.name, version, plan.author.tier.value, hour, regime)
-
-    def _count(self, position: int, cash: Usd, value: Usd) -> None:
-        """Whatever happens to a position takes back its last mark. What is left is marked again at the close."""
-        self._made[self._trades[position].trade] += cash + value - self._marked.pop(position, 0)
-        self._marked[position] = value
 
     def _weigh(self, position: Position) -> None:
         self._pass_time()
@@ -152,7 +148,7 @@ class Scorer:
         today = self._ctx.market.session
         now = min(self._ctx.now, today.close)
         self.scores[-1].exposure += (now - self._since) / (today.close - today.open) if self._risks else 0
-        self._held.update({self._trades[each].trade: now - self._since for each in self._risks})
+        self._held.update({each.trade.id: now - self._since for each in self._risks.values()})
         self._since = now
 
     def _close(self, gaps: tuple[e.Gap, ...]) -> None:
@@ -161,7 +157,8 @@ class Scorer:
         for gap in gaps:
             lacking[gap.symbol] += gap.end - gap.start
         score.missing = max(lacking.values(), default=0) / (today.close - today.open)
-        for trade, pnl in self._made.items():
-            score.stakes.append(evolve(self._named[trade], pnl=pnl, held=self._held.pop(trade, 0)))
-            self._named[trade] = evolve(self._named[trade], is_new=False)
-        self._made.clear()
+        for number, trade in self._today.items():
+            is_new, pnl = number not in self._counted, trade.pnl - self._counted[number]
+            score.stakes.append(evolve(self._stakes[number], is_new=is_new, pnl=pnl, held=self._held.pop(number, 0)))
+            self._counted[number] = trade.pnl
+        self._today.clear()

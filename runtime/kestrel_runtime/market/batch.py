@@ -10,7 +10,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns
-from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.chain import Chain, list_contracts
 from kestrel_runtime.market.contracts import option
 
 Ints = NDArray[np.int64]
@@ -60,12 +60,9 @@ class Batch:
     @cached_property
     def chains(self) -> list[Chain]:
         """What it lists. A grade plays one batch many times."""
-        found: dict[tuple[str, date], Chain] = {}
-        for symbol, quotes in self.quotes.items():
-            if contract := option(symbol):
-                key, seen = (contract.root, contract.expiry), int(quotes.ts[0])
-                (found.get(key) or found.setdefault(key, Chain(*key, seen))).add(contract, seen)
-        return list(found.values())
+        found: dict[str, dict[date, Chain]] = {}
+        list_contracts(found, ((symbol, int(quotes.ts[0])) for symbol, quotes in self.quotes.items()))
+        return [chain for own in found.values() for chain in own.values()]
 
     @cached_property
     def underlyings(self) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """The exchange calendar, and New York time."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
 import holidays
@@ -71,6 +71,7 @@ def clock(ts: Ns) -> str:
     return f"{local(ts):%H:%M:%S}"
 
 
+@lru_cache(maxsize=64)
 def iso(ts: Ns) -> str:
     """UTC, with milliseconds or as many more digits as the moment needs."""
     seconds, part = divmod(ts, SECOND)

@@ -1,11 +1,12 @@
 """The contracts of one root and expiry that the tape has shown so far today."""
 
+from collections.abc import Iterable
 from datetime import date
 
 from attrs import define, field
 
 from kestrel_runtime.base.units import Ns, Usd
-from kestrel_runtime.market.contracts import Option, product
+from kestrel_runtime.market.contracts import Option, option, product
 
 
 @define(eq=False)
@@ -40,3 +41,11 @@ class Chain:
 
     def option(self, right: str, strike: Usd) -> Option:
         return Option(self.root, self.expiry, right, strike)
+
+
+def list_contracts(chains: dict[str, dict[date, Chain]], first_quotes: Iterable[tuple[str, Ns]]) -> None:
+    """Add each symbol that is an option to its chain. `chains` are by root and expiry."""
+    for symbol, seen in first_quotes:
+        if contract := option(symbol):
+            own, expiry = chains.setdefault(contract.root, {}), contract.expiry
+            (own.get(expiry) or own.setdefault(expiry, Chain(contract.root, expiry, seen))).add(contract, seen)

@@ -58,7 +58,7 @@ def fair(market: Market, symbol: str) -> Curve:
         return _held_or_exercised(contract, np.rint(discount * intrinsic(contract, forward)) + time_value, spot)
 
     def inputs() -> list[Curve]:
-        quotes = (market.ticker(evolve(contract, right=right).symbol).standing for right in "CP")
+        quotes = (market.ticker(evolve(contract, right=right).symbol).sane_row for right in "CP")
         return [forwards.forward(market, contract), spot, *quotes]
 
     return market.curve(("fair", symbol), value, inputs)
@@ -68,11 +68,16 @@ def intrinsic(contract: Option, spot: Floats) -> Floats:
     return np.maximum(0, spot - contract.strike if contract.right == "C" else contract.strike - spot)
 
 
+def exercise_value(market: Market, contract: Option) -> Curve:
+    spot = market.ticker(contract.product.underlying).spot
+    return market.curve(("intrinsic", contract.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
+
+
 def least(market: Market, contract: Option) -> Curve:
     """What it is worth whatever happens: its exercise value, or if it is European, the discounted forward's."""
-    spot = market.ticker(contract.product.underlying).spot
     if contract.product.delivers_shares or not forwards.has_carry(market, contract):
-        return market.curve(("intrinsic", contract.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
+        return exercise_value(market, contract)
+    spot = market.ticker(contract.product.underlying).spot
 
     def value(times: Ints, forward: Floats, discount: Floats, spot: Floats) -> Floats:
         most_carry = contract.strike * forwards.RATES[1] * (contract.expires - times) / black76.YEAR

@@ -11,7 +11,7 @@ import numpy as np
 from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
-from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.chain import Chain, list_contracts
 from kestrel_runtime.market.contracts import (
     NICKELS,
     PRODUCTS,
@@ -42,7 +42,7 @@ class Market:
         self.horizon = Horizon()
         self.underlyings: set[str] = set()
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
-        self._daily, self._standing = frozenset(self.today.daily), dict(tape.standing)
+        self._daily, self._looked_at_every = frozenset(self.today.daily), dict(tape.standing)
         self._first = Batch(session.day, -1, {}, {})
         self._tickers: dict[str, SymbolDay] = {}
         self._chains: dict[str, dict[date, Chain]] = {}
@@ -87,7 +87,7 @@ class Market:
 
     def looked_at_every(self, symbol: str) -> Ns | None:
         """For quotes that stand until they are replaced, with 0 where every change is written. Else None."""
-        return 0 if self._tape.is_streamed else self._standing.get(series(symbol))
+        return 0 if self._tape.is_streamed else self._looked_at_every.get(series(symbol))
 
     def with_history(self, history: Batch, pasts: Mapping[str, Past] | None = None) -> "Market":
         """The same day, with rows from before now wherever the feed had none for a minute, and any new `pasts`."""
@@ -134,10 +134,8 @@ class Market:
 
     def _take_in(self, batch: Batch) -> None:
         for symbol, quotes in batch.quotes.items():
-            ticker, contract = self.ticker(symbol), option(symbol)
-            if contract and not len(ticker.quotes.ts):
-                chains, seen = self._chains.setdefault(contract.root, {}), int(quotes.ts[0])
-                chains.setdefault(contract.expiry, Chain(contract.root, contract.expiry, seen)).add(contract, seen)
+            if not len((ticker := self.ticker(symbol)).quotes.ts):
+                list_contracts(self._chains, [(symbol, int(quotes.ts[0]))])
             ticker.add(quotes)
         for symbol, trades in batch.trades.items():
             self.ticker(symbol).add(trades)
@@ -169,9 +167,11 @@ class Market:
 
     def ticker(self, symbol: str) -> SymbolDay:
         if symbol not in self._tickers:
-            patience = StaleAfter(self._stale_after or STALE_AFTER, partial(self.patience, underlying(symbol)))
-            patience = PAST_THE_CLOSE if self.is_daily(symbol) else patience
-            self._tickers[symbol] = SymbolDay(symbol, self.horizon, patience, self.looked_at_every(symbol) is not None)
+            usual = StaleAfter(self._stale_after or STALE_AFTER, partial(self.stale_after, underlying(symbol)))
+            stale_after = PAST_THE_CLOSE if self.is_daily(symbol) else usual
+            self._tickers[symbol] = SymbolDay(
+                symbol, self.horizon, stale_after, self.looked_at_every(symbol) is not None
+            )
             for first in (self._first.quotes, self._first.trades):
                 if symbol in first:
                     self._tickers[symbol].add(first[symbol])
@@ -196,7 +196,7 @@ class Market:
     def chains(self, root: str) -> dict[date, Chain]:
         return self._chains.get(root, {})
 
-    def patience(self, symbol: str, stamps: Ints) -> Ints:
+    def stale_after(self, symbol: str, stamps: Ints) -> Ints:
         """How long a row stays fresh on this underlying's tape."""
         if self._stale_after is not None:
             return np.full(len(stamps), self._stale_after)

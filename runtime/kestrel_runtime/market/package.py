@@ -82,9 +82,18 @@ class Package:
         slope = sum(ratio for contract, ratio in self.options if contract.right == "C")
         return None if slope < 0 else min(corners), None if slope > 0 else max(corners)
 
-    def shares_at(self, settlement: Usd) -> int:
+    def inside_payoff(self, net: Usd) -> Usd:
+        least, most = self.payoff_range
+        net = net if least is None else max(net, least)
+        return net if most is None else min(net, most)
+
+    def exercised(self, settlement: Usd, by: Usd = 1) -> list[tuple[Option, int]]:
+        """The legs that are in the money by at least that much."""
+        return [(contract, ratio) for contract, ratio in self.options if contract.intrinsic(settlement) >= by]
+
+    def shares_at(self, settlement: Usd, by: Usd = 1) -> int:
         """How many shares a unit's exercises and assignments come to, in hundreds."""
-        return sum(ratio * (1 if x.right == "C" else -1) for x, ratio in self.options if x.intrinsic(settlement))
+        return sum(ratio * (1 if contract.right == "C" else -1) for contract, ratio in self.exercised(settlement, by))
 
     def leg_prices(self, near: Sequence[Usd], net: Usd) -> tuple[Usd, ...]:
         """Prices that come to `net`. What those that are `near` leave over goes on the largest leg."""

@@ -8,7 +8,7 @@ from kestrel_runtime.base.units import Ns
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.curve import Curve, Floats
-from kestrel_runtime.market.fair_value import fair, intrinsic, least
+from kestrel_runtime.market.fair_value import exercise_value, fair, least
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Leg, Package
 
@@ -29,11 +29,8 @@ def mark(market: Market, package: Package, name: str) -> Curve:
             return side(market, leg.symbol, "ask" if (name == "ask") == (leg.ratio > 0) else "bid")
         if name == "last":
             return market.ticker(leg.symbol).last
-        if name == "intrinsic" and (contract := option(leg.symbol)):
-            spot = market.ticker(package.underlying).spot
-            return market.curve((name, leg.symbol), lambda _, spot: intrinsic(contract, spot), lambda: [spot])
-        if name == "least" and (own := option(leg.symbol)):
-            return least(market, own)
+        if name in ("intrinsic", "least") and (contract := option(leg.symbol)):
+            return least(market, contract) if name == "least" else exercise_value(market, contract)
         return fair(market, leg.symbol)
 
     if len(package.legs) == 1 and package.legs[0].ratio == 1:

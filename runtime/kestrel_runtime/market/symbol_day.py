@@ -66,9 +66,9 @@ def _spot(bid: Floats, ask: Floats, last: Floats) -> Floats:
 
 
 class SymbolDay:
-    def __init__(self, symbol: str, horizon: Horizon, patience: StaleAfter, quotes_stand: bool) -> None:
-        self.symbol, self._horizon, self._patience = symbol, horizon, patience
-        self._quote_patience = UNTIL_REPLACED if quotes_stand else patience
+    def __init__(self, symbol: str, horizon: Horizon, stale_after: StaleAfter, quotes_stand: bool) -> None:
+        self.symbol, self._horizon, self._stale_after = symbol, horizon, stale_after
+        self._quotes_stale_after = UNTIL_REPLACED if quotes_stand else stale_after
         self.quotes, self.trades = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
         self.quoted_since: Ns | None = None
         """Its first quote with a side. An index's rows often carry zeros there beside its last price."""
@@ -113,7 +113,7 @@ class SymbolDay:
 
     def quote(self, moment: Ns) -> Quote | None:
         """The quote that may price and fill then."""
-        return None if self.standing.known(moment) is None else self.latest(moment)
+        return None if self.sane_row.known(moment) is None else self.latest(moment)
 
     def fault(self, moment: Ns) -> Refusal:
         """Why no quote may price or fill then."""
@@ -121,25 +121,25 @@ class SymbolDay:
             if len(self.trades.ts) and self.trades.ts[0] <= moment and self.last.known(moment) is None:
                 return Refusal("stale_quote", f"{self.symbol} has no fresh price", "Check the tape for a hole.")
             return Refusal("no_quote", f"{self.symbol} has no quote yet", "Check that the tape quotes it by then.")
-        if quote.is_empty and self._quote_patience is UNTIL_REPLACED:
+        if quote.is_empty and self._quotes_stale_after is UNTIL_REPLACED:
             return Refusal("no_quote", f"the feed has no quote for {self.symbol}", "Wait for one.")
         for fault, found in _faults(quote.bid, quote.ask).items():
             if found:
                 sides = "/".join("invalid" if side < 0 else premium(side) for side in (quote.bid, quote.ask))
                 return Refusal("bad_quote", f"{self.symbol}'s quote of {sides} is {fault}", "Wait for a sane quote.")
-        limit = int(self._patience.at(np.array([quote.ts]))[0])
+        limit = int(self._stale_after.at(np.array([quote.ts]))[0])
         reason = f"{self.symbol}'s quote is {span(moment - quote.ts)} old, and the limit is {span(limit)}"
         return Refusal("stale_quote", reason, "Check the tape for a hole, or raise fills.stale_after.")
 
     @cached_property
-    def standing(self) -> Curve:
+    def sane_row(self) -> Curve:
         """The row number of the sane quote."""
 
         def sane(rows: Ints) -> Floats:
             faulty = reduce(np.logical_or, _faults(self.quotes.bid[rows], self.quotes.ask[rows]).values(), rows < 0)
             return np.where(faulty, np.nan, rows)
 
-        return self._while_fresh(lambda: self.quotes.ts, sane, self._quote_patience)
+        return self._while_fresh(lambda: self.quotes.ts, sane, self._quotes_stale_after)
 
     @cached_property
     def sided(self) -> Curve:
@@ -149,23 +149,23 @@ class SymbolDay:
             rows = self.quotes.ts.searchsorted(times, "right") - 1
             return np.where((self.quotes.bid[rows] | self.quotes.ask[rows]) != ABSENT, 1.0, 0.0)
 
-        return derive(self._horizon, has_a_side, self.standing)
+        return derive(self._horizon, has_a_side, self.sane_row)
 
     @cached_property
     def bid(self) -> Curve:
         """Zero where a sane quote has no bid."""
-        return derive(self._horizon, lambda _, rows: pick(self.quotes.bid, rows), self.standing)
+        return derive(self._horizon, lambda _, rows: pick(self.quotes.bid, rows), self.sane_row)
 
     @cached_property
     def ask(self) -> Curve:
-        return derive(self._horizon, lambda _, rows: _present(pick(self.quotes.ask, rows)), self.standing)
+        return derive(self._horizon, lambda _, rows: _present(pick(self.quotes.ask, rows)), self.sane_row)
 
     @cached_property
     def last(self) -> Curve:
         return self._while_fresh(
             lambda: self.trades.ts,
             lambda rows: _present(np.where(rows < 0, ABSENT, self.trades.last[rows])),
-            self._patience,
+            self._stale_after,
         )
 
     @cached_property
@@ -187,7 +187,7 @@ class SymbolDay:
         return derive(self._horizon, formula, self.bid, self.ask, self.last)
 
     def _while_fresh(
-        self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats], patience: StaleAfter
+        self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats], stale_after: StaleAfter
     ) -> Curve:
         """Set whenever a row arrives or goes stale, to the value of the fresh row's number, or of -1."""
         seen, lapse = 0, -1  # how many rows it has read, and when the last of them goes stale
@@ -199,10 +199,10 @@ class SymbolDay:
                 return NO_POINTS
             times = stamps[start:]
             before, following = np.concatenate([[lapse], times]), np.concatenate([times, [through + 1]])
-            may_lapse = following - before > patience.least
+            may_lapse = following - before > stale_after.least
             may_lapse[0] = may_lapse[-1] = True
             stale = before[may_lapse]
-            stale[1:] += patience.at(stale[1:]) + 1
+            stale[1:] += stale_after.at(stale[1:]) + 1
             lapses = stale[(stale < following[may_lapse]) & (stale > after)]
             seen, lapse = len(stamps), int(stale[-1])
             if not len(lapses):

@@ -1,7 +1,8 @@
 """What a person must hear of at once, when the market is today's. None of it is in a model's words."""
 
-from kestrel_runtime.base.units import Usd, dollars, premium
+from kestrel_runtime.base.units import dollars
 from kestrel_runtime.bus import events as e
+from kestrel_runtime.results.wording import sentence
 from kestrel_runtime.state.apply_account import STOPPING, mismatch
 
 
@@ -16,27 +17,17 @@ def alert(record: e.Record) -> str | None:
             return reason
         case e.OrderSeen(order, reason=reason) if reason:
             return f"{whose}, order {order}: {reason}"
-        case e.Halted(result):
-            return f"{whose} is halted for the day at {dollars(result)}"
-        case e.Settled(_, "liquidated" | "assigned" | "exercised" | "written off" as how, against, qty=qty):
-            return f"{whose}: {qty or 'all'} {how}{f' at {premium(against)}' if against else ''}"
-        case e.Unsettled(reason=reason):
-            return f"{whose} is unsettled: {reason}. Check the account"
-        case e.Split(_, package, new, old):
-            return f"{whose} has split {new} for {old}, and its exits go on for {package}"
-        case e.Flagged(reason=reason):
-            return f"{whose}: {reason}"
-        case e.Overran(_, amount):
-            return f"{whose}: {overrun(amount)}"
-        case e.TurnFailed(_, reason, is_fault=True):
-            return f"{whose}: the {record.authored_by.tier} gave no turn: {reason}"
+        case e.Halted() | e.Flagged() | e.Overran() | e.TurnFailed(is_fault=True):
+            return sentence(whose, record)
+        case e.Settled(_, "liquidated" | "assigned" | "exercised" | "written off"):
+            return sentence(whose, record)
+        case e.Unsettled():
+            return f"{sentence(whose, record)}. Check the account"
+        case e.Split():
+            return f"{sentence(whose, record)}, and its exits go on"
         case e.Carried(pod, books):
             return _carried(pod, books)
     return None
-
-
-def overrun(amount: Usd) -> str:
-    return f"the close paid {dollars(amount)} over its worst case, so as to leave no shares"
 
 
 def _carried(pod: e.Used, books: dict[str, e.Used]) -> str | None:

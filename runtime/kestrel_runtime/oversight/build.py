@@ -10,22 +10,22 @@ from kestrel_runtime.frames.kernel import entries_state, plan_state, result_toda
 from kestrel_runtime.frames.model import number
 from kestrel_runtime.frames.short_names import instrument, price
 from kestrel_runtime.lang.printer import show, show_trigger
-from kestrel_runtime.market import calendar, package_prices
+from kestrel_runtime.market import calendar
 from kestrel_runtime.market.curve import as_of
 from kestrel_runtime.oversight import model as m
 from kestrel_runtime.oversight.timeline import Timeline
+from kestrel_runtime.results import valuation
 from kestrel_runtime.risk import envelopes
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
 
 CHART_POINTS = 300
-LINES, CONVERSATION, MARKS = 300, 50, 200
 
 
-def oversee(ctx: Context, story: Timeline, pace: m.Pace, detailed: Collection[str]) -> m.Oversight:
+def oversee(ctx: Context, timeline: Timeline, pace: m.Pace, detailed: Collection[str]) -> m.Oversight:
     pod, today = ctx.pod, ctx.market.session
-    thinking = {(book, woke.tier) for book, woke in story.wake_router.values()}
-    books = tuple(_book(ctx, story, book, thinking, book.name in detailed) for book in pod.books.values())
+    thinking = {(book, woke.tier) for book, woke in timeline.unanswered.values()}
+    books = tuple(_book(ctx, timeline, book, thinking, book.name in detailed) for book in pod.books.values())
     ages = [_age(ctx, symbol) for symbol in pod.coverage]
     proposals = ctx.guidance.proposals.items()
     return m.Oversight(
@@ -37,7 +37,7 @@ def oversee(ctx: Context, story: Timeline, pace: m.Pace, detailed: Collection[st
         data_age=None if None in ages else max(each or 0 for each in ages),
         pace=pace,
         r=pod.spec.r / ONE,
-        money=_money(ctx, pod, story.cash.total(), sum(map(envelopes.book_used, pod.books.values()))),
+        money=_money(ctx, pod, sum(map(envelopes.book_used, pod.books.values()))),
         model_dollars=ctx.spending.total / ONE,
         pm=m.TierView("pm", pod.spec.pm.model, (None, Tier.PM) in thinking) if pod.spec.pm else None,
         books=books,
@@ -46,14 +46,14 @@ def oversee(ctx: Context, story: Timeline, pace: m.Pace, detailed: Collection[st
             m.ProposalView(n, each.book, each.author.tier.value, each.text, calendar.clock(each.expires))
             for n, each in proposals
         ),
-        conversation=tuple(story.conversation[-CONVERSATION:]),
+        conversation=tuple(timeline.conversation),
         symbols=pod.tape.underlyings,
         blocks=tuple(pod.blocks.values()),
     )
 
 
 def _book(
-    ctx: Context, story: Timeline, book: Book, thinking: set[tuple[str | None, Tier]], detailed: bool
+    ctx: Context, timeline: Timeline, book: Book, thinking: set[tuple[str | None, Tier]], detailed: bool
 ) -> m.BookView:
     plans = list(book.plans.values())
     held = (each for plan in plans for each in plan.positions.values())
@@ -61,22 +61,22 @@ def _book(
     return m.BookView(
         name=book.name,
         symbol=(book.limits.coverage or book.coverage)[0],
-        money=_money(ctx, book, story.cash[book.name], envelopes.book_used(book)),
+        money=_money(ctx, book, envelopes.book_used(book)),
         positions=tuple(_position(ctx, each) for each in (*held, *(x for x in strays if x.plan.book is book))),
         plans=tuple(_plan(plan, detailed) for plan in plans),
         tiers=tuple(
             m.TierView(each.tier.value, each.model, (book.name, each.tier) in thinking) for each in book.spec.tiers
         ),
-        alerts=story.alerts[book.name],
-        thesis=story.theses.get(book.name) if detailed else None,
-        marks=tuple(story.marks[book.name][-MARKS:]) if detailed else (),
-        lines=tuple(story.lines[book.name][-LINES:]) if detailed else (),
+        alerts=timeline.alerts[book.name],
+        thesis=timeline.theses.get(book.name) if detailed else None,
+        marks=tuple(timeline.marks[book.name]) if detailed else (),
+        lines=tuple(timeline.lines[book.name]) if detailed else (),
     )
 
 
-def _money(ctx: Context, envelope: Envelope, cash: Usd, used: Usd) -> m.Money:
+def _money(ctx: Context, envelope: Envelope, used: Usd) -> m.Money:
     today, limit = result_today(ctx, envelope), envelope.limits.budget or 0
-    pnl = today - envelope.tally.now.cash + cash
+    pnl = valuation.result(envelope.tally.to_date, ctx.market).at(ctx.now)
     return m.Money(number(pnl), number(today), used / ONE, limit / ONE, entries_state(ctx, envelope))
 
 
@@ -88,10 +88,9 @@ def _position(ctx: Context, position: Position) -> m.PositionView:
     name = instrument(package, ctx.market.session.day)
     if not position.held:
         return m.PositionView(position.plan.name, 0, name, 0, None, None, working)
-    fair, sign = package_prices.mark(ctx.market, package, "fair").at(ctx.now), position.sign
-    pnl = number(fair * position.held * package.multiplier - position.cost)
+    sign, (fair, pnl) = position.sign, valuation.fair_and_gain(position, ctx.market, ctx.now)
     return m.PositionView(
-        position.plan.name, position.held, name, sign * position.basis / ONE, number(sign * fair), pnl, working
+        position.plan.name, position.held, name, sign * position.basis / ONE, number(sign * fair), number(pnl), working
     )
 
 

@@ -1,6 +1,6 @@
 """The Bus retold for a person, Book by Book."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 
 from attrs import evolve
 
@@ -9,36 +9,39 @@ from kestrel_runtime.bus import events as e
 from kestrel_runtime.bus.events import Purpose
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.journal import describe
-from kestrel_runtime.frames.short_names import one_line
+from kestrel_runtime.frames.short_names import money, one_line
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.printer import show_head
 from kestrel_runtime.market import calendar
-from kestrel_runtime.oversight.alerts import alert, overrun
+from kestrel_runtime.oversight.alerts import alert
 from kestrel_runtime.oversight.close_progress import Close
 from kestrel_runtime.oversight.model import Mark, TimelineRow
+from kestrel_runtime.results.wording import sentence, words
 from kestrel_runtime.spec import Tier
 
 KINDS = {
-    **dict.fromkeys([e.Refused, e.TurnDiscarded, e.TurnFailed, e.Halted, e.WakeDropped], "refusal"),
+    **dict.fromkeys([e.Refused, e.TurnDiscarded, e.TurnFailed, e.Halted, e.WakeDropped, e.Unsettled], "refusal"),
     **dict.fromkeys([e.Escalated, e.PlanInvalidated], "escalation"),
     **dict.fromkeys([e.PlanArmed, e.CloseStarted, e.PlanSized, e.PlanDisarmed, e.Allocated, e.RegimeSet], "action"),
     e.OrderFilled: "fill",
+    e.Overran: "alert",
     e.Proposed: "proposal",
     e.ChatSent: "chat",
 }
+LINES, CONVERSATION, MARKS, OUTCOMES = 300, 50, 200, 1000
+"""How many of the latest are kept. The Bus has them all."""
 
 
 class Timeline:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.lines: dict[str | None, list[TimelineRow]] = defaultdict(list)
-        self.conversation: list[TimelineRow] = []
+        self.lines: dict[str | None, deque[TimelineRow]] = defaultdict(lambda: deque(maxlen=LINES))
+        self.conversation: deque[TimelineRow] = deque(maxlen=CONVERSATION)
         self.theses: dict[str | None, TimelineRow] = {}
-        self.marks: dict[str | None, list[Mark]] = defaultdict(list)
+        self.marks: dict[str | None, deque[Mark]] = defaultdict(lambda: deque(maxlen=MARKS))
         self.alerts: Counter[str | None] = Counter()
-        self.cash: Counter[str | None] = Counter()
-        self.wake_router: dict[int, tuple[str | None, e.Woke]] = {}
+        self.unanswered: dict[int, tuple[str | None, e.Woke]] = {}
         self.outcomes: dict[int | None, list[TimelineRow]] = {}
         """What the latest act did, under None; and what each Strategist's turn did, by wake."""
         self.landed: dict[int | None, int] = {}
@@ -76,32 +79,40 @@ class Timeline:
                 self.marks.clear()
                 self.alerts.clear()
             case e.Woke() as new:
-                self.wake_router[new.wake], self._landed_at = (record.book, new), -1
+                self.unanswered[new.wake], self._landed_at = (record.book, new), -1
             case e.TurnLanded(wake) | e.TurnFailed(wake):
-                _, woke = self.wake_router.pop(wake or 0, (None, None))
+                _, woke = self.unanswered.pop(wake or 0, (None, None))
                 self._landed_at, self._outcome, self._frame = record.ts, [], (woke.frame or "") if woke else ""
                 self.closes = []
                 self._conversing = woke is None or "chat" in woke.causes
                 if woke is None or woke.tier == Tier.STRATEGIST:
                     self.outcomes[wake], self.landed[wake] = self._outcome, record.ts
+                if len(self.landed) > OUTCOMES:
+                    oldest = next(each for each in self.landed if each is not None)
+                    del self.outcomes[oldest], self.landed[oldest]
             case e.CloseStarted(position, Purpose.CLOSE | Purpose.FLATTEN):
                 self.closes.append(Close(position, record.seq))
             case e.OrderFilled(number):
                 order = pod.orders[number]
                 at = (record.ts - today.open) / (today.close - today.open)
                 self.marks[record.book].append(Mark(round(at, 5), order.purpose == Purpose.ENTRY))
-        if isinstance(record.event, e.OrderFilled | e.Settled | e.Unsettled | e.DividendPaid):
-            before, after = pod.books[record.book or ""].tally.history[-2:]
-            self.cash[record.book] += after.cash - before.cash
 
     def _told(self, record: e.Record) -> tuple[str, str, str]:
         """A line's kind, its text and its detail."""
-        kind = KINDS.get(type(record.event), "info")
-        if self._ctx.spec.mode != "sim" and (words := alert(record)):
-            return "alert", words, ""
+        pod, kind = self._ctx.pod, KINDS.get(type(record.event), "info")
+        if pod.spec.mode != "sim" and (urgent := alert(record)):
+            return "alert", urgent, ""
         match record.event:
-            case e.Overran(_, amount):
-                return "alert", f"{record.plan}: {overrun(amount)}", ""
+            case e.Overran() | e.Flagged() | e.Settled() | e.Unsettled() | e.Split() | e.DividendPaid() as event:
+                return kind, one_line(sentence(record.plan or "", record, pod.positions[event.position]), 500), ""
+            case e.Halted() | e.Clamped() | e.PlanInvalidated():
+                return kind, one_line(sentence(record.plan or record.book or "the Pod", record)), ""
+            case e.TurnFailed():
+                return kind, one_line(words(record)), self._frame
+            case e.WakeDropped():
+                return kind, words(record), ""
+            case e.PlanEnded(arming) if (plan := pod.plans[arming]).trades:
+                return kind, f"{plan.name} ended {money(plan.pnl, True)}{'' if plan.is_pnl_final else ' so far'}", ""
             case e.Unblocked(code):
                 return kind, f"entries are no longer blocked for {code}", ""
             case e.Said(text):
@@ -118,10 +129,6 @@ class Timeline:
                 )
             case e.Refused(code, reason, hint, subject):
                 return kind, one_line(f"refused {one_line(subject, 60)}: {reason}", 500), f"[{code}] {hint}"
-            case e.TurnFailed(_, reason):
-                return kind, one_line(f"gave no turn: {reason}"), self._frame
-            case e.WakeDropped(tier, _, _, reason):
-                return kind, f"the {tier} was not called: {reason}", ""
             case e.CloseStarted(reason=reason):
                 return kind, f"closing {record.plan}: {one_line(reason)}", ""
             case e.RegimeSet(values):
@@ -130,18 +137,14 @@ class Timeline:
                 return kind, f"{'funded' if amount > 0 else 'withdrew'} {dollars(abs(amount))}", ""
             case e.LimitsSet() | e.CoverageAssigned():
                 return kind, "set its Mandate" if isinstance(record.event, e.LimitsSet) else "set its Coverage", ""
-            case e.Settled(_, how, value=value):
-                return kind, f"{record.plan} {how} for {dollars(value)}", ""
-            case e.Unsettled(reason=reason):
-                return "refusal", f"{record.plan} is unsettled: {reason}", ""
         return kind, describe(self._ctx, record) or "", ""
 
     def _said(self, statement: s.Statement, text: str) -> tuple[str, str, str]:
         match statement:
-            case s.Brief(words):
-                return "thesis", f"“{one_line(words, 2000)}”", self._frame
-            case s.Note(words):
-                return "chat" if self._conversing else "action", f"“{one_line(words, 2000)}”", self._frame
+            case s.Brief(prose):
+                return "thesis", f"“{one_line(prose, 2000)}”", self._frame
+            case s.Note(prose):
+                return "chat" if self._conversing else "action", f"“{one_line(prose, 2000)}”", self._frame
             case s.Escalate():
                 return "", "", ""  # the escalation has a line of its own
             case s.Definition():

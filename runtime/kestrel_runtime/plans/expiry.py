@@ -11,6 +11,7 @@ from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import Option
 from kestrel_runtime.market.curve import Floats, merged
 from kestrel_runtime.market.fair_value import WORTHLESS_ASK
+from kestrel_runtime.results.valuation import closing_value
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.apply_account import STARTING
@@ -28,35 +29,35 @@ def settle_when_due(ctx: Context, position: Position) -> bool:
     if STARTING in ctx.pod.blocks:  # the broker may know better what became of it
         return True
     price, cash = _settlement(ctx, contract), not contract.product.delivers_shares
-    if price is not None and (doubt := _doubt(ctx, position, contract, price)):
-        ctx.emit(e.Unsettled(position.id, closing_value(ctx, position), committed(position), doubt), position, RUNTIME)
-        return True
-    if price is not None:
-        counted = [(each, ratio) for each, ratio in package.options if each.intrinsic(price) >= (1 if cash else CENT)]
-        how = "lapsed" if not counted else "settled" if cash else "exercised"
-        # A leg less than a cent in the money is not exercised, but that never takes a package outside its payoff.
-        net = _inside_payoff(position, sum(ratio * each.intrinsic(price) for each, ratio in counted))
-        shares = sum(ratio * (1 if each.right == "C" else -1) for each, ratio in counted) * position.held * 100
-        ctx.emit(_settled(position, how, price, net), position, RUNTIME)
-        if ctx.spec.account and shares and not cash:
-            deliver(ctx, position, shares, price)
-        return True
-    value = closing_value(ctx, position)
-    if (
-        not contract.product.cash_settled
-        and ctx.market.session == contract.last_session
-        and _is_worthless(ctx, position)
-    ):
-        ctx.emit(_settled(position, "lapsed", None, _inside_payoff(position, 0)), position, RUNTIME)
+    if price is None and _has_lapsed(ctx, position, contract):
+        ctx.emit(_settled(position, "lapsed", None, 0), position, RUNTIME)
+    elif price is None:
+        _give_up(ctx, position, f"the tape has no settlement value for {package.underlying} on {contract.expiry}")
+    elif doubt := _doubt(ctx, position, contract, price):
+        _give_up(ctx, position, doubt)
     else:
-        reason = f"the tape has no settlement value for {package.underlying} on {contract.expiry}"
-        ctx.emit(e.Unsettled(position.id, value, committed(position), reason), position, RUNTIME)
+        counted = package.exercised(price, 1 if cash else CENT)
+        how = "lapsed" if not counted else "settled" if cash else "exercised"
+        net, units = sum(ratio * each.intrinsic(price) for each, ratio in counted), position.held
+        ctx.emit(_settled(position, how, price, net), position, RUNTIME)
+        if ctx.spec.account and not cash and (shares := package.shares_at(price, CENT)):
+            deliver(ctx, position, shares * units * 100, price)
     return True
+
+
+def _has_lapsed(ctx: Context, position: Position, contract: Option) -> bool:
+    is_today = ctx.market.session == contract.last_session
+    return is_today and not contract.product.cash_settled and _is_worthless(ctx, position)
+
+
+def _give_up(ctx: Context, position: Position, reason: str) -> None:
+    value = closing_value(position, ctx.market, ctx.now)
+    ctx.emit(e.Unsettled(position.id, value, committed(position), reason), position, RUNTIME)
 
 
 def deliver(ctx: Context, origin: Position, shares: int, price: Usd) -> None:
     """Shares stand outside every budget, so their Book waits for its owner."""
-    number = len(ctx.pod.positions) + 1
+    number = ctx.pod.last_position + 1
     ctx.emit(e.LeftBehind(number, origin.id, origin.package.underlying, shares, shares * price), origin, RUNTIME)
     reason = f"it now holds {shares:,} {origin.package.underlying} shares with no exit, and its Book is paused"
     gate.flag(ctx, ctx.pod.positions[number], "delivered", reason)
@@ -80,48 +81,28 @@ def warn_of_assignment(ctx: Context, position: Position) -> None:
 def mark(ctx: Context, position: Position) -> None:
     """Carry a position over the close, with what its trailing exits have seen."""
     market, round, size = ctx.market, position.round, position.held * position.package.multiplier
-    fair, value = package_prices.mark(market, position.package, "fair"), closing_value(ctx, position)
+    fair, value = package_prices.mark(market, position.package, "fair"), closing_value(position, ctx.market, ctx.now)
     since, last = position.opened_at or 0, fair.last_known(ctx.now)
     seen = [fair.between(since, ctx.now)[1], np.array([fair.at(since)]), bar_stops.highs(ctx, position)]
     best = _extreme(np.fmax, position.best, np.concatenate(seen))
     rows = market.signal(position.plan.signal).rows
     spots = rows.spot[rows.ts >= (round.filled_at or 0)]
     peak, trough = _extreme(np.fmax, round.peak, spots), _extreme(np.fmin, round.trough, spots)
-    ctx.emit(
-        e.Marked(
-            position.id,
-            value,
-            value if last is None else last * size,
-            best,
-            peak,
-            trough,
-            _is_worthless(ctx, position),
-        ),
-        position,
-        RUNTIME,
-    )
-
-
-def closing_value(ctx: Context, position: Position) -> Usd:
-    """What it could be closed for at each leg's last sane quote; without one, its last such value or its worst."""
-    package, size = position.package, position.held * position.package.multiplier
-    net = 0
-    for leg in package.legs:
-        price = package_prices.side(ctx.market, leg.symbol, "bid" if leg.ratio > 0 else "ask").last_known(ctx.now)
-        if price is None:
-            return (package.payoff_range[0] or 0) * size if position.value is None else position.value
-        net += leg.ratio * price
-    return _inside_payoff(position, net) * size
+    at_fair = value if last is None else last * size
+    ctx.emit(e.Marked(position.id, value, at_fair, best, peak, trough, _is_worthless(ctx, position)), position, RUNTIME)
 
 
 def _settled(position: Position, how: str, against: Usd | None, net: Usd) -> e.Settled:
+    # A leg less than a cent in the money is not exercised, but that never takes a package outside its payoff.
+    net = position.package.inside_payoff(net)
     return e.Settled(position.id, how, against, net, net * position.held * position.package.multiplier)
 
 
 def _is_worthless(ctx: Context, position: Position) -> bool:
     """Whether it would close for nothing, and its last sane quotes offered every leg for a few cents."""
     asks = [package_prices.side(ctx.market, leg.symbol, "ask").last_known(ctx.now) for leg in position.package.legs]
-    return closing_value(ctx, position) == 0 and all(ask is not None and ask <= WORTHLESS_ASK for ask in asks)
+    is_cheap = all(ask is not None and ask <= WORTHLESS_ASK for ask in asks)
+    return is_cheap and closing_value(position, ctx.market, ctx.now) == 0
 
 
 def _settlement(ctx: Context, contract: Option) -> Usd | None:
@@ -158,12 +139,6 @@ def _closing_price(ctx: Context, symbol: str, day: Session, is_index: bool) -> U
     ticker = ctx.market.ticker(symbol)
     stamps = merged([ticker.quotes.ts, ticker.trades.ts])
     return _last(ticker.spot.sample(stamps[(stamps > after) & (stamps <= through)]))
-
-
-def _inside_payoff(position: Position, net: Usd) -> Usd:
-    least, most = position.package.payoff_range
-    net = net if least is None else max(net, least)
-    return net if most is None else min(net, most)
 
 
 def _last(values: Floats) -> Usd | None:

@@ -64,7 +64,8 @@ def _divided(package: Package, ways: int) -> Package:
 
 
 def _give_up(ctx: Context, position: Position, reason: str) -> None:
-    ctx.emit(e.Unsettled(position.id, position.value or 0, committed(position), reason), position, RUNTIME)
+    value = position.value if position.is_marked else 0
+    ctx.emit(e.Unsettled(position.id, value, committed(position), reason), position, RUNTIME)
 
 
 def follow_the_broker(ctx: Context, position: Position) -> bool:
@@ -78,7 +79,7 @@ def follow_the_broker(ctx: Context, position: Position) -> bool:
         return bool(ratio)
     found = _split_options(ctx, position) if position.package.options else _split_shares(ctx, position)
     if found:
-        symbol, old = position.package.underlying, _holdings(ctx)
+        symbol, old = position.package.underlying, ctx.pod.tally.now.holdings
         take(ctx, Action(symbol, found.numerator, found.denominator))
         _agree(ctx, symbol, found, old)
     return bool(found) or _may_have_split(ctx, position)
@@ -127,13 +128,9 @@ def awaits_the_account(ctx: Context) -> bool:
     return STARTING in ctx.pod.blocks and not ctx.agenda.reached(ctx.pod.started_at + BROKER_WITHIN)
 
 
-def _holdings(ctx: Context) -> dict[str, int]:
-    return dict(ctx.pod.tally.now.holdings)
-
-
 def _agree(ctx: Context, symbol: str, ratio: Fraction, old: dict[str, int]) -> None:
     """What the split explains is no longer a difference, and what it brought is not the owner's own."""
-    pod, new = ctx.pod, _holdings(ctx)
+    pod, new = ctx.pod, ctx.pod.tally.now.holdings
     others = {x: int(qty * ratio) if x == symbol else qty for x, qty in pod.others.items()}
     brought = {x: qty // 100 for x, qty in new.items() if option(x) and x not in old}
     others = {x: left for x, qty in others.items() if (left := qty - brought.get(x, 0))}

@@ -16,8 +16,9 @@ from kestrel_runtime.market.curve import Floats, as_of
 from kestrel_runtime.market.indicators import indicator, is_settled, percentile
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.signal import Reader, Signal, remembered, running
+from kestrel_runtime.results.tally import Balance, Tally
+from kestrel_runtime.results.valuation import result_at_fair
 from kestrel_runtime.state.model import Book, Plan, Position, Round
-from kestrel_runtime.state.tally import Balance, Tally
 
 
 @frozen
@@ -142,11 +143,11 @@ def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
 
     def compute(start: int, end: int) -> Floats:
         times, values = signal.rows.ts[start:end], np.empty(end - start)
-        first, last = (bisect_right(history, each, key=lambda standing: standing.since) for each in times[[0, -1]])
+        first, last = (bisect_right(history, each, key=lambda balance: balance.since) for each in times[[0, -1]])
         edges = [*times.searchsorted([each.since for each in history[first - 1 : last]]).tolist(), len(times)]
-        for standing, (low, high) in zip(history[first - 1 : last], pairwise(edges), strict=True):
+        for balance, (low, high) in zip(history[first - 1 : last], pairwise(edges), strict=True):
             if low < high:
-                values[low:high] = _result(scope, standing, times[low:high]) if name == "pnl" else standing.units * ONE
+                values[low:high] = _result(scope, balance, times[low:high]) if name == "pnl" else balance.units * ONE
         return values
 
     past, final = signal.shared((name, whose), lambda: compute), int(signal.rows.ts.searchsorted(tally.now.since))
@@ -160,7 +161,6 @@ def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
     return read
 
 
-def _result(scope: Scope, standing: Balance, times: Ints) -> Floats:
-    """In millionths of R, with what is held valued at fair."""
-    held = (size * fair_value.fair(scope.market, symbol).sample(times) for symbol, size in standing.holdings.items())
-    return np.rint((np.zeros(len(times)) + standing.cash + sum(held)) / scope.book.pod.spec.r * ONE)
+def _result(scope: Scope, balance: Balance, times: Ints) -> Floats:
+    """In millionths of R."""
+    return np.rint(result_at_fair(balance, scope.market, times) / scope.book.pod.spec.r * ONE)

@@ -48,7 +48,7 @@ def _lacks_a_quote(ctx: Context, package: Package) -> bool:
         is_sane, is_sided = ~np.isnan(columns[: len(tickers)]), np.equal(columns[len(tickers) :], 1)
         return (np.isnan(net) & ~is_sided.all(axis=0) & (is_sane | ~is_sided).all(axis=0)) * 1.0
 
-    curves = [package_prices.cost(ctx.market, package), *(x.standing for x in tickers), *(x.sided for x in tickers)]
+    curves = [package_prices.cost(ctx.market, package), *(x.sane_row for x in tickers), *(x.sided for x in tickers)]
     return bool(ctx.follow_changes(("unquoted", package), Formula(curves, lacks)))
 
 

@@ -12,8 +12,8 @@ from kestrel_runtime.market import calendar, package_prices
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.results.valuation import least_result
 from kestrel_runtime.risk import envelopes, hours, shared_account
-from kestrel_runtime.risk.day_loss import least_result
 from kestrel_runtime.risk.plan_faults import naked
 from kestrel_runtime.risk.rules import ask, first_refusal
 from kestrel_runtime.risk.stop_levels import moved
@@ -244,7 +244,7 @@ def inside_day_loss(entry: Entry) -> Refusal | None:
     for name, envelope in ((entry.book.name, entry.book), ("the Pod", entry.book.pod)):
         if (limit := envelope.limits.day_loss) is None:
             continue
-        result = least_result(envelope, entry.market, entry.now)
+        result = least_result(envelope.tally.now, entry.market, entry.now)
         if result is None or result <= -limit:
             reason = f"what {name} holds cannot be valued well enough to show its day's loss is under {dollars(limit)}"
             return Refusal("day_result_unknown", reason, "Wait for sane quotes on what is held.")

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.bus import events as e
-from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.rescaling import rescaled
 from kestrel_runtime.market import calendar
 from kestrel_runtime.spec import Action, Limits, Tier
 from kestrel_runtime.state.apply_account import ACCOUNT, apply_account
 from kestrel_runtime.state.apply_trading import TRADING, apply_trading
+from kestrel_runtime.state.finished import drop_finished
 from kestrel_runtime.state.limits import binding
 from kestrel_runtime.state.model import Book, Envelope, Plan, Pod, Round
 
@@ -66,18 +66,19 @@ def apply(pod: Pod, record: e.Record) -> None:
 
 def _arm(pod: Pod, record: e.Record, event: e.PlanArmed) -> None:
     book = pod.books[record.book or ""]
-    definition, author = reread(event.text).plans[0], record.authored_by
-    plan = Plan(
-        event.arming, book, definition, author, event.budget, event.signal, event.root, record.ts, event.deadline
-    )
+    terms = event.budget, event.signal, event.root, record.ts, event.deadline
+    plan = Plan(event.arming, book, event.text, record.authored_by, *terms, name=record.plan or "")
     plan.leaders, plan.succeeds = event.leaders, event.succeeds
-    if (old := book.latest.get(plan.name)) and None in old.due and old.definition == definition:
+    if (old := book.latest.get(plan.name)) and None in old.due and old.definition == plan.definition:
         plan.due, plan.due_on = {None: old.due.pop(None)}, old.due_on  # the same Plan, armed again at that open
     pod.plans[plan.id] = book.plans[plan.id] = book.latest[plan.name] = plan
+    pod.last_plan = plan.id
     book.revision += 1
 
 
 def _open_day(pod: Pod) -> None:
+    pod.days += 1
+    drop_finished(pod)
     carried: dict[str, int] = {}
     for position in pod.open_positions.values():
         position.plan.tally.start_day(position.plan.tally.now.cash)
@@ -127,6 +128,7 @@ def _apply_to_plan(plan: Plan, record: e.Record) -> None:
 
 def _rescale(plan: Plan, action: Action) -> None:
     plan.definition = rescaled(plan.definition, plan.signal, plan.underlying, action.symbol, action.ratio)
+    plan.source = plan.definition
     for each in plan.rounds if plan.signal == action.symbol else ():
         each.entry, each.peak, each.trough = (
             level and round(level / action.ratio) - action.dividend for level in (each.entry, each.peak, each.trough)

@@ -45,7 +45,7 @@ def apply_account(pod: Pod, event: e.Event, ts: Ns) -> None:
                 book.realised -= book.inherited.lost
         case e.AccountSeen(buying_power, options_level):
             pod.buying_power, pod.options_level = buying_power, options_level
-        case e.OrderSeen(order):
+        case e.OrderSeen(order) if order in pod.orders:
             if event.is_forgotten and pod.orders[order].is_entry:
                 pod.forgotten.append(pod.orders[order])
             pod.orders[order].seen = event

@@ -5,16 +5,17 @@ from math import ceil
 
 from attrs import evolve
 
-from kestrel_runtime.base.units import MINUTE, SECOND, Ns, Usd
+from kestrel_runtime.base.units import MINUTE, SECOND, Ns, premium
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.bus.events import Purpose, Report
 from kestrel_runtime.lang.parse import parse_price
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.results.ledger import Posting, Trade
 from kestrel_runtime.spec import Action
 from kestrel_runtime.state import order_status
 from kestrel_runtime.state.model import Closing, Order, OrderTerms, Pod, Position
 
-PATIENCE = 30 * SECOND
+CLOSE_GRACE = 30 * SECOND
 """How long a close may wait at a passive price, or be held back by the floor."""
 
 SETBACKS = (Report.REJECTED, Report.AMEND_REJECTED, Report.CANCELLED, Report.CANCEL_REJECTED, Report.EXPIRED)
@@ -41,45 +42,48 @@ def apply_trading(pod: Pod, record: e.Record) -> None:
     event = record.event
     if isinstance(event, ORDER_EVENTS):
         order = pod.orders[event.order]
-        position = order.position
+        position, order.changed_on = order.position, pod.days
         _apply_to_order(order, record)
     elif isinstance(event, POSITION_EVENTS):
         position = pod.positions[event.position]
         _apply_to_position(position, record)
     elif isinstance(event, e.OrderSent):
-        plan = pod.plans[event.arming]
-        new = Position(event.position, plan, plan.rounds[event.round - 1], event.package)
-        position = pod.positions.setdefault(event.position, new)
-        terms = OrderTerms(event.qty, event.limit)
-        order = Order(
-            event.order, position, event.purpose, event.clause, event.package, terms, record.authored_by, record.ts
-        )
-        order.closing = event.closing
-        if pod.spec.account:
-            pod.ordered.update(leg.symbol for leg in event.package.legs)
-        pod.orders[order.id] = position.orders[order.id] = order
-        plan.last_entry = order.id if order.is_entry else plan.last_entry
+        position = _send(pod, record, event)
     elif isinstance(event, e.LeftBehind):
-        origin = pod.positions[event.origin]
-        new = Position(
-            event.position,
-            origin.plan,
-            origin.round,
-            Package.of(event.symbol, 1 if event.qty > 0 else -1),
-            left_behind=True,
-        )
-        position = pod.positions.setdefault(event.position, new)
-        position.held += abs(event.qty)
-        position.bought += abs(event.qty)
-        position.cost += event.cost
-        pod.expired = [each for each in pod.expired if not (event.cost and each[0] is origin)]
-        position.opened_at = position.opened_at or record.ts
+        position = _leave(pod, record.ts, event)
     _file(pod, position, record.ts)
+
+
+def _send(pod: Pod, record: e.Record, sent: e.OrderSent) -> Position:
+    plan, package, terms = pod.plans[sent.arming], sent.package, OrderTerms(sent.qty, sent.limit)
+    if not (position := pod.positions.get(sent.position)):
+        trade = Trade(sent.position, plan.book.name, plan.name, package)
+        position = Position(sent.position, plan, plan.rounds[sent.round - 1], trade=trade, package=package)
+        pod.positions[position.id], pod.last_position = position, position.id
+    order = Order(sent.order, position, sent.purpose, sent.clause, package, terms, record.authored_by, record.ts)
+    order.closing, order.changed_on, pod.last_order = sent.closing, pod.days, order.id
+    pod.orders[order.id] = position.orders[order.id] = order
+    if order.is_entry:
+        plan.last_entry = order.id
+    else:
+        order.reason = "TP" if sent.clause is not None else position.closings[sent.closing or 0].reason
+    if pod.spec.account:
+        pod.ordered.update(leg.symbol for leg in package.legs)
+    return position
+
+
+def _leave(pod: Pod, ts: Ns, leg: e.LeftBehind) -> Position:
+    origin, package = pod.positions[leg.origin], Package.of(leg.symbol, 1 if leg.qty > 0 else -1)
+    position = Position(leg.position, origin.plan, origin.round, trade=origin.trade, package=package, left_behind=True)
+    pod.positions[position.id], pod.last_position, position.opened_at = position, position.id, ts
+    position.receive(abs(leg.qty), leg.cost)
+    pod.expired = [each for each in pod.expired if not (leg.cost and each[0] is origin)]
+    return position
 
 
 def _file(pod: Pod, position: Position, ts: Ns) -> None:
     """Keep a position in the open lists for exactly as long as it holds something or has an order."""
-    plan = position.plan
+    plan, position.changed_on = position.plan, pod.days
     if plan.ended_at is not None and position.held and not position.left_behind:  # an entry proved to have filled
         plan.ended_at, plan.disarmed = None, plan.disarmed or "it had ended"
         plan.book.plans[plan.id] = plan
@@ -151,17 +155,14 @@ def try_afresh(position: Position) -> None:
 
 def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
     position = order.position
-    paid = fill.net * fill.qty * position.package.multiplier
-    position.held += fill.qty
-    position.bought += fill.qty
-    position.cost += paid
-    position.entry_fees += fill.fee
+    if not position.trade.entered:
+        position.plan.trades.append(position.trade)
     position.opened_at = position.opened_at or ts
     position.plan.filled_at = position.plan.filled_at or ts
     if position.round.filled_at is None:
         position.round.filled_at = ts
         position.round.entry = position.round.peak = position.round.trough = fill.spot
-    _count(position, ts, -paid - fill.fee, fill.qty)
+    _post(position, ts, position.enter(ts, fill.qty, fill.net, fill.fee))
 
 
 def _exit(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
@@ -174,25 +175,16 @@ def _exit(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
         position.closings[closing.number] = evolve(closing, remaining=closing.remaining - fill.qty)
         if closing.remaining <= fill.qty:
             del position.closings[closing.number]
-    _release(position, ts, fill.qty, -fill.net * fill.qty * position.package.multiplier - fill.fee)
+    _post(position, ts, position.close(ts, fill.qty, -fill.net, fill.fee, order.reason))
 
 
-def _release(position: Position, ts: Ns, qty: int, cash: Usd, realised: Usd | None = None) -> None:
-    cost, fees = position.cost * qty // position.held, position.entry_fees * qty // position.held
-    position.cost -= cost
-    position.entry_fees -= fees
-    position.held -= qty
-    plan, gain = position.plan, cash - cost - fees if realised is None else realised
-    plan.realised += gain
+def _post(position: Position, ts: Ns, posting: Posting) -> None:
+    plan, book = position.plan, position.plan.book
+    plan.realised += posting.realised
     if plan.ended_at is not None:
-        plan.book.realised += gain
-    _count(position, ts, cash - cost if position.left_behind else cash, -qty)
-
-
-def _count(position: Position, ts: Ns, cash: Usd, units: int) -> None:
-    book = position.plan.book
-    for tally in (position.plan.tally, book.tally, book.pod.tally):
-        tally.add(ts, cash, position.package, 0 if position.left_behind else units)
+        book.realised += posting.realised
+    for tally in (plan.tally, book.tally, book.pod.tally):
+        tally.add(ts, posting.cash, position.package, posting.units)
     book.revision += 1
 
 
@@ -222,27 +214,29 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
             position.flags.add(code)
         case e.Unflagged(_, code):
             position.flags.discard(code)
-        case e.Marked(_, value, fair, best, peak, trough):
-            position.value, position.fair, position.best = value, fair, best
+        case e.Marked(_, value, fair, best, peak, trough, worthless):
+            position.mark(value, worthless)
+            position.fair, position.best = fair, best
             position.round.peak, position.round.trough = peak, trough
-        case e.Settled(value=value, qty=qty, how=how):
+        case e.Settled(_, how, against, net, _, qty):
             _note_expiry(position, record.ts, has_delivered=how != "lapsed")
-            _release(position, record.ts, qty or position.held, value)
+            reason = f"{how} against {premium(against)}" if against else how
+            _post(position, record.ts, position.close(record.ts, qty or position.held, net, 0, reason))
         case e.Split(_, package, new, old):
             _split(position, record.ts, package, Fraction(new, old))
             position.plan.book.pod.splits[package.underlying] = record.ts, Action(package.underlying, new, old)
         case e.DividendPaid(_, each):
-            _take_dividend(position, record.ts, each)
+            _post(position, record.ts, position.take_dividend(each))
+            position.best = position.best and position.best - each
         case e.Unsettled(_, value, at_risk):
             _note_expiry(position, record.ts, has_delivered=False)
-            # Nobody knows how it came out, so its envelope goes on counting the worst.
-            _release(position, record.ts, position.held, value, realised=-at_risk)
+            _post(position, record.ts, position.give_up(value, at_risk))
 
 
 def _split(position: Position, ts: Ns, package: Package, ratio: Fraction) -> None:
-    _count(position, ts, 0, -position.held)
-    position.package, position.held, position.bought = package, int(position.held * ratio), int(position.bought * ratio)
-    _count(position, ts, 0, position.held)
+    _post(position, ts, Posting(0, 0 if position.left_behind else -position.held))
+    position.split(package, ratio)
+    _post(position, ts, Posting(0, 0 if position.left_behind else position.held))
     position.taken = {tier: int(qty * ratio) for tier, qty in position.taken.items()}
     position.closings = {
         number: evolve(each, remaining=each.remaining and ceil(each.remaining * ratio))
@@ -251,17 +245,9 @@ def _split(position: Position, ts: Ns, package: Package, ratio: Fraction) -> Non
     position.best = position.best and round(position.best / ratio)
 
 
-def _take_dividend(position: Position, ts: Ns, each: Usd) -> None:
-    """It comes off the cost, so that stops and targets step down with the price, as a broker's do."""
-    cash = each * position.held
-    relief = min(cash, position.cost // 2)
-    position.cost -= relief
-    position.plan.realised += cash - relief
-    position.best = position.best and position.best - each
-    _count(position, ts, cash, 0)
-
-
 def _closing(close: e.CloseStarted, record: e.Record) -> Closing:
-    price, passive_until = (parse_price(close.price), record.ts + PATIENCE) if close.price else (None, record.ts)
-    slack_from = None if close.purpose == Purpose.CLOSE else record.ts + PATIENCE
-    return Closing(record.seq, close.purpose, record.authored_by, close.qty, price, passive_until, slack_from)
+    price, passive_until = (parse_price(close.price), record.ts + CLOSE_GRACE) if close.price else (None, record.ts)
+    slack_from = None if close.purpose == Purpose.CLOSE else record.ts + CLOSE_GRACE
+    return Closing(
+        record.seq, close.purpose, record.authored_by, close.qty, price, passive_until, slack_from, close.reason
+    )

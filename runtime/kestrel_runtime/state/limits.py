@@ -1,10 +1,12 @@
 """The owner, the PM and the Strategist each set their own limits, and the tightest applies."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from attrs import evolve, fields
 
+from kestrel_runtime.base.units import Usd
 from kestrel_runtime.spec import Limits, Tier
 from kestrel_runtime.state.model import Book, Envelope
 
@@ -14,11 +16,15 @@ FIELDS = [each.name for each in fields(Limits)]
 
 def binding(envelope: Envelope, tiers: Iterable[Tier] = SENIORITY) -> Limits:
     """What binds a Book or the Pod, counting only these tiers' Mandates."""
-    layers = [Limits(envelope.budget, coverage=envelope.coverage)]
-    layers += (envelope.mandates[tier] for tier in tiers if tier in envelope.mandates)
-    if isinstance(envelope, Book):
-        # The Pod's money limits bind the sum of its Books, and its other limits bind each one.
-        layers += (evolve(layer, budget=None, day_loss=None) for layer in envelope.pod.mandates.values())
+    own = tuple(envelope.mandates[tier] for tier in tiers if tier in envelope.mandates)
+    above = tuple(envelope.pod.mandates.values()) if isinstance(envelope, Book) else ()
+    return _tightest(envelope.budget, envelope.coverage, own, above)
+
+
+@lru_cache(maxsize=64)
+def _tightest(budget: Usd, coverage: tuple[str, ...], own: tuple[Limits, ...], above: tuple[Limits, ...]) -> Limits:
+    # The Pod's money limits bind the sum of its Books, and its other limits bind each one.
+    layers = [Limits(budget, coverage=coverage), *own, *(evolve(each, budget=None, day_loss=None) for each in above)]
     return Limits(*(narrowest(name, layers) for name in FIELDS))
 
 

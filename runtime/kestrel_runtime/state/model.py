@@ -1,19 +1,22 @@
 """The nouns. Each child points back at its parent, and those links take no part in comparison."""
 
 from datetime import date
+from functools import cached_property
 
-from attrs import define, field, frozen
+from attrs import Factory, define, field, frozen
 
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.bus.events import Filled, OrderSeen, Purpose, Used
+from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market.contracts import options_of, product
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.results.ledger import Holding, Trade
+from kestrel_runtime.results.tally import Tally
 from kestrel_runtime.spec import Action, Author, BookSpec, Limits, Manifest, PodSpec, Tier
 from kestrel_runtime.state.order_status import Status, is_final
-from kestrel_runtime.state.tally import Tally
 
 
 @frozen
@@ -34,6 +37,8 @@ class Order:
     sent_at: Ns
     closing: int | None = None
     """The number of the close that it serves."""
+    reason: str = ""
+    """Why it closes."""
     status: Status = Status.SENT
     filled: int = 0
     executions: set[str] = field(factory=set)
@@ -52,6 +57,8 @@ class Order:
     retry_at: Ns = 0
     seen: OrderSeen | None = None
     booked: Filled = field(factory=Filled)
+    changed_on: int = 0
+    """In the Pod's `days`."""
 
     @property
     def is_entry(self) -> bool:
@@ -96,6 +103,7 @@ class Closing:
     passive_until: Ns
     slack_from: Ns | None
     """When the runtime may finish it a little under intrinsic."""
+    reason: str
 
     @property
     def is_forced(self) -> bool:
@@ -120,19 +128,12 @@ class Round:
 
 
 @define
-class Position:
+class Position(Holding):
+    """A Holding of the ledger, with its orders and the state of its exits."""
+
     id: int
     plan: "Plan" = field(eq=False, repr=False)
     round: Round
-    package: Package
-    left_behind: bool = False
-    """A long leg that had no bid when the rest was closed. It has no exits but expiry and FLATTEN.
-    A broker's own acts can also leave short legs and shares."""
-    held: int = 0
-    bought: int = 0
-    cost: Usd = 0
-    """Of what is held, before fees."""
-    entry_fees: Usd = 0
     opened_at: Ns | None = None
     orders: dict[int, Order] = field(factory=dict)
     """The open ones."""
@@ -149,21 +150,10 @@ class Position:
     peaked_at: Ns = 0
     fair: Usd = 0
     """All of it, at the last close."""
-    value: Usd | None = None
-    """What all of it could be closed for at the last close."""
     setbacks: int = 0
     """How many of its orders in a row a broker has turned away."""
     retry_at: Ns = 0
-
-    @property
-    def basis(self) -> Usd:
-        """The average net entry price of a unit."""
-        return round(self.cost / (self.held * self.package.multiplier))
-
-    @property
-    def sign(self) -> int:
-        """Turns a net price into the one that traders quote: -1 for a credit."""
-        return -1 if self.cost < 0 else 1
+    changed_on: int = 0
 
     @property
     def closable(self) -> int:
@@ -171,24 +161,28 @@ class Position:
         return self.held - sum(order.unfilled for order in self.orders.values() if not order.is_entry)
 
 
-@define
+@define(slots=False)
 class Plan:
     id: int
     book: "Book" = field(eq=False, repr=False)
-    definition: PlanDef
+    source: PlanDef | str
+    """Its definition, or the text of it."""
     author: Author
     budget: Usd
     signal: str
     root: str
     armed_at: Ns
     deadline: Ns | None
+    name: str = Factory(lambda plan: plan.definition.name, takes_self=True)
     leaders: tuple[int, ...] = ()
     succeeds: int | None = None
     sizes: dict[Tier, int] = field(factory=dict)
     rounds: list[Round] = field(factory=list)
     positions: dict[int, Position] = field(factory=dict)
     """Those that hold something or have an open order."""
+    trades: list[Trade] = field(factory=list)
     realised: Usd = 0
+    """What its budget counts, which for an unsettled position is the worst."""
     tally: Tally = field(factory=Tally)
     refusals: dict[str, Refusal] = field(factory=dict)
     disarmed: str | None = None
@@ -201,9 +195,18 @@ class Plan:
     filled_at: Ns | None = None
     ended_at: Ns | None = None
 
+    @cached_property
+    def definition(self) -> PlanDef:
+        """Parsed when it is first needed, which for a run's result is seldom."""
+        return reread(self.source).plans[0] if isinstance(self.source, str) else self.source
+
     @property
-    def name(self) -> str:
-        return self.definition.name
+    def pnl(self) -> Usd:
+        return sum(trade.pnl for trade in self.trades)
+
+    @property
+    def is_pnl_final(self) -> bool:
+        return not any(trade.left for trade in self.trades)
 
     @property
     def underlying(self) -> str:
@@ -262,6 +265,12 @@ class Pod(Envelope):
     plans: dict[int, Plan] = field(factory=dict)
     positions: dict[int, Position] = field(factory=dict)
     orders: dict[int, Order] = field(factory=dict)
+    """These three keep a finished one only for as long as something may refer to it."""
+    last_plan: int = 0
+    last_position: int = 0
+    last_order: int = 0
+    days: int = 0
+    """How many it has opened."""
     open_positions: dict[int, Position] = field(factory=dict)
     blocks: dict[str, str] = field(factory=dict)
     owner: tuple[str, str] | None = None

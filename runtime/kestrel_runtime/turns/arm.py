@@ -94,7 +94,7 @@ def _arm(turn: Turn, arming: Arming, leaders: tuple[int, ...]) -> int:
         unless(lifecycle.nothing_free(book.name, asked))
     if old:
         lifecycle.disarm(ctx, old, "superseded", "a new Plan of the same name took its place", turn.author)
-    number = len(ctx.pod.plans) + 1
+    number = ctx.pod.last_plan + 1
     armed = e.PlanArmed(number, show(plan), budget, arming.signal, arming.root, deadline, leaders, succeeds)
     ctx.emit(armed, book, turn.author, plan.name)
     ctx.tend(ctx.pod.plans[number])

@@ -88,7 +88,7 @@ class SimulatedVenue:
             stamps = (ticker.quotes.ts.searchsorted(moment) for ticker in tickers)
             return np.all([row >= first for row, first in zip(rows, stamps, strict=True)], axis=0)  # type: ignore[no-any-return]
 
-        if not self._ctx.holds(("meets", moment), [ticker.standing for ticker in tickers], all_new):
+        if not self._ctx.holds(("meets", moment), [ticker.sane_row for ticker in tickers], all_new):
             return None
         self._met[order.id] = self._ctx.now
         return self._ctx.now
@@ -155,7 +155,7 @@ class SimulatedVenue:
             return np.select([takes_close, met & takes_open, met & reached], [closing, opening, limit], np.nan)
 
         # Should the symbol come to be quoted, the order meets its quotes from then on.
-        ctx.holds("quoted", [ticker.standing], lambda _, rows: ~np.isnan(pick(ticker.quotes.ts, rows)))
+        ctx.holds("quoted", [ticker.sane_row], lambda _, rows: ~np.isnan(pick(ticker.quotes.ts, rows)))
         if ctx.holds(("bars", live_at), [ticker.last], lambda *columns: ~np.isnan(fill_prices(*columns))):
             now = np.array([ctx.now])
             net = int(fill_prices(now, ticker.last.sample(now))[0])

@@ -18,12 +18,19 @@ class Balance:
 @define
 class Tally:
     history: list[Balance] = field(factory=lambda: [Balance()])
+    cash_to_date: Usd = 0
+    """Since the run began."""
 
     @property
     def now(self) -> Balance:
         return self.history[-1]
 
+    @property
+    def to_date(self) -> Balance:
+        return Balance(cash=self.cash_to_date, holdings=self.now.holdings)
+
     def add(self, ts: Ns, cash: Usd, package: Package, units: int) -> None:
+        self.cash_to_date += cash
         holdings = dict(self.now.holdings)
         for leg in package.legs:
             if total := holdings.pop(leg.symbol, 0) + leg.ratio * units * package.multiplier:

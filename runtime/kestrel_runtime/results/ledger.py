@@ -1,0 +1,158 @@
+"""The ledger: the one place where fills, settlements, dividends and splits become trades and cash.
+
+Applying a Bus keeps it, so the Gate, the result, the Grade, the cockpit and reports all read the same numbers.
+"""
+
+from fractions import Fraction
+
+from attrs import define, field, frozen
+
+from kestrel_runtime.base.units import Ns, Usd
+from kestrel_runtime.market.package import Package
+
+
+@define
+class Trade:
+    """A position from its first fill to its last, with the legs that it left behind."""
+
+    id: int
+    """Its position's."""
+    book: str
+    plan: str
+    package: Package
+    entered: Ns = 0
+    exited: Ns = 0
+    bought: int = 0
+    closed: int = 0
+    exits: int = 0
+    paid: Usd = 0
+    """Net prices, summed over the units bought. `received` is the same for those closed."""
+    received: Usd = 0
+    reasons: list[str] = field(factory=list)
+    fees: Usd = 0
+    cash: Usd = 0
+    """After fees."""
+    value: Usd = 0
+    """Of all its Holdings."""
+    left: int = 0
+    """How many units of any kind are still held or unsettled. Until it is 0, `pnl` is not final."""
+
+    @property
+    def pnl(self) -> Usd:
+        return self.cash + self.value
+
+
+@frozen
+class Posting:
+    """What a change to a Holding does to its Plan, its Book and the Pod."""
+
+    cash: Usd
+    units: int = 0
+    realised: Usd = 0
+    """What envelopes count."""
+
+
+@define(kw_only=True)
+class Holding:
+    """What a Trade holds of one package."""
+
+    trade: Trade
+    package: Package
+    left_behind: bool = False
+    """A long leg that had no bid when the rest was closed. It has no exits but expiry and FLATTEN.
+    A broker's own acts can also leave short legs and shares."""
+    held: int = 0
+    bought: int = 0
+    cost: Usd = 0
+    """Of what is held, before fees."""
+    entry_fees: Usd = 0
+    value: Usd = 0
+    """What all of it could be closed for at the last close. What was bought since counts at its cost."""
+    is_marked: bool = False
+    """It has been through a close."""
+    is_worthless: bool = False
+
+    @property
+    def basis(self) -> Usd:
+        """The average net entry price of a unit."""
+        return round(self.cost / (self.held * self.package.multiplier))
+
+    @property
+    def sign(self) -> int:
+        """Turns a net price into the one that traders quote: -1 for a credit."""
+        return -1 if self.cost < 0 else 1
+
+    def enter(self, ts: Ns, qty: int, net: Usd, fee: Usd) -> Posting:
+        trade, cost = self.trade, net * qty * self.package.multiplier
+        self.receive(qty, cost)
+        self.entry_fees += fee
+        trade.entered = trade.entered or ts
+        trade.bought += qty
+        trade.paid += net * qty
+        trade.fees += fee
+        trade.cash -= fee
+        return Posting(-cost - fee, qty)
+
+    def receive(self, qty: int, cost: Usd) -> None:
+        """On its own, this is a leg that is left behind. Envelopes hear of that only when it is closed."""
+        self.held += qty
+        self.bought += qty
+        self.cost += cost
+        self._revalue(self.value + cost)
+        self.trade.cash -= cost
+        self.trade.left += qty
+
+    def close(self, ts: Ns, qty: int, net: Usd, fee: Usd, reason: str) -> Posting:
+        """By a fill or a settlement, in which each unit brought `net`."""
+        trade = self.trade
+        trade.fees += fee
+        trade.left -= qty
+        if not self.left_behind:
+            trade.exited = ts
+            trade.closed += qty
+            trade.exits += 1
+            trade.received += net * qty
+            if reason not in trade.reasons:
+                trade.reasons.append(reason)
+        return self._release(qty, net * qty * self.package.multiplier - fee)
+
+    def give_up(self, value: Usd, at_risk: Usd) -> Posting:
+        """Nobody knows how it came out. Its Trade counts its last value, and its envelope the worst."""
+        released = self._release(self.held, value)
+        return Posting(released.cash, released.units, -at_risk)
+
+    def mark(self, value: Usd, is_worthless: bool) -> None:
+        self._revalue(value)
+        self.is_marked, self.is_worthless = True, is_worthless
+
+    def take_dividend(self, each: Usd) -> Posting:
+        """It comes off the cost, so that stops and targets step down with the price, as a broker's do."""
+        cash = each * self.held
+        relief = min(cash, self.cost // 2)
+        self.cost -= relief
+        self.trade.cash += cash
+        return Posting(cash, realised=cash - relief)
+
+    def split(self, package: Package, ratio: Fraction) -> None:
+        """From here on, the Trade is told in the new terms."""
+        trade, held = self.trade, int(self.held * ratio)
+        trade.left += held - self.held
+        self.package, self.held, self.bought = package, held, int(self.bought * ratio)
+        if not self.left_behind:
+            trade.package, trade.closed = package, int(trade.closed * ratio)
+            trade.bought = trade.closed + held
+
+    def _release(self, qty: int, cash: Usd) -> Posting:
+        cost, fees = self.cost * qty // self.held, self.entry_fees * qty // self.held
+        self._revalue(self.value - self.value * qty // self.held)
+        self.cost -= cost
+        self.entry_fees -= fees
+        self.held -= qty
+        self.trade.cash += cash
+        if self.left_behind:
+            return Posting(cash - cost, realised=cash - cost)
+        return Posting(cash, -qty, cash - cost - fees)
+
+    def _revalue(self, value: Usd) -> None:
+        self.trade.value += value - self.value
+        self.value = value

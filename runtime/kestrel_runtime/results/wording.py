@@ -1,0 +1,43 @@
+"""Each event in words for a person, shared by the result, the cockpit, reports and alerts.
+
+Models read shorter words, from `frames/journal.py`. Those are on the Bus and are hashed, so they stand apart.
+"""
+
+from kestrel_runtime.base.units import dollars, premium
+from kestrel_runtime.bus import events as e
+from kestrel_runtime.results.ledger import Holding
+
+_AFTER_A_NAME = {
+    e.Halted: " is halted for the day: ",
+    e.Split: " has split ",
+    e.DividendPaid: " has a dividend: ",
+    e.Unsettled: " is unsettled: ",
+}
+
+
+def words(record: e.Record, holding: Holding | None = None) -> str:
+    """What happened, without saying to whom. With the event's `holding`, it can say how many."""
+    match record.event:
+        case e.Flagged(reason=reason) | e.PlanInvalidated(reason=reason) | e.Unsettled(reason=reason):
+            return reason
+        case e.Clamped(what, _, given, reason):
+            return f"{what} cut to {dollars(given) if what == 'budget' else given}: {reason}"
+        case e.Overran(_, amount):
+            return f"the close paid {dollars(amount)} over its worst case, so as to leave no shares"
+        case e.TurnFailed(_, reason):
+            return f"the {record.authored_by.tier} gave no turn: {reason}"
+        case e.WakeDropped(tier, _, _, reason):
+            return f"the {tier} was not called: {reason}"
+        case e.Halted(result, limit):
+            return f"the day's result of {dollars(result)} reached its limit of {dollars(limit)}"
+        case e.Split(_, package, new, old):
+            return f"{new} for {old}: it now holds {f'{holding.held} ' if holding else ''}{package}"
+        case e.DividendPaid(_, each) if holding:
+            return f"{dollars(each * holding.held)} is paid, at {premium(each)} a share"
+        case e.Settled(_, how, against, _, value, qty):
+            return f"{qty or 'all'} {how}{f' at {premium(against)}' if against else ''}, for {dollars(value)}"
+    return ""
+
+
+def sentence(whose: str, record: e.Record, holding: Holding | None = None) -> str:
+    return whose + _AFTER_A_NAME.get(type(record.event), ": ") + words(record, holding)
