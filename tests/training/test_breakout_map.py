@@ -39,9 +39,9 @@ def test_always_passing_is_a_control_and_is_never_the_cheapest(pod, cli):
 
 @pytest.mark.slow
 def test_bills_count_a_refused_turn_agrees_with_nothing_and_low_confidence_is_an_escalation(sim, cli):
-    book = {"watcher": {"model": f"python:{__name__}:paid", "prices": {"input": 20, "output": 20}}}
+    book = {"watcher": {"model": "python:tests.support.watchers:paid", "prices": {"input": 20, "output": 20}}}
     pod = sim.write(plan("DO buy 2 510 C @ ask", ttl="09:50"), DAY, book=book)
-    names = [f"python:{__name__}:{each}" for each in ("teacher", "misnaming", "unsure")]
+    names = [f"python:tests.support.watchers:{each}" for each in ("teacher", "misnaming", "unsure")]
     _, free, wrong, shy, _ = json.loads(cli("map", pod, *names, "--json").stdout)["points"]
     assert free["against_teacher"]["mean"] == pytest.approx(5 * 0.02 / 1000)
     assert (wrong["marks"]["agreed"]["exit"], shy["marks"]["needless"]) == (0, 0.75)
