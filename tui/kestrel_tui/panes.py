@@ -42,7 +42,7 @@ def book_pane(book: BookView, chart: Chart, width: int, height: int, scroll: int
     most = max(1, room - min(len(book.lines), room // 3))
     hidden = facts[most - 1 :] if len(facts) > most > 1 else facts[most:]
     facts = facts[: len(facts) - len(hidden)]
-    if bool(hidden) and most > 1:
+    if hidden and most > 1:
         facts.append([("dim", f"… {len(hidden)} more: zoom, then PgUp")])
     past = timeline(book.lines, width, room - len(facts), scroll, unfolded, above=hidden if scroll else ())
     return [head, *drawn, *facts, *past][:height]
@@ -92,7 +92,7 @@ def timeline(
     """The latest lines that fit, `scroll` rows back from the end."""
     rows: list[Row] = []
     for line in reversed(lines if height > 0 else ()):
-        who = (f"{line.book} " if named and bool(line.book) else "") + (line.tier if width > 60 else line.tier[:5])
+        who = (f"{line.book} " if named and line.book else "") + (line.tier if width > 60 else line.tier[:5])
         head: Row = [("dim", f"{line.time[: 8 if width > 60 else 5]} "), (line.tier, f"{who} ")]
         text = SIGNS.get(line.kind, "") + line.text + (f" ×{line.count}" if line.count > 1 else "")
         told = wrapped(head, STYLES.get(line.kind, ""), text, width, None if unfolded or line.kind == "chat" else 2)

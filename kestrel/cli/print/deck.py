@@ -78,7 +78,7 @@ def statement_lines(view: Json) -> Iterator[str]:
 def proposal_lines(view: Json) -> Iterator[str]:
     """The model's words come first and are set off, so that they cannot pass for the figures by the prompt."""
     yield from _warning(view)
-    until = f" until {_when(view['expires'])} New York time" * (view["status"] == "pending")
+    until = f" until {_when(view['expires'])} New York time" if view["status"] == "pending" else ""
     reason = f": {view['reason']}" if view["reason"] else ""
     yield f"Proposal {view['id']} is {view['status']}{until}{reason}. {view['cause']}."
     yield from ("", f"The argument of {view['model']}, whose words are not checked:")
@@ -93,7 +93,9 @@ def proposal_lines(view: Json) -> Iterator[str]:
         yield f"  {row['symbol']:8}{row['before']:6.2f}% -> {row['after']:6.2f}%"
     yield from (f"  {trade(each)}, ${each['notional']:,.2f}" for each in view["trades"])
     for each in view["fills"]:
-        theirs = f": the statement has {', '.join(map(trade, each['statement']))}" * (each["status"] == "different")
+        theirs = (
+            f": the statement has {', '.join(map(trade, each['statement']))}" if each["status"] == "different" else ""
+        )
         yield f"  reported: {trade(each)}, {each['status']}{theirs}"
     if view["signed_by"]:
         yield f"Signed by {' and '.join(view['signed_by'])}; it needs {view['approvers']}."

@@ -107,7 +107,7 @@ def _trades(trades: list[Trade], dated: bool) -> Table:
     for trade in trades:
         entry = f"{_when(trade.entered, dated)} {_price(trade.entry_price)} {trade.side}".removesuffix(" long")
         exit = f"{_when(trade.exited, dated)} {_price(trade.exit_price or 0)}" if trade.exited else ""
-        if bool(exit) and trade.exits > 1:
+        if exit and trade.exits > 1:
             exit += " avg"
         cells = (trade.plan, f"{trade.qty} {trade.instrument}", entry, exit, trade.exit_reason)
         table.add_row(*(Text(inert(cell)) for cell in cells), money(trade.pnl), f"{trade.r:+.2f}")
