@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -85,7 +86,10 @@ class Provider(NamedTuple):
     parallel: int = 1000
     prices: Callable[[str], Prices | None] = lambda name: None
     version: Callable[[Model], object] = lambda model: model.address  # a stand-in may answer under the same name
-    """What else decides its replies, so that a grade never takes one model's cached turn for another's."""
+    """What else decides its replies, so that a grade never takes one model's cached turn for another's.
+
+    Grade stores count variants by it, so a row's must not change.
+    """
     doctor: tuple[str, Callable[[], Awaitable[str]]] | None = None
     """A subject, and a look at this machine that says what it found or raises `Unreachable`."""
 
@@ -195,6 +199,11 @@ def _source_code(model: Model) -> bytes | None:
     return Path(file).read_bytes() if file else None
 
 
+def _digest_of_turns(model: Model) -> str:
+    cues = [(each.text, each.every, sorted(each.causes), each.time, each.number) for each in model.cues]
+    return sha256(repr((cues, model.records)).encode()).hexdigest()
+
+
 def _no_version(model: Model) -> object:
     raise KestrelError("bad_value", "an mcp seat cannot be graded", "Play it, and grade it as recorded:RUN.")
 
@@ -232,7 +241,7 @@ PROVIDERS = {
         fit_for_decks=True,
         is_program=True,
         example="FILE",
-        version=lambda model: [(x.text, x.every, sorted(x.causes), x.time, x.number) for x in model.cues],
+        version=_digest_of_turns,
     ),
     "python": Provider(
         _python,
@@ -246,7 +255,7 @@ PROVIDERS = {
         _recorded,
         answered_by="file",
         costs_money=False,
-        version=lambda model: model.records,
+        version=_digest_of_turns,
     ),
     "mcp": Provider(
         _mcp,
