@@ -1,16 +1,19 @@
-"""Every example in the docs, the cards and the scenarios is run."""
+"""Every example in the docs, the cards and the scenarios is run, and all that the docs point to exists."""
 
 import json
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 import kestrel
+from kestrel.cli import main
 from kestrel.pods.pod_file import load_pod
 from kestrel_runtime.bus.events import KINDS
 from kestrel_runtime.lang import statements as s
@@ -20,17 +23,26 @@ from tests.support.servers import KEY, chat, like_anthropic, like_ollama, messag
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+FENCE = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.M | re.S)
 SYNTHETIC = {"path": None, "timezone": None, "synthetic": "fakeout", "seed": 1}
 HOLDING = plan("DO buy 4 atm C @ ask", "RELOAD buy 1 atm C @ ask", name="breakout", budget="0.9R")
 
 
 def blocks(language):
-    found = [
-        (page.name, block)
-        for page in PAGES
-        for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
-    ]
-    return [pytest.param(block, id=f"{name}-{number}") for number, (name, block) in enumerate(found)]
+    """The tutorial's are left out, since each needs those before it."""
+    pages = (page for page in PAGES if page != TUTORIAL)
+    found = [(page.name, text) for page in pages for kind, text in FENCE.findall(page.read_text()) if kind == language]
+    return [pytest.param(text, id=f"{name}-{number}") for number, (name, text) in enumerate(found)]
+
+
+def assert_shows(shown, printed):
+    """The lines must be there in order, with none between them. Spacing is free, and `...` stands for any text."""
+    rest = " ".join(printed.split())
+    for part in shown.split("..."):
+        if words := " ".join(part.split()):
+            assert words in rest, printed
+            rest = rest.partition(words)[2]
 
 
 def speak(sim, tier, text):
@@ -94,18 +106,94 @@ def test_commands_in_the_docs_succeed(cli, text):
         assert cli(*shlex.split(line, comments=True)[1:]).exit_code == 0, line
 
 
+@pytest.mark.slow
+def test_the_tutorial_works_as_written_in_an_empty_folder(tmp_path):
+    """A block with a title is a file to save. Each `sh` block is run, and the block after it shows its output."""
+    (folder := tmp_path / "reader").mkdir()
+    fences, ran = FENCE.findall(TUTORIAL.read_text()), 0
+    for number, (kind, text) in enumerate(fences):
+        if name := kind.partition(" title=")[2]:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text)
+        elif kind == "sh":
+            script = f'kestrel() {{ {shlex.quote(sys.executable)} -m kestrel "$@"; }}\nexec 2>&1\n{text}'
+            done = subprocess.run(["sh", "-ec", script], cwd=folder, capture_output=True, text=True, check=False)
+            after, shown = fences[number + 1]
+            assert after == "text"
+            assert done.returncode == (2 if shown.startswith("error[") else 0), done.stdout
+            assert_shows(shown, done.stdout)
+            ran += 1
+    assert ran == [kind for kind, _ in fences].count("text")
+    assert [text.split("#")[0].strip() for kind, text in fences if kind == "console"] == ["pipx install ."]
+
+
 def test_the_readme_shows_what_make_run_prints(cli):
-    shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(), re.S)[1].replace("...\n", "").splitlines()
-    printed = " ".join(cli("run", ROOT / "scenarios" / "cascade" / "pod.toml").stdout.split())
-    assert len(shown) > 8
-    assert [line for line in shown if " ".join(line.split()) not in printed] == []
+    [shown] = (text for kind, text in FENCE.findall(PAGES[0].read_text()) if kind == "text")
+    assert len(shown.splitlines()) > 8
+    assert_shows(shown, cli("run", ROOT / "scenarios" / "cascade" / "pod.toml").stdout)
 
 
-def test_the_docs_name_every_event_and_link_only_to_what_exists():
+def test_the_docs_name_every_event():
     manual = "".join((ROOT / "docs" / each).read_text() for each in ("runs.md", "decks.md"))
     assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
-    links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text())]
-    assert links and [link for link in links if not link.exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in PAGES[0].read_text()] == []
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def code_in(page):
+    """Each line of its shell blocks, and each span of code in its prose."""
+    text = page.read_text()
+    shell = "".join(body for kind, body in FENCE.findall(text) if kind in ("sh", "console"))
+    lines = [line.partition(" #")[0] for line in shell.replace("\\\n", " ").splitlines()]
+    return lines + re.findall(r"`([^`]+)`", FENCE.sub("", text))
+
+
+def is_a_command(words):
+    """Whether its subcommands exist, and take its options."""
+    command, context = main, click.Context(main)
+    for word in words:
+        if not isinstance(command, click.Group) or not word.isalpha() or not word.islower():
+            break
+        if not (command := command.get_command(context, word)):
+            return False
+    options = {name for each in command.get_params(context) for name in (*each.opts, *each.secondary_opts)}
+    return set(re.findall(r"--[a-z-]+", " ".join(words))) <= options
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+class TestWhatAPagePointsTo:
+    def test_its_links_and_their_anchors_exist(self, page):
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), link
+            assert not anchor or anchor in anchors(target), link
+
+    def test_its_paths_and_modules_exist(self, page):
+        code = "\n".join(code_in(page))
+        paths = re.findall(r"(?<![\w/.~-])(?:kestrel|actors|runtime|tui|brokers|scenarios|tests|docs)/[\w./-]*", code)
+        assert [path for path in paths if not (ROOT / path).exists()] == []
+        modules = [ROOT / name.replace(".", "/") for name in re.findall(r"python -m (tests[\w.]+)", code)]
+        assert [each for each in modules if not each.is_dir() and not each.with_suffix(".py").exists()] == []
+
+    def test_its_make_targets_and_named_tests_exist(self, page):
+        code, makefile = "\n".join(code_in(page)), (ROOT / "Makefile").read_text()
+        assert [name for name in re.findall(r"^make ([\w-]+)", code, re.M) if f"\n{name}:" not in makefile] == []
+        for name in re.findall(r"pytest .*-k (\w+)", code):
+            sources = (each.read_text() for each in (ROOT / "tests").rglob("test_*.py"))
+            assert any(re.search(rf"def test_\w*{name}", source) for source in sources), name
+
+    def test_its_commands_and_their_options_exist(self, page):
+        lines = [line for line in code_in(page) if line.startswith("kestrel ") and line != "kestrel approve"]
+        assert [line for line in lines if not is_a_command(line.split()[1:])] == []
 
 
 @pytest.mark.parametrize("tier", [None, "watcher", "strategist", "pm", "owner"])
