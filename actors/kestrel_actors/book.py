@@ -18,7 +18,7 @@ async def run_book(
     book: BookSpec, tiers: Mapping[Tier, TierModel], slots: Slots, gate: trio.MemorySendChannel[ToGate]
 ) -> None:
     async with trio.open_nursery() as nursery:
-        for tier, seated in tiers.items():
-            nursery.start_soon(run_tier, seated, slots[tier], gate, name=f"{book.name} {tier}")
+        for tier, model in tiers.items():
+            nursery.start_soon(run_tier, model, slots[tier], gate, name=f"{book.name} {tier}")
         async for wake in slots[Tier.OWNER]:
             await gate.send(Reply(wake.woke.wake, OWNER, opening_turn(book, wake.woke)))

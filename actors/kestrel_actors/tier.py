@@ -15,9 +15,9 @@ from kestrel_runtime.turns.landing import MAX_MODEL_TURN
 
 
 async def run_tier(
-    seated: TierModel, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
+    model: TierModel, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
 ) -> None:
-    tier = _Tier(seated)
+    tier = _Tier(model)
     async for wake in wakes:
         try:
             reply = await tier.answer(wake)
@@ -30,13 +30,13 @@ async def run_tier(
 
 @define
 class _Tier:
-    seated: TierModel
+    model: TierModel
     messages: list[dict[str, str]] = field(factory=list)
     today: int = 0
     number: int = 0
 
     async def answer(self, wake: Wake) -> Reply:
-        seated, spec, woke, call = self.seated, self.seated.spec, wake.woke, wake.call
+        model, spec, woke, call = self.model, self.model.spec, wake.woke, wake.call
         if call is None or woke.frame is None:
             raise TypeError("a model's wake comes with a Frame")
         self.today, self.number = call.day, self.number + 1 if call.day == self.today else 1
@@ -44,12 +44,12 @@ class _Tier:
         place = (woke.causes, calendar.clock(wake.ts), self.number, self.today, call.vocabulary, woke.wake)
         transcript = tuple(map(dict, self.messages))
         prompt = Prompt(spec.tier.value, wake.book, system_prompt(spec.tier), transcript, call.frame.as_json(), *place)
-        answer = await ask(seated, prompt)
-        text = seated.scrubbed(answer.text)[: MAX_MODEL_TURN + 1]
-        version = answer.version and seated.scrubbed(str(answer.version))[:64]
+        answer = await ask(model, prompt)
+        text = model.scrubbed(answer.text)[: MAX_MODEL_TURN + 1]
+        version = answer.version and model.scrubbed(str(answer.version))[:64]
         self.messages.append({"role": "assistant", "content": text})
         return Reply(woke.wake, Author(spec.tier, spec.model, version or None), text, usage=counted(answer.usage))
 
     def failed(self, wake: Wake, reason: str, usage: Usage | None) -> Reply:
-        spec, told = self.seated.spec, self.seated.scrubbed(reason)[:REASON_LENGTH]
+        spec, told = self.model.spec, self.model.scrubbed(reason)[:REASON_LENGTH]
         return Reply(wake.woke.wake, Author(spec.tier, spec.model), None, told, usage)

@@ -13,6 +13,7 @@ import trio
 import trio_websocket as ws
 
 from kestrel_actors.feed import alpaca
+from kestrel_actors.support.recent import RecentDict
 from kestrel_actors.venue.broker import (
     AccountSummary,
     BrokerOrder,
@@ -58,7 +59,8 @@ class Alpaca:
         self._is_live, self._host = login.is_live, "api" if login.is_live else "paper-api"
         self._key, self._secret = login.keys()
         self._http = alpaca.client(self._host, self._key, self._secret)
-        self._ids: dict[str, str] = {}
+        self._ids = RecentDict[str, str]()
+        """Alpaca's own, by ours. One that is not here is looked up."""
         self._requests = deque[float]()
         self._counted = 0.0, 0
 
@@ -81,47 +83,48 @@ class Alpaca:
         account = await self._call("GET", "/v2/account")
         with _readable():
             stops = [each for each in RESTRICTIONS if account.get(each)]
-            stops += [f"status {account['status']}"] * (account["status"] != "ACTIVE")
+            if account["status"] != "ACTIVE":
+                stops.append(f"status {account['status']}")
             power = millionths(account.get("options_buying_power") or account["buying_power"])
             restriction = f"Alpaca shows {', '.join(stops)}" if stops else ""
             level = account.get("options_trading_level")
             return AccountSummary(account["account_number"], self._is_live, power, restriction, level and int(level))
 
-    async def place(self, slip: BrokerOrder) -> BrokerOrderState:
-        order: dict[str, Any] = {
-            "client_order_id": slip.id,
-            "qty": str(slip.qty),
+    async def place(self, order: BrokerOrder) -> BrokerOrderState:
+        theirs: dict[str, Any] = {
+            "client_order_id": order.id,
+            "qty": str(order.qty),
             "type": "limit",
             "time_in_force": "day",
         }
-        if len(legs := slip.package.legs) > 1:
-            described = [{**_leg(each, slip.opens), "ratio_qty": str(abs(each.ratio))} for each in legs]
-            order |= {"order_class": "mleg", "legs": described, "limit_price": premium(slip.limit)}
+        if len(legs := order.package.legs) > 1:
+            described = [{**_leg(each, order.opens), "ratio_qty": str(abs(each.ratio))} for each in legs]
+            theirs |= {"order_class": "mleg", "legs": described, "limit_price": premium(order.limit)}
         else:
-            order |= {**_leg(legs[0], slip.opens), "limit_price": premium(slip.limit * legs[0].ratio)}
-        return self._standing(slip, await self._call("POST", "/v2/orders", json=order))
+            theirs |= {**_leg(legs[0], order.opens), "limit_price": premium(order.limit * legs[0].ratio)}
+        return self._state_of(order, await self._call("POST", "/v2/orders", json=theirs))
 
-    async def amend(self, slip: BrokerOrder) -> None:
+    async def amend(self, order: BrokerOrder) -> None:
         raise Declined("an order at Alpaca is cancelled and placed again")
 
-    async def cancel(self, slip: BrokerOrder) -> None:
-        if slip.id in self._ids or await self.look(slip):
-            await self._call("DELETE", f"/v2/orders/{self._ids[slip.id]}")
+    async def cancel(self, order: BrokerOrder) -> None:
+        if order.id in self._ids or await self.look(order):
+            await self._call("DELETE", f"/v2/orders/{self._ids[order.id]}")
 
-    async def look(self, slip: BrokerOrder) -> BrokerOrderState | None:
+    async def look(self, order: BrokerOrder) -> BrokerOrderState | None:
         try:
-            if known := self._ids.get(slip.id):  # which gives its legs in the same request
-                order = await self._call("GET", f"/v2/orders/{known}", params={"nested": True})
+            if known := self._ids.get(order.id):  # which gives its legs in the same request
+                theirs = await self._call("GET", f"/v2/orders/{known}", params={"nested": True})
             else:
-                order = await self._call("GET", "/v2/orders:by_client_order_id", params={"client_order_id": slip.id})
+                theirs = await self._call("GET", "/v2/orders:by_client_order_id", params={"client_order_id": order.id})
         except Missing:
             return None
         with _readable():
-            while order["status"] == "replaced":  # by its owner, in Alpaca's own app
-                order = await self._call("GET", f"/v2/orders/{order['replaced_by']}", params={"nested": True})
-            if len(slip.package.legs) > 1 and not order.get("legs"):
-                order = await self._call("GET", f"/v2/orders/{order['id']}", params={"nested": True})
-        return self._standing(slip, order)
+            while theirs["status"] == "replaced":  # by its owner, in Alpaca's own app
+                theirs = await self._call("GET", f"/v2/orders/{theirs['replaced_by']}", params={"nested": True})
+            if len(order.package.legs) > 1 and not theirs.get("legs"):
+                theirs = await self._call("GET", f"/v2/orders/{theirs['id']}", params={"nested": True})
+        return self._state_of(order, theirs)
 
     async def working(self) -> dict[str, int]:
         with _readable():
@@ -185,17 +188,17 @@ class Alpaca:
             return True
         return False
 
-    def _standing(self, slip: BrokerOrder, order: Any) -> BrokerOrderState:
-        legs = slip.package.legs
+    def _state_of(self, order: BrokerOrder, theirs: Any) -> BrokerOrderState:
+        legs = order.package.legs
         with _readable():
-            self._ids[slip.id] = order["id"]
-            rows = {each["symbol"]: each for each in (order["legs"] if len(legs) > 1 else [order])}
+            self._ids[order.id] = theirs["id"]
+            rows = {each["symbol"]: each for each in (theirs["legs"] if len(legs) > 1 else [theirs])}
             own = [(rows[leg.symbol], abs(leg.ratio)) for leg in legs]
             units = min(_whole(x["filled_qty"]) // ratio if x.get("filled_avg_price") else 0 for x, ratio in own)
             paid = tuple(abs(millionths(x["filled_avg_price"])) * units for x, _ in own if units)
-            limit = millionths(order["limit_price"]) * (legs[0].ratio if len(legs) == 1 else 1)
-            state, qty = ENDED.get(order["status"], BrokerStatus.WORKING), _whole(order["qty"])
-            reported = qty if state == BrokerStatus.FILLED else _whole(order["filled_qty"])
+            limit = millionths(theirs["limit_price"]) * (legs[0].ratio if len(legs) == 1 else 1)
+            state, qty = ENDED.get(theirs["status"], BrokerStatus.WORKING), _whole(theirs["qty"])
+            reported = qty if state == BrokerStatus.FILLED else _whole(theirs["filled_qty"])
             reason = "Alpaca rejected it, and gave no reason" if state == BrokerStatus.REJECTED else ""
             return BrokerOrderState(state, qty, limit, Filled(units, paid), reported, reason)
 

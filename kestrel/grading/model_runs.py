@@ -47,7 +47,7 @@ class ModelRun:
         return sum(isinstance(each.event, e.DayClosed) for each in self.records)
 
 
-def needs_scouting(pod: PodFile) -> bool:
+def needs_model_run(pod: PodFile) -> bool:
     plans = (each for book in pod.spec.books for each in pod.statements[book.name] if isinstance(each, s.PlanDef))
     return bool(pod.models) or any(
         plan.ttl.in_days if isinstance(plan.ttl, Duration) else plan.ttl == s.AtExpiry() and plan.using.dte != 0
@@ -77,15 +77,15 @@ class ModelRunner:
             self._versions[where] = _version(place, model)
         return key_of(*where[:2], self._versions[where], model.effort, model.spec.context, model.spec.max_tokens)
 
-    def seats(self, models: dict[Place, Model], meter: Meter) -> dict[Place, TierModel]:
-        seats = connect_all(models)
+    def connect(self, models: dict[Place, Model], meter: Meter) -> dict[Place, TierModel]:
+        connected = connect_all(models)
         for place, model in models.items():
             if model.kind in ASKED:
                 kept = CachedAgent(
-                    seats[place], model, self.identity(place, model), self._store, self._spend_cap, meter
+                    connected[place], model, self.identity(place, model), self._store, self._spend_cap, meter
                 )
-                seats[place] = evolve(seats[place], agent=kept)
-        return seats
+                connected[place] = evolve(connected[place], agent=kept)
+        return connected
 
     def run(
         self,
@@ -110,13 +110,15 @@ class ModelRunner:
             meter.worst |= {each.event.wake: each.event.reserve for each in new if isinstance(each.event, e.Woke)}
 
         async def host() -> None:
-            async with opened(seats):
+            async with opened(connected):
                 with whole:
-                    await run_pod(SimGate(core, batches, observer=observe), seats)
+                    await run_pod(SimGate(core, batches, observer=observe), connected)
 
-        seats = self.seats({place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}, meter)
-        for place, seat in seats.items() if overhear else ():
-            seats[place] = evolve(seat, overhear=overhear)
+        connected = self.connect(
+            {place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}, meter
+        )
+        for place, each in connected.items() if overhear else ():
+            connected[place] = evolve(each, overhear=overhear)
         core.listen(at_each_close)
         trio.run(host)
         return ModelRun(records[: min(last, default=None)], meter.milliseconds, meter.unanswered)

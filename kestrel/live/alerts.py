@@ -15,6 +15,7 @@ class Alerts:
     def __init__(self, url: str | None, whose: str, warn: Callable[[str], None]) -> None:
         self._url, self._whose, self._warn = url, whose, warn
         self._waiting, self._news = list[str](), trio.Event()
+        self._dropped = 0
 
     def add(self, records: list[Record]) -> None:
         for words in filter(None, map(alert, records)):
@@ -24,6 +25,8 @@ class Alerts:
         if self._url and len(self._waiting) < MOST_WAITING:
             self._waiting.append(words)
             self._news.set()
+        elif self._url:
+            self._dropped += 1
 
     async def run(self) -> None:
         while True:
@@ -36,4 +39,7 @@ class Alerts:
             if trouble := await announce(self._url, "\n".join(f"{self._whose}: {each}" for each in some)[:LONGEST]):
                 self._warn(trouble)
             del self._waiting[: len(some)]
+            if self._dropped:
+                self._waiting.append(f"{self._dropped:,} more alerts could not wait. `kestrel log` has them")
+                self._dropped = 0
             await trio.sleep(PAUSE if self._waiting else 0)

@@ -45,12 +45,12 @@ def set_exam(question: Question, runner: ModelRunner, each_kind: int) -> tuple[E
         day = 0
         while day < len(cut.days):
             rest, prompts = range(day, len(cut.days)), list[Prompt]()
-            scouted = runner.run(pod, cut.manifest(rest), cut.batches(rest), cut.pasts(day), True, prompts.append)
-            turns = admitted(scouted.records)
+            played = runner.run(pod, cut.manifest(rest), cut.batches(rest), cut.pasts(day), True, prompts.append)
+            turns = admitted(played.records)
             for prompt in sorted(prompts, key=lambda each: each.wake):
                 if prompt.wake in turns:
                     piles[kind := kind_of(turns[prompt.wake], _book(pod, prompt))].append((prompt, kind))
-            day += scouted.days
+            day += played.days
     chance = random.Random(0)
     exam = [each for kind in KINDS for each in chance.sample(piles[kind], min(each_kind, len(piles[kind])))]
     return exam, Counter({kind: len(piles[kind]) for kind in KINDS})
@@ -59,15 +59,15 @@ def set_exam(question: Question, runner: ModelRunner, each_kind: int) -> tuple[E
 def sit(pod: PodFile, exam: Exam, runner: ModelRunner) -> tuple[list[str], bool]:
     """The kind of each answer, and whether every call got through. A turn that fails agrees with nothing."""
     models, meter, kinds = {place: x for place, x in pod.models.items() if place[1] == Tier.WATCHER}, Meter(), []
-    seats = runner.seats(models, meter)
+    connected = runner.connect(models, meter)
 
     async def answer_all() -> None:
-        async with opened(seats):
+        async with opened(connected):
             for prompt, _ in exam:
-                seat = seats[prompt.book, Tier.WATCHER]
-                meter.worst[prompt.wake] = seat.spec.prices.of(Usage(0, seat.spec.max_tokens, seat.spec.context))
+                model = connected[prompt.book, Tier.WATCHER]
+                meter.worst[prompt.wake] = model.spec.prices.of(Usage(0, model.spec.max_tokens, model.spec.context))
                 try:
-                    kinds.append(kind_of((await ask(seat, prompt)).text, _book(pod, prompt), prompt.vocabulary))
+                    kinds.append(kind_of((await ask(model, prompt)).text, _book(pod, prompt), prompt.vocabulary))
                 except TurnFailure:
                     kinds.append(OTHER)
 

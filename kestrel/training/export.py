@@ -78,9 +78,9 @@ def balanced(examples: Sequence[Example], count: int, seed: int) -> list[Example
     """
     kinds, following, chance = defaultdict(list), dict[object, str](), random.Random(seed)
     for each in reversed(examples):
-        seat = each.get("run"), each.get("book"), each.get("day")
-        kinds[each["kind"], following.get(seat, PASS) if each["kind"] == PASS else None].append(each)
-        following[seat] = each["kind"]
+        watcher = each.get("run"), each.get("book"), each.get("day")
+        kinds[each["kind"], following.get(watcher, PASS) if each["kind"] == PASS else None].append(each)
+        following[watcher] = each["kind"]
     piles = [(len(pile), cycle(chance.sample(pile, len(pile)))) for pile in kinds.values()]
     return list(islice((next(pile) for lap in cycle(range(ENOUGH)) for size, pile in piles if lap < size), count))
 

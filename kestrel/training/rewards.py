@@ -15,7 +15,7 @@ from kestrel_actors.models.ollama_form import unwrapped
 from kestrel_actors.runfile.bus_file import Failure, read_bus
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.bus.events import Record, RunStarted
-from kestrel_runtime.grade import reward as rules
+from kestrel_runtime.grade.reward import Tariff, TurnValue, WakePoint, moment_of, outcome, reward
 
 REMEMBERED = 4096
 
@@ -25,9 +25,9 @@ class Reward(ExitStack):
 
     __name__ = "grade"
 
-    def __init__(self, folder: str | os.PathLike[str] = ".", tariff: rules.Tariff | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] = ".", tariff: Tariff | None = None) -> None:
         super().__init__()
-        self._folder, self._tariff = Path(folder), tariff or rules.Tariff()
+        self._folder, self._tariff = Path(folder), tariff or Tariff()
         self._runs: dict[str, tuple[RunStarted, list[Record], Stretches]] = {}
         self._outcome = lru_cache(REMEMBERED)(self._play)
 
@@ -36,19 +36,19 @@ class Reward(ExitStack):
         return [self.of(name, number, unwrapped(text)) for name, number, text in zip(run, wake, texts, strict=True)]
 
     def of(self, run: str, wake: int, turn: str) -> float:
-        moment, outcome = self._outcome(run, wake, turn)
-        return rules.reward(moment, outcome, self._outcome(run, wake, "PASS")[1], self._tariff)
+        moment, value = self._outcome(run, wake, turn)
+        return reward(moment, value, self._outcome(run, wake, "PASS")[1], self._tariff)
 
     def open(self, run: str) -> tuple[RunStarted, list[Record], Stretches]:
         """It is done at a run's first turn, unless it has been done before."""
         return self._runs.get(run) or self._runs.setdefault(run, self._read(self._folder / run))
 
-    def _play(self, run: str, wake: int, turn: str) -> tuple[rules.WakePoint, rules.TurnValue]:
+    def _play(self, run: str, wake: int, turn: str) -> tuple[WakePoint, TurnValue]:
         header, records, cut = self.open(run)
-        if not (moment := rules.moment_of(header, records, wake)):
+        if not (moment := moment_of(header, records, wake)):
             raise KestrelError("unknown_name", f"{run} has no Watcher's wake {wake}", "`kestrel log` lists them.")
         day = [each.day for each in cut.days].index(moment.day)
-        return moment, rules.outcome(moment, turn, cut.stretch(range(day, day + 1)))
+        return moment, outcome(moment, turn, cut.stretch(range(day, day + 1)))
 
     def _read(self, path: Path) -> tuple[RunStarted, list[Record], Stretches]:
         header, records = replay.records_of(stored := read_bus(path).verified())

@@ -143,10 +143,10 @@ class TestQuotesOnAStream:
         assert [each.limit for each in rig.exchange.tickets[1:]] == [-0.9]
 
     async def test_a_reconnection_that_dies_at_once_leaves_no_quote_standing(self, autojump_clock, rig):
-        async def flicker(symbols, sink, follow):
+        async def flicker(symbols, buffer, follow):
             await trio.sleep(1)
-            sink.arrive()
-            sink.quote(occ("500C"), 0.9, 1.0, 9, 9)
+            buffer.arrive()
+            buffer.quote(occ("500C"), 0.9, 1.0, 9, 9)
             raise Lost("it was cut again")
 
         rig.stream(source := DirectSource(rig.exchange, rig.step))
@@ -177,11 +177,11 @@ class TestQuotesOnAStream:
         assert [symbol for symbol, qty in rig.exchange.positions.items() if qty] == left and rig.replays()
 
     async def test_a_snapshot_does_not_stand_for_an_option_that_was_dropped_meanwhile(self, autojump_clock, rig):
-        async def slow(symbols, sink, since):
+        async def slow(symbols, buffer, since):
             if occ("505C") in symbols:
                 rig.exchange.quote(SPY=(499.99, 500.01))
                 await trio.sleep(3)
-            await poll(symbols, sink, since)
+            await poll(symbols, buffer, since)
 
         rig.stream(source := DirectSource(rig.exchange, rig.step))
         poll, source.poll, source.limit = source.poll, slow, 1

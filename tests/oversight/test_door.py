@@ -238,7 +238,7 @@ class TestTheDoor:
 
     @pytest.mark.parametrize("said", [b"", b"GET / HTTP/1.1\r\nhost: x\r\n\r\n", b"\xff\x00 hello\r\n\r\n"])
     @pytest.mark.slow
-    def test_what_is_no_websocket_client_is_hung_up_on(self, at_the_door, monkeypatch, said):
+    def test_what_is_no_websocket_client_is_hung_up_on(self, at_the_door, monkeypatch, caplog, said):
         async def visitor(address):
             async with await trio.open_tcp_stream("127.0.0.1", int(address.url.rpartition(":")[2])) as stream:
                 await stream.send_all(said)
@@ -249,6 +249,19 @@ class TestTheDoor:
 
         monkeypatch.setattr(server, "CONNECT_WITHIN", 1)
         assert at_the_door(visitor).fills[1].endswith("close")
+        assert "The Door dropped" not in caplog.text
+
+    def test_a_fault_of_the_doors_own_is_told_and_the_pod_runs_on(self, at_the_door, monkeypatch, caplog):
+        async def visitor(address):
+            async with visit(address.url, address.owner_token) as link:
+                with pytest.raises(ConnectionError):
+                    await link.ask("Wakes")
+            async with visit(address.url, address.owner_token) as link:
+                await link(Do("CLOSE p"))
+
+        monkeypatch.setattr(server.Door, "_seat", lambda *_: {"prompts": object()})
+        assert at_the_door(visitor).fills[1].endswith("close")
+        assert "not JSON serializable" in caplog.text
 
     def test_a_pod_that_a_client_paused_runs_on_when_it_goes(self, sim):
         async def visitor(own):

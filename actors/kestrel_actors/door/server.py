@@ -1,6 +1,7 @@
 """The Door: a websocket on loopback, for an attached cockpit and for agents. Each JSON request gets one response."""
 
 import json
+import logging
 import secrets
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -19,6 +20,7 @@ LOOPBACK = "127.0.0.1"
 MAX_REQUEST, MAX_CLIENTS = 300_000, 32
 SEND_WITHIN, CONNECT_WITHIN = 5.0, 5.0
 
+_CLIENT_GONE = (ws.HandshakeError, ws.ConnectionClosed, OSError, trio.BrokenResourceError, trio.TooSlowError)
 _GOODBYE = (b"connection", b"close")
 _REQUESTS = {kind.__name__: kind for kind in get_args(r.Request)}
 
@@ -70,8 +72,10 @@ class Door:
                     request = await ws.wrap_server_stream(nursery, stream, max_message_size=MAX_REQUEST)
                 await self._admit(request)
                 nursery.cancel_scope.cancel()
-        except* Exception:
+        except* _CLIENT_GONE:
             pass  # it went, fell behind or is no websocket client
+        except* Exception:  # Kestrel's own. It costs this client, since to stop the Pod would stop its exits.
+            logging.getLogger("kestrel").exception("The Door dropped a client, and the Pod runs on")
         finally:
             self._clients -= 1
 

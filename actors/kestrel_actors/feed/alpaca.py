@@ -94,16 +94,16 @@ class AlpacaData:
             await trio.sleep(1)
             return second if (second := await latest()) > first else None
 
-    async def poll(self, symbols: Collection[str], sink: QuoteBuffer, since: Ns) -> None:
+    async def poll(self, symbols: Collection[str], buffer: QuoteBuffer, since: Ns) -> None:
         shares, options = (sorted(x for x in symbols if bool(option(x)) == wanted) for wanted in (False, True))
         for path, feed, own in (("/v2/stocks", self._shares, shares), ("/v1beta1/options", self._options, options)):
             for some in (own[start : start + PER_SNAPSHOT] for start in range(0, len(own), PER_SNAPSHOT)):
-                asked = sink.clock()
+                asked = buffer.clock()
                 with _lost(), trio.fail_after(POLL_WITHIN):
                     for page in await self._pages(f"{path}/snapshots", symbols=",".join(some), feed=feed):
                         found = page.get("snapshots", page) or {}
                         for symbol in (each for each in some if found.get(each)):
-                            _take_snapshot(symbol, found[symbol], sink, asked, since)
+                            _take_snapshot(symbol, found[symbol], buffer, asked, since)
 
     async def _pages(self, path: str, **query: Any) -> list[Any]:
         pages: list[Any] = []
@@ -118,7 +118,7 @@ class AlpacaData:
         raise Lost("Alpaca's answer has no end")
 
     async def stream(
-        self, symbols: Collection[str], sink: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
+        self, symbols: Collection[str], buffer: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
     ) -> None:
         current: frozenset[str] = frozenset()
 
@@ -139,8 +139,8 @@ class AlpacaData:
                 await shares.send_message(
                     json.dumps({"action": "subscribe", "quotes": [*symbols], "trades": [*symbols]})
                 )
-                nursery.start_soon(_read, shares, sink, True)
-                nursery.start_soon(_read, options, sink, False)
+                nursery.start_soon(_read, shares, buffer, True)
+                nursery.start_soon(_read, options, buffer, False)
                 await follow(subscribe)
 
     @asynccontextmanager
@@ -163,34 +163,34 @@ class AlpacaData:
             yield socket
 
 
-def _take_snapshot(symbol: str, snapshot: Any, sink: QuoteBuffer, asked: Ns, since: Ns) -> None:
+def _take_snapshot(symbol: str, snapshot: Any, buffer: QuoteBuffer, asked: Ns, since: Ns) -> None:
     quote, trade = snapshot.get("latestQuote"), None if option(symbol) else snapshot.get("latestTrade")
-    stale = sink.arrive()
+    stale = buffer.arrive()
     if quote and (stamp := moment(quote["t"])) >= since:
-        sink.clock.polled(stamp)
-        sink.snapshot(asked, symbol, quote["bp"], quote["ap"], quote["bs"], quote["as"])
-    if trade and sink.heard[SHARES] <= asked and moment(trade["t"]) >= max(since, stale):
-        sink.trade(symbol, trade["p"], 0, is_streamed=False)  # for spot, while the quote is wide
+        buffer.clock.polled(stamp)
+        buffer.snapshot(asked, symbol, quote["bp"], quote["ap"], quote["bs"], quote["as"])
+    if trade and buffer.heard[SHARES] <= asked and moment(trade["t"]) >= max(since, stale):
+        buffer.trade(symbol, trade["p"], 0, is_streamed=False)  # for spot, while the quote is wide
 
 
-async def _read(socket: ws.WebSocketConnection, sink: QuoteBuffer, tells_time: bool) -> None:
+async def _read(socket: ws.WebSocketConnection, buffer: QuoteBuffer, tells_time: bool) -> None:
     while True:
         rows = _rows(await socket.get_message())
         if tells_time:
             with suppress(KeyError, TypeError, ValueError, IndexError):
-                sink.clock.streamed(moment(rows[-1]["t"]))
-        oldest = sink.arrive()
+                buffer.clock.streamed(moment(rows[-1]["t"]))
+        oldest = buffer.arrive()
         for row in rows:
             try:
                 if (kind := row["T"]) not in ("q", "t"):
                     _checked(row)
                 elif (stamp if isinstance(stamp := row["t"], int) else moment(stamp)) < oldest:
                     if kind == "q":
-                        sink.drop(row["S"])
+                        buffer.drop(row["S"])
                 elif kind == "q":
-                    sink.quote(row["S"], row["bp"], row["ap"], row["bs"], row["as"])
+                    buffer.quote(row["S"], row["bp"], row["ap"], row["bs"], row["as"])
                 elif OFF_MARKET.isdisjoint(row.get("c") or ()):
-                    sink.trade(row["S"], row["p"], row["s"])
+                    buffer.trade(row["S"], row["p"], row["s"])
             except (KeyError, TypeError, ValueError):
                 continue  # one odd row must not cost the stream
 

@@ -36,9 +36,9 @@ class Feed:
     ) -> None:
         """`history` is what the Pod started with. If it had none in time, that is fetched from `since`."""
         self.clock = MarketClock(machine, after, witness)
-        self._source, self._symbols, self._sink = source, frozenset(symbols), QuoteBuffer(symbols, self.clock, after)
-        self._window = Subscriptions(source, self._sink)
-        self._health = QuoteHealth(source, self._symbols, self._sink, self._window)
+        self._source, self._symbols, self._buffer = source, frozenset(symbols), QuoteBuffer(symbols, self.clock, after)
+        self._subscriptions = Subscriptions(source, self._buffer)
+        self._health = QuoteHealth(source, self._symbols, self._buffer, self._subscriptions)
         self._every, self._pause = every, max(every, LOOK_EVERY)
         self._now = self._connected_at = self._started_at = after
         self._connection, self._is_told_blind = trio.CancelScope(), False
@@ -49,10 +49,10 @@ class Feed:
         self._unlisted: str | None = None
         self._history: Ticks | None = None
         if history is not None:
-            self._sink.spots |= {history.symbols[row[0]]: row[6] for row in history.trades.tolist()}
+            self._buffer.spots |= {history.symbols[row[0]]: row[6] for row in history.trades.tolist()}
 
     def want(self, interest: Interest) -> None:
-        self._window.interest = interest
+        self._subscriptions.interest = interest
 
     async def run(self, ticks: trio.MemorySendChannel[Tick | None]) -> None:
         async with trio.open_nursery() as nursery:
@@ -64,20 +64,22 @@ class Feed:
                 await ticks.send(self._tick())
 
     def _tick(self) -> Tick:
-        sink, before, self._now = self._sink, self._now, self.clock()
+        buffer, before, self._now = self._buffer, self._now, self.clock()
         today = calendar.session_for(self._now)
         if self._now - before > SILENT_FOR:  # the machine has slept
             self._lose(Outage(SILENCE.format(SHARES)), before)
         if calendar.local(self._now).date() != calendar.local(before).date():
-            sink.standing.clear()
+            buffer.latest.clear()
             self._health.start_afresh()
-            self._window.show()
+            self._subscriptions.show()
         if self._is_open() and (outage := self._health.check(self._now, max(today.open, self._connected_at))):
-            self._lose(outage, sink.heard[SHARES])
+            self._lose(outage, buffer.heard[SHARES])
         history, self._history = self._history, None
-        self._now, rows = sink.take()
+        self._now, rows = buffer.take()
         rows = rows.between(calendar.at(calendar.session_for(self._now).day) - 1, self._now)
-        is_warm = bool(sink.heard[SHARES] or sink.polled[SHARES]) and self._window.is_listed and self._owed is None
+        is_warm = (
+            bool(buffer.heard[SHARES] or buffer.polled[SHARES]) and self._subscriptions.is_listed and self._owed is None
+        )
         trouble = self._gap or self._unlisted if self._is_open() else None
         return Tick(self._now, rows, trouble, is_warm, history, self.clock.trouble, tuple(self._alerts()))
 
@@ -106,9 +108,9 @@ class Feed:
         self._connected_at = self._now
         try:
             with trio.CancelScope() as self._connection:
-                await self._source.stream(self._symbols, self._sink, self._follow)
+                await self._source.stream(self._symbols, self._buffer, self._follow)
         except* Lost as errors:
-            self._lose(Outage(f"the feed is down: {first_cause(errors)}"), self._sink.heard[SHARES])
+            self._lose(Outage(f"the feed is down: {first_cause(errors)}"), self._buffer.heard[SHARES])
 
     async def _follow(self, subscribe: Subscribe) -> None:
         """What is held comes first, and does not wait for the chains to be listed."""
@@ -117,7 +119,7 @@ class Feed:
             nursery.start_soon(self._list)
             health.start_afresh()
             while True:
-                if (chosen := self._window.choose(calendar.session_for(self._now).day)) != subscribed:
+                if (chosen := self._subscriptions.choose(calendar.session_for(self._now).day)) != subscribed:
                     await subscribe(subscribed := chosen)
                     health.subscribe(chosen)
                 health.recover(began)
@@ -126,7 +128,7 @@ class Feed:
     async def _list(self) -> None:
         while True:
             try:
-                await self._window.read_chains(calendar.session_for(self._now).day)
+                await self._subscriptions.read_chains(calendar.session_for(self._now).day)
                 self._unlisted = None
             except Lost as error:
                 self._unlisted = f"the feed's chains cannot be read: {error}"
@@ -142,8 +144,8 @@ class Feed:
     async def _fill_gaps(self) -> None:
         while True:
             await trio.sleep(self._pause)
-            is_heard = max(self._sink.heard[SHARES], self._sink.polled[SHARES]) > self._connected_at
-            if self._owed is not None and is_heard and self._window.is_listed and not self._health.outage:
+            is_heard = max(self._buffer.heard[SHARES], self._buffer.polled[SHARES]) > self._connected_at
+            if self._owed is not None and is_heard and self._subscriptions.is_listed and not self._health.outage:
                 await self._fill_gap(self._owed)
 
     async def _fill_gap(self, start: Ns) -> None:

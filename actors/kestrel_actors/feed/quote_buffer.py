@@ -24,7 +24,7 @@ class QuoteBuffer:
         self._numbers, self._quotes, self._trades = dict[str, int](), list[int](), list[int]()
         self._stamp = self._after = after
         self.spots: dict[str, Usd] = {}
-        self.standing: dict[str, tuple[Ns, float, float]] = {}
+        self.latest: dict[str, tuple[Ns, float, float]] = {}
         """Today's symbols, each with when its quote was last heard of, and its sides."""
         self.heard = {SHARES: 0, OPTIONS: 0}
         """On the stream."""
@@ -44,7 +44,7 @@ class QuoteBuffer:
 
     def snapshot(self, asked: Ns, symbol: str, bid: float, ask: float, bid_size: float, ask_size: float) -> None:
         """What the stream has said since it was `asked` for is newer."""
-        kind, (heard, *sides) = self._kind(symbol), self.standing.get(symbol, (0, 0, 0))
+        kind, (heard, *sides) = self._kind(symbol), self.latest.get(symbol, (0, 0, 0))
         if heard <= asked or not any(sides):
             if any(sides) and sides != [bid, ask] and self.heard[kind] <= asked:
                 self._miss(kind)
@@ -86,7 +86,7 @@ class QuoteBuffer:
     def _add(self, symbol: str, bid: float, ask: float, bid_size: float, ask_size: float) -> None:
         number = self._numbers.setdefault(symbol, len(self._numbers))
         self._quotes += (number, self._stamp, millionths(bid), millionths(ask), _count(bid_size), _count(ask_size))
-        self.standing[symbol] = self._stamp, bid, ask
+        self.latest[symbol] = self._stamp, bid, ask
         if symbol in self._symbols and 0 < bid < HIGHEST:
             self.spots[symbol] = millionths(bid)
 

@@ -29,8 +29,10 @@ class Outage:
 
 
 class QuoteHealth:
-    def __init__(self, source: Source, symbols: frozenset[str], sink: QuoteBuffer, window: Subscriptions) -> None:
-        self._source, self._symbols, self._sink, self._window = source, symbols, sink, window
+    def __init__(
+        self, source: Source, symbols: frozenset[str], buffer: QuoteBuffer, subscriptions: Subscriptions
+    ) -> None:
+        self._source, self._symbols, self._buffer, self._subscriptions = source, symbols, buffer, subscriptions
         self.outage: Outage | None = None
         self.subscribed = frozenset[str]()
         self._asked: dict[str, Ns] = {}
@@ -46,38 +48,40 @@ class QuoteHealth:
 
     def check(self, now: Ns, since: Ns) -> Outage | None:
         """What is wrong with a stream that has been open since then."""
-        sink, dropped, self._sink.dropped = self._sink, self._sink.dropped, set()
+        buffer, dropped, self._buffer.dropped = self._buffer, self._buffer.dropped, set()
         for symbol in () if self.outage else dropped:
             self._empty([symbol])
             self._asked.pop(symbol, None)
-        for kind in (SHARES, OPTIONS) if self._window.chosen else (SHARES,):
-            is_confirmed = now - sink.polled[kind] < SILENT_FOR
-            if sink.heard[kind] < sink.missed[kind] < now - MISSED_FOR and not (self.outage and self.outage.is_blind):
+        for kind in (SHARES, OPTIONS) if self._subscriptions.chosen else (SHARES,):
+            is_confirmed = now - buffer.polled[kind] < SILENT_FOR
+            if buffer.heard[kind] < buffer.missed[kind] < now - MISSED_FOR and not (
+                self.outage and self.outage.is_blind
+            ):
                 return Outage(f"the feed has stopped sending changes to {kind}", awaits=kind)
-            if now - max(sink.heard[kind], since) > SILENT_FOR and (kind == SHARES or not is_confirmed):
+            if now - max(buffer.heard[kind], since) > SILENT_FOR and (kind == SHARES or not is_confirmed):
                 return Outage(SILENCE.format(kind), is_blind=not is_confirmed)
         return None
 
     def lose(self, outage: Outage) -> None:
         """It may come again before the stream is back. What is being polled by then is as good as its last poll."""
         if outage.is_blind:
-            self._empty(self._sink.standing.keys() - (self._polled() if self.outage else ()))
+            self._empty(self._buffer.latest.keys() - (self._polled() if self.outage else ()))
         if not self.outage or outage.is_blind > self.outage.is_blind:
             self.outage = outage
 
     def recover(self, since: Ns) -> None:
         """If the stream that was opened then has been heard."""
-        sink = self._sink
-        has_options = not self.subscribed or max(sink.heard[OPTIONS], sink.polled[OPTIONS]) > since
-        if self.outage and min(sink.heard[SHARES], sink.heard[self.outage.awaits]) > since and has_options:
-            self.outage, sink.missed = None, dict.fromkeys(sink.missed, 0)
+        buffer = self._buffer
+        has_options = not self.subscribed or max(buffer.heard[OPTIONS], buffer.polled[OPTIONS]) > since
+        if self.outage and min(buffer.heard[SHARES], buffer.heard[self.outage.awaits]) > since and has_options:
+            self.outage, buffer.missed = None, dict.fromkeys(buffer.missed, 0)
 
     async def poll(self, now: Ns, since: Ns, opened: Ns) -> bool:
         """Returns whether it asked for anything."""
         if due := self._due(now, since):
             asked, subscribed = self._asked, self.subscribed
             try:
-                await self._source.poll(due, self._sink, opened)
+                await self._source.poll(due, self._buffer, opened)
                 asked |= dict.fromkeys(due, now)
             except Lost:
                 self._empty(due & self._polled() if self.outage else ())
@@ -86,18 +90,18 @@ class QuoteHealth:
 
     def _polled(self) -> frozenset[str]:
         """In an outage."""
-        return self._symbols | self._window.guarding if self._source.has_snapshots else frozenset()
+        return self._symbols | self._subscriptions.guarding if self._source.has_snapshots else frozenset()
 
     def _due(self, now: Ns, since: Ns) -> set[str]:
-        sink, asked, watched = self._sink, self._asked, self._symbols | self._window.guarding
+        buffer, asked, watched = self._buffer, self._asked, self._symbols | self._subscriptions.guarding
         new = {each for each in self._symbols | self.subscribed if self._source.has_snapshots and each not in asked}
         if self.outage:
             return new | {each for each in self._polled() if now - asked.get(each, 0) >= POLL_EVERY}
-        if now - max(sink.heard[OPTIONS], since) > QUIET_FOR:
-            watched |= frozenset(self._window.nearest[:SAMPLE])
-        heard = {each: max(sink.standing.get(each, (0,))[0], asked.get(each, 0), since) for each in watched - INDEXES}
+        if now - max(buffer.heard[OPTIONS], since) > QUIET_FOR:
+            watched |= frozenset(self._subscriptions.nearest[:SAMPLE])
+        heard = {each: max(buffer.latest.get(each, (0,))[0], asked.get(each, 0), since) for each in watched - INDEXES}
         return new | {symbol for symbol, when in heard.items() if now - when > QUIET_FOR}
 
     def _empty(self, symbols: Collection[str]) -> None:
-        standing = self._sink.standing
-        self._sink.blank([each for each in symbols if any(standing.get(each, (0,))[1:])])
+        latest = self._buffer.latest
+        self._buffer.blank([each for each in symbols if any(latest.get(each, (0,))[1:])])

@@ -33,12 +33,12 @@ class Source(Protocol):
         """At least the first expiry in that span."""
 
     async def stream(
-        self, symbols: Collection[str], sink: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
+        self, symbols: Collection[str], buffer: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
     ) -> None:
         """Once connected, it runs `follow` with a way to set which options it streams."""
 
-    async def poll(self, symbols: Collection[str], sink: QuoteBuffer, since: Ns) -> None:
-        """Have the standing quote of each sent to the sink again, unless it was made before `since`."""
+    async def poll(self, symbols: Collection[str], buffer: QuoteBuffer, since: Ns) -> None:
+        """Have the standing quote of each sent to the buffer again, unless it was made before `since`."""
 
     async def time(self, symbols: Collection[str] = ()) -> Ns | None:
         """By the service's clock, or else by these symbols' stamps if they are ticking."""

@@ -39,8 +39,8 @@ def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
 
 
 class Subscriptions:
-    def __init__(self, source: Source, sink: QuoteBuffer) -> None:
-        self.interest, self._source, self._sink = Interest(), source, sink
+    def __init__(self, source: Source, buffer: QuoteBuffer) -> None:
+        self.interest, self._source, self._buffer = Interest(), source, buffer
         self.chosen, self.nearest = frozenset[str](), list[str]()
         self.is_listed = False
         self._listed: dict[tuple[date, str, int], list[Option]] = {}
@@ -58,7 +58,7 @@ class Subscriptions:
     async def read_chains(self, today: date) -> None:
         self._listed = {key: found for key, found in self._listed.items() if key[0] == today}
         for root, dte in sorted(self.interest.chains):
-            if (today, root, dte) not in self._listed and (spot := self._sink.spots.get(product(root).underlying)):
+            if (today, root, dte) not in self._listed and (spot := self._buffer.spots.get(product(root).underlying)):
                 first = today + timedelta(dte)
                 found = map(option, await self._source.contracts(root, spot, first, first + BEYOND))
                 self._listed[today, root, dte] = [each for each in found if each and each.root == root]
@@ -66,11 +66,11 @@ class Subscriptions:
     def show(self) -> None:
         """Every strike, once a day and ahead of its quotes, or `atm` would be whichever was quoted first."""
         listed = {each.symbol for chain in self._chains.values() for each in chain}
-        self._sink.blank(listed - self._sink.standing.keys())
+        self._buffer.blank(listed - self._buffer.latest.keys())
 
     def choose(self, today: date) -> frozenset[str]:
         """What is held, then what is named, and then each chain's strikes in turn, outward from spot."""
-        interest, spots, bounds = self.interest, self._sink.spots, self._bounds
+        interest, spots, bounds = self.interest, self._buffer.spots, self._bounds
         moved = any(each not in bounds or abs(spots[each] - bounds[each][0]) > bounds[each][1] for each in spots)
         if moved or self._chosen_for != (interest, today, set(self._listed)):
             self._chosen_for, self._chains = (interest, today, set(self._listed)), self._nearest_expiries(today)
@@ -101,8 +101,8 @@ def _ranked(interest: Interest, listed: Chains, spots: Mapping[str, Usd]) -> lis
     return sorted(ranked.keys() - interest.held, key=lambda each: (ranked[each], each))
 
 
-def _reach(window: Collection[str], symbol: str, spot: Usd) -> Usd:
-    """How far spot may move before the window is chosen again."""
-    contracts = (each for each in map(option, window) if each and each.product.underlying == symbol)
+def _reach(chosen: Collection[str], symbol: str, spot: Usd) -> Usd:
+    """How far spot may move before the options are chosen again."""
+    contracts = (each for each in map(option, chosen) if each and each.product.underlying == symbol)
     distances = sorted(abs(each.strike - spot) for each in contracts)
     return max(distances[len(distances) // 2] // 2 if distances else 0, spot // 2000)

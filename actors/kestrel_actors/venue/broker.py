@@ -47,7 +47,7 @@ class BrokerStatus(Enum):
 
 @frozen
 class BrokerOrderState:
-    """A slip as the broker has it now."""
+    """A BrokerOrder as the broker has it now."""
 
     state: BrokerStatus
     qty: int
@@ -95,7 +95,7 @@ class Broker(Protocol):
     """Whether it refuses a second order with the same id."""
 
     async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
-        """Name each slip that there is news of, or None for all, until the connection is lost."""
+        """Name each order that there is news of, or None for all, until the connection is lost."""
 
     def calls_used(self) -> int:
         """In the last minute, by the broker's own way of counting. Others may share the account's allowance."""
@@ -104,13 +104,13 @@ class Broker(Protocol):
 
     async def statement(self) -> AccountSummary: ...
 
-    async def place(self, slip: BrokerOrder) -> BrokerOrderState | None: ...
+    async def place(self, order: BrokerOrder) -> BrokerOrderState | None: ...
 
-    async def amend(self, slip: BrokerOrder) -> None: ...
+    async def amend(self, order: BrokerOrder) -> None: ...
 
-    async def cancel(self, slip: BrokerOrder) -> None: ...
+    async def cancel(self, order: BrokerOrder) -> None: ...
 
-    async def look(self, slip: BrokerOrder) -> BrokerOrderState | None: ...
+    async def look(self, order: BrokerOrder) -> BrokerOrderState | None: ...
 
     async def working(self) -> dict[str, int]:
         """Each open order's id, and how many of it have filled."""

@@ -1,8 +1,8 @@
 """One order's dealings with the broker. It brings the broker into line with the Bus, and tells the Gate what it sees.
 
 A stream only says when to look. Each look gives an order's whole state, so news that is lost, late or repeated
-changes nothing. Where a broker cannot amend, an order is cancelled and its remainder goes out on a new slip, whose id
-has the amendment's number: so every id is on the Bus before it is used.
+changes nothing. Where a broker cannot amend, an order is cancelled and its remainder goes out as a new BrokerOrder,
+whose id ends in the amendment's number: so every id is on the Bus before it is used.
 """
 
 import math
@@ -70,10 +70,10 @@ class WantedOrder:
 
 @frozen
 class VenueContext:
-    """What all errands share."""
+    """What all OrderWorkers share."""
 
     broker: Broker
-    line: RateLimiter
+    limiter: RateLimiter
     prefix: str
     clock: Callable[[], Ns]
     tell: Callable[[Event], Awaitable[object]]
@@ -81,35 +81,36 @@ class VenueContext:
 
 
 class OrderWorker:
-    def __init__(self, service: VenueContext, wanted: WantedOrder, is_inherited: bool) -> None:
+    def __init__(self, venue: VenueContext, wanted: WantedOrder, is_inherited: bool) -> None:
         """An inherited order was on the Bus when this process began, and may be anywhere."""
         seen = wanted.seen or OrderSeen(wanted.order, None, 0, Filled(), 0)
-        self.wanted, self._service, self._seen = wanted, service, seen
-        self._slip, self._before = seen.slip, seen.before
+        self.wanted, self._venue, self._seen = wanted, venue, seen
+        self._suffix, self._before = seen.slip, seen.before
+        """The number that ends its BrokerOrder's id, and what its earlier ones filled."""
         self._answered = wanted.amendment - bool(wanted.pending)
         self._is_known = wanted.seen is not None and seen.report != Report.SILENCE
-        self._in_doubt = {self._slip, wanted.amendment} if is_inherited else set()
+        self._in_doubt = {self._suffix, wanted.amendment} if is_inherited else set()
         self._sent_at = trio.current_time() if is_inherited else None
         self.exposed: Usd | None = (
             max(wanted.terms.limit, (wanted.pending or wanted.terms).limit) if is_inherited else None
         )
         """The highest limit at which the broker may be working it."""
         self.reported: int | None = None
-        """How many of its slip had filled at the last look, if it was open."""
+        """How many of its BrokerOrder had filled at the last look, if it was open."""
         self._nudged, self._has_news = trio.Event(), is_inherited
         self._asked_at, self._asks = -AGAIN, 0
         self._unsure_of = wanted.amendment if is_inherited else None
         """An amendment that may be on its way."""
         self._stuck_since: float | None = None
         self._cancelled = wanted.pending is not None and is_inherited
-        """Whether Kestrel may have cancelled this slip, to replace it."""
+        """Whether Kestrel may have cancelled this BrokerOrder, to replace it."""
         self._objection = ""
 
     @property
-    def slip(self) -> BrokerOrder:
+    def broker_order(self) -> BrokerOrder:
         wanted = self.wanted
-        terms = wanted.pending if wanted.pending and self._slip == wanted.amendment else wanted.terms
-        name = f"{self._service.prefix}{wanted.order}-{self._slip}"
+        terms = wanted.pending if wanted.pending and self._suffix == wanted.amendment else wanted.terms
+        name = f"{self._venue.prefix}{wanted.order}-{self._suffix}"
         return BrokerOrder(name, wanted.package, terms.qty - self._before.qty, terms.limit, wanted.is_entry)
 
     def want(self, wanted: WantedOrder) -> None:
@@ -144,27 +145,27 @@ class OrderWorker:
 
     async def _step(self) -> float:
         """Returns how long it may then wait."""
-        standing = None if self._sent_at is None else await self._look()
-        if standing is None and self._is_known:
+        found = None if self._sent_at is None else await self._look()
+        if found is None and self._is_known:
             return await self._vanished()
-        if standing is None:
+        if found is None:
             if not isinstance(placed := await self._place(), BrokerOrderState):
                 return placed
-            standing = placed
-        self._is_known, self.reported = True, standing.reported if standing.is_open else None
-        if standing.is_open:
-            self._in_doubt.clear()  # no later slip goes out while this one works
-            self.exposed = standing.limit if self.exposed is None else max(self.exposed, standing.limit)
-            return await self._work(standing)
+            found = placed
+        self._is_known, self.reported = True, found.reported if found.is_open else None
+        if found.is_open:
+            self._in_doubt.clear()  # no later one goes out while this one works
+            self.exposed = found.limit if self.exposed is None else max(self.exposed, found.limit)
+            return await self._work(found)
         self.exposed = None
-        if standing.filled.qty < standing.reported:
-            await self._tell(self._acceptance(standing), standing)
+        if found.filled.qty < found.reported:
+            await self._tell(self._acceptance(found), found)
             return AGAIN
-        return await self._finish(standing)
+        return await self._finish(found)
 
     async def _look(self) -> BrokerOrderState | None:
         urgency, self._has_news = Urgency.EXIT if self._has_news else Urgency.CHECK, False
-        return await self._service.line.ask(urgency, self._service.broker.look, self.slip)
+        return await self._venue.limiter.ask(urgency, self._venue.broker.look, self.broker_order)
 
     async def _note_trouble(self, reason: str) -> None:
         """Said once, of a close or a cancel that is getting nowhere."""
@@ -172,26 +173,24 @@ class OrderWorker:
         self._stuck_since = now if self._stuck_since is None else self._stuck_since
         if now - self._stuck_since >= STUCK_AFTER and wanted.is_open and (wanted.is_cancelling or not wanted.is_entry):
             self._stuck_since = math.inf
-            await self._service.tell(
-                Alerted("stuck", f"order {wanted.order}, for {wanted.package}, is stuck: {reason}")
-            )
+            await self._venue.tell(Alerted("stuck", f"order {wanted.order}, for {wanted.package}, is stuck: {reason}"))
 
     async def _place(self) -> BrokerOrderState | float:
-        """The slip is not at the broker, as far as anyone can see."""
-        wanted, service, sent_at = self.wanted, self._service, self._sent_at
-        is_stale = wanted.is_entry and service.clock() - wanted.made > FRESH
-        if wanted.is_unwanted or is_stale or (sent_at is not None and not service.broker.is_idempotent):
+        """It is not at the broker, as far as anyone can see."""
+        wanted, venue, sent_at = self.wanted, self._venue, self._sent_at
+        is_stale = wanted.is_entry and venue.clock() - wanted.made > FRESH
+        if wanted.is_unwanted or is_stale or (sent_at is not None and not venue.broker.is_idempotent):
             if sent_at is not None and not _is_overdue(sent_at):
                 await self._tell_of_silence("the broker does not know it yet")
                 return AGAIN * 2
             return await self._give_up("it could not be sent in time" if sent_at is None else "it never arrived")
         urgency = Urgency.ENTRY if wanted.is_entry else Urgency.EXIT
-        if service.must_wait(self, self.slip.limit) or not service.line.admits(urgency):
+        if venue.must_wait(self, self.broker_order.limit) or not venue.limiter.admits(urgency):
             return RETRY
-        self._sent_at, self.exposed = trio.current_time(), self.slip.limit
+        self._sent_at, self.exposed = trio.current_time(), self.broker_order.limit
         try:
             self._has_news = True
-            return await answered(service.broker.place, self.slip) or 0
+            return await answered(venue.broker.place, self.broker_order) or 0
         except Unsent:
             self._sent_at, self.exposed = sent_at, None if sent_at is None else self.exposed
             raise
@@ -205,14 +204,14 @@ class OrderWorker:
             return await self._give_up(str(error)) if sent_at is None or _is_overdue(sent_at) else AGAIN * 2
         return AGAIN
 
-    async def _work(self, standing: BrokerOrderState) -> float:
-        await self._tell(self._acceptance(standing), standing)
-        wanted, service = self.wanted, self._service
+    async def _work(self, found: BrokerOrderState) -> float:
+        await self._tell(self._acceptance(found), found)
+        wanted, venue = self.wanted, self._venue
         changed = wanted.pending if wanted.amendment > self._answered else None
-        must_go = wanted.is_unwanted or standing.state == BrokerStatus.HELD
+        must_go = wanted.is_unwanted or found.state == BrokerStatus.HELD
         if not (changed or must_go):
             self._stuck_since = None
-            return LINGER if standing.filled.qty >= standing.reported else AGAIN
+            return LINGER if found.filled.qty >= found.reported else AGAIN
         if self._asks:
             await self._note_trouble("the broker has not confirmed its cancel or its change")
         if must_go:
@@ -223,8 +222,8 @@ class OrderWorker:
         # It waits here, since to look again meanwhile would use up calls.
         while (
             trio.current_time() < due
-            or (changed and not must_go and service.must_wait(self, changed.limit))
-            or not service.line.admits(urgency)
+            or (changed and not must_go and venue.must_wait(self, changed.limit))
+            or not venue.limiter.admits(urgency)
         ):
             await trio.sleep(RETRY)
             if self._nudged.is_set():
@@ -232,87 +231,87 @@ class OrderWorker:
         self._asked_at, self._asks = trio.current_time(), min(self._asks + 1, 9)
         if changed and not must_go and self._amends(changed):
             return await self._amend(changed)
-        if changed and not must_go and (why := self._objection or standing.reason) and not self._cancelled:
+        if changed and not must_go and (why := self._objection or found.reason) and not self._cancelled:
             reason = f"order {wanted.order}, for {wanted.package}, could not be amended and is replaced: {why}"
-            await service.tell(Alerted("amend_refused", reason))
+            await venue.tell(Alerted("amend_refused", reason))
         self._cancelled, self._objection = not must_go, ""
         with suppress(Declined):  # that proves nothing either way
-            await answered(service.broker.cancel, self.slip)
+            await answered(venue.broker.cancel, self.broker_order)
         return RETRY
 
     def _amends(self, terms: OrderTerms) -> bool:
         """An order that grew in place could pass for filled while the rest of it still worked. An amendment that
         was sent twice could arrive again after the next one."""
         wanted = self.wanted
-        return self._service.broker.amends and terms.qty <= wanted.terms.qty and wanted.amendment != self._unsure_of
+        return self._venue.broker.amends and terms.qty <= wanted.terms.qty and wanted.amendment != self._unsure_of
 
     async def _amend(self, terms: OrderTerms) -> float:
         self.exposed, amendment = max(self.exposed or terms.limit, terms.limit), self.wanted.amendment
         self._unsure_of = amendment
         try:
-            slip = evolve(self.slip, qty=terms.qty - self._before.qty, limit=terms.limit)
-            await answered(self._service.broker.amend, slip)
+            amended = evolve(self.broker_order, qty=terms.qty - self._before.qty, limit=terms.limit)
+            await answered(self._venue.broker.amend, amended)
         except Declined as error:
             if not self.wanted.is_entry:  # a close must move, so its next step cancels and replaces it
                 self._asked_at, self._asks, self._objection = -AGAIN, 0, str(error)
-            elif (standing := await self._look()) and not self._has_changed(standing):
+            elif (found := await self._look()) and not self._has_changed(found):
                 self._answered = amendment
-                await self._tell(Report.AMEND_REJECTED, standing, str(error))
+                await self._tell(Report.AMEND_REJECTED, found, str(error))
         return 0
 
-    async def _finish(self, standing: BrokerOrderState) -> float:
-        wanted, total = self.wanted, _sum(self._before, standing.filled)
-        if (accepted := self._acceptance(standing)) == Report.AMENDED:
-            await self._tell(accepted, standing)
+    async def _finish(self, found: BrokerOrderState) -> float:
+        wanted, total = self.wanted, _sum(self._before, found.filled)
+        if (accepted := self._acceptance(found)) == Report.AMENDED:
+            await self._tell(accepted, found)
             return 0
         if (
             wanted.pending
-            and wanted.amendment > max(self._answered, self._slip)
-            and standing.state == BrokerStatus.CANCELLED
+            and wanted.amendment > max(self._answered, self._suffix)
+            and found.state == BrokerStatus.CANCELLED
             and not self._amends(wanted.pending)
             and wanted.pending.qty > total.qty
             and (not wanted.is_unwanted or wanted.amendment in self._in_doubt)
         ):
-            await self._tell(None, standing, "" if self._cancelled else self._why_ended(standing))
-            self._slip, self._before, self._is_known, self._cancelled = wanted.amendment, total, False, False
-            self._sent_at = trio.current_time() if self._slip in self._in_doubt else None
+            await self._tell(None, found, "" if self._cancelled else self._why_ended(found))
+            self._suffix, self._before, self._is_known, self._cancelled = wanted.amendment, total, False, False
+            self._sent_at = trio.current_time() if self._suffix in self._in_doubt else None
             self.exposed = None if self._sent_at is None else wanted.pending.limit
             return 0
         ending = None if total.qty >= wanted.terms.qty and not wanted.is_cancelling else Report.CANCELLED
-        report = ENDINGS.get(standing.state, ending)
+        report = ENDINGS.get(found.state, ending)
         if wanted.is_open or total != self._seen.filled:
-            await self._tell(report, standing, self._why_ended(standing) if wanted.is_open else "")
+            await self._tell(report, found, self._why_ended(found) if wanted.is_open else "")
         return AGAIN if self.wanted.is_open else LINGER
 
-    def _why_ended(self, standing: BrokerOrderState) -> str:
+    def _why_ended(self, found: BrokerOrderState) -> str:
         """Nothing for a fill, a cancel that Kestrel asked for, or the end of the day."""
-        if standing.state == BrokerStatus.REJECTED:
-            return standing.reason or "the broker rejected it, and gave no reason"
+        if found.state == BrokerStatus.REJECTED:
+            return found.reason or "the broker rejected it, and gave no reason"
         closed = calendar.session_for(self.wanted.made).close - SECOND
         if (
-            standing.state == BrokerStatus.FILLED
+            found.state == BrokerStatus.FILLED
             or self.wanted.is_unwanted
             or self._cancelled
-            or self._service.clock() >= closed
+            or self._venue.clock() >= closed
         ):
             return ""
-        return f"it was cancelled at the broker, and the Pod did not ask: {standing.reason or 'no reason was given'}"
+        return f"it was cancelled at the broker, and the Pod did not ask: {found.reason or 'no reason was given'}"
 
-    def _has_changed(self, standing: BrokerOrderState) -> bool:
-        return self.wanted.pending == OrderTerms(standing.qty + self._before.qty, standing.limit)
+    def _has_changed(self, found: BrokerOrderState) -> bool:
+        return self.wanted.pending == OrderTerms(found.qty + self._before.qty, found.limit)
 
-    def _acceptance(self, standing: BrokerOrderState) -> Report | None:
+    def _acceptance(self, found: BrokerOrderState) -> Report | None:
         wanted = self.wanted
         if wanted.pending and wanted.amendment > self._answered:
-            if self._slip == wanted.amendment or self._has_changed(standing):
-                self._answered, self.exposed = wanted.amendment, standing.limit if standing.is_open else None
+            if self._suffix == wanted.amendment or self._has_changed(found):
+                self._answered, self.exposed = wanted.amendment, found.limit if found.is_open else None
                 return Report.AMENDED
             return None
-        return Report.ACCEPTED if standing.is_open and self._seen.report in (None, Report.SILENCE) else None
+        return Report.ACCEPTED if found.is_open and self._seen.report in (None, Report.SILENCE) else None
 
     async def _vanished(self) -> float:
         """A broker may forget yesterday's orders. A fill that went with one shows in the account."""
-        if calendar.session_for(self.wanted.made).day >= calendar.local(self._service.clock()).date():
+        if calendar.session_for(self.wanted.made).day >= calendar.local(self._venue.clock()).date():
             await self._note_trouble("the broker no longer lists it. Check the account")
             return AGAIN * 5 if self.wanted.is_open else LINGER
         self.exposed = None
@@ -328,19 +327,19 @@ class OrderWorker:
         return LINGER
 
     async def _tell_of_silence(self, reason: str) -> None:
-        if not self._slip and self._seen.report is None:
+        if not self._suffix and self._seen.report is None:
             await self._tell(Report.SILENCE, None, f"{reason}, so it counts as working until a look-up settles it")
 
-    async def _tell(self, report: Report | None, standing: BrokerOrderState | None, reason: str = "") -> None:
-        filled = _sum(self._before, standing.filled) if standing else self._before
-        reported = self._before.qty + (max(standing.reported, standing.filled.qty) if standing else 0)
+    async def _tell(self, report: Report | None, found: BrokerOrderState | None, reason: str = "") -> None:
+        filled = _sum(self._before, found.filled) if found else self._before
+        reported = self._before.qty + (max(found.reported, found.filled.qty) if found else 0)
         if report or reason or (filled, reported) != (self._seen.filled, self._seen.reported):
             what = f"the {'entry' if self.wanted.is_entry else 'close'} of {self.wanted.package}"
-            place = self._slip, self._before, f"{what}: {reason[:300]}" if reason else ""
+            place = self._suffix, self._before, f"{what}: {reason[:300]}" if reason else ""
             await self._report(OrderSeen(self.wanted.order, report, self._answered, filled, reported, *place))
 
     async def _report(self, seen: OrderSeen) -> None:
-        await self._service.tell(seen)
+        await self._venue.tell(seen)
         self._seen = evolve(seen, report=seen.report or Report.ACCEPTED)
 
 

@@ -8,6 +8,7 @@ import trio
 
 from kestrel_actors.messages import AccountChecked
 from kestrel_actors.support.backoff import for_ever
+from kestrel_actors.support.recent import RecentDict
 from kestrel_actors.venue.broker import Broker, Declined, Unanswered
 from kestrel_actors.venue.order_worker import OrderWorker, VenueContext, WantedOrder
 from kestrel_actors.venue.rate_limit import RateLimiter, Urgency, answered
@@ -33,25 +34,26 @@ class Venue:
         is_one_sided: bool,
     ) -> None:
         """`since` is when the run last wrote. `tell` returns once the event is on the Bus."""
-        self._broker, self._line, self._tell, self._clock = broker, RateLimiter(broker), tell, clock
-        self._service = VenueContext(broker, self._line, f"k{run}-", clock, tell, self._must_wait)
+        self._broker, self._limiter, self._tell, self._clock = broker, RateLimiter(broker), tell, clock
+        self._context = VenueContext(broker, self._limiter, f"k{run}-", clock, tell, self._must_wait)
         self._is_one_sided = is_one_sided
         self._workers: dict[int, OrderWorker] = {}
-        self._wishes: dict[int, WantedOrder] = {}
+        self._wanted = RecentDict[int, WantedOrder]()
+        """Closed orders too, since one that was given up may yet turn up at the broker."""
         self._new, self._news = list[OrderWorker](), trio.Event()
         self._puzzles, self._puzzled = list[str](), 0
         self._agreed_at, self._held_until = since, trio.current_time() + FIRST_CHECK_WITHIN
 
     def want(self, wanted: WantedOrder, is_inherited: bool = False) -> None:
         """A slot for each order, so the Gate never waits here."""
-        self._wishes[wanted.order] = wanted
+        self._wanted[wanted.order] = wanted
         if wanted.order in self._workers:
             self._workers[wanted.order].want(wanted)
         elif wanted.is_open:
             self._start(wanted, is_inherited)
 
     def _start(self, wanted: WantedOrder, is_inherited: bool) -> None:
-        self._workers[wanted.order] = worker = OrderWorker(self._service, wanted, is_inherited)
+        self._workers[wanted.order] = worker = OrderWorker(self._context, wanted, is_inherited)
         self._new.append(worker)
         self._news.set()
 
@@ -62,7 +64,7 @@ class Venue:
             while True:
                 self._news = trio.Event()
                 for worker in sorted(self._new, key=lambda each: each.wanted.is_entry):
-                    nursery.start_soon(self._run_errand, worker)
+                    nursery.start_soon(self._run_worker, worker)
                 self._new.clear()
                 if self._puzzles:
                     reason = f"the broker sent a message that Kestrel could not read: {self._puzzles.pop(0)!a}"
@@ -79,9 +81,9 @@ class Venue:
 
     async def _cancel(self, worker: OrderWorker) -> None:
         with suppress(Unanswered, Declined):
-            await answered(self._broker.cancel, worker.slip)
+            await answered(self._broker.cancel, worker.broker_order)
 
-    async def _run_errand(self, worker: OrderWorker) -> None:
+    async def _run_worker(self, worker: OrderWorker) -> None:
         await worker.run()
         del self._workers[worker.wanted.order]
 
@@ -93,18 +95,18 @@ class Venue:
             for each in others
         )
 
-    def _order_of(self, slip: str) -> int | None:
-        found = re.fullmatch(rf"{self._service.prefix}(\d{{1,9}})-\d+", slip)
+    def _order_of(self, order_id: str) -> int | None:
+        found = re.fullmatch(rf"{self._context.prefix}(\d{{1,9}})-\d+", order_id)
         return int(found[1]) if found else None
 
-    def _nudge(self, slip: str | None) -> None:
-        if slip is None:
+    def _nudge(self, order_id: str | None) -> None:
+        if order_id is None:
             for worker in (each for each in self._workers.values() if each.exposed is not None):
                 worker.nudge(has_news=False)
-        elif (order := self._order_of(slip)) in self._workers:
+        elif (order := self._order_of(order_id)) in self._workers:
             self._workers[order].nudge(has_news=True)
-        elif order in self._wishes:  # it was given up, and has turned up after all
-            self._start(self._wishes[order], is_inherited=True)
+        elif order is not None and order in self._wanted:  # it was given up, and has turned up after all
+            self._start(self._wanted[order], is_inherited=True)
 
     def _puzzle(self, message: str) -> None:
         self._nudge(None)
@@ -124,21 +126,21 @@ class Venue:
         while True:
             await trio.sleep(ORDERS_EVERY)
             with suppress(Unanswered, Declined):
-                working = await self._line.ask(Urgency.CHECK, self._broker.working) if self._wishes else {}
+                working = await self._limiter.ask(Urgency.CHECK, self._broker.working) if self._wanted else {}
                 for worker in self._workers.values():
-                    if working.get(worker.slip.id) != worker.reported:
+                    if working.get(worker.broker_order.id) != worker.reported:
                         worker.nudge(has_news=worker.reported is not None)
-                for slip in (each for each in working if self._order_of(each) not in self._workers):
-                    self._nudge(slip)
+                for order_id in (each for each in working if self._order_of(each) not in self._workers):
+                    self._nudge(order_id)
 
     async def _check_holdings(self) -> None:
         failures, is_suspect = 0, True
         while True:
             try:
                 asked_at, forced = self._clock(), list[e.Liquidation]()
-                holdings = await self._line.ask(Urgency.CHECK, self._broker.positions)
+                holdings = await self._limiter.ask(Urgency.CHECK, self._broker.positions)
                 if is_suspect:
-                    forced = await self._line.ask(Urgency.CHECK, self._broker.liquidations, self._agreed_at - MINUTE)
+                    forced = await self._limiter.ask(Urgency.CHECK, self._broker.liquidations, self._agreed_at - MINUTE)
             except (Unanswered, Declined) as error:
                 if (failures := failures + 1) > 1:
                     await self._tell(e.Blocked(UNREAD, f"the account's positions cannot be read: {error}"))
@@ -153,7 +155,7 @@ class Venue:
     async def _read_statements(self) -> None:
         while True:
             with suppress(Unanswered, Declined):
-                statement = await self._line.ask(Urgency.CHECK, self._broker.statement)
+                statement = await self._limiter.ask(Urgency.CHECK, self._broker.statement)
                 await self._tell(e.AccountSeen(statement.buying_power, statement.options_level))
                 restriction = statement.restriction
                 await self._tell(e.Blocked(RESTRICTED, restriction) if restriction else e.Unblocked(RESTRICTED))

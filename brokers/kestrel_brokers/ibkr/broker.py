@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import trio
 from ib_async import IB, ComboLeg, Contract, Execution, LimitOrder, Order, OrderState
 
+from kestrel_actors.support.recent import RecentDict
 from kestrel_actors.venue.broker import (
     AccountSummary,
     BrokerOrder,
@@ -21,7 +22,7 @@ from kestrel_actors.venue.broker import (
     Login,
     Unanswered,
 )
-from kestrel_brokers.ibkr.gateway import LINK_BACK, Ear, Gateway, symbol_of
+from kestrel_brokers.ibkr.gateway import LINK_BACK, Gateway, Listener, symbol_of
 from kestrel_runtime.base.units import ONE, SECOND, Ns, millionths
 from kestrel_runtime.bus.events import Filled, Liquidation
 
@@ -43,15 +44,15 @@ class Listed(NamedTuple):
     remark: str = ""
 
 
-class _OrderEar(Ear):
+class _OrderListener(Listener):
     def __init__(self, nudge: Callable[[str | None], None], ib: IB) -> None:
         super().__init__(ib)
         self._nudge = nudge
-        self.names: dict[int, str] = {}
-        self.statuses: dict[int, tuple[str, float]] = {}
-        self.verdicts: dict[int, asyncio.Future[str]] = {}
-        self.numbered: dict[int, str] = {}
-        self.objections: dict[str, tuple[int, str]] = {}
+        self.names = RecentDict[int, str]()
+        self.statuses = RecentDict[int, tuple[str, float]]()
+        self.verdicts = RecentDict[int, asyncio.Future[str]]()
+        self.numbered = RecentDict[int, str]()
+        self.objections = RecentDict[str, tuple[int, str]]()
         """The latest error about each order. It may come after the order has been acknowledged."""
 
     def openOrder(self, orderId: int, contract: Contract, order: Order, orderState: OrderState) -> None:
@@ -103,7 +104,7 @@ class Ibkr:
     def __init__(self, login: Login) -> None:
         self._account = login.account
         self._nudge: Callable[[str | None], None] = lambda _: None
-        self._gateway = Gateway(login.gateway, partial(_OrderEar, lambda name: self._nudge(name)))
+        self._gateway = Gateway(login.gateway, partial(_OrderListener, lambda name: self._nudge(name)))
 
     async def close(self) -> None:
         await self._gateway.close()
@@ -129,11 +130,11 @@ class Ibkr:
     async def statement(self) -> AccountSummary:
         return await self._gateway.call(self._statement)
 
-    async def place(self, slip: BrokerOrder) -> None:
-        await self._judged(await self._gateway.call(self._place, slip))
+    async def place(self, order: BrokerOrder) -> None:
+        await self._judged(await self._gateway.call(self._place, order))
 
-    async def amend(self, slip: BrokerOrder) -> None:
-        await self._judged(await self._gateway.call(self._amend, slip))
+    async def amend(self, order: BrokerOrder) -> None:
+        await self._judged(await self._gateway.call(self._amend, order))
 
     async def _judged(self, verdict: asyncio.Future[str]) -> None:
         """Other orders go out meanwhile."""
@@ -144,11 +145,11 @@ class Ibkr:
         if objection:
             raise Declined(objection)
 
-    async def cancel(self, slip: BrokerOrder) -> None:
-        await self._gateway.call(self._cancel, slip)
+    async def cancel(self, order: BrokerOrder) -> None:
+        await self._gateway.call(self._cancel, order)
 
-    async def look(self, slip: BrokerOrder) -> BrokerOrderState | None:
-        return await self._gateway.call(self._look, slip)
+    async def look(self, order: BrokerOrder) -> BrokerOrderState | None:
+        return await self._gateway.call(self._look, order)
 
     async def working(self) -> dict[str, int]:
         found = await self._gateway.call(self._open)
@@ -190,18 +191,18 @@ class Ibkr:
     async def _open(self) -> dict[str, Listed]:
         return {each.order.orderRef: each for each in await self._request("reqOpenOrdersAsync")}
 
-    async def _amend(self, slip: BrokerOrder) -> asyncio.Future[str]:
+    async def _amend(self, order: BrokerOrder) -> asyncio.Future[str]:
         """IBKR rewrites a combo, and takes an amendment only of the contract as it gave it back."""
-        if not (found := (await self._open()).get(slip.id)):
+        if not (found := (await self._open()).get(order.id)):
             raise Declined("it is no longer open")
-        return self._send(slip, found.contract, found.order.orderId)
+        return self._send(order, found.contract, found.order.orderId)
 
-    async def _cancel(self, slip: BrokerOrder) -> None:
-        if found := (await self._open()).get(slip.id):
+    async def _cancel(self, order: BrokerOrder) -> None:
+        if found := (await self._open()).get(order.id):
             self._gateway.ib.client.cancelOrder(found.order.orderId, "")
 
-    async def _place(self, slip: BrokerOrder) -> asyncio.Future[str]:
-        legs = slip.package.legs
+    async def _place(self, order: BrokerOrder) -> asyncio.Future[str]:
+        legs = order.package.legs
         contract, *others = contracts = [await self._gateway.contract(leg.symbol) for leg in legs]
         if others:
             parts = [
@@ -209,41 +210,41 @@ class Ibkr:
                 for leg, x in zip(legs, contracts, strict=True)
             ]
             contract = Contract("BAG", symbol=contract.symbol, exchange="SMART", currency="USD", comboLegs=parts)
-        return self._send(slip, contract, self._gateway.ib.client.getReqId())
+        return self._send(order, contract, self._gateway.ib.client.getReqId())
 
-    def _send(self, slip: BrokerOrder, contract: Contract, number: int) -> asyncio.Future[str]:
-        ib, (leg, *others) = self._gateway.ib, slip.package.legs
+    def _send(self, order: BrokerOrder, contract: Contract, number: int) -> asyncio.Future[str]:
+        ib, (leg, *others) = self._gateway.ib, order.package.legs
         sign = 1 if others else leg.ratio  # a combo is always bought, so that a credit is a negative price
-        order = LimitOrder(
-            _side(sign), slip.qty, sign * slip.limit / ONE, tif="DAY", orderRef=slip.id, account=self._account
+        theirs = LimitOrder(
+            _side(sign), order.qty, sign * order.limit / ONE, tif="DAY", orderRef=order.id, account=self._account
         )
         verdict: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        ib.wrapper.verdicts[number], ib.wrapper.numbered[number] = verdict, slip.id
-        ib.wrapper.objections.pop(slip.id, None)
-        ib.client.placeOrder(number, contract, order)
+        ib.wrapper.verdicts[number], ib.wrapper.numbered[number] = verdict, order.id
+        ib.wrapper.objections.pop(order.id, None)
+        ib.client.placeOrder(number, contract, theirs)
         return verdict
 
-    async def _look(self, slip: BrokerOrder) -> BrokerOrderState | None:
+    async def _look(self, order: BrokerOrder) -> BrokerOrderState | None:
         """In this order, so that one that is just ending is in one list or the other, with all of its executions."""
-        found, done = (await self._open()).get(slip.id), None
+        found, done = (await self._open()).get(order.id), None
         if not found or found.status == "Inactive":
             completed = await self._request("reqCompletedOrdersAsync", False)
-            done = next((each for each in completed if each.order.orderRef == slip.id), None)
-        filled = _filled(slip, await self._request("reqExecutionsAsync"))
-        code, said = self._gateway.ib.wrapper.objections.get(slip.id, (0, ""))
+            done = next((each for each in completed if each.order.orderRef == order.id), None)
+        filled = _filled(order, await self._request("reqExecutionsAsync"))
+        code, said = self._gateway.ib.wrapper.objections.get(order.id, (0, ""))
         if not (found := done or found):
-            if filled.qty >= slip.qty or code == REJECTED:
+            if filled.qty >= order.qty or code == REJECTED:
                 state = BrokerStatus.REJECTED if code == REJECTED else BrokerStatus.FILLED
-                return BrokerOrderState(state, slip.qty, slip.limit, filled, filled.qty, said)
+                return BrokerOrderState(state, order.qty, order.limit, filled, filled.qty, said)
             return None
-        order, count = found.order, self._count(found.order)
+        theirs, count = found.order, self._count(found.order)
         state = {**ENDED, "Inactive": BrokerStatus.REJECTED if done or code == REJECTED else BrokerStatus.HELD}.get(
             found.status, BrokerStatus.WORKING
         )
         if state == BrokerStatus.CANCELLED and not count and (code == REJECTED or found.remark.startswith("Rejected")):
             state = BrokerStatus.REJECTED
-        limit = millionths(str(order.lmtPrice or 0)) * (1 if order.action == "BUY" else -1)
-        qty = int(order.totalQuantity) + (count if done else 0)  # a completed order gives what was left unfilled
+        limit = millionths(str(theirs.lmtPrice or 0)) * (1 if theirs.action == "BUY" else -1)
+        qty = int(theirs.totalQuantity) + (count if done else 0)  # a completed order gives what was left unfilled
         remark = (
             f"IBKR lists it as {(found.remark or found.status)[:200]!a}"
             if state not in (BrokerStatus.WORKING, BrokerStatus.FILLED)
@@ -262,18 +263,18 @@ def _side(ratio: int) -> str:
 
 def _corrected(executions: Iterable[tuple[Contract, Execution]]) -> dict[str, tuple[Contract, Execution]]:
     """A correction has a higher fourth part in its id, and takes the place of the first. A combo counts by its legs."""
-    standing = {}
+    latest = {}
     for contract, execution in sorted(executions, key=lambda each: each[1].execId):
         parts = execution.execId.split(".")
         if contract.secType != "BAG":
-            standing[".".join(parts[:3] + parts[4:])] = contract, execution
-    return standing
+            latest[".".join(parts[:3] + parts[4:])] = contract, execution
+    return latest
 
 
-def _filled(slip: BrokerOrder, executions: Execs) -> Filled:
-    own = _corrected(each for each in executions if each[1].orderRef == slip.id).values()
-    by_leg = [[x for contract, x in own if symbol_of(contract) == leg.symbol] for leg in slip.package.legs]
+def _filled(order: BrokerOrder, executions: Execs) -> Filled:
+    own = _corrected(each for each in executions if each[1].orderRef == order.id).values()
+    by_leg = [[x for contract, x in own if symbol_of(contract) == leg.symbol] for leg in order.package.legs]
     counts = [int(sum(x.shares for x in each)) for each in by_leg]
-    units = min(count // abs(leg.ratio) for count, leg in zip(counts, slip.package.legs, strict=True))
+    units = min(count // abs(leg.ratio) for count, leg in zip(counts, order.package.legs, strict=True))
     spent = (sum(millionths(x.price) * int(x.shares) for x in each) for each in by_leg)
     return Filled(units, tuple(total * units // count for total, count in zip(spent, counts, strict=True) if units))

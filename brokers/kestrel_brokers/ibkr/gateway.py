@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import trio
 from ib_async import IB, Client, Contract, Index, Option, StartupFetch, Stock, Wrapper
 
+from kestrel_actors.support.recent import RecentDict
 from kestrel_actors.venue.broker import Declined, Unanswered, Unsent
 from kestrel_runtime.base.units import ONE, SECOND, Ns
 from kestrel_runtime.market.contracts import INDEXES, option
@@ -25,7 +26,7 @@ T = TypeVar("T")
 logging.getLogger("ib_async").addHandler(logging.NullHandler())
 
 
-class Ear(Wrapper):
+class Listener(Wrapper):
     """Hears the Gateway's own words."""
 
     is_cut_off = False
@@ -36,11 +37,11 @@ class Ear(Wrapper):
 
 
 class Gateway:
-    def __init__(self, address: tuple[str, int, int], ear: Callable[[IB], Ear]) -> None:
+    def __init__(self, address: tuple[str, int, int], listener: Callable[[IB], Listener]) -> None:
         self._address, self._loop, self._turns = address, asyncio.new_event_loop(), asyncio.Lock()
         self._thread = Thread(target=self._loop.run_forever, daemon=True, name="ibkr")
         self._thread.start()
-        self._make_ear, self._contracts = ear, dict[str, Contract]()
+        self._make_listener, self._contracts = listener, RecentDict[str, Contract]()
         self.ib: Any = None
 
     async def call(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
@@ -90,7 +91,7 @@ class Gateway:
 
     async def details(self, wanted: Contract) -> list[Contract]:
         found: list[Contract] = [each.contract for each in await self.ib.reqContractDetailsAsync(wanted)]
-        self._contracts |= {symbol_of(each): each for each in found if each.secType == "OPT"}
+        self._contracts.update({symbol_of(each): each for each in found if each.secType == "OPT"})
         return found
 
     async def _connected(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
@@ -109,7 +110,7 @@ class Gateway:
 
     async def _connect(self) -> None:
         self.ib = ib = IB()
-        ib.wrapper = self._make_ear(ib)
+        ib.wrapper = self._make_listener(ib)
         ib.client = Client(ib.wrapper)
         try:
             await ib.connectAsync(

@@ -13,7 +13,7 @@ from ib_async import IB, Contract
 from kestrel_actors.feed.quote_buffer import QuoteBuffer
 from kestrel_actors.feed.source import Bar, Lost, Subscribe
 from kestrel_actors.venue.broker import Declined, Unanswered
-from kestrel_brokers.ibkr.gateway import Ear, Gateway, symbol_of
+from kestrel_brokers.ibkr.gateway import Gateway, Listener, symbol_of
 from kestrel_runtime.base.units import DAY, SECOND, Ns, Usd
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import INDEXES, option, product
@@ -25,7 +25,7 @@ FARM_DOWN, OUR_FARMS = 2103, ("usfarm", "usopt")
 DRAIN_EVERY, ANSWER_WITHIN, MOST_DAYS = 0.01, 120, 30
 
 
-class _QuoteEar(Ear):
+class _QuoteListener(Listener):
     def __init__(self, heard: deque[tuple[Any, ...]], ib: IB) -> None:
         super().__init__(ib)
         self._heard = heard
@@ -50,7 +50,7 @@ class IbkrQuotes:
     def __init__(self, gateway: tuple[str, int, int]) -> None:
         host, port, client = gateway
         self._heard = deque[tuple[Any, ...]]()
-        self._gateway = Gateway((host, port, client + 1), partial(_QuoteEar, self._heard))
+        self._gateway = Gateway((host, port, client + 1), partial(_QuoteListener, self._heard))
         self._lines: dict[int, str] = {}
 
     async def close(self) -> None:
@@ -67,12 +67,12 @@ class IbkrQuotes:
     async def time(self, symbols: Collection[str] = ()) -> Ns | None:
         return await self._gateway.time()
 
-    async def poll(self, symbols: Collection[str], sink: QuoteBuffer, since: Ns) -> None:
+    async def poll(self, symbols: Collection[str], buffer: QuoteBuffer, since: Ns) -> None:
         with _lost():
             await self._gateway.call(self._renew, symbols)
 
     async def stream(
-        self, symbols: Collection[str], sink: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
+        self, symbols: Collection[str], buffer: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
     ) -> None:
         async def subscribe(options: frozenset[str]) -> None:
             with _lost():
@@ -83,14 +83,14 @@ class IbkrQuotes:
         await subscribe(frozenset())
         async with trio.open_nursery() as nursery:
             nursery.start_soon(follow, subscribe)
-            await self._drain(sink)
+            await self._drain(buffer)
 
-    async def _drain(self, sink: QuoteBuffer) -> None:
+    async def _drain(self, buffer: QuoteBuffer) -> None:
         """Each side comes alone, and volume only as a running total."""
         connection, books = self._gateway.ib, dict[str, dict[int, float]]()
         while self._gateway.is_up and self._gateway.ib is connection:
             await trio.sleep(DRAIN_EVERY)
-            sink.arrive()
+            buffer.arrive()
             for number, kind, price, size in [self._heard.popleft() for _ in range(len(self._heard))]:
                 if kind is None:
                     raise Lost(price)
@@ -104,9 +104,9 @@ class IbkrQuotes:
                 elif kind in (LAST, VOLUME) and not option(symbol):
                     traded = size - book.get(VOLUME, size) if kind == VOLUME else 0
                     book[kind] = size if kind == VOLUME else price
-                    sink.trade(symbol, book.get(LAST, 0), traded)
+                    buffer.trade(symbol, book.get(LAST, 0), traded)
                 if kind <= ASK_SIZE and BID in book and ASK in book and symbol not in INDEXES:
-                    sink.quote(symbol, book[BID], book[ASK], book[BID_SIZE], book[ASK_SIZE])
+                    buffer.quote(symbol, book[BID], book[ASK], book[BID_SIZE], book[ASK_SIZE])
         raise Lost("the Gateway has lost its connection")
 
     # The rest runs on the Gateway's thread.

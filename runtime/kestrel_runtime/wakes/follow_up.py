@@ -8,35 +8,35 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.spec import BookSpec, Tier
 from kestrel_runtime.wakes.issue import MAX_LOOKS
-from kestrel_runtime.wakes.routing import URGENT, WakeSlots, plain_cause
+from kestrel_runtime.wakes.routing import URGENT, WakeRoutes, plain_cause
 from kestrel_runtime.wakes.slot import WakeSlot
 
 FAULTS_SHOWN = 5
 
 
-def follow_up(board: WakeSlots, seat: WakeSlot, records: list[e.Record]) -> None:
+def follow_up(routes: WakeRoutes, slot: WakeSlot, records: list[e.Record]) -> None:
     """`records` are the turn's landing and all that it caused."""
     spoken = [reread(each.event.text).statements[0] for each in records if isinstance(each.event, e.Said)]
     faults = [each for each in records if isinstance(each.event, e.Refused | e.TurnDiscarded)]
     views = [each.view for each in spoken if isinstance(each, s.Show)]
-    retry, look = bool(faults) and seat.retries < seat.spec.retries, bool(views) and seat.looks < MAX_LOOKS
-    seat.retries, seat.looks = (seat.retries + retry, seat.looks + look) if retry or look else (0, 0)
+    retry, look = bool(faults) and slot.retries < slot.spec.retries, bool(views) and slot.looks < MAX_LOOKS
+    slot.retries, slot.looks = (slot.retries + retry, slot.looks + look) if retry or look else (0, 0)
     for statement in spoken:
         if isinstance(statement, s.Next):
-            seat.next_look = board.ctx.now + statement.delay.ns
+            slot.next_look = routes.ctx.now + statement.delay.ns
     if retry:
         for fault in faults[:FAULTS_SHOWN]:
-            seat.add(board.caused_by("retry", fault, URGENT))
+            slot.add(routes.caused_by("retry", fault, URGENT))
         whole = isinstance(faults[0].event, e.TurnDiscarded)
-        seat.add(
+        slot.add(
             plain_cause("retry", "Try again." if whole else "The rest stands. Mend this, or PASS.", priority=URGENT)
         )
     if look:
-        seat.add(plain_cause("show", f"you asked to see {views[0]}", views[0], URGENT + 1))
-    if seat.tier == Tier.WATCHER and seat.book:
+        slot.add(plain_cause("show", f"you asked to see {views[0]}", views[0], URGENT + 1))
+    if slot.tier == Tier.WATCHER and slot.book:
         refusals = [each.event for each in faults if isinstance(each.event, e.Refused) and not retry]
-        if reason := reason_to_escalate(seat.book.spec, spoken, refusals):
-            board.escalate(seat.book, *reason, records[0].authored_by, from_chat=seat.chatting)
+        if reason := reason_to_escalate(slot.book.spec, spoken, refusals):
+            routes.escalate(slot.book, *reason, records[0].authored_by, from_chat=slot.chatting)
 
 
 def reason_to_escalate(

@@ -1,4 +1,4 @@
-"""Turn a seat's pending causes into a wake, if it can be afforded."""
+"""Turn a slot's pending causes into a wake, if it can be afforded."""
 
 from attrs import evolve
 
@@ -22,67 +22,67 @@ MESSAGE_TOKENS = 16
 """Allowed for the wrapping around each message."""
 MAX_LOOKS = 2
 BILLS = "bills"
-"""The topic for a seat that waits on what other calls turn out to cost."""
+"""The topic for a slot that waits on what other calls turn out to cost."""
 
 
-def call(ctx: Context, journal: Journal, seat: WakeSlot, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
+def call(ctx: Context, journal: Journal, slot: WakeSlot, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
     """Without a wake, the causes have been dropped, or put back to wait for other calls' bills."""
-    spec, system = seat.spec, system_prompt(seat.tier)
+    spec, system = slot.spec, system_prompt(slot.tier)
     causes = sorted(causes, key=lambda cause: -cause.priority)
     names = tuple(dict.fromkeys(cause.name for cause in causes))
     room = spec.context - spec.max_tokens - estimate(system) - 2 * MESSAGE_TOKENS
     view = next((cause.view for cause in causes if cause.view), None) or spec.view
-    known = (*built_in_views(), *ctx.guidance.of(seat.name).views)
+    known = (*built_in_views(), *ctx.guidance.of(slot.name).views)
     request = FrameRequest(
-        seat.book, view if view in known else "default", seat.tier, [each.row for each in causes], seat.seen, room
+        slot.book, view if view in known else "default", slot.tier, [each.row for each in causes], slot.seen, room
     )
-    afresh = any(cause.keyframe for cause in causes) or ctx.now - seat.shown_at > AWAY_TOO_LONG
+    afresh = any(cause.keyframe for cause in causes) or ctx.now - slot.shown_at > AWAY_TOO_LONG
     frame, seen = compose(ctx, journal, evolve(request, seen={}) if afresh else request)
-    if not frame.keyframe and seat.tokens + estimate(frame.text) > room:
+    if not frame.keyframe and slot.tokens + estimate(frame.text) > room:
         frame, seen = compose(ctx, journal, evolve(request, seen={}))
-    text, (tokens, most) = frame.text, (0, 0) if frame.keyframe else (seat.tokens, seat.most_tokens)
+    text, (tokens, most) = frame.text, (0, 0) if frame.keyframe else (slot.tokens, slot.most_tokens)
     tokens, most = tokens + estimate(text), most + at_most(text) + MESSAGE_TOKENS
-    reserve = _worst_cost(seat, most + at_most(system) + MESSAGE_TOKENS)
+    reserve = _worst_cost(slot, most + at_most(system) + MESSAGE_TOKENS)
     too_large = (
         ("context", f"its Kernel needs about {tokens} tokens, and its context leaves {room}") if tokens > room else None
     )
-    if fault := too_large or _over_cap(ctx, seat, reserve):
-        ctx.emit(e.WakeDropped(seat.tier, names, *fault), seat.book)
-        seat.retries = seat.looks = 0
+    if fault := too_large or _over_cap(ctx, slot, reserve):
+        ctx.emit(e.WakeDropped(slot.tier, names, *fault), slot.book)
+        slot.retries = slot.looks = 0
         return None
     if (
         reserve
         and ctx.spending.against_cap(ctx.spec) + sum(ctx.spending.reserved.values()) + reserve > ctx.spec.spend_cap
     ):
-        seat.pending = causes  # calls in flight seldom cost their worst, so there may yet be room
+        slot.pending = causes  # calls in flight seldom cost their worst, so there may yet be room
         ctx.agenda.follow(BILLS)
         return None
-    seat.seen, seat.shown_at, seat.tokens, seat.most_tokens = seen, ctx.now, tokens + MESSAGE_TOKENS, most
-    live = tuple(plan.name for plan in seat.book.plans.values()) if seat.book else ()
-    attempt, lands = 1 + seat.retries + seat.looks, ctx.now + spec.latency
-    woke = e.Woke(ctx.guidance.woken + 1, seat.tier, names, lands, live, text, frame.keyframe, attempt, reserve)
-    ctx.emit(woke, seat.book)
-    return woke, Call(frame, _vocabulary(ctx, seat, known), ctx.guidance.days)
+    slot.seen, slot.shown_at, slot.tokens, slot.most_tokens = seen, ctx.now, tokens + MESSAGE_TOKENS, most
+    live = tuple(plan.name for plan in slot.book.plans.values()) if slot.book else ()
+    attempt, lands = 1 + slot.retries + slot.looks, ctx.now + spec.latency
+    woke = e.Woke(ctx.guidance.woken + 1, slot.tier, names, lands, live, text, frame.keyframe, attempt, reserve)
+    ctx.emit(woke, slot.book)
+    return woke, Call(frame, _vocabulary(ctx, slot, known), ctx.guidance.days)
 
 
-def remember(seat: WakeSlot, turn: str) -> None:
-    seat.tokens += estimate(turn) + MESSAGE_TOKENS
-    seat.most_tokens += at_most(turn) + MESSAGE_TOKENS
+def remember(slot: WakeSlot, turn: str) -> None:
+    slot.tokens += estimate(turn) + MESSAGE_TOKENS
+    slot.most_tokens += at_most(turn) + MESSAGE_TOKENS
 
 
-def _worst_cost(seat: WakeSlot, prompt: int) -> Usd:
+def _worst_cost(slot: WakeSlot, prompt: int) -> Usd:
     """As if nothing were cached and the reply ran to its limit."""
-    prices, reply = seat.spec.prices, seat.spec.max_tokens
+    prices, reply = slot.spec.prices, slot.spec.max_tokens
     return max(prices.of(Usage(prompt, reply)), prices.of(Usage(0, reply, cache_write=prompt)))
 
 
-def _over_cap(ctx: Context, seat: WakeSlot, reserve: Usd) -> tuple[str, str] | None:
+def _over_cap(ctx: Context, slot: WakeSlot, reserve: Usd) -> tuple[str, str] | None:
     caps = {
         "the run's" if ctx.spec.mode == "sim" else "today's": (
             ctx.spec.spend_cap,
             ctx.spending.against_cap(ctx.spec),
         ),
-        f"the {seat.tier}'s daily": (seat.spec.spend_cap, ctx.spending.today[seat.name, seat.tier]),
+        f"the {slot.tier}'s daily": (slot.spec.spend_cap, ctx.spending.today[slot.name, slot.tier]),
     }
     for whose, (cap, spent) in caps.items():
         if reserve and cap is not None and spent + reserve > cap:
@@ -91,8 +91,8 @@ def _over_cap(ctx: Context, seat: WakeSlot, reserve: Usd) -> tuple[str, str] | N
     return None
 
 
-def _vocabulary(ctx: Context, seat: WakeSlot, views: tuple[str, ...]) -> Vocabulary:
-    book, views = seat.book, views if seat.looks < MAX_LOOKS else ()
+def _vocabulary(ctx: Context, slot: WakeSlot, views: tuple[str, ...]) -> Vocabulary:
+    book, views = slot.book, views if slot.looks < MAX_LOOKS else ()
     if book is None:
         return Vocabulary(views=views, books=tuple(ctx.pod.books), symbols=ctx.pod.limits.coverage or ())
     plans = {plan.name: plan for plan in book.plans.values()}

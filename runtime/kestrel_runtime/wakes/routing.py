@@ -1,4 +1,4 @@
-"""The seats, and how a cause reaches one."""
+"""The slots, and how a cause reaches one."""
 
 from attrs import define, field
 
@@ -31,21 +31,21 @@ class WakeTrigger:
     """When today's invalidations have been let through to the Strategist."""
 
 
-class WakeSlots:
+class WakeRoutes:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         numbered = enumerate(ctx.spec.seats.items())
-        self.seats = {key: WakeSlot(ctx.pod.books.get(key[0] or ""), spec, number) for number, (key, spec) in numbered}
-        self.lookouts = {name: WakeTrigger(book) for name, book in ctx.pod.books.items() if book.spec.tiers}
+        self.slots = {key: WakeSlot(ctx.pod.books.get(key[0] or ""), spec, number) for number, (key, spec) in numbered}
+        self.triggers = {name: WakeTrigger(book) for name, book in ctx.pod.books.items() if book.spec.tiers}
 
     def manager(self, book: Book) -> WakeSlot | None:
         """Whoever takes the Watcher's wakes."""
-        return self.seats.get((book.name, Tier.STRATEGIST if book.spec.strategist_only else Tier.WATCHER))
+        return self.slots.get((book.name, Tier.STRATEGIST if book.spec.strategist_only else Tier.WATCHER))
 
-    def tell(self, seat: WakeSlot | None, cause: Cause) -> None:
-        if seat:
-            seat.add(cause)
-            self.due(seat)
+    def tell(self, slot: WakeSlot | None, cause: Cause) -> None:
+        if slot:
+            slot.add(cause)
+            self.due(slot)
 
     def due(self, subject: WakeSlot | WakeTrigger) -> None:
         key = (Rank.WAKE, 1, subject.number) if isinstance(subject, WakeSlot) else (Rank.WAKE, 0, subject.book.number)
@@ -54,7 +54,7 @@ class WakeSlots:
     def escalate(
         self, book: Book, cause: str, text: str, by: Author, view: str | None = None, from_chat: bool = False
     ) -> None:
-        ctx, strategist = self.ctx, self.seats.get((book.name, Tier.STRATEGIST))
+        ctx, strategist = self.ctx, self.slots.get((book.name, Tier.STRATEGIST))
         detected = (cause, by) == ("shock", RUNTIME)  # the detector always gets through; a model's word for it does not
         held_back = None if detected and strategist else withheld(ctx, book)
         ctx.emit(e.Escalated(cause, text, held_back), book, by)

@@ -1,4 +1,4 @@
-"""The core's side of the tiers: it hears every event, wakes seats, and lands their turns."""
+"""The core's side of the tiers: it hears every event, wakes slots, and lands their turns."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,9 +12,9 @@ from kestrel_runtime.spec import Tier
 from kestrel_runtime.wakes import issue
 from kestrel_runtime.wakes.event_causes import inform
 from kestrel_runtime.wakes.follow_up import follow_up
-from kestrel_runtime.wakes.routing import WakeSlots, WakeTrigger, plain_cause
+from kestrel_runtime.wakes.routing import WakeRoutes, WakeTrigger, plain_cause
 from kestrel_runtime.wakes.slot import Call, WakeSlot
-from kestrel_runtime.wakes.trigger_causes import look_out
+from kestrel_runtime.wakes.trigger_causes import tend_triggers
 
 HAS_A_PRICE = Compare(Series(Term("spot")), ">", Amount(0))
 LOOK_EVERY = 5 * MINUTE
@@ -23,7 +23,7 @@ LOOK_EVERY = 5 * MINUTE
 class WakeScheduler:
     def __init__(self, ctx: Context, journal: Journal, expect: Callable[[e.Woke, WakeSlot, Call], None]) -> None:
         self._ctx, self._journal, self._expect = ctx, journal, expect
-        self._board = WakeSlots(ctx)
+        self._routes = WakeRoutes(ctx)
         self._landing: list[e.Record] | None = None
         ctx.listeners.append(self._hear)
 
@@ -31,9 +31,9 @@ class WakeScheduler:
         if not self._ctx.in_session() or (self._ctx.market.today.skipped and not self._ctx.pod.open_positions):
             return
         if isinstance(subject, WakeSlot):
-            self._tend_seat(subject)
+            self._tend_slot(subject)
         else:
-            look_out(self._board, subject)
+            tend_triggers(self._routes, subject)
 
     def resume(self, today: Sequence[e.Record]) -> None:
         """After a restart, whoever has answered today's open is not woken for it again. Each manager looks at once."""
@@ -41,80 +41,80 @@ class WakeScheduler:
         answered = {
             (x.book, x.authored_by.tier) for x in today if isinstance(x.event, e.TurnLanded) and x.event.wake in opening
         }
-        for place, seat in self._board.seats.items():
-            seat.opened = seat.tier == Tier.WATCHER or place in answered
-            seat.next_look = self._ctx.now if seat.book else None
+        for place, slot in self._routes.slots.items():
+            slot.opened = slot.tier == Tier.WATCHER or place in answered
+            slot.next_look = self._ctx.now if slot.book else None
         for record in today:
-            if (lookout := self._board.lookouts.get(record.book or "")) and isinstance(record.event, e.Shocked):
-                lookout.shocked_at[record.event.symbol] = record.ts
-            elif lookout and isinstance(record.event, e.PlanInvalidated):
-                lookout.breaks.append(record.ts)
+            if (trigger := self._routes.triggers.get(record.book or "")) and isinstance(record.event, e.Shocked):
+                trigger.shocked_at[record.event.symbol] = record.ts
+            elif trigger and isinstance(record.event, e.PlanInvalidated):
+                trigger.breaks.append(record.ts)
         self.look_again()
 
     def look_again(self) -> None:
-        for subject in (*self._board.lookouts.values(), *self._board.seats.values()):
-            self._board.due(subject)  # type: ignore[arg-type]
+        for subject in (*self._routes.triggers.values(), *self._routes.slots.values()):
+            self._routes.due(subject)  # type: ignore[arg-type]
 
-    def land(self, seat: WakeSlot, carry_out: Callable[[], None]) -> None:
+    def land(self, slot: WakeSlot, carry_out: Callable[[], None]) -> None:
         records: list[e.Record] = []
         self._landing = records
         carry_out()
-        self._landing, seat.waiting_on = None, None
+        self._landing, slot.waiting_on = None, None
         if isinstance(landed := records[0].event, e.TurnLanded):
-            issue.remember(seat, landed.text)
-            follow_up(self._board, seat, records)
+            issue.remember(slot, landed.text)
+            follow_up(self._routes, slot, records)
         else:
-            seat.forget()  # nobody knows what it read
-        self._board.due(seat)
+            slot.forget()  # nobody knows what it read
+        self._routes.due(slot)
         self._ctx.agenda.announce(issue.BILLS)
 
     def _hear(self, record: e.Record) -> None:
         if self._landing is not None:
             self._landing.append(record)
         if not isinstance(record.event, e.DayOpened):
-            inform(self._board, record, self._landing is not None)
+            inform(self._routes, record, self._landing is not None)
             return
-        for lookout in self._board.lookouts.values():
-            lookout.flagged, lookout.breaks = [], []
-            self._board.due(lookout)
-        for seat in self._board.seats.values():
-            seat.forget()
-            seat.pending = [each for each in seat.pending if each.name == "chat"]
-            seat.opened, seat.next_look = seat.tier == Tier.WATCHER, None
-            self._board.due(seat)
+        for trigger in self._routes.triggers.values():
+            trigger.flagged, trigger.breaks = [], []
+            self._routes.due(trigger)
+        for slot in self._routes.slots.values():
+            slot.forget()
+            slot.pending = [each for each in slot.pending if each.name == "chat"]
+            slot.opened, slot.next_look = slot.tier == Tier.WATCHER, None
+            self._routes.due(slot)
 
-    def _tend_seat(self, seat: WakeSlot) -> None:
+    def _tend_slot(self, slot: WakeSlot) -> None:
         ctx = self._ctx
         # The open waits for the first price, since a Frame without one gives nothing to decide on.
-        if not seat.opened and triggers.holds(ctx, "open", HAS_A_PRICE, self._board.scope(seat.book)):
-            seat.opened = True
-            seat.add(plain_cause("open", "the open"))
-        if seat.waiting_on is not None or not seat.opened:
+        if not slot.opened and triggers.holds(ctx, "open", HAS_A_PRICE, self._routes.scope(slot.book)):
+            slot.opened = True
+            slot.add(plain_cause("open", "the open"))
+        if slot.waiting_on is not None or not slot.opened:
             return
-        every = self._cadence(seat)
-        seat.next_look = every and (seat.next_look or ctx.now + every)
-        ready = [cause for cause in seat.pending if ctx.agenda.reached(cause.not_before)]
-        if ctx.agenda.reached(seat.next_look) and not ready and self._has_news(seat):
-            seat.add(plain_cause("look", "look"))
+        every = self._cadence(slot)
+        slot.next_look = every and (slot.next_look or ctx.now + every)
+        ready = [cause for cause in slot.pending if ctx.agenda.reached(cause.not_before)]
+        if ctx.agenda.reached(slot.next_look) and not ready and self._has_news(slot):
+            slot.add(plain_cause("look", "look"))
         elif not ready:
             return
-        causes, seat.next_look = seat.take_causes(ready), every and ctx.now + every
-        left = len(seat.pending)
-        if called := issue.call(ctx, self._journal, seat, causes):
-            seat.waiting_on = called[0].wake
-            self._expect(called[0], seat, called[1])
-        if len(seat.pending) == left:
-            self._board.due(seat)
+        causes, slot.next_look = slot.take_causes(ready), every and ctx.now + every
+        left = len(slot.pending)
+        if called := issue.call(ctx, self._journal, slot, causes):
+            slot.waiting_on = called[0].wake
+            self._expect(called[0], slot, called[1])
+        if len(slot.pending) == left:
+            self._routes.due(slot)
 
-    def _has_news(self, seat: WakeSlot) -> bool:
+    def _has_news(self, slot: WakeSlot) -> bool:
         """A look at a tape that has not moved since the last Frame waits until it does."""
-        scope = self._board.scope(seat.book)
-        before, by_now = scope.signal.rows.ts.searchsorted([seat.shown_at, self._ctx.now], "right")
+        scope = self._routes.scope(slot.book)
+        before, by_now = scope.signal.rows.ts.searchsorted([slot.shown_at, self._ctx.now], "right")
         return bool(by_now > before) or triggers.holds(self._ctx, "news", HAS_A_PRICE, scope)
 
-    def _cadence(self, seat: WakeSlot) -> Ns | None:
-        if seat.book is None:
-            return seat.spec.every
-        if seat is not self._board.manager(seat.book) or not seat.book.plans:
+    def _cadence(self, slot: WakeSlot) -> Ns | None:
+        if slot.book is None:
+            return slot.spec.every
+        if slot is not self._routes.manager(slot.book) or not slot.book.plans:
             return None
-        return self._board.seats.get((seat.name, Tier.WATCHER), seat).spec.every or LOOK_EVERY
+        return self._routes.slots.get((slot.name, Tier.WATCHER), slot).spec.every or LOOK_EVERY

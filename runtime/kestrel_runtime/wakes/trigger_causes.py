@@ -1,4 +1,4 @@
-"""Standing watches: WAKEs, the shock detector, and the Brief's flags."""
+"""Standing triggers: WAKEs, the shock detector, and the Brief's flags."""
 
 from kestrel_runtime.base.units import MINUTE
 from kestrel_runtime.bus import events as e
@@ -10,7 +10,7 @@ from kestrel_runtime.lang.triggers import Flag, Term
 from kestrel_runtime.plans import triggers
 from kestrel_runtime.spec import RUNTIME, Author, Tier
 from kestrel_runtime.state.model import Book
-from kestrel_runtime.wakes.routing import URGENT, WakeSlots, WakeTrigger, plain_cause
+from kestrel_runtime.wakes.routing import URGENT, WakeRoutes, WakeTrigger, plain_cause
 from kestrel_runtime.wakes.slot import Cause
 
 SHOCK = Flag(Term("shock"))
@@ -18,43 +18,43 @@ SHOCKS_APART = 10 * MINUTE
 COOLDOWN, WAKES_A_DAY = MINUTE, 50
 
 
-def look_out(board: WakeSlots, lookout: WakeTrigger) -> None:
-    ctx, book = board.ctx, lookout.book
+def tend_triggers(routes: WakeRoutes, trigger: WakeTrigger) -> None:
+    ctx, book = routes.ctx, trigger.book
     ctx.agenda.follow((LIMITS, book.name))
-    if lookout.flagged:
-        (cause, text), lookout.flagged = lookout.flagged[0], []
-        board.escalate(book, cause, text, RUNTIME)
+    if trigger.flagged:
+        (cause, text), trigger.flagged = trigger.flagged[0], []
+        routes.escalate(book, cause, text, RUNTIME)
     for symbol in book.limits.coverage or ():
-        rested = ctx.now >= lookout.shocked_at.get(symbol, 0) + SHOCKS_APART
-        if triggers.holds(ctx, ("shock", symbol), SHOCK, board.scope(book, symbol), newly=True) and rested:
-            lookout.shocked_at[symbol] = ctx.now
-            _shock(board, book, symbol)
-    scope = board.scope(book)
+        rested = ctx.now >= trigger.shocked_at.get(symbol, 0) + SHOCKS_APART
+        if triggers.holds(ctx, ("shock", symbol), SHOCK, routes.scope(book, symbol), newly=True) and rested:
+            trigger.shocked_at[symbol] = ctx.now
+            _shock(routes, book, symbol)
+    scope = routes.scope(book)
     for (tier, name), wake in list(ctx.guidance.of(book.name).wakes.items()):
         if triggers.holds(ctx, (tier, name, wake.trigger, scope.symbol), wake.trigger, scope, newly=True):
-            _fire(board, book, tier, wake)
+            _fire(routes, book, tier, wake)
 
 
-def _shock(board: WakeSlots, book: Book, symbol: str) -> None:
+def _shock(routes: WakeRoutes, book: Book, symbol: str) -> None:
     text = f"{symbol} has moved far outside its recent range"
-    board.ctx.emit(e.Shocked(symbol), book)
+    routes.ctx.emit(e.Shocked(symbol), book)
     row = Row("shock", f"shock: {text}", {"shock": Value(symbol, Kind.DETECTOR, "core")})
-    board.tell(board.manager(book), Cause("shock", row, priority=URGENT))
-    board.escalate(book, "shock", text, RUNTIME)
+    routes.tell(routes.manager(book), Cause("shock", row, priority=URGENT))
+    routes.escalate(book, "shock", text, RUNTIME)
 
 
-def _fire(board: WakeSlots, book: Book, tier: Tier, wake: WakeDef) -> None:
-    ctx, settings, deliver = board.ctx, wake.every(c.Attention), wake.every(c.Deliver)[0]
+def _fire(routes: WakeRoutes, book: Book, tier: Tier, wake: WakeDef) -> None:
+    ctx, settings, deliver = routes.ctx, wake.every(c.Attention), wake.every(c.Deliver)[0]
     fired = ctx.guidance.of(book.name).fired.get((tier, wake.name), [])
     most = next((each.per_day for each in settings if each.per_day), WAKES_A_DAY)
     cooldown = next((each.cooldown.ns for each in settings if each.cooldown), COOLDOWN)
     if len(fired) >= most or (fired and ctx.now < fired[-1] + cooldown):
         return
-    seat = board.seats.get((book.name, tier))
-    author = Author(tier, seat.spec.model if seat else None)
+    slot = routes.slots.get((book.name, tier))
+    author = Author(tier, slot.spec.model if slot else None)
     ctx.emit(e.WakeFired(wake.name), book, author)
-    if tier == Tier.WATCHER or not (manager := board.manager(book)):
-        board.escalate(book, "flagged", f"WAKE {wake.name} fired", author, deliver.view)
+    if tier == Tier.WATCHER or not (manager := routes.manager(book)):
+        routes.escalate(book, "flagged", f"WAKE {wake.name} fired", author, deliver.view)
     else:
         priority = next((each.priority for each in settings if each.priority is not None), 0)
-        board.tell(manager, plain_cause("wake", f"WAKE {wake.name}", deliver.view, priority, deliver.keyframe))
+        routes.tell(manager, plain_cause("wake", f"WAKE {wake.name}", deliver.view, priority, deliver.keyframe))

@@ -43,23 +43,25 @@ class Direct:
             lambda: AccountSummary("A1", False, micro(self.exchange.buying_power), "", self.exchange.options_level)
         )
 
-    async def place(self, slip):
+    async def place(self, order):
         def work():
-            if self.is_idempotent and self.exchange.named(slip.id):
+            if self.is_idempotent and self.exchange.named(order.id):
                 raise Refused("the id must be unique")
-            self.exchange.place(slip.id, {x.symbol: x.ratio for x in slip.package.legs}, slip.qty, slip.limit / 1e6)
+            self.exchange.place(order.id, {x.symbol: x.ratio for x in order.package.legs}, order.qty, order.limit / 1e6)
 
         await self.over_the_wire(work)
 
-    async def amend(self, slip):
-        await self.over_the_wire(lambda: self.exchange.amend(self.exchange.named(slip.id), slip.qty, slip.limit / 1e6))
+    async def amend(self, order):
+        await self.over_the_wire(
+            lambda: self.exchange.amend(self.exchange.named(order.id), order.qty, order.limit / 1e6)
+        )
 
-    async def cancel(self, slip):
-        await self.over_the_wire(lambda: (ticket := self.exchange.named(slip.id)) and self.exchange.cancel(ticket))
+    async def cancel(self, order):
+        await self.over_the_wire(lambda: (ticket := self.exchange.named(order.id)) and self.exchange.cancel(ticket))
 
-    async def look(self, slip):
+    async def look(self, order):
         def work():
-            if ticket := self.exchange.named(slip.id):
+            if ticket := self.exchange.named(order.id):
                 fills = ticket.fills[:-1] if self.exchange.has("late_executions") else ticket.fills
                 paid = (sum(qty * micro(prices[leg]) for qty, prices, _ in fills) for leg in range(len(ticket.legs)))
                 filled = Filled(sum(qty for qty, _, _ in fills), tuple(paid) if fills else ())
@@ -117,15 +119,15 @@ class DirectSource:
         await self.answer("no_history")
         return [each for each in self.exchange.quotes if each[:-15] == root]
 
-    async def poll(self, symbols, sink, since):
-        asked = sink.clock()
+    async def poll(self, symbols, buffer, since):
+        asked = buffer.clock()
         await self.answer("no_snapshots")
-        sink.arrive()
+        buffer.arrive()
         for symbol in sorted(self.exchange.quotes.keys() & symbols - self.exchange.quiet):
-            sink.clock.polled(self.exchange.now())
-            sink.snapshot(asked, symbol, *self.exchange.quotes[symbol], 100, 100)
+            buffer.clock.polled(self.exchange.now())
+            buffer.snapshot(asked, symbol, *self.exchange.quotes[symbol], 100, 100)
 
-    async def stream(self, symbols, sink, follow):
+    async def stream(self, symbols, buffer, follow):
         async def subscribe(options):
             known.update({each: exchange.quotes.get(each) for each in options - wanted})
             wanted.symmetric_difference_update(wanted ^ {*symbols, *options})
@@ -137,18 +139,18 @@ class DirectSource:
             while not exchange.has("cut_feed"):
                 await trio.sleep(self.every)
                 if not exchange.faults["silence"]:
-                    sink.clock.streamed(now := exchange.now())
-                    if now >= sink.arrive():
-                        self.send(wanted - exchange.quiet, known, sink)
+                    buffer.clock.streamed(now := exchange.now())
+                    if now >= buffer.arrive():
+                        self.send(wanted - exchange.quiet, known, buffer)
             raise Lost("it was cut")
 
-    def send(self, wanted, known, sink):
+    def send(self, wanted, known, buffer):
         for symbol in sorted(wanted & self.exchange.quotes.keys()):
             if (sides := self.exchange.quotes[symbol]) != known[symbol]:
                 known[symbol] = sides
-                sink.quote(symbol, *sides, 100, 100)
+                buffer.quote(symbol, *sides, 100, 100)
             if len(symbol) < 15:
-                sink.trade(symbol, sides[0], 10)
+                buffer.trade(symbol, sides[0], 10)
 
     async def close(self):
         pass

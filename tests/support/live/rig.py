@@ -99,9 +99,8 @@ class Rig:
                 feed, self.history, now, getattr(feed, "clock", self.now), self.broker if spec.account else None
             )
             news = [*run.news, *(() if run.records else self.news(self.core))]
-            await run_pod(
-                LiveGate(self.core, services, run.bus, self.observe, stop, run.records, news), models, overseer
-            )
+            self.gate = LiveGate(self.core, services, run.bus, self.observe, stop, run.records, news)
+            await run_pod(self.gate, models, overseer)
 
     def observe(self, records):
         self.records += records
