@@ -9,7 +9,7 @@ import trio
 from kestrel.live import registry, warm_up
 from kestrel.live.run import Options, run_live
 from kestrel.pods.live_settings import Live
-from kestrel.pods.pod_file import PodFile, load_pod
+from kestrel.pods.pod_file import PodFile, idle_pod
 from kestrel.results.result import Result
 from kestrel.user import secrets
 from kestrel_actors.feed.source import Lost
@@ -43,8 +43,7 @@ def frames() -> list[Frame]:
         finally:
             await source.close()
 
-    with TemporaryDirectory() as folder:
-        file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
+    file, live = _idle(Path("watchlist"), WATCHLIST, FREE)
     spec, now = live.applied_to(file.spec), clock.now()
     if now < (today := calendar.session_for(now)).open:
         now = calendar.sessions_later(today.day, -1).close
@@ -56,18 +55,15 @@ def frames() -> list[Frame]:
 
 def watch(screen: Overseer) -> None:
     with TemporaryDirectory() as folder:
-        file, live = _idle(Path(folder), "watchlist", WATCHLIST, FREE)
+        file, live = _idle(Path(folder, "watchlist"), WATCHLIST, FREE)
         run_live(file, live, Options(screen=screen, ends_with_screen=True))
 
 
 def record(symbols: Sequence[str], feed: str, port: int, options: Options) -> Result:
     with TemporaryDirectory() as folder:
-        return run_live(*_idle(Path(folder), "recording", symbols, feed, port), options)
+        return run_live(*_idle(Path(folder, "recording"), symbols, feed, port), options)
 
 
-def _idle(folder: Path, name: str, symbols: Sequence[str], feed: str, port: int = 4002) -> tuple[PodFile, Live]:
-    books = (f'[[book]]\nname = "{each.replace(".", "-")}"\nbudget = "1R"\ncoverage = ["{each}"]' for each in symbols)
-    top = f'mode = "paper"\nfeed = "{feed}"\nr_usd = 1000\ngateway = {{ port = {port}, client_id = 27 }}'
-    (path := folder / f"{name}.toml").write_text("\n".join([top, *books]))
-    file = load_pod(path)
+def _idle(path: Path, symbols: Sequence[str], feed: str, port: int | None = None) -> tuple[PodFile, Live]:
+    file = idle_pod(path, symbols, feed, port)
     return file, file.live or Live("paper", feed)

@@ -1,5 +1,6 @@
 """Chat, weighing acts, and the Door, against a running Pod."""
 
+import gc
 import json
 import sys
 from functools import partial
@@ -16,6 +17,7 @@ from kestrel_actors.door import server
 from kestrel_actors.door.client import visit
 from kestrel_actors.door.protocol import Do, Oversee, Say, SetPace, Show, Weigh
 from tests.support.harness import Outcome, minutely, plan, stored_records
+from tests.support.live.rig import HANGS_UP
 
 TAPE = minutely([500] * 389)
 HOLDING = plan("DO buy 4 510 C @ ask", "RELOAD buy 1 510 C @ ask", budget="0.6R")
@@ -251,6 +253,7 @@ class TestTheDoor:
         assert at_the_door(visitor).fills[1].endswith("close")
         assert "The Door dropped" not in caplog.text
 
+    @HANGS_UP
     def test_a_fault_of_the_doors_own_is_told_and_the_pod_runs_on(self, at_the_door, monkeypatch, caplog):
         async def visitor(address):
             async with visit(address.url, address.owner_token) as link:
@@ -262,6 +265,7 @@ class TestTheDoor:
         monkeypatch.setattr(server.Door, "_seat", lambda *_: {"prompts": object()})
         assert at_the_door(visitor).fills[1].endswith("close")
         assert "not JSON serializable" in caplog.text
+        gc.collect()
 
     def test_a_pod_that_a_client_paused_runs_on_when_it_goes(self, sim):
         async def visitor(own):
