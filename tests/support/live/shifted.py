@@ -11,7 +11,8 @@ from pathlib import Path
 
 
 def launch(shift, *arguments, **streams):
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[3])}
+    paths = filter(None, [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")])
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
     command = [sys.executable, "-m", "tests.support.live.shifted", str(shift), *map(str, arguments)]
     return subprocess.Popen(command, env=environment, text=True, **streams)
 
