@@ -98,8 +98,9 @@ class LiveGate(Gate[LiveCore]):
         for event in self._news:
             self.core.hear(event)
         if self.venue:
-            for sent in (each.event for each in self._earlier if isinstance(each.event, e.OrderSent)):
-                self.venue.want(WantedOrder.of(self.core.pod.orders[sent.order]), is_inherited=True)
+            sent = {each.event.order for each in self._earlier if isinstance(each.event, e.OrderSent)}
+            for order in (each for each in self.core.pod.orders.values() if each.id in sent):
+                self.venue.want(WantedOrder.of(order), is_inherited=True)
 
     async def run(self) -> None:
         """Until it is stopped and its entries are cancelled, or its tape ends."""
@@ -194,7 +195,8 @@ class LiveGate(Gate[LiveCore]):
     def _tell(self, records: list[e.Record]) -> None:
         pod = self.core.pod
         if self.venue:
-            for number in dict.fromkeys(filter(None, (getattr(each.event, "order", None) for each in records))):
-                self.venue.want(WantedOrder.of(pod.orders[number]))
+            for number in dict.fromkeys(getattr(each.event, "order", 0) for each in records):
+                if order := pod.orders.get(number):
+                    self.venue.want(WantedOrder.of(order))
         self._services.feed.want(interest_of(pod, self._services.also))
         super()._tell(records)

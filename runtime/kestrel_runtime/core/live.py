@@ -92,7 +92,7 @@ class LiveCore(Core):
             case e.Unblocked(code):
                 return code in pod.blocks
             case e.OrderSeen(order):
-                return event != pod.orders[order].seen
+                return order in pod.orders and event != pod.orders[order].seen  # one long finished has been dropped
             case e.HoldingsSeen():
                 return reconcile.is_news(self._ctx, event)
             case e.AccountSeen(amount, level):
