@@ -12,7 +12,7 @@ DEMO_DECK = STARTER.parent / "deck"
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False), default=".")
-@click.option("--deck", is_flag=True, help="Write a demo of the supervised desk instead.")
+@click.option("--deck", is_flag=True, help="Write a demo of a deck instead.")
 @json_option
 def init(folder: Path, deck: bool, as_json: bool) -> None:
     """Write a small pod that runs."""

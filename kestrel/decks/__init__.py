@@ -1,1 +1,1 @@
-"""The supervised desk's front: the deck file, brokers' exports, and what every way in may do and see."""
+"""a deck's front: the deck file, brokers' exports, and what every way in may do and see."""

@@ -22,7 +22,7 @@ from kestrel.grading.verdicts import LEVEL, Judge
 from kestrel.grading.workers import Workers, open_workers
 from kestrel.pods.plan_faults import vet_pod
 from kestrel.pods.pod_file import PodFile, load_pod
-from kestrel.running.run import RUNS
+from kestrel.running.sim import RUNS
 from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape, open_tape
 from kestrel_runtime.base.refusal import KestrelError

@@ -10,8 +10,7 @@ from attrs import evolve
 
 from kestrel.pods.pod_file import load_pod
 from kestrel.results.result import Result
-from kestrel.running.sim import RUNS as RUNS
-from kestrel.running.sim import Progress, run_sim
+from kestrel.running.sim import RUNS, Progress, run_sim
 from kestrel.user.sandbox import FOLDER
 from kestrel_actors.pod import Overseer
 from kestrel_actors.runfile.bus_file import SUFFIX

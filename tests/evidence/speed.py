@@ -1,4 +1,4 @@
-"""The figures in docs/speed.md: python -m tests.evidence.speed"""
+"""The figures in docs/evidence.md: python -m tests.evidence.speed"""
 
 import os
 import shutil

@@ -11,6 +11,7 @@ import kestrel
 from kestrel_actors.runfile import recording
 from kestrel_actors.runfile.bus_file import read_bus
 from kestrel_runtime import ENGINE
+from kestrel_runtime.bus.events import Filled, OrderSeen
 from kestrel_runtime.market.signal import Instants
 from tests.support.harness import moment, occ, plan
 from tests.support.live.direct import Direct
@@ -311,3 +312,14 @@ async def test_shares_from_an_expiry_just_before_an_edit_are_not_taken_for_the_o
     rig.jump("2025-03-17 09:31")
     await run_a_while(rig)
     assert "the broker shows 400 SPY and not 0" in rig.alerts and len(rig.exchange.tickets) == 1 and rig.replays()
+
+
+async def test_a_run_is_taken_up_after_its_old_orders_have_been_dropped(autojump_clock, rig):
+    await lose_630(rig)
+    for day in (17, 18, 19, 20, 21, 24, 25):
+        rig.jump(f"2025-03-{day} 10:00")
+        await run_a_while(rig)
+    assert rig.pod.last_order == 2
+    assert not rig.pod.orders
+    assert not rig.core.is_news(OrderSeen(1, None, 0, Filled(), 0))
+    assert rig.outcome.result.pnl == -630

@@ -9,8 +9,6 @@ RECENT_DAYS = 5
 def drop_finished(pod: Pod) -> None:
     if (recent := pod.days - RECENT_DAYS) <= 0:
         return
-    if pod.spec.account:  # the live Gate looks up every order that it has ever sent to a broker
-        return
     live = [plan for book in pod.books.values() for plan in book.plans.values()]
 
     named = {*(each.id for each in pod.forgotten), *(plan.last_entry for plan in live)}
