@@ -7,12 +7,15 @@ import click
 
 from kestrel.cli.print.output import json_option, say, say_json
 from kestrel.cli.run_live import options
+from kestrel.pods.brokers import FEEDS
+
+RECORDABLE = [name for name, feed in FEEDS.items() if feed.broker]
 
 
 @click.command()
 @click.argument("symbols", nargs=-1, required=True)
 @click.option("--out", type=click.Path(path_type=Path), help="Default: tapes/SYMBOLS.kestrel.db, which it adds to.")
-@click.option("--feed", type=click.Choice(["alpaca-free", "alpaca", "ibkr"]), default="alpaca-free", show_default=True)
+@click.option("--feed", type=click.Choice(RECORDABLE), default="alpaca-free", show_default=True)
 @click.option(
     "--dte", "also", type=click.IntRange(0, 1000), multiple=True, help="Also this expiry, beside the nearest."
 )

@@ -3,23 +3,20 @@
 Keys, the cap and remembered turns then never leave this process, and workers need only the turns.
 """
 
-import inspect
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date
-from pathlib import Path
 
 import trio
 from attrs import evolve, frozen
 
 from kestrel.grading.model_cache import CachedAgent, Meter, SpendCap
 from kestrel.grading.store import Store, key_of
-from kestrel.models.connect import Place, connect_all, imported, make_agent, opened, unreachable
-from kestrel.models.settings import Model
+from kestrel.models.connect import connect_all, opened, version
+from kestrel.models.providers import Model, Place
 from kestrel.pods.pod_file import PodFile
 from kestrel_actors.gate.sim import SimGate
-from kestrel_actors.models.agent import Prompt, Unreachable
+from kestrel_actors.models.agent import Prompt
 from kestrel_actors.models.call import TierModel
 from kestrel_actors.pod import run_pod
 from kestrel_runtime.base.refusal import KestrelError
@@ -31,8 +28,6 @@ from kestrel_runtime.lang.triggers import Duration
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.signal import Past
 from kestrel_runtime.spec import Manifest, Tier
-
-ASKED = ("ollama", "anthropic", "python")
 
 
 @frozen
@@ -74,13 +69,13 @@ class ModelRunner:
     def identity(self, place: Place, model: Model) -> str:
         """Of everything but the prompt that decides a reply."""
         if (where := (model.kind, model.name, model.host)) not in self._versions:
-            self._versions[where] = _version(place, model)
+            self._versions[where] = version(model, place)
         return key_of(*where[:2], self._versions[where], model.effort, model.spec.context, model.spec.max_tokens)
 
     def connect(self, models: dict[Place, Model], meter: Meter) -> dict[Place, TierModel]:
         connected = connect_all(models)
         for place, model in models.items():
-            if model.kind in ASKED:
+            if model.is_paid or model.provider.answered_by != "file":
                 kept = CachedAgent(
                     connected[place], model, self.identity(place, model), self._store, self._spend_cap, meter
                 )
@@ -137,31 +132,3 @@ def _from_day(model: Model, day: date) -> Model:
     if not opens:
         raise KestrelError("not_recorded", f"{model.name} does not have this day", "Grade it OVER its own days.")
     return evolve(model, records=model.records[opens[0] :])
-
-
-def _version(place: Place, model: Model) -> object:
-    if model.kind == "mcp":
-        raise KestrelError("bad_value", "an mcp seat cannot be graded", "Play it, and grade it as recorded:RUN.")
-    if model.kind == "anthropic":  # a stand-in for the service may answer under the same name
-        return model.host or os.environ.get("ANTHROPIC_BASE_URL")
-    if model.kind == "python":
-        module = inspect.getmodule(imported(model))
-        return Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else None
-    if model.kind == "ollama":  # a name can be pulled or trained again
-        return trio.run(_digest, place, model)
-    cues = [(each.text, each.every, sorted(each.causes), each.time, each.number) for each in model.cues]
-    return key_of(cues, model.records)
-
-
-async def _digest(place: Place, model: Model) -> str:
-    from kestrel_actors.models.ollama import OllamaAgent
-
-    if not isinstance(agent := make_agent(model, place), OllamaAgent):
-        raise TypeError(agent)
-    try:
-        await agent.check()
-    except Unreachable as error:
-        raise unreachable(place, model.spec.model, error) from None
-    finally:
-        await agent.close()
-    return agent.version

@@ -1,6 +1,6 @@
 """Today's market, as far as a pod needs it before it starts."""
 
-from kestrel.pods.live_settings import FEEDS
+from kestrel.pods.brokers import FEEDS
 from kestrel_actors.feed.source import Source, as_ticks
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.lang.parse import reread
@@ -19,7 +19,7 @@ def expected(spec: PodSpec, feed: str, now: Ns) -> Manifest:
     roots = {root for root, each in PRODUCTS.items() if each.underlying in symbols} | set(symbols)
     traded = tuple(each for each in symbols if each not in INDEXES)
     today = TapeDay(calendar.session_for(now).day, 0, "")
-    return Manifest((today,), symbols, tuple(sorted(roots)), traded, start=now, not_live=FEEDS[feed])
+    return Manifest((today,), symbols, tuple(sorted(roots)), traded, start=now, not_live=FEEDS[feed].not_live)
 
 
 def first_needed(spec: PodSpec, now: Ns) -> Ns:

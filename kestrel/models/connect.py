@@ -7,9 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import trio
 from attrs import evolve
 
-from kestrel.models.providers import Model, scrubbed, secret_names
-from kestrel.models.providers import Place as Place
-from kestrel.models.providers import imported as imported
+from kestrel.models.providers import Model, Place, scrubbed, secret_names
 from kestrel.user import secrets
 from kestrel_actors.models.agent import Agent, TurnFailure, Unreachable
 from kestrel_actors.models.call import TierModel

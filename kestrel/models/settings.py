@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from attrs import evolve, frozen
 
-from kestrel.models.providers import PROVIDERS, Provider
-from kestrel.models.providers import Model as Model
+from kestrel.models.providers import PROVIDERS, Model, Provider
 from kestrel.user.forms import LOOPBACK, ONE_LINE, duration, number, text, whole
 from kestrel.user.sandbox import permitted
 from kestrel.user.schema import Schema

@@ -6,13 +6,10 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from kestrel.pods import brokers
-from kestrel.pods.brokers import BROKERS, GATEWAY_PORTS, USUAL_BROKER
+from kestrel.pods.brokers import BROKERS, FEEDS, GATEWAY_PORTS, USUAL_BROKER
 from kestrel.pods.pod_schema import PodTable
 from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.spec import Account, PodSpec
-
-FEEDS = {name: feed.not_live for name, feed in brokers.FEEDS.items()}
 
 
 @frozen
@@ -36,20 +33,18 @@ def resolve_live(pod: PodTable, coverage: Iterable[str]) -> Live | None:
         return None
     table, usual = pod.source, BROKERS[pod.broker] if pod.broker else USUAL_BROKER
     name = pod.feed or (usual.live_feed if pod.mode == "live" else usual.paper_feed)
-    feed = brokers.FEEDS[name]
+    feed = FEEDS[name]
     if pod.mode == "live" and not pod.account:
         raise table.missing("account", '"U1234567", the number of the account that it may trade')
     if pod.account and not pod.broker:
         raise table.missing("broker", _either(BROKERS))
     if pod.mode == "live" and feed.not_live:
-        hint = f"Use {_either(key for key, each in brokers.FEEDS.items() if not each.not_live)}."
+        hint = f"Use {_either(key for key, each in FEEDS.items() if not each.not_live)}."
         raise table.error("feed", f"{name} gives {feed.not_live} prices, which are not live", hint, "not_live")
     if pod.account and not feed.broker:
         raise table.error("account", "a broker cannot fill orders on a recorded tape", "Leave account out.")
     if feed.broker and not feed.has_indexes and (indexes := INDEXES & set(coverage)):
-        hint = (
-            f"Write feed = {_either(key for key, each in brokers.FEEDS.items() if each.broker and each.has_indexes)}."
-        )
+        hint = f"Write feed = {_either(key for key, each in FEEDS.items() if each.broker and each.has_indexes)}."
         raise table.error("feed", f"{BROKERS[feed.broker].title} gives no level for {min(indexes)}", hint)
     return Live(
         pod.mode,

@@ -34,7 +34,7 @@ def frame(
     The pod is run up to `at` with its own Plans and its scripted and recorded tiers. No model is called.
     """
     file = load_pod(Path(pod))
-    free = {place: model for place, model in file.models.items() if model.kind in ("script", "recorded")}
+    free = {place: model for place, model in file.models.items() if model.provider.answered_by == "file"}
     books = tuple(
         evolve(each, tiers=tuple(tier for tier in each.tiers if (each.name, tier.tier) in free))
         for each in file.spec.books

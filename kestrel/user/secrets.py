@@ -7,8 +7,6 @@ from kestrel.user.dirs import home, write_private
 from kestrel_runtime.base.refusal import KestrelError
 
 FINNHUB = "FINNHUB_API_KEY"
-ALPACA_PAPER = "APCA_API_KEY_ID", "APCA_API_SECRET_KEY"
-ALPACA_LIVE = "APCA_LIVE_API_KEY_ID", "APCA_LIVE_API_SECRET_KEY"
 
 
 def path(name: str) -> Path:
