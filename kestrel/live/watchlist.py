@@ -11,7 +11,6 @@ from kestrel.live.run import Options, run_live
 from kestrel.pods.live_settings import Live
 from kestrel.pods.pod_file import PodFile, idle_pod
 from kestrel.results.result import Result
-from kestrel.user import secrets
 from kestrel_actors.feed.source import Lost
 from kestrel_actors.pod import Overseer
 from kestrel_actors.runfile.bus_file import Failure
@@ -28,7 +27,7 @@ FREE = "alpaca-free"
 
 
 def has_key() -> bool:
-    return any(all(map(secrets.secret, names)) for names in (secrets.ALPACA_PAPER, secrets.ALPACA_LIVE))
+    return registry.has_keys("alpaca-free")
 
 
 def frames() -> list[Frame]:

@@ -1,7 +1,5 @@
 """How each event changes the Pod. Nothing here decides anything, so a Bus alone rebuilds its Books."""
 
-from collections.abc import Iterable
-
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang.rescaling import rescaled
@@ -28,17 +26,6 @@ def start(header: e.RunStarted) -> Pod:
 def _bind(envelope: Envelope) -> None:
     for each in (envelope, *(envelope.books.values() if isinstance(envelope, Pod) else ())):
         each.limits = binding(each)
-
-
-def rebuild(records: Iterable[e.Record]) -> Pod:
-    rest = iter(records)
-    header = next(rest).event
-    if not isinstance(header, e.RunStarted):
-        raise ValueError("a Bus starts with run_started")
-    pod = start(header)
-    for record in rest:
-        apply(pod, record)
-    return pod
 
 
 def apply(pod: Pod, record: e.Record) -> None:
