@@ -1,30 +1,31 @@
 """A tier: it holds the transcript and the deadline. Whatever goes wrong with its model costs that one turn."""
 
 import trio
-from attrs import define, evolve, field
+from attrs import define, field
 
 from kestrel_actors.messages import ToGate, Wake
 from kestrel_actors.models.agent import Prompt, TurnFailure
-from kestrel_actors.models.call import REASON_LENGTH, TierModel, ask, counted
+from kestrel_actors.models.call import REASON_LENGTH, TierModel, ask
 from kestrel_actors.support.errors import described
 from kestrel_runtime.core.core import Reply
 from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.market import calendar
-from kestrel_runtime.spec import Author, Usage
+from kestrel_runtime.spec import Author
 from kestrel_runtime.turns.landing import MAX_MODEL_TURN
 
 
 async def run_tier(
     model: TierModel, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
 ) -> None:
-    tier = _Tier(model)
+    tier, author = _Tier(model), Author(model.spec.tier, model.spec.model)
     async for wake in wakes:
         try:
             reply = await tier.answer(wake)
         except TurnFailure as failure:
-            reply = tier.failed(wake, failure.reason, counted(failure.usage))
+            reply = Reply(wake.woke.wake, author, None, failure.reason, failure.usage)
         except Exception as error:  # Kestrel's own, so the run says so. It too costs only this turn.
-            reply = evolve(tier.failed(wake, f"its actor failed: {described(error)}", None), is_fault=True)
+            reason = model.scrubbed(f"its actor failed: {described(error)}")[:REASON_LENGTH]
+            reply = Reply(wake.woke.wake, author, None, reason, None, is_fault=True)
         await gate.send(reply)
 
 
@@ -36,7 +37,7 @@ class _Tier:
     number: int = 0
 
     async def answer(self, wake: Wake) -> Reply:
-        model, spec, woke, call = self.model, self.model.spec, wake.woke, wake.call
+        spec, woke, call = self.model.spec, wake.woke, wake.call
         if call is None or woke.frame is None:
             raise TypeError("a model's wake comes with a Frame")
         self.today, self.number = call.day, self.number + 1 if call.day == self.today else 1
@@ -44,12 +45,7 @@ class _Tier:
         place = (woke.causes, calendar.clock(wake.ts), self.number, self.today, call.vocabulary, woke.wake)
         transcript = tuple(map(dict, self.messages))
         prompt = Prompt(spec.tier.value, wake.book, system_prompt(spec.tier), transcript, call.frame.as_json(), *place)
-        answer = await ask(model, prompt)
-        text = model.scrubbed(answer.text)[: MAX_MODEL_TURN + 1]
-        version = answer.version and model.scrubbed(str(answer.version))[:64]
+        answer = await ask(self.model, prompt)
+        text = answer.text[: MAX_MODEL_TURN + 1]
         self.messages.append({"role": "assistant", "content": text})
-        return Reply(woke.wake, Author(spec.tier, spec.model, version or None), text, usage=counted(answer.usage))
-
-    def failed(self, wake: Wake, reason: str, usage: Usage | None) -> Reply:
-        spec, told = self.model.spec, self.model.scrubbed(reason)[:REASON_LENGTH]
-        return Reply(wake.woke.wake, Author(spec.tier, spec.model), None, told, usage)
+        return Reply(woke.wake, Author(spec.tier, spec.model, answer.version or None), text, usage=answer.usage)

@@ -111,7 +111,7 @@ def reconcile(deck: Path, statement: Path, corrects: bool | None, as_json: bool)
 def token(deck: Path, name: str | None, revoke: bool, as_json: bool) -> None:
     """Issue an agent's token for MCP over HTTP, or revoke it. With no NAME, list them."""
     if name is None:
-        names = with_deck(deck, lambda service: service.gate.ask(lambda transaction: list(transaction.deck.tokens)))
+        names = with_deck(deck, lambda service: service.gate.read(lambda state: list(state.tokens)))
         say_json({"tokens": names}) if as_json else say(*names or ["There is no token."])
         return
     issued = with_deck(deck, lambda service: service.set_token(name, not revoke))

@@ -111,7 +111,7 @@ def approvers(count: int, deck: Path, as_json: bool) -> None:
     from kestrel.decks.deck_file import load_deck
     from kestrel_runtime.base.refusal import KestrelError
 
-    if (written := load_deck(deck).approvers) > count:
+    if (written := load_deck(deck).table.approvers) > count:
         raise KestrelError("bad_value", f"{deck} asks for {written}", "Lower it there first.")
     was = with_deck(deck, lambda service: service.owners())
     _change(deck, was, keys_of(was), count, f"need {count} to approve")

@@ -79,7 +79,7 @@ def supervise(deck: Path, once: bool, web: bool, as_json: bool, **listen: Any) -
                 url = await nursery.start(server.serve, partial(make_app, service), server.Listen(**listen))
                 warn(f"Review at {url}")
             while True:
-                due = trio.current_time() + service.file.every / SECOND
+                due = trio.current_time() + service.file.table.every / SECOND
                 try:
                     await sweep(service)
                 except KestrelError as error:  # a file may be half saved

@@ -64,16 +64,12 @@ class DeckTable(Schema):
 @frozen
 class DeckFile:
     path: Path
+    table: DeckTable
     settings: Settings
     holdings: Path
+    quotes: Path | None
     model: Model
     watches: tuple[PriceWatch, ...]
-    approvers: int
-    every: Ns
-    quotes: Path | None
-    finnhub: bool
-    finnhub_host: str | None
-    webhook: str | None
 
     @property
     def bus(self) -> Path:
@@ -88,16 +84,12 @@ def load_deck(path: Path) -> DeckFile:
     name = deck.name or name_of(path)
     return DeckFile(
         path.resolve(),
+        deck,
         Settings(name, deck.universe, deck.cooldown, deck.expires, deck.drift, deck.any_hour, deck.spend_cap),
         path.parent / Path(deck.holdings).expanduser(),
+        path.parent / Path(deck.quotes.file).expanduser() if deck.quotes.file else None,
         _model(deck, path.parent),
         tuple({each.name: each for each in map(_watch, deck.watch)}.values()),
-        deck.approvers,
-        deck.every,
-        path.parent / Path(deck.quotes.file).expanduser() if deck.quotes.file else None,
-        deck.quotes.finnhub,
-        deck.quotes.host,
-        deck.webhook,
     )
 
 

@@ -2,16 +2,14 @@
 
 import math
 import re
-import secrets as chance
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from secrets import compare_digest, token_urlsafe
 
 import httpx
 import trio
-from attrs import asdict
 
 from kestrel.decks import views
 from kestrel.decks.deck_file import DeckFile, load_deck
@@ -50,34 +48,32 @@ async def open_deck(path: Path, warn: Callable[[str], None]) -> AsyncIterator["D
     if not file.bus.exists():
         Inputs(file).export()  # a bad file stops it before a Bus is made
     with closing(BusWriter.resume(file.bus)) as bus:
-        async with httpx.AsyncClient(trust_env=not file.finnhub_host) as client, trio.open_nursery() as nursery:
+        async with httpx.AsyncClient(trust_env=not file.table.quotes.host) as client:
             service = DeckService(file, DeckGate(bus, file.settings), client, warn)
-            nursery.start_soon(service.gate.run, name="gate")
             await service.gate.ask(service.follow_file)
             yield service
-            nursery.cancel_scope.cancel()
 
 
 class DeckService:
     def __init__(self, file: DeckFile, gate: DeckGate, client: httpx.AsyncClient, warn: Callable[[str], None]) -> None:
-        key = secrets.secret(secrets.FINNHUB) if file.finnhub else None
-        source = finnhub.Finnhub(client, file.finnhub_host or finnhub.HOST, key) if key else None
+        key = secrets.secret(secrets.FINNHUB) if file.table.quotes.finnhub else None
+        source = finnhub.Finnhub(client, file.table.quotes.host or finnhub.HOST, key) if key else None
         self.file, self.gate, self._inputs, self._warn = file, gate, Inputs(file), warn
         self.quotes = PriceSource(gate, source, self._inputs.prices)
-        self._sweeper = Sweeper(gate, self.quotes, self._seat, file.bus.with_suffix(".lock"), self._announce)
+        self._sweeper = Sweeper(gate, self.quotes, self._open_model, file.bus.with_suffix(".lock"), self._announce)
 
     def follow_file(self, transaction: DeckTransaction) -> None:
         """Its watches and approvers are read again at each sweep and signature. It can never ask for fewer."""
         file = load_deck(self.file.path)
-        if file.approvers > transaction.deck.approvers:
-            transaction.emit(d.OwnersSet(transaction.deck.owners, file.approvers), RUNTIME)
+        if file.table.approvers > transaction.deck.approvers:
+            transaction.emit(d.OwnersSet(transaction.deck.owners, file.table.approvers), RUNTIME)
         watches.follow_file(transaction, file.watches)
 
     # What anyone with a way in may do.
 
     async def portfolio(self) -> Json:
         await self.gate.ask(self._follow_holdings)
-        symbols = await self.gate.ask(lambda transaction: list(transaction.deck.accounts.holdings.shares))
+        symbols = await self.gate.read(lambda deck: list(deck.accounts.holdings.shares))
         prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
         self._inputs.quotes()
         return await self.gate.ask(
@@ -99,60 +95,40 @@ class DeckService:
         return await self.gate.ask(read)
 
     async def watches(self) -> Json:
-        symbols = await self.gate.ask(
-            lambda transaction: [each.watch.symbol for each in transaction.deck.watches.values()]
-        )
+        symbols = await self.gate.read(lambda deck: [each.watch.symbol for each in deck.watches.values()])
         prices = await self.quotes.prices(symbols, WHILE_SOMEONE_WAITS)
-        return await self.gate.ask(lambda transaction: views.watches(transaction.deck, prices, transaction.settings))
+        return await self.gate.read(lambda deck: views.watches(deck, prices, self.file.settings))
 
     async def create_watch(self, caller: Author, symbol: str, move: float, direction: str, note: str) -> str:
         watch = watches.watch(symbol, move, direction, note)
-        await self.gate.ask(lambda transaction: watches.create(transaction, watch), caller)
+        await self.gate.ask(watches.create, watch, caller=caller)
         return watch.name
 
     async def change_watch(self, caller: Author, name: str, act: str) -> None:
-        await self.gate.ask(lambda transaction: watches.change(transaction, name, act), caller)
+        await self.gate.ask(watches.change, name, act, caller=caller)
 
     async def proposals(self, status: str | None = None) -> Json:
-        """The latest, newest first."""
-
-        def read(transaction: DeckTransaction) -> Json:
-            found = [each for each in reversed(transaction.deck.proposals.values()) if status in (None, each.stage)]
-            shown = list(map(views.summary, found[:MOST_ITEMS]))
-            return views.marked((each["live"] for each in shown), proposals=shown)
-
-        return await self.gate.ask(read)
+        return await self.gate.read(lambda deck: views.proposals(deck, status, MOST_ITEMS))
 
     async def proposal(self, number: int) -> Json:
         return await self.gate.ask(lambda transaction: views.proposal(transaction.deck, transaction.proposal(number)))
 
     async def ledger(self, kind: str | None, people: bool, before: int | None = None, most: int | None = None) -> Json:
-        """Newest first."""
         if kind and kind not in ledger.TYPES:
             raise KestrelError("unknown_name", f"there is no type called {kind[:40]}", suggest(kind, ledger.TYPES))
 
-        def read(transaction: DeckTransaction) -> Json:
-            found: list[Json] = []
-            for record in reversed(transaction.deck.records[: None if before is None else max(0, before - 1)]):
-                entry = ledger.entry(transaction.deck, record)
-                if entry.type == (kind or entry.type) and (entry.signed_by or not people):
-                    if len(found) == most:
-                        return views.marked((x["live"] for x in found), entries=found, more_before=found[-1]["seq"])
-                    found.append(asdict(entry))
-            return views.marked((each["live"] for each in found), entries=found, more_before=None)
-
-        return await self.gate.ask(read)
+        return await self.gate.read(lambda deck: views.entries(deck, kind, people, before, most))
 
     async def sweep(self, caller: Author | None = None) -> Json:
         if caller:
-            await self.gate.ask(lambda transaction: transaction.emit(d.EvaluationAsked()), caller)
+            await self.gate.ask(DeckTransaction.emit, d.EvaluationAsked(), caller=caller)
         try:
             await self.gate.ask(self.follow_file)
             await self.gate.ask(self._follow_holdings)
             self._inputs.quotes()
             swept = await self._sweeper.sweep()
         except KestrelError as error:
-            await self.gate.ask(partial(watches.fail_sweep, reason=_in_full(error)))
+            await self.gate.ask(watches.fail_sweep, _in_full(error))
             raise
         found = await self.watches()
         shown = [each for each in found["watches"] if each["name"] in swept.outcomes]
@@ -168,14 +144,12 @@ class DeckService:
             f"{symbol[:20]} is not a ticker": not watches.ticker(symbol),
             "shares and a price are above zero": not all(math.isfinite(x) and 1e-6 <= x < 1e9 for x in (shares, price)),
         }
-        for reason in (reason for reason, found in faults.items() if found):
+        for reason in filter(faults.get, faults):
             raise KestrelError("bad_value", reason, "Report it as the broker did.")
         execution = d.Execution(watches.ticker(symbol) or "", side, millionths(shares), millionths(price))
         with suppress(KestrelError):  # a fill is never turned away for a bad file
             await self.gate.ask(self._follow_holdings)
-        is_news = await self.gate.ask(
-            lambda transaction: reported_fills.report(transaction, number, name, execution), caller
-        )
+        is_news = await self.gate.ask(reported_fills.report, number, name, execution, caller=caller)
         shown = await self.proposal(number)
         return views.marked([shown["live"]], repeated=not is_news, status=shown["status"], fills=shown["fills"])
 
@@ -189,22 +163,21 @@ class DeckService:
 
         def work(transaction: DeckTransaction) -> Json:
             self._follow_holdings(transaction)
-            found = intake.take_statement(
-                transaction, statement.rows, statement.cancelled, statement.period, made, corrects
-            )
+            rows = statement.rows
+            found = intake.take_statement(transaction, rows, statement.cancelled, statement.period, made, corrects)
             decisions.expire(transaction, {})
             return {
                 "findings": [views.finding(transaction.deck, each) for each in found],
-                "trades": sum(row.kind in ("buy", "sell") for row in statement.rows),
+                "trades": sum(row.kind in ("buy", "sell") for row in rows),
                 "not_read": list(statement.not_read),
                 "unknown": transaction.deck.accounts.unknown,
             }
 
-        return await self.gate.ask(work, AT_THE_SHELL)
+        return await self.gate.ask(work, caller=AT_THE_SHELL)
 
     async def set_token(self, name: str, issue: bool) -> str | None:
         """Only its digest is kept. Issuing one again revokes the old one."""
-        token = f"kst_{chance.token_urlsafe(32)}" if issue else None
+        token = f"kst_{token_urlsafe(32)}" if issue else None
 
         def work(transaction: DeckTransaction) -> None:
             if not (NAME.fullmatch(name) if issue else name in transaction.deck.tokens):
@@ -212,12 +185,12 @@ class DeckService:
                 raise KestrelError("unknown_name", "that is not a token's name", hint)
             transaction.emit(d.TokenSet(name, _digest(token) if token else None))
 
-        await self.gate.ask(work, AT_THE_SHELL)
+        await self.gate.ask(work, caller=AT_THE_SHELL)
         return token
 
     async def bearer(self, token: str) -> Author | None:
-        tokens = await self.gate.ask(lambda transaction: dict(transaction.deck.tokens))
-        names = [name for name, digest in tokens.items() if chance.compare_digest(digest, _digest(token))]
+        tokens = await self.gate.read(lambda deck: dict(deck.tokens))
+        names = [name for name, digest in tokens.items() if compare_digest(digest, _digest(token))]
         return Author(Tier.CALLER, f"token:{names[0]}") if names else None
 
     # What takes an owner's key.
@@ -227,24 +200,15 @@ class DeckService:
         if act == "approve":
             await self.gate.ask(self.follow_file)
             await self.gate.ask(self._follow_holdings)
-        text, terms = await self.gate.ask(
-            lambda transaction: (transaction.proposal(number).text, transaction.proposal(number).terms)
-        )
-        traded = [each.symbol for each in terms.trades if act == "approve"]
+        proposal = await self.gate.ask(DeckTransaction.proposal, number)
+        traded = [each.symbol for each in proposal.terms.trades if act == "approve"]
         prices = await self.quotes.prices(traded, WHILE_SIGNING, fresh=True) if traded else {}
-        signature = key.sign(signing.message(act, text))
-        await self.gate.ask(
-            lambda transaction: decisions.decide(transaction, number, act, signature, prices), AT_THE_SHELL
-        )
+        signature = key.sign(signing.message(act, proposal.text))
+        await self.gate.ask(decisions.decide, number, act, signature, prices, caller=AT_THE_SHELL)
         return await self.proposal(number)
 
     async def owners(self) -> Json:
-        def read(transaction: DeckTransaction) -> Json:
-            deck = transaction.deck
-            owners = {name: {"key": key, **views.record_of(deck, name)} for name, key in deck.owners.items()}
-            return {"deck": deck.id, "owners": owners, "approvers": deck.approvers, "quorum": deck.quorum}
-
-        return await self.gate.ask(read)
+        return await self.gate.read(views.owners)
 
     async def set_owners(self, was: Json, owners: Mapping[str, str], approvers: int, keys: Sequence[Key]) -> None:
         """`was` is how things stood when the signers were asked."""
@@ -257,31 +221,31 @@ class DeckService:
             by = Author(Tier.OWNER, keys[0].owner) if keys else None
             transaction.emit(d.OwnersSet(dict(owners), approvers, tuple(key.sign(text) for key in keys)), by)
 
-        await self.gate.ask(work, AT_THE_SHELL)
+        await self.gate.ask(work, caller=AT_THE_SHELL)
 
     def _follow_holdings(self, transaction: DeckTransaction) -> None:
         intake.take_export(transaction, self._inputs.export())
         decisions.expire(transaction, {})
 
     def _cautions(self) -> list[str]:
+        if not self._inputs.has_made_up_prices():
+            return []
         unused = f"{self.file.quotes} has the demo's made-up prices, which are not used for your own holdings"
-        return (
-            [f"{unused}. Put in your own, or delete [quotes] and use Finnhub"]
-            if self._inputs.has_made_up_prices()
-            else []
-        )
+        return [f"{unused}. Put in your own, or delete [quotes] and use Finnhub"]
 
     @asynccontextmanager
-    async def _seat(self) -> AsyncIterator[TierModel]:
+    async def _open_model(self) -> AsyncIterator[TierModel]:
         place = self.file.settings.name, Tier.STRATEGIST
-        seats = await trio.to_thread.run_sync(lambda: connect_all({place: self.file.model}))
-        async with opened(seats):
-            yield next(iter(seats.values()))
+        models = await trio.to_thread.run_sync(lambda: connect_all({place: self.file.model}))
+        async with opened(models):
+            yield models[place]
 
     async def _announce(self, number: int) -> None:
         name, cause = self.file.settings.name, (await self.proposal(number))["cause"]
         text = f"Proposal {number} on {name} waits for review: {cause}."
-        if self.file.webhook and (fault := await webhook.announce(self.file.webhook, text, deck=name, proposal=number)):
+        if (url := self.file.table.webhook) and (
+            fault := await webhook.announce(url, text, deck=name, proposal=number)
+        ):
             self._warn(fault)
 
 

@@ -1,6 +1,6 @@
 """A deck as JSON, in dollars and percent. The page, the terminal and agents are all shown these."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from attrs import asdict
@@ -41,20 +41,16 @@ def _is_live(shown: d.Price) -> bool:
     return shown.live and clock.now() - (shown.ts or 0) < LIVE_FOR
 
 
-def portfolio(deck: Deck, prices: Mapping[str, d.Price], now: Ns, notes: list[str]) -> Json:
-    held = {
-        symbol: prices.get(symbol) or d.Price(symbol, None, None, "none", None)
-        for symbol in deck.accounts.holdings.shares
-    }
-    amounts = rebalance.values(
-        deck.accounts.holdings, {symbol: each.value for symbol, each in held.items() if each.value}
-    )
+def portfolio(deck: Deck, prices: d.Prices, now: Ns, notes: list[str]) -> Json:
+    accounts, holdings = deck.accounts, deck.accounts.holdings
+    held = {symbol: prices.get(symbol) or d.Price.missing(symbol) for symbol in holdings.shares}
+    amounts = rebalance.values(holdings, {symbol: each.value for symbol, each in held.items() if each.value})
     total = sum(amounts.values()) if len(amounts) > len(held) else None
     weights = rebalance.weights(amounts) if total and total > 0 else {}
     return marked(
         (each.live for each in held.values()),
         value=_plain(total),
-        cash={"value": _plain(deck.accounts.holdings.cash), "weight": _plain(weights.get(rebalance.CASH))},
+        cash={"value": _plain(holdings.cash), "weight": _plain(weights.get(rebalance.CASH))},
         holdings=[
             {
                 "symbol": symbol,
@@ -63,14 +59,14 @@ def portfolio(deck: Deck, prices: Mapping[str, d.Price], now: Ns, notes: list[st
                 "weight": _plain(weights.get(symbol)),
                 **price(held[symbol]),
             }
-            for symbol, qty in deck.accounts.holdings.shares.items()
+            for symbol, qty in holdings.shares.items()
         ],
-        left_out=list(deck.accounts.export.left_out),
-        fills_awaiting_a_statement=sum(len(each.claims) for each in deck.accounts.awaited),
-        exported=iso(deck.accounts.export.as_of),
-        statements_through=max((each.last.isoformat() for each in deck.accounts.statements), default=None),
+        left_out=list(accounts.export.left_out),
+        fills_awaiting_a_statement=sum(len(each.claims) for each in accounts.awaited),
+        exported=iso(accounts.export.as_of),
+        statements_through=max((each.last.isoformat() for each in accounts.statements), default=None),
         unknown=deck.unknown(now) + _small_change(deck),
-        notes=notes + deck.accounts.assumed,
+        notes=notes + accounts.assumed,
     )
 
 
@@ -130,14 +126,14 @@ def _state(deck: Deck, watching: Watching, settings: Settings) -> str:
     return "It has not been swept yet."
 
 
-def watches(deck: Deck, prices: Mapping[str, d.Price], settings: Settings) -> Json:
+def watches(deck: Deck, prices: d.Prices, settings: Settings) -> Json:
     shown = [
         {
             **asdict(each.watch),
             "move": _plain(each.watch.move),
             **{name: getattr(each, name) for name in ("paused", "in_file", "outcome", "reason")},
             "state": _state(deck, each, settings),
-            **price(prices.get(each.watch.symbol) or d.Price(each.watch.symbol, None, None, "none", None)),
+            **price(prices.get(each.watch.symbol) or d.Price.missing(each.watch.symbol)),
         }
         for each in deck.watches.values()
     ]
@@ -194,7 +190,32 @@ def proposal(deck: Deck, shown: DeckProposal) -> Json:
     )
 
 
-def record_of(deck: Deck, owner: str) -> Json:
+def proposals(deck: Deck, status: str | None, most: int) -> Json:
+    """The latest, newest first."""
+    found = [each for each in reversed(deck.proposals.values()) if status in (None, each.stage)]
+    shown = list(map(summary, found[:most]))
+    return marked((each["live"] for each in shown), proposals=shown)
+
+
+def entries(deck: Deck, kind: str | None, people: bool, before: int | None, most: int | None) -> Json:
+    """Of the ledger, newest first."""
+    found, more_before = list[ledger.LedgerEntry](), None
+    for record in reversed(deck.records[: None if before is None else max(0, before - 1)]):
+        entry = ledger.entry(deck, record)
+        if entry.type == (kind or entry.type) and (entry.signed_by or not people):
+            if len(found) == most:
+                more_before = found[-1].seq
+                break
+            found.append(entry)
+    return marked((each.live for each in found), entries=list(map(asdict, found)), more_before=more_before)
+
+
+def owners(deck: Deck) -> Json:
+    shown = {name: {"key": key, **_record_of(deck, name)} for name, key in deck.owners.items()}
+    return {"deck": deck.id, "owners": shown, "approvers": deck.approvers, "quorum": deck.quorum}
+
+
+def _record_of(deck: Deck, owner: str) -> Json:
     """How often an owner says yes. What they took back counts as a no."""
     rejected = sum(each.rejected_by == owner for each in deck.proposals.values())
     approved = sum(owner in each.approvals and each.rejected_by != owner for each in deck.proposals.values())

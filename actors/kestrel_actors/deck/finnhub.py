@@ -29,7 +29,7 @@ class Finnhub:
     def __init__(self, client: httpx.AsyncClient, host: str, key: str) -> None:
         self._client, self._url, self._key = client, f"{host.rstrip('/')}/api/v1/quote", key
         self._calls: deque[float] = deque(maxlen=A_MINUTE)
-        self._line = trio.StrictFIFOLock()
+        self._queue = trio.StrictFIFOLock()
 
     async def quote(self, symbol: str) -> FinnhubQuote | None:
         for wait in (0, RETRY_AFTER):
@@ -52,7 +52,7 @@ class Finnhub:
         raise Unavailable(f"Finnhub {fault}")
 
     async def _take_turn(self) -> None:
-        async with self._line:
+        async with self._queue:
             if self._calls:
                 await trio.sleep_until(
                     max(self._calls[-1] + APART, self._calls[0] + (60 if len(self._calls) == A_MINUTE else 0))

@@ -6,7 +6,7 @@ and each reads what the others wrote before it decides anything.
 
 import secrets
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import trio
 from cattrs import BaseValidationError
@@ -24,24 +24,22 @@ from kestrel_runtime.deck.transaction import DeckTransaction
 from kestrel_runtime.spec import RUNTIME, Author
 
 T = TypeVar("T")
-_Job = tuple[Callable[[], Any], trio.MemorySendChannel[tuple[Any, Exception | None]]]
+Args = TypeVarTuple("Args")
 
 
 class DeckGate:
     def __init__(self, writer: BusWriter, settings: Settings) -> None:
         self._bus, self._settings, self._deck = writer, settings, Deck()
-        self._mailbox, self._inbox = trio.open_memory_channel[_Job](1)
+        self._one_at_a_time = trio.CapacityLimiter(1)
 
-    async def run(self) -> None:
-        async for job, reply in self._inbox:
-            try:
-                reply.send_nowait((await trio.to_thread.run_sync(job), None))
-            except Exception as error:
-                reply.send_nowait((None, error))
-
-    async def ask(self, work: Callable[[DeckTransaction], T], caller: Author = RUNTIME) -> T:
+    async def ask(self, work: Callable[[DeckTransaction, *Args], T], *arguments: *Args, caller: Author = RUNTIME) -> T:
         """What `work` decides is on the disk before it returns, even if it ends in a refusal."""
-        return await self._send(lambda: self._deal(work, caller))
+        return await trio.to_thread.run_sync(
+            self._deal, lambda transaction: work(transaction, *arguments), caller, limiter=self._one_at_a_time
+        )
+
+    async def read(self, view: Callable[[Deck], T]) -> T:
+        return await self.ask(lambda transaction: view(transaction.deck))
 
     async def noted(self, key: str, more: dict[str, Any]) -> dict[str, Any]:
         """Add to one of the notes beside the Bus, and read it."""
@@ -53,15 +51,7 @@ class DeckGate:
                     self._bus.note(key, note)
             return note
 
-        return await self._send(update)
-
-    async def _send(self, job: Callable[[], T]) -> T:
-        reply, answer = trio.open_memory_channel[tuple[T, Exception | None]](1)
-        await self._mailbox.send((job, reply))
-        result, error = await answer.receive()
-        if error:
-            raise error
-        return result
+        return await trio.to_thread.run_sync(update, limiter=self._one_at_a_time)
 
     def _deal(self, work: Callable[[DeckTransaction], T], caller: Author) -> T:
         refusal = None

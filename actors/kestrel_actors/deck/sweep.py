@@ -11,13 +11,14 @@ from attrs import frozen
 from kestrel_actors.deck.gate import DeckGate
 from kestrel_actors.deck.quotes import PriceSource
 from kestrel_actors.models.agent import Prompt, TurnFailure
-from kestrel_actors.models.call import REASON_LENGTH, TierModel, ask, counted
+from kestrel_actors.models.call import TierModel, ask
 from kestrel_runtime.base.refusal import KestrelError
-from kestrel_runtime.base.units import Usd, dollars
+from kestrel_runtime.base.units import dollars
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.deck import decisions, drafts, watches
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.deck.drafts import Discarded
+from kestrel_runtime.deck.state import Deck
 from kestrel_runtime.deck.transaction import DeckTransaction
 from kestrel_runtime.frames.token_estimate import at_most
 from kestrel_runtime.lang.turn_names import Vocabulary
@@ -32,25 +33,26 @@ WRAPPING = 500
 class Sweeper:
     gate: DeckGate
     quotes: PriceSource
-    seat: Callable[[], AbstractAsyncContextManager[TierModel]]
+    open_model: Callable[[], AbstractAsyncContextManager[TierModel]]
     """The model is opened for each draft, so that a deck keeps watching while it is down."""
     lock: Path
     announce: Callable[[int], Awaitable[None]]
 
     async def sweep(self) -> d.Swept:
         async with _alone(self.lock):
-            due, drafted = await self.gate.ask(_due)
+            due, drafted = await self.gate.read(_due)
             prices = await self.quotes.prices([*(each.symbol for each in due), *drafted])
-            await self.gate.ask(lambda transaction: decisions.expire(transaction, prices))
+            await self.gate.ask(decisions.expire, prices)
             swept = d.Swept({}, {})
             for watch in due:
                 swept.outcomes[watch.name], reason = await self._look(watch, prices[watch.symbol])
-                swept.reasons.update({watch.name: reason} if reason else {})
-            await self.gate.ask(lambda transaction: transaction.emit(swept))
+                if reason:
+                    swept.reasons[watch.name] = reason
+            await self.gate.ask(DeckTransaction.emit, swept)
             return swept
 
     async def _look(self, watch: d.PriceWatch, price: d.Price) -> tuple[d.Outcome, str]:
-        if outcome := await self.gate.ask(lambda transaction: watches.look(transaction, watch, price)):
+        if outcome := await self.gate.ask(watches.look, watch, price):
             return outcome, self.quotes.fault or "" if outcome == d.Outcome.NO_QUOTE else ""
         try:
             number = await self._draft(watch)
@@ -64,13 +66,13 @@ class Sweeper:
             lambda transaction: [*transaction.deck.accounts.expected.shares, *transaction.settings.universe]
         )
         prices = await self.quotes.prices([watch.symbol, *symbols])
-        request = await self.gate.ask(lambda transaction: drafts.request(transaction, watch, prices))
+        request = await self.gate.ask(drafts.request, watch, prices)
         messages = [{"role": "user", "content": request.prompt}]
-        async with self.seat() as seated:
-            for _ in range(1 + seated.spec.retries):
-                answered, author, draft = await self._ask(seated, request, messages)
+        async with self.open_model() as model:
+            for _ in range(1 + model.spec.retries):
+                answered, author, draft = await self._ask(model, request, messages)
                 if draft:
-                    return await self.gate.ask(lambda transaction: drafts.propose(transaction, request, draft, author))  # noqa: B023
+                    return await self.gate.ask(drafts.propose, request, draft, author)
                 if answered.text is None:
                     break
                 again = f"That was discarded: {answered.fault}. Try again."
@@ -78,43 +80,39 @@ class Sweeper:
         raise Discarded(answered.fault or "")
 
     async def _ask(
-        self, seated: TierModel, request: drafts.DraftRequest, messages: list[dict[str, str]]
+        self, model: TierModel, request: drafts.DraftRequest, messages: list[dict[str, str]]
     ) -> tuple[d.DraftAnswered, Author, drafts.Draft | None]:
-        spec, name = seated.spec, request.watch.name
+        spec, name = model.spec, request.watch.name
         read = at_most(f"{drafts.ROLE}{messages}{request.schema}") + WRAPPING
         worst = max(spec.prices.of(Usage(read, spec.max_tokens)), spec.prices.of(Usage(0, spec.max_tokens, read)))
-        asked = await self.gate.ask(
-            lambda transaction: _reserve(transaction, d.DraftAsked(name, messages[-1]["content"], worst))
-        )
+        asked = await self.gate.ask(_reserve, d.DraftAsked(name, messages[-1]["content"], worst))
         place = (("wake",), calendar.clock(asked.ts), 1, 1, Vocabulary(), asked.seq, request.schema)
         text = fault = draft = version = None
         try:
-            answer = await ask(seated, Prompt(spec.tier.value, None, drafts.ROLE, tuple(messages), {}, *place))
-            text, usage = seated.scrubbed(answer.text)[: drafts.MAX_REPLY], counted(answer.usage)
-            version = answer.version and seated.scrubbed(str(answer.version))[:64]
+            answer = await ask(model, Prompt(spec.tier.value, None, drafts.ROLE, tuple(messages), {}, *place))
+            text, usage, version = answer.text[: drafts.MAX_REPLY], answer.usage, answer.version
             draft = drafts.check(text, request)
         except TurnFailure as failure:
-            fault, usage = seated.scrubbed(failure.reason)[:REASON_LENGTH], counted(failure.usage)
+            fault, usage = failure.reason, failure.usage
         except Discarded as discarded:
             fault = str(discarded)
-        cost: Usd = worst if usage is None else spec.prices.of(usage)
+        cost = worst if usage is None else spec.prices.of(usage)
         answered, author = d.DraftAnswered(name, text, fault, usage, cost), Author(spec.tier, spec.model, version)
-        await self.gate.ask(lambda transaction: transaction.emit(answered, author))
+        await self.gate.ask(DeckTransaction.emit, answered, author)
         return answered, author, draft
 
 
-def _due(transaction: DeckTransaction) -> tuple[list[d.PriceWatch], list[str]]:
+def _due(deck: Deck) -> tuple[list[d.PriceWatch], list[str]]:
     """The watches to look at, and the symbols that pending proposals would trade."""
-    drafted = [trade.symbol for each in transaction.deck.at(e.Stage.PENDING) for trade in each.terms.trades]
-    return [each.watch for each in transaction.deck.watches.values() if not each.paused], drafted
+    drafted = [trade.symbol for each in deck.at(e.Stage.PENDING) for trade in each.terms.trades]
+    return [each.watch for each in deck.watches.values() if not each.paused], drafted
 
 
 def _reserve(transaction: DeckTransaction, asked: d.DraftAsked) -> e.Record:
     spent, cap = transaction.deck.spent[calendar.local(transaction.now).date()], transaction.settings.spend_cap
     if asked.reserve and spent + asked.reserve > cap:
-        raise Discarded(
-            f"it could cost {dollars(asked.reserve)}, and {dollars(spent)} of today's {dollars(cap)} is gone"
-        )
+        could_cost = dollars(asked.reserve)
+        raise Discarded(f"it could cost {could_cost}, and {dollars(spent)} of today's {dollars(cap)} is gone")
     transaction.emit(asked)
     return transaction.outbox[-1]
 

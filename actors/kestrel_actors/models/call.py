@@ -35,6 +35,16 @@ class TierModel:
 
 
 async def ask(model: TierModel, prompt: Prompt) -> Answer:
+    """The answer, or the failure, is fit to be recorded."""
+    try:
+        answer = await _in_time(model, prompt)
+    except TurnFailure as failure:
+        raise TurnFailure(model.scrubbed(failure.reason)[:REASON_LENGTH], counted(failure.usage)) from None
+    version = answer.version and model.scrubbed(str(answer.version))[:64]
+    return Answer(model.scrubbed(answer.text), counted(answer.usage), version)
+
+
+async def _in_time(model: TierModel, prompt: Prompt) -> Answer:
     if model.overhear:
         model.overhear(prompt)
     async with model.queue:
@@ -53,8 +63,6 @@ async def ask(model: TierModel, prompt: Prompt) -> Answer:
 
 def counted(usage: object) -> Usage | None:
     """A count that makes no sense is an unknown one."""
-    return (
-        usage
-        if isinstance(usage, Usage) and all(type(each) is int and 0 <= each < 10**9 for each in astuple(usage))
-        else None
-    )
+    if isinstance(usage, Usage) and all(type(each) is int and 0 <= each < 10**9 for each in astuple(usage)):
+        return usage
+    return None

@@ -7,7 +7,7 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from kestrel.decks.files import moments
-from kestrel.decks.files.assets import Asset, asset, name_of, product, rounding, symbol_of
+from kestrel.decks.files.assets import Asset, asset, cost_of, name_of, rounding, symbol_of
 from kestrel.decks.files.sheet import SheetRow
 from kestrel_runtime.base.units import CENT, ONE, Micro, Usd, decimal, dollars
 from kestrel_runtime.deck.events import Activity
@@ -88,7 +88,7 @@ def words_of(row: SheetRow) -> str:
     """What the file calls it, less the security's name, which may have any word in it."""
     said = [row.text(each) for each in ("side", "action", "type")] + [row.table.section]
     words = next((each for each in said if not _SAYS_NOTHING.fullmatch(each)), "")
-    if row.text("action") and _SIDE.match(row.text("action")):
+    if _SIDE.match(row.text("action")):
         words = row.text("action")
     memo, name = row.text("memo"), row.text("description")
     if not row.text("action") and not row.text("side") and _leads_with_a_verb(memo) and not _SIDE.match(words):
@@ -208,7 +208,7 @@ def _trade(reading: ActivityReading, side: Literal["buy", "sell"], figures: Figu
     price = figures.price or ((abs(net) + sign * fees) * ONE // qty if net else 0)
     if price <= 0:
         return reading.unread("it has no price")
-    gross = product(qty, price)
+    gross = cost_of(qty, price)
     expected = sign * gross - fees
     if not net:
         return reading.does(side, price, expected)
@@ -247,9 +247,8 @@ def _blank(row: SheetRow, figures: Figures) -> Activity:
     else:
         dated = timed = moments.required(row, f"{day} {clock}".strip() or row.text("settled"))
     name = name_of(row)
-    if not row.table.has("symbol") and (
-        said := re.match(r"([A-Z]{1,6}(?:[ .][A-Z])?) ?(\([A-Z]{2}\w{10}\)|Cash Div|Payment in)", row.text("memo"))
-    ):
+    said = re.match(r"([A-Z]{1,6}(?:[ .][A-Z])?) ?(\([A-Z]{2}\w{10}\)|Cash Div|Payment in)", row.text("memo"))
+    if said and not row.table.has("symbol"):
         name = said[1]
     symbol = symbol_of(name) or name[:40]
     return Activity(dated.day, "unread", symbol, abs(figures.qty), ts=timed.start, account=row.account, posted=posted)
@@ -266,7 +265,7 @@ def _figures(row: SheetRow) -> Figures:
 
 
 def _as_shares(figures: Figures) -> bool:
-    return bool(figures.net) and abs(figures.net or 0) < 2 * product(figures.qty, figures.price) + figures.fees
+    return bool(figures.net) and abs(figures.net or 0) < 2 * cost_of(figures.qty, figures.price) + figures.fees
 
 
 def _leads_with_a_verb(memo: str) -> bool:

@@ -47,11 +47,8 @@ def asset(row: SheetRow, qty: Micro | None, price: Usd | None, worth: Usd | None
     name, description = name_of(row), row.text("description")
     said = f"{row.text('class') or row.text('type')} {row.text('put or call')}"
     said = "" if _FUND_CLASS.search(said) else said
-    quoted = {
-        scale
-        for scale in (ONE // 100, ONE, 100 * ONE)
-        if qty and price and worth and _is_near(qty, price, worth, scale)
-    }
+    scales = (ONE // 100, ONE, 100 * ONE)
+    quoted = {scale for scale in scales if qty and price and worth and _is_near(qty, price, worth, scale)}
     if row.text("currency").upper().rstrip(".") not in ("", "USD", "$", "US$"):
         return Asset.FOREIGN
     if _is_cash(row, qty, price or (abs(worth * ONE // qty) if qty and worth else None)):
@@ -74,14 +71,14 @@ def asset(row: SheetRow, qty: Micro | None, price: Usd | None, worth: Usd | None
     return Asset.OPTION if 100 * ONE in quoted else Asset.OTHER
 
 
-def product(qty: Micro, price: Usd) -> Usd:
+def cost_of(qty: Micro, price: Usd) -> Usd:
     return (abs(qty * price) + ONE // 2) // ONE
 
 
 def rounding(qty: Micro, price: Usd) -> Usd:
     """How far a file's own figure may be from the product, since it shows fewer digits than it works with."""
-    in_qty = product(_last_digit(qty), price) if qty % ONE else 0
-    return product(qty, _last_digit(price)) + in_qty + product(qty, price) // 1000 + 5 * CENT
+    in_qty = cost_of(_last_digit(qty), price) if qty % ONE else 0
+    return cost_of(qty, _last_digit(price)) + in_qty + cost_of(qty, price) // 1000 + 5 * CENT
 
 
 def _last_digit(figure: Micro) -> Micro:
@@ -90,7 +87,7 @@ def _last_digit(figure: Micro) -> Micro:
 
 def _is_near(qty: Micro, price: Usd, worth: Usd, scale: Micro) -> bool:
     """Loosely, since fees and interest may be in it, and the scales are far apart."""
-    return abs(worth) // 2 <= product(qty, price) * scale // ONE <= abs(worth) * 2
+    return abs(worth) // 2 <= cost_of(qty, price) * scale // ONE <= abs(worth) * 2
 
 
 def _is_cash(row: SheetRow, qty: Micro | None, price: Usd | None) -> bool:

@@ -8,9 +8,9 @@ from pathlib import Path
 from attrs import frozen
 
 from kestrel.decks.files import moments
-from kestrel.decks.files.assets import Asset, asset, name_of, product, rounding, symbol_of
+from kestrel.decks.files.assets import Asset, asset, cost_of, name_of, rounding, symbol_of
 from kestrel.decks.files.sheet import Sheet, SheetRow, SheetTable, read_sheet
-from kestrel.decks.files.totals import Summand, check_totals
+from kestrel.decks.files.totals import ExportRow, check_totals
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE, Micro, Ns, Usd, decimal, dollars
 from kestrel_runtime.deck.events import Holdings
@@ -28,12 +28,6 @@ class Export:
     prices: dict[str, Usd]
     as_of: Ns | None
     """The end of the moment that the file states."""
-
-
-@frozen
-class ExportRow(Summand):
-    qty: Micro | None = None
-    price: Usd | None = None
 
 
 def read_export(path: Path) -> Export:
@@ -87,11 +81,8 @@ def _passed_over(sheet: Sheet) -> Iterator[str]:
 
 def _no_positions(sheet: Sheet) -> KestrelError:
     if any(each.has("symbol", "quantity", "event") for each in sheet.tables):
-        return KestrelError(
-            "bad_sheet",
-            f"{sheet.path} lists activity, and no positions",
-            "Export the positions, or type them under the header Symbol,Quantity.",
-        )
+        hint = "Export the positions, or type them under the header Symbol,Quantity."
+        return KestrelError("bad_sheet", f"{sheet.path} lists activity, and no positions", hint)
     return sheet.lacks("symbol, quantity")
 
 
@@ -123,7 +114,7 @@ def _position(row: SheetRow) -> ExportRow | None:
 
 
 def _checked(row: SheetRow, qty: Micro, price: Usd, value: Usd | None) -> Usd:
-    worked_out = product(qty, price)
+    worked_out = cost_of(qty, price)
     if value is None:
         return worked_out if qty > 0 else -worked_out
     # Some files show whole dollars, and some show whole shares of a money fund.
@@ -171,9 +162,8 @@ def _key(position: ExportRow) -> tuple[SheetTable, str, str | None]:
 
 def _named(position: ExportRow, why: str) -> str:
     row, value = position.row, position.value
-    name = (
-        name_of(row) or row.text("description") or ("Cash" if position.qty is None and row.table.section else row.first)
-    )[:60]
+    unnamed = "Cash" if position.qty is None and row.table.section else row.first
+    name = (name_of(row) or row.text("description") or unnamed)[:60]
     if value is None:
         return f"{name}, which {why}"
     is_foreign = position.asset is Asset.FOREIGN

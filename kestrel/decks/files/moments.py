@@ -78,9 +78,8 @@ def moment(text: str) -> Moment | None:
 def required(line: SheetLine, text: str) -> Moment:
     if found := moment(text):
         return found
-    raise line.error(
-        f"its date is {text[:40]!r}", "Write dates as 2026-07-30 or 07/30/2026, and times as 14:30 or 14:30 -05:00."
-    )
+    hint = "Write dates as 2026-07-30 or 07/30/2026, and times as 14:30 or 14:30 -05:00."
+    raise line.error(f"its date is {text[:40]!r}", hint)
 
 
 def as_of(sheet: Sheet, tables: Sequence[SheetTable]) -> Ns | None:

@@ -76,9 +76,8 @@ class SheetRow(SheetLine):
         text = text.strip("()-") if sign < 0 else text
         if self.table.separator == ";":
             if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-                raise self.error(
-                    f"{name} is {cell!r}, which may or may not be thousands", "Save it with commas between cells."
-                )
+                hint = "Save it with commas between cells."
+                raise self.error(f"{name} is {cell!r}, which may or may not be thousands", hint)
             if re.fullmatch(r"[\d.]*,\d+|\d+(\.\d{3}){2,}", text):
                 text = text.translate(str.maketrans(".,", ",."))
         if not _NUMBER.fullmatch(text):
@@ -122,11 +121,8 @@ class Sheet:
     """Titles and footers."""
 
     def lacks(self, columns: str) -> KestrelError:
-        return KestrelError(
-            "bad_sheet",
-            f"{self.path} has no header with these columns: {columns}",
-            "Check that it is the right file, and rename its own columns if it is.",
-        )
+        hint = "Check that it is the right file, and rename its own columns if it is."
+        return KestrelError("bad_sheet", f"{self.path} has no header with these columns: {columns}", hint)
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -209,9 +205,8 @@ def _is_total(cells: Sequence[str], table: SheetTable) -> bool:
     """A fund's own name may have the word in it, so it is looked for only where a label would be."""
     at = table.places
     filled = {place: cell[:80] for place, cell in enumerate(cells) if cell.lower() not in BLANKS}
-    if any(
-        _TOTAL.fullmatch(cell) for n, cell in filled.items() if n <= at.get("symbol", 0) and n != at.get("description")
-    ):
+    labels = (cell for n, cell in filled.items() if n <= at.get("symbol", 0) and n != at.get("description"))
+    if any(map(_TOTAL.fullmatch, labels)):
         return True
     place, first = next(iter(filled.items()), (0, ""))
     first = filled.get(at.get("date", -1), first)

@@ -41,7 +41,7 @@ class Statement:
 def read_statement(path: Path) -> Statement:
     sheet = read_sheet(path)
     dated = [each for each in sheet.tables if _lists_activity(each)]
-    if not any(each.section for each in sheet.tables) and all(_lacks_symbols(each) for each in dated):
+    if not any(each.section for each in sheet.tables) and all(map(_lacks_symbols, dated)):
         raise sheet.lacks("symbol, quantity, price, date")
     rows, remarks = [], []
     for table in dated:
@@ -110,10 +110,8 @@ def _check_days(readings: Sequence[ActivityReading], last: date) -> None:
     """A correction may be dated long before the period, but nothing is long after it."""
     for each in readings:
         if each.activity.day > last + timedelta(7):
-            raise each.row.error(
-                f"it is dated {each.activity.day}, but the statement ends on {last}",
-                "Write dates with the month first.",
-            )
+            problem = f"it is dated {each.activity.day}, but the statement ends on {last}"
+            raise each.row.error(problem, "Write dates with the month first.")
 
 
 def _undone(readings: Sequence[ActivityReading]) -> dict[int, str]:
@@ -149,9 +147,8 @@ def _vouched_for(readings: Sequence[ActivityReading]) -> Iterator[ActivityReadin
     trades = {_key(each.activity) for each in readings if each.activity.kind in ("buy", "sell")}
     for each in readings:
         if each.role is Role.REVERSES:
-            raise each.row.error(
-                "this reverses a trade that is not here", "Export a period that has both, or delete it."
-            )
+            hint = "Export a period that has both, or delete it."
+            raise each.row.error("this reverses a trade that is not here", hint)
         if each.role is Role.CANCELS:
             yield each.unread("the trade that it cancels is not in this file")
         elif each.role is Role.DELIVERS:

@@ -8,17 +8,19 @@ from attrs import frozen
 
 from kestrel.decks.files.assets import Asset, name_of, symbol_of
 from kestrel.decks.files.sheet import SheetRow
-from kestrel_runtime.base.units import CENT, ONE, Usd, dollars
+from kestrel_runtime.base.units import CENT, ONE, Micro, Usd, dollars
 
 
 @frozen
-class Summand:
+class ExportRow:
     row: SheetRow
     asset: Asset
     value: Usd | None
+    qty: Micro | None = None
+    price: Usd | None = None
 
 
-def check_totals(entries: Sequence[Summand]) -> None:
+def check_totals(entries: Sequence[ExportRow]) -> None:
     """A total may be of an account, a class or the file, so it must be the sum of the rows from it to some break."""
     groups = [(each.row.table, each.row.account, each.asset, each.row.is_total) for each in entries]
     breaks = [0, *(n for n in range(1, len(groups)) if groups[n] != groups[n - 1]), len(groups)]
@@ -35,12 +37,8 @@ def check_totals(entries: Sequence[Summand]) -> None:
         is_converted = is_mixed and (each.asset is Asset.FOREIGN or n == start or not each.row.text("currency"))
         is_of_one = symbol_of(name_of(each.row)) and "total" not in name_of(each.row).lower()
         if each.value is not None and not is_converted and not is_of_one:
-            ends = [
-                (known, sums[n] + sign * each.value)
-                for sums, known in zip(ways, at_breaks, strict=True)
-                for sign in (-1, 1)
-            ]
-            if not any(_has(known, end, slack) for known, end in ends):
+            pairs = zip(ways, at_breaks, strict=True)
+            if not any(_has(known, sums[n] + sign * each.value, slack) for sums, known in pairs for sign in (-1, 1)):
                 found = ways[0][n] - ways[0][start] if n > start else ways[0][-1]
                 raise each.row.error(
                     f"its total is {dollars(each.value)}, but the rows add up to {dollars(found)}",
@@ -49,7 +47,7 @@ def check_totals(entries: Sequence[Summand]) -> None:
         start = n + 1
 
 
-def _readings(entry: Summand) -> tuple[Usd, ...]:
+def _readings(entry: ExportRow) -> tuple[Usd, ...]:
     """What it may add to a total: brokers differ over accrued interest, and over what is pending."""
     if entry.row.is_total or entry.asset is Asset.FOREIGN:
         return 0, 0, 0, 0

@@ -51,18 +51,16 @@ Handler = Callable[[Visit], Awaitable[Response]]
 
 def make_app(service: DeckService, origins: list[str]) -> Starlette:
     site = _Site(service, Guard(origins))
-    pages: dict[str, tuple[Handler, Handler | None]] = {
-        "/": (site.queue, None),
-        "/proposals/{number:int}": (site.proposal, site.sign),
-        "/portfolio": (site.portfolio, None),
-        "/watches": (site.watches, site.change_watches),
-        "/ledger": (site.ledger, None),
-    }
     routes = [
-        Route(path, site.guarded(*own), methods=["GET", "POST"][: 1 + bool(own[1])]) for path, own in pages.items()
+        Route("/", site.guarded(site.queue)),
+        Route("/proposals/{number:int}", site.guarded(site.proposal, site.sign), methods=["GET", "POST"]),
+        Route("/portfolio", site.guarded(site.portfolio)),
+        Route("/watches", site.guarded(site.watches, site.change_watches), methods=["GET", "POST"]),
+        Route("/ledger", site.guarded(site.ledger)),
+        Route("/logout", site.guarded(site.queue, site.log_out), methods=["POST"]),
+        Route("/login", site.guarded(None), methods=["GET", "POST"]),
     ]
-    routes.append(Route("/logout", site.guarded(site.queue, site.log_out), methods=["POST"]))
-    return Starlette(routes=[*routes, Route("/login", site.guarded(None, None), methods=["GET", "POST"])])
+    return Starlette(routes=routes)
 
 
 def _go(path: str, **query: object) -> Response:
@@ -80,7 +78,7 @@ class _Site:
     def __init__(self, service: DeckService, guard: Guard) -> None:
         self._service, self._guard = service, guard
 
-    def guarded(self, show: Handler | None, act: Handler | None) -> Callable[[Request], Awaitable[Response]]:
+    def guarded(self, show: Handler | None, act: Handler | None = None) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
             session = None
             try:
@@ -130,9 +128,8 @@ class _Site:
         try:
             key = await self._guard.unlock(name, form.get("passphrase", ""), pinned)
         except Denied as denied:
-            return self._render(
-                "login", None, *_told(denied), has_owners=bool(pinned), owner=name if name in pinned else ""
-            )
+            known = name if name in pinned else ""
+            return self._render("login", None, *_told(denied), has_owners=bool(pinned), owner=known)
         response = _go(wanted, undone=int(undone)) if OWN_PATH.fullmatch(wanted) else _go("/")
         secure = request.headers["origin"].startswith("https:")
         response.set_cookie(self._guard.cookie, self._guard.admit(key), httponly=True, samesite="strict", secure=secure)

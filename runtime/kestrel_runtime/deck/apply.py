@@ -35,10 +35,9 @@ def apply(deck: Deck, record: e.Record) -> None:
         case d.OwnersSet():
             _set_owners(deck, event)
         case d.TokenSet(name, digest):
-            deck.tokens = {
-                **{key: each for key, each in deck.tokens.items() if key != name},
-                **({name: digest} if digest else {}),
-            }
+            deck.tokens.pop(name, None)
+            if digest:
+                deck.tokens[name] = digest
         case e.Proposed(number, text):
             terms = read_terms(text)
             if (terms.deck, terms.proposal, terms.text) != (deck.id, number, text) or number in deck.proposals:
@@ -68,9 +67,7 @@ def _set_owners(deck: Deck, event: d.OwnersSet) -> None:
         raise Forged(f"changing the owners takes the signatures of {deck.quorum} of them")
     deck.owners, deck.approvers, deck.revision = dict(event.owners), event.approvers, deck.revision + 1
     for proposal in deck.at(Stage.PENDING):
-        proposal.approvals = {
-            name: each for name, each in proposal.approvals.items() if deck.owners.get(name) == each.key
-        }
+        proposal.approvals = {name: x for name, x in proposal.approvals.items() if deck.owners.get(name) == x.key}
 
 
 def _sign(deck: Deck, proposal: DeckProposal, event: d.Signed) -> None:
@@ -92,11 +89,8 @@ def _decide(deck: Deck, proposal: DeckProposal, event: e.Decided, record: e.Reco
     proposal.stage, proposal.reason = moved(proposal.stage, event.outcome), event.reason
     if event.outcome == Stage.APPROVED:
         proposal.approved = moment(record.ts, record.seq)
-    if (
-        event.outcome == Stage.EXPIRED
-        and event.reason.endswith(AGAIN)
-        and deck.tripped.get(proposal.terms.watch, 0) <= proposal.drafted
-    ):
+    is_owed_a_draft = event.outcome == Stage.EXPIRED and event.reason.endswith(AGAIN)
+    if is_owed_a_draft and deck.tripped.get(proposal.terms.watch, 0) <= proposal.drafted:
         deck.tripped.pop(proposal.terms.watch, None)
 
 

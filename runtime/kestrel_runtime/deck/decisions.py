@@ -1,15 +1,15 @@
 """An owner's signature, and the ways in which a proposal stops waiting for one."""
 
-from collections.abc import Mapping
 from typing import Literal
 
-from kestrel_runtime.base.units import ONE, decimal, premium
+from kestrel_runtime.base.units import ONE, Usd, decimal, premium
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.bus.events import Stage
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.deck.apply import AGAIN
 from kestrel_runtime.deck.reported_fills import WAS_APPROVED, settle
 from kestrel_runtime.deck.state import DeckProposal
+from kestrel_runtime.deck.terms import ProposalTerms
 from kestrel_runtime.deck.transaction import DeckTransaction
 from kestrel_runtime.spec import RUNTIME, Author, Signature, Tier
 from kestrel_runtime.state.proposal_stage import FOLLOWS
@@ -17,16 +17,14 @@ from kestrel_runtime.state.proposal_stage import FOLLOWS
 Act = Literal["approve", "reject"]
 
 
-def expire(transaction: DeckTransaction, prices: Mapping[str, d.Price]) -> None:
+def expire(transaction: DeckTransaction, prices: d.Prices) -> None:
     settle(transaction)
     for proposal in transaction.deck.at(Stage.PENDING):
-        if reason := _why_stale(transaction, proposal, prices):
+        if reason := _why_stale(transaction, proposal.terms, prices):
             transaction.emit(e.Decided(proposal.number, Stage.EXPIRED, reason), RUNTIME)
 
 
-def decide(
-    transaction: DeckTransaction, number: int, act: Act, signature: Signature, prices: Mapping[str, d.Price]
-) -> None:
+def decide(transaction: DeckTransaction, number: int, act: Act, signature: Signature, prices: d.Prices) -> None:
     """`prices` are those of now. Rejecting needs none, and takes back an approval that has not been traded."""
     proposal, outcome = transaction.proposal(number), Stage.APPROVED if act == "approve" else Stage.REJECTED
     expire(transaction, prices)
@@ -38,7 +36,7 @@ def decide(
         reason = f"proposal {number} is {proposal.stage}{f': {proposal.reason}' if proposal.reason else ''}"
         transaction.refuse("not_pending", reason, "Nothing was signed.", act)
     if act == "approve":
-        _check_prices(transaction, proposal, prices)
+        _check_prices(transaction, proposal.terms, prices)
     owner = Author(Tier.OWNER, signature.owner)
     transaction.emit(d.Signed(number, act, signature), owner)
     if act == "reject" or len(proposal.approvals) >= transaction.deck.approvers:
@@ -53,17 +51,21 @@ def _has_signed(transaction: DeckTransaction, proposal: DeckProposal, act: Act, 
     return owner in proposal.approvals and (awaits_others or proposal.stage in WAS_APPROVED)
 
 
-def _check_prices(transaction: DeckTransaction, proposal: DeckProposal, prices: Mapping[str, d.Price]) -> None:
-    was_live = {each.symbol for each in proposal.terms.prices if each.live}
-    for symbol in (trade.symbol for trade in proposal.terms.trades):
-        if not (now := prices.get(symbol)) or not now.value or (symbol in was_live and not now.live):
-            wanted = "live price" if symbol in was_live else "price"
-            reason = f"there is no {wanted} for {symbol}, to show that it has not drifted"
+def _check_prices(transaction: DeckTransaction, terms: ProposalTerms, prices: d.Prices) -> None:
+    for trade in terms.trades:
+        if not _price_now(terms, trade.symbol, prices):
+            wanted = "live price" if terms.was_live(trade.symbol) else "price"
+            reason = f"there is no {wanted} for {trade.symbol}, to show that it has not drifted"
             transaction.refuse("no_price", reason, "Try again when there is.", "approve")
 
 
-def _why_stale(transaction: DeckTransaction, proposal: DeckProposal, prices: Mapping[str, d.Price]) -> str | None:
-    terms = proposal.terms
+def _price_now(terms: ProposalTerms, symbol: str, prices: d.Prices) -> Usd | None:
+    """A price that was live is only compared with one that is."""
+    now = prices.get(symbol)
+    return now.value if now and (now.live or not terms.was_live(symbol)) else None
+
+
+def _why_stale(transaction: DeckTransaction, terms: ProposalTerms, prices: d.Prices) -> str | None:
     if transaction.now >= terms.expires:
         return "it was not signed in time"
     if other := transaction.deck.outstanding(transaction.now):
@@ -73,11 +75,9 @@ def _why_stale(transaction: DeckTransaction, proposal: DeckProposal, prices: Map
     expected = transaction.deck.accounts.expected
     if expected.shares != terms.holdings.shares or expected.cash < terms.holdings.cash - ONE:
         return f"the holdings have changed{AGAIN}"
-    was_live = {each.symbol for each in terms.prices if each.live}
     for trade in terms.trades:
-        now = prices.get(trade.symbol)
-        comparable = now and now.value and (now.live or trade.symbol not in was_live)
-        if now and now.value and comparable and abs(now.value - trade.price) * 100 * ONE > terms.drift * trade.price:
-            moved = f"from {premium(trade.price)} to {premium(now.value)}"
+        now = _price_now(terms, trade.symbol, prices)
+        if now and abs(now - trade.price) * 100 * ONE > terms.drift * trade.price:
+            moved = f"from {premium(trade.price)} to {premium(now)}"
             return f"{trade.symbol} has drifted over {decimal(terms.drift)}%, {moved}{AGAIN}"
     return None

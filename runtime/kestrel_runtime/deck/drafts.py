@@ -1,7 +1,6 @@
 """A draft: what the model is asked, the check of its reply, and the proposal that code makes of it."""
 
 import json
-from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -65,12 +64,8 @@ class DraftRequest:
     @property
     def schema(self) -> dict[str, Any]:
         def shaped(**properties: object) -> dict[str, Any]:
-            return {
-                "type": "object",
-                "properties": properties,
-                "required": [*properties],
-                "additionalProperties": False,
-            }
+            names = list(properties)
+            return {"type": "object", "properties": properties, "required": names, "additionalProperties": False}
 
         return shaped(
             title={"type": "string", "maxLength": MAX_TITLE},
@@ -86,7 +81,7 @@ class Draft:
     target: dict[str, Micro]
 
 
-def request(transaction: DeckTransaction, watch: d.PriceWatch, prices: Mapping[str, d.Price]) -> DraftRequest:
+def request(transaction: DeckTransaction, watch: d.PriceWatch, prices: d.Prices) -> DraftRequest:
     holdings = transaction.deck.accounts.expected
     if unknown := transaction.deck.unknown(transaction.now):
         raise Discarded(f"the holdings are not known: {unknown[0]}")
@@ -154,10 +149,10 @@ def propose(transaction: DeckTransaction, asked: DraftRequest, draft: Draft, by:
         expires=expires,
         execute_by=session_from(expires).close,
     )
-    for old in (each for each in deck.at(e.Stage.PENDING) if each.terms.watch == terms.watch):
-        transaction.emit(
-            e.Decided(old.number, e.Stage.EXPIRED, f"proposal {terms.proposal} has taken its place"), RUNTIME
-        )
+    for old in deck.at(e.Stage.PENDING):
+        if old.terms.watch == terms.watch:
+            reason = f"proposal {terms.proposal} has taken its place"
+            transaction.emit(e.Decided(old.number, e.Stage.EXPIRED, reason), RUNTIME)
     transaction.emit(e.Proposed(terms.proposal, terms.text, expires), by)
     return terms.proposal
 

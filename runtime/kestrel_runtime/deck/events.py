@@ -1,5 +1,6 @@
 """What a deck's Bus holds, beside a Pod's `Proposed`, `Decided` and `Refused`. Shares are counted in millionths."""
 
+from collections.abc import Mapping
 from datetime import date
 from enum import StrEnum
 from typing import Literal
@@ -19,6 +20,13 @@ class Price:
     source: str
     ts: Ns | None
     live: bool = False
+
+    @staticmethod
+    def missing(symbol: str) -> "Price":
+        return Price(symbol, None, None, "none", None)
+
+
+Prices = Mapping[str, Price]
 
 
 @frozen

@@ -4,7 +4,7 @@ Whatever cannot be placed before or after that moment makes them unknown. A late
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from functools import cached_property
 from typing import Literal
@@ -58,9 +58,10 @@ class Accounts:
     def holdings(self) -> d.Holdings:
         shares, cash = Counter(self.export.holdings.shares), self.export.holdings.cash
         unpaid = _unpaid(self.shown.lines)
-        for line in (line for line, (earliest, _) in self._windows.items() if earliest >= self.export.as_of):
-            shares[line.row.symbol] += _gain(line.row)
-            cash += line.row.cash + unpaid.get(line, 0)
+        for line, (earliest, _) in self._windows.items():
+            if earliest >= self.export.as_of:
+                shares[line.row.symbol] += _gain(line.row)
+                cash += line.row.cash + unpaid.get(line, 0)
         return d.Holdings(cash, {symbol: shares[symbol] for symbol in sorted(shares) if shares[symbol]})
 
     @cached_property
@@ -155,8 +156,9 @@ class Accounts:
                 yield f"{fill} may be before or after the export of {when(self.export.as_of)}. {AGAIN}"
 
     def _contradictions(self) -> Iterator[str]:
-        for symbol in (symbol for symbol, qty in self.expected.shares.items() if qty < 0):
-            yield f"more {symbol} has been sold than was held. {AGAIN}"
+        for symbol, qty in self.expected.shares.items():
+            if qty < 0:
+                yield f"more {symbol} has been sold than was held. {AGAIN}"
         if stale := self._not_in_the_export():
             yield (
                 f"the holdings file was saved again, but still lacks what has happened to {', '.join(stale[:8])}. "
@@ -244,5 +246,5 @@ def _window(line: ShownRow, claims: Sequence[Claim]) -> Window:
 
 
 def _trading_days(first: date, last: date) -> list[date]:
-    days: Iterable[date] = (first + timedelta(each) for each in range((last - first).days + 1))
+    days = (first + timedelta(each) for each in range((last - first).days + 1))
     return [each for each in days if calendar.session(each)]

@@ -43,9 +43,8 @@ def entry(deck: Deck, record: e.Record) -> LedgerEntry:
     live = deck.proposals[number].terms.live if number else not isinstance(event, d.Tripped) or event.price.live
     kind, text = _told(deck, event)
     by = " ".join(filter(None, (author.tier.value, author.model)))
-    return LedgerEntry(
-        record.seq, calendar.iso(record.ts), kind, by, [each.owner for each in signatures], number, text, live
-    )
+    signers = [each.owner for each in signatures]
+    return LedgerEntry(record.seq, calendar.iso(record.ts), kind, by, signers, number, text, live)
 
 
 def traded(execution: d.Execution) -> str:
@@ -82,9 +81,8 @@ def _told(deck: Deck, event: e.Event) -> tuple[str, str]:
         case d.Signed(number, act):
             return "approval" if act == "approve" else "rejection", f"signed, to {act} proposal {number}"
         case e.Decided(number, outcome, reason):
-            return _OF_A_STAGE.get(
-                outcome, "system"
-            ), f"proposal {number} is {outcome}{f': {reason}' if reason else ''}"
+            why = f": {reason}" if reason else ""
+            return _OF_A_STAGE.get(outcome, "system"), f"proposal {number} is {outcome}{why}"
         case d.Claimed(number, name, execution):
             return "execution", f"claimed for proposal {number}: {traded(execution)} ({name})"
         case d.StatementRead(rows):
@@ -115,9 +113,8 @@ def _housekeeping(event: e.Event) -> str:
         case d.DraftAnswered(watch, _, fault):
             return f"no draft for {watch}: {fault}" if fault else f"the model answered about {watch}"
         case d.Swept(outcomes):
-            return "swept: " + (
-                ", ".join(f"{n} {name}" for name, n in Counter(outcomes.values()).items()) or "no watches"
-            )
+            counts = ", ".join(f"{n} {name}" for name, n in Counter(outcomes.values()).items())
+            return f"swept: {counts or 'no watches'}"
         case e.Refused(code, reason, _, subject):
             return f"refused {subject} [{code}]: {reason}"
     return event.kind

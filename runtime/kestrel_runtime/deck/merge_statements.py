@@ -7,6 +7,7 @@ that is a doubt and not a guess.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from itertools import chain
 
 from attrs import define, field, frozen
 
@@ -73,22 +74,19 @@ class _Reading:
         known = defaultdict[object, list[ShownRow]](list)
         first = min([statement.first, *(row.day for row in (*statement.rows, *statement.cancelled))])
         days = (lines for day, lines in shown.days.items() if first <= day <= statement.last)
-        for line in (line for lines in days for line in lines):
+        for line in chain.from_iterable(days):
             known[_likeness(line.row)].append(line)
         for row in statement.rows:
-            alike = known[_likeness(row)]
-            if twin := next((each for each in alike if _may_share_an_account(each.row, row)), None):
-                alike.remove(twin)
+            if twin := _take_twin(known[_likeness(row)], row):
                 self._repeated.append(twin)
             else:
                 self._fresh[row.day, lot_of(row)].append(ShownRow(row, statement.made, {statement.digest}))
         for row in statement.cancelled:
-            if twin := next((each for each in known[_likeness(row)] if _may_share_an_account(each.row, row)), None):
-                known[_likeness(row)].remove(twin)
+            if twin := _take_twin(known[_likeness(row)], row):
                 shown.days[row.day].remove(twin)
         self._accounts = {row.account for row in (*statement.rows, *_rows(self._repeated))} - {""}
         self._lacking = defaultdict[tuple[date, Lot], list[ShownRow]](list)
-        for line in (line for lines in known.values() for line in lines):
+        for line in chain.from_iterable(known.values()):
             is_its_account = not (self._accounts and line.row.account) or line.row.account in self._accounts
             if is_its_account and statement.first <= line.row.last_day <= statement.last:
                 self._lacking[line.row.day, lot_of(line.row)].append(line)
@@ -163,5 +161,10 @@ def _likeness(row: d.Activity) -> object:
     return row.day, row.kind, row.symbol, row.qty, row.price, row.cash, row.ts, row.words
 
 
-def _may_share_an_account(one: d.Activity, other: d.Activity) -> bool:
-    return one.account == other.account or not (one.account and other.account)
+def _take_twin(alike: list[ShownRow], row: d.Activity) -> ShownRow | None:
+    """Take out the first that may be of the same account."""
+    for each in alike:
+        if each.row.account == row.account or not (each.row.account and row.account):
+            alike.remove(each)
+            return each
+    return None

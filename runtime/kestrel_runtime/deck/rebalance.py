@@ -40,11 +40,8 @@ def trades(holdings: Holdings, prices: Mapping[str, Usd], target: Mapping[str, M
     total, now = sum(amounts.values()), weights(amounts)
     sales, buys = {}, {}
     for symbol in (each for each in sorted(prices) if target[each] != now[each]):
-        held, price, gap = (
-            holdings.shares.get(symbol, 0),
-            prices[symbol],
-            total * target[symbol] // WHOLE - amounts[symbol],
-        )
+        held, price = holdings.shares.get(symbol, 0), prices[symbol]
+        gap = total * target[symbol] // WHOLE - amounts[symbol]
         if gap > 0:
             buys[symbol] = gap // price
         else:
@@ -60,8 +57,8 @@ def trades(holdings: Holdings, prices: Mapping[str, Usd], target: Mapping[str, M
     ]
 
 
-def after(holdings: Holdings, executions: Iterable[Execution], fees: Usd = 0) -> Holdings:
-    cash, shares = holdings.cash - fees, dict(holdings.shares)
+def after(holdings: Holdings, executions: Iterable[Execution]) -> Holdings:
+    cash, shares = holdings.cash, dict(holdings.shares)
     for each in executions:
         sign = 1 if each.side == "buy" else -1
         cash -= sign * worth(each.qty, each.price)

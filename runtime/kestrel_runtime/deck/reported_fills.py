@@ -25,9 +25,8 @@ def report(transaction: DeckTransaction, number: int, name: str, execution: d.Ex
     proposal, subject = transaction.proposal(number), f"execution {name}"
     if known := transaction.deck.claims.get(name):
         if (known.proposal, known.execution) != (number, execution):
-            transaction.refuse(
-                "conflict", f"{subject} was reported with other details", "Give each fill its own id.", subject
-            )
+            reason = f"{subject} was reported with other details"
+            transaction.refuse("conflict", reason, "Give each fill its own id.", subject)
         return False
     if proposal.stage not in WAS_APPROVED:
         reason = f"proposal {number} is {proposal.stage}, and not approved"
@@ -41,9 +40,8 @@ def report(transaction: DeckTransaction, number: int, name: str, execution: d.Ex
         reason = f"{premium(execution.price)} is far from the {premium(signed)} that was approved"
         transaction.refuse("bad_value", reason, "Give the price of one share, in dollars.", subject)
     if len(proposal.claims) >= MAX_CLAIMS:
-        transaction.refuse(
-            "too_many", f"proposal {number} has {MAX_CLAIMS:,} fills", "Report the rest as one.", subject
-        )
+        reason = f"proposal {number} has {MAX_CLAIMS:,} fills"
+        transaction.refuse("too_many", reason, "Report the rest as one.", subject)
     if proposal.stage != Stage.EXECUTED:
         transaction.emit(e.Decided(number, Stage.EXECUTED))
     transaction.emit(d.Claimed(number, name, execution))
@@ -85,14 +83,14 @@ def settle(transaction: DeckTransaction) -> None:
             transaction.emit(event, RUNTIME)
     unclaimed = [line for each in accounts.matches if not each.claims for line in each.lines]
     for proposal in (each for each in transaction.deck.proposals.values() if each.stage in WAS_APPROVED):
-        stage, reason = _standing(transaction, proposal, by_proposal[proposal.number], unclaimed)
+        stage, reason = _stage_of(transaction, proposal, by_proposal[proposal.number], unclaimed)
         if proposal.stage == Stage.APPROVED and stage == Stage.SETTLED:
             transaction.emit(e.Decided(proposal.number, Stage.EXECUTED), RUNTIME)
         if (stage, reason) != (proposal.stage, proposal.reason):
             transaction.emit(e.Decided(proposal.number, stage, reason), RUNTIME)
 
 
-def _standing(
+def _stage_of(
     transaction: DeckTransaction, proposal: DeckProposal, matches: list[Match], unclaimed: list[ShownRow]
 ) -> tuple[Stage, str]:
     """A trade of its kind that nobody reported counts too, so that it is not handed out to be traded again."""

@@ -60,7 +60,7 @@ class DeckProposal:
     def unreported(self) -> dict[tuple[str, str], Micro]:
         left = Counter({(each.symbol, each.side): each.qty for each in self.terms.trades})
         for claim in self.claims:
-            left[claim.execution.symbol, claim.execution.side] -= claim.execution.qty
+            left[claim.lot] -= claim.execution.qty
         return +left
 
 

@@ -45,6 +45,9 @@ class ProposalTerms:
     def live(self) -> bool:
         return all(each.live for each in self.prices)
 
+    def was_live(self, symbol: str) -> bool:
+        return any(each.live and each.symbol == symbol for each in self.prices)
+
     @property
     def text(self) -> str:
         return _converter.dumps(self, sort_keys=True, separators=(",", ":"))

@@ -30,7 +30,7 @@ def watch(symbol: str, percent: float, direction: str, note: str) -> d.PriceWatc
         "a direction is up, down or either": direction not in ("up", "down", "either"),
         f"a note has at most {MAX_NOTE} characters": len(note) > MAX_NOTE,
     }
-    for reason in (reason for reason, found in faults.items() if found):
+    for reason in filter(faults.get, faults):
         raise KestrelError("bad_value", reason, "A watch is a symbol, and how far it must move from the last close.")
     name, move = ticker(symbol) or "", millionths(percent)
     note = note.encode(errors="replace").decode()
@@ -48,10 +48,9 @@ def create(transaction: DeckTransaction, new: d.PriceWatch) -> None:
 
 def change(transaction: DeckTransaction, name: str, act: str) -> None:
     """`pause`, `resume` or `remove` it."""
-    if not (found := transaction.deck.watches.get(name)):
-        raise KestrelError(
-            "unknown_name", f"there is no watch called {name[:64]}", suggest(name, transaction.deck.watches)
-        )
+    known = transaction.deck.watches
+    if not (found := known.get(name)):
+        raise KestrelError("unknown_name", f"there is no watch called {name[:64]}", suggest(name, known))
     if act == "remove" and found.in_file:
         raise KestrelError("in_deck_file", f"{name} is in the deck file", "Remove it there, or pause it.")
     if act == "remove":
@@ -99,10 +98,8 @@ def look(transaction: DeckTransaction, watch: d.PriceWatch, price: d.Price) -> O
         return Outcome.NO_QUOTE
     if {"up": change, "down": -change, "either": abs(change)}[watch.direction] < watch.move:
         return Outcome.HELD
-    if (
-        watch.name in transaction.deck.tripped
-        and transaction.now < transaction.deck.tripped[watch.name] + transaction.settings.cooldown
-    ):
+    tripped = transaction.deck.tripped.get(watch.name)
+    if tripped is not None and transaction.now < tripped + transaction.settings.cooldown:
         return Outcome.COOLING
     if not (transaction.settings.any_hour or is_open(transaction.now)):
         return Outcome.MARKET_CLOSED
