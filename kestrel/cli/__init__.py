@@ -22,7 +22,7 @@ from kestrel.cli.log import log
 from kestrel.cli.map import map_watchers
 from kestrel.cli.mcp import mcp
 from kestrel.cli.owner import owner
-from kestrel.cli.print.output import Commands, caller_options
+from kestrel.cli.print.output import Commands, add_caller_flags
 from kestrel.cli.replay import replay
 from kestrel.cli.report import report
 from kestrel.cli.run import run
@@ -30,6 +30,7 @@ from kestrel.cli.runs import runs
 from kestrel.cli.secrets import secrets
 from kestrel.cli.supervise import supervise
 from kestrel.cli.tape import tape
+from kestrel.cli.tape_record import record
 from kestrel.cli.train import train
 from kestrel_runtime import ENGINE, VERSION
 
@@ -64,7 +65,6 @@ from kestrel_runtime import ENGINE, VERSION
     invoke_without_command=True,
 )
 @click.version_option(VERSION, prog_name="kestrel", message=f"%(prog)s, version %(version)s (engine {ENGINE})")
-@caller_options
 def main() -> None:
     """Write bounded Plans, run them on a tape, and replay every decision.
 
@@ -78,3 +78,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing multiplies matrices, and its idle threads spin
     if click.get_current_context().invoked_subcommand is None:
         orient()
+
+
+add_caller_flags(main, record, *main.commands.values())

@@ -6,7 +6,8 @@ import click
 
 from kestrel.cli.caller import caller
 from kestrel.cli.owner import signers
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.print.output import say, say_result
+from kestrel_runtime.base.refusal import KestrelError
 
 if TYPE_CHECKING:
     from kestrel.user.owners import Key
@@ -16,17 +17,14 @@ if TYPE_CHECKING:
 @click.argument("text", nargs=-1, required=True)
 @click.option("--pod", metavar="NAME", help="Which running Pod, if there are several.")
 @click.option("--book", help="Whose Plan is meant, if there are several Books.")
-@json_option
-def act(text: tuple[str, ...], pod: str | None, book: str | None, as_json: bool) -> None:
+def act(text: tuple[str, ...], pod: str | None, book: str | None) -> None:
     """Act on a running Pod, as in: kestrel act FLATTEN.
 
     What reduces risk never asks. What adds risk shows its worst case, and on a live Pod needs the owner's passphrase.
     It waits to say what each close really sent, and exits with 1 if one could not be sent.
     """
-    from attrs import asdict
 
     from kestrel.oversight.act import act
-    from kestrel_runtime.base.refusal import KestrelError
     from kestrel_runtime.oversight.close_progress import DONE, SENT
 
     def confirm(worst: tuple[str, ...], signing: Any) -> "Key | None":
@@ -39,10 +37,7 @@ def act(text: tuple[str, ...], pod: str | None, book: str | None, as_json: bool)
 
     done = act(pod, " ".join(text), book, confirm)
     lines = done.lines or ()
-    if as_json:
-        say_json({"lines": list(map(asdict, lines)), "closes": list(map(asdict, done.progress))})
-    else:
-        told = [". ".join(filter(None, (each.text, each.detail))) for each in lines]
-        say(*[*told, *(each.text for each in done.progress)] or ["There was nothing to do."])
+    told = [". ".join(filter(None, (each.text, each.detail))) for each in lines] + [x.text for x in done.progress]
+    say_result({"lines": lines, "closes": done.progress}, told or ["There was nothing to do."])
     if any(each.kind == "refusal" for each in lines) or any(x.state not in (DONE, SENT) for x in done.progress):
         raise click.exceptions.Exit(1)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import click
 
@@ -21,8 +21,7 @@ AGENT_PREFIX = "CODEX_"
 FORMATS = ("text", "json", "human")
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     is_person: bool
     wants_json: bool
     because: str
@@ -32,13 +31,10 @@ def resolve(form: str | None, environment: Mapping[str, str], has_terminal: bool
     """A flag wins. The environment comes before the terminal, since agents hold terminals too."""
     if form in ("text", "json"):
         return Caller(False, form == "json", f"it asked for {form}")
-    named = sorted(
-        name
-        for name, value in environment.items()
-        if value and (name in AGENT_VARIABLES or name.startswith(AGENT_PREFIX))
-    )
-    if named and form != "human":
-        return Caller(False, False, f"{named[0]} is set")
+    named = [name for name in environment if name in AGENT_VARIABLES or name.startswith(AGENT_PREFIX)]
+    first = min(filter(environment.get, named), default=None)
+    if first and form != "human":
+        return Caller(False, False, f"{first} is set")
     if not has_terminal or environment.get("TERM", "dumb") == "dumb":
         return Caller(False, False, "it is not at a terminal")
     return Caller(True, False, "it is at a terminal")

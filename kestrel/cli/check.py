@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import click
+from attrs import asdict
 
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.caller import caller
+from kestrel.cli.print.output import say, say_json
 
 
 @click.command()
@@ -12,15 +14,13 @@ from kestrel.cli.print.output import json_option, say, say_json
 @click.option("--pod", type=click.Path(path_type=Path), help="Check a Plan file against this pod and its tape.")
 @click.option("--book", help="Which of the pod's Books. Default: the one that holds the file, or else the first.")
 @click.option("--at", metavar="[DATE] HH:MM", help="Show the strikes, price, quantity and worst case at that moment.")
-@json_option
-def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str | None, as_json: bool) -> None:
+def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str | None) -> None:
     """Check Plan files or a pod, and explain each Plan in plain English."""
-    from attrs import asdict
 
     from kestrel.check import plans
 
     checked = plans.check(files, pod, book, at)
-    if as_json:
+    if caller().wants_json:
         say_json({"ok": True, **asdict(checked)})
         return
     for plan in checked.plans:

@@ -5,16 +5,15 @@ from typing import Any
 
 from kestrel.cli.caller import caller
 from kestrel.cli.print.output import say
+from kestrel_runtime.base.refusal import KestrelError
 
 
 def cockpit(welcome: tuple[str, ...] = ()) -> Callable[[Any], Awaitable[None]]:
-    from kestrel_runtime.base.refusal import KestrelError
 
     if not caller().is_person:
+        reason = f"the cockpit is for a person, and this caller is not: {caller().because}"
         hint = "Leave out --tui. At a real terminal, --format human overrules the environment."
-        raise KestrelError(
-            "not_interactive", f"the cockpit is for a person, and this caller is not: {caller().because}", hint
-        )
+        raise KestrelError("not_interactive", reason, hint)
     from kestrel_tui.cockpit import Cockpit
     from kestrel_tui.state import Sheet
 

@@ -7,8 +7,9 @@ from typing import Any, BinaryIO
 import click
 
 from kestrel.cli.caller import caller
-from kestrel.cli.owner import keys_of, signers
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.owner import keys_of, owners_of, signers
+from kestrel.cli.print.deck import ledger_lines, portfolio_lines, proposal_lines, statement_lines, verified_lines
+from kestrel.cli.print.output import say, say_json, say_result
 from kestrel.cli.supervise import DECK, with_deck
 
 
@@ -20,14 +21,11 @@ def deck_commands() -> None:
 @deck_commands.command()
 @DECK
 @click.argument("number", type=int, required=False)
-@json_option
-def review(deck: Path, number: int | None, as_json: bool) -> None:
+def review(deck: Path, number: int | None) -> None:
     """Show what is pending, or proposal NUMBER. A person is asked about each, and signs each on its own."""
-    from kestrel.cli.print.deck import proposal_lines
-
     trouble = with_deck(deck, lambda service: service.trouble())
     pending = with_deck(deck, lambda service: service.proposals("pending"))
-    if as_json:
+    if caller().wants_json:
         queue = {**pending, "trouble": trouble}
         say_json(queue if number is None else with_deck(deck, lambda service: service.proposal(number)))
         return
@@ -45,42 +43,36 @@ def review(deck: Path, number: int | None, as_json: bool) -> None:
 def _decide(deck: Path, number: int, shown: Mapping[str, Any]) -> None:
     from kestrel.user import owners
 
-    pinned = keys_of(with_deck(deck, lambda service: service.owners()))
+    pinned = keys_of(owners_of(deck))
     waited_for = {name: key for name, key in pinned.items() if name not in shown["signed_by"]}
     may_approve = not shown["signed_by"] or bool(waited_for.items() & owners.here().items())
-    acts = ["approve"] * (shown["status"] == "pending" and may_approve) + ["reject", "skip"]
+    acts = ["approve", "reject", "skip"] if shown["status"] == "pending" and may_approve else ["reject", "skip"]
     if (act := click.prompt("Your decision", "skip", type=click.Choice(acts, case_sensitive=False))) == "skip":
         return
     (key,) = signers(waited_for if act == "approve" else pinned, 1)
     shown = with_deck(deck, lambda service: service.sign(key, "approve" if act == "approve" else "reject", number))
-    own = with_deck(deck, lambda service: service.owners())["owners"][key.owner]
-    more = f", and needs {shown['approvers'] - len(shown['signed_by'])} more" * (shown["status"] == "pending")
+    own = owners_of(deck)["owners"][key.owner]
+    more = f", and needs {shown['approvers'] - len(shown['signed_by'])} more" if shown["status"] == "pending" else ""
     rate = f"You have approved {own['approved']} of {own['decided']}."
     say(f"Signed. Proposal {number} is {shown['status']}{more}. {rate}", "")
 
 
 @deck_commands.command()
 @DECK
-@json_option
-def portfolio(deck: Path, as_json: bool) -> None:
+def portfolio(deck: Path) -> None:
     """Show the holdings, and where each price is from."""
-    from kestrel.cli.print.deck import portfolio_lines
-
     view = with_deck(deck, lambda service: service.portfolio())
-    say_json(view) if as_json else say(*portfolio_lines(view))
+    say_result(view, portfolio_lines(view))
 
 
 @deck_commands.command()
 @DECK
 @click.option("--people", is_flag=True, help="Only what a person decided, and signed.")
 @click.option("--type", "kind", help="request, alert, plan, approval, rejection, execution, settlement or system.")
-@json_option
-def ledger(deck: Path, people: bool, kind: str | None, as_json: bool) -> None:
+def ledger(deck: Path, people: bool, kind: str | None) -> None:
     """Print what has happened, and who did it."""
-    from kestrel.cli.print.deck import ledger_lines
-
     view = with_deck(deck, lambda service: service.ledger(kind, people))
-    say_json(view) if as_json else say(*ledger_lines(view))
+    say_result(view, ledger_lines(view))
 
 
 @deck_commands.command()
@@ -92,13 +84,10 @@ def ledger(deck: Path, people: bool, kind: str | None, as_json: bool) -> None:
     default=None,
     help="Where statements differ: this one is the whole truth of its days, or both are right.",
 )
-@json_option
-def reconcile(deck: Path, statement: Path, corrects: bool | None, as_json: bool) -> None:
+def reconcile(deck: Path, statement: Path, corrects: bool | None) -> None:
     """Check the reported fills against a broker's CSV of activity, and update the holdings."""
-    from kestrel.cli.print.deck import statement_lines
-
     found = with_deck(deck, lambda service: service.reconcile(statement, corrects))
-    say_json(found) if as_json else say(*statement_lines(found))
+    say_result(found, statement_lines(found))
     if found["unknown"] or any(each["finding"] != "verified" for each in found["findings"]):
         raise click.exceptions.Exit(1)
 
@@ -107,27 +96,22 @@ def reconcile(deck: Path, statement: Path, corrects: bool | None, as_json: bool)
 @DECK
 @click.argument("name", required=False)
 @click.option("--revoke", is_flag=True)
-@json_option
-def token(deck: Path, name: str | None, revoke: bool, as_json: bool) -> None:
+def token(deck: Path, name: str | None, revoke: bool) -> None:
     """Issue an agent's token for MCP over HTTP, or revoke it. With no NAME, list them."""
     if name is None:
         names = with_deck(deck, lambda service: service.gate.read(lambda state: list(state.tokens)))
-        say_json({"tokens": names}) if as_json else say(*names or ["There is no token."])
+        say_result({"tokens": names}, names or ["There is no token."])
         return
     issued = with_deck(deck, lambda service: service.set_token(name, not revoke))
-    say_json({"name": name, "token": issued}) if as_json else say(issued or f"{name} is revoked.")
+    say_result({"name": name, "token": issued}, [issued or f"{name} is revoked."])
 
 
 @deck_commands.command()
 @click.argument("proposal", type=click.File("rb"))
 @click.option("--key", "keys", multiple=True, required=True, help="An owner's public key that must have signed.")
-@json_option
-def verify(proposal: BinaryIO, keys: tuple[str, ...], as_json: bool) -> None:
+def verify(proposal: BinaryIO, keys: tuple[str, ...]) -> None:
     """Check the signatures in a proposal's JSON, with no deck at hand. Use - for standard input."""
-    from kestrel.cli.print.deck import trade
-    from kestrel.decks import verify as verifying
+    from kestrel.decks.verify import verify
 
-    found = verifying.verify(proposal.read(4_000_000), keys)
-    head = f"Proposal {found['id']} of deck {found['deck']} is signed, for trading by {found['execute_by']}:"
-    warning = [] if found["live"] else [found["warning"]]
-    say_json(found) if as_json else say(*warning, head, *(f"  {trade(each)}" for each in found["trades"]))
+    found = verify(proposal.read(4_000_000), keys)
+    say_result(found, verified_lines(found))

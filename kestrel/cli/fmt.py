@@ -4,14 +4,13 @@ from pathlib import Path
 
 import click
 
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.print.output import say_result
 
 
 @click.command()
 @click.argument("files", type=click.Path(path_type=Path), nargs=-1, required=True)
 @click.option("--check", "only_check", is_flag=True, help="Change nothing, and exit 1 if a file would change.")
-@json_option
-def fmt(files: tuple[Path, ...], only_check: bool, as_json: bool) -> None:
+def fmt(files: tuple[Path, ...], only_check: bool) -> None:
     """Rewrite Plan files in the standard form, comments and all."""
     from kestrel.user.text_files import read_text, replace_text
     from kestrel_runtime.lang.parse import parse
@@ -22,9 +21,7 @@ def fmt(files: tuple[Path, ...], only_check: bool, as_json: bool) -> None:
     changed = [path for path in tidy if tidy[path] != texts[path]]
     for path in [] if only_check else changed:
         replace_text(path, tidy[path])
-    if as_json:
-        say_json({"changed": list(map(str, changed)), "written": not only_check})
-    else:
-        say(*[f"{'Would rewrite' if only_check else 'Rewrote'} {path}" for path in changed] or ["Nothing to change."])
+    lines = [f"{'Would rewrite' if only_check else 'Rewrote'} {path}" for path in changed]
+    say_result({"changed": list(map(str, changed)), "written": not only_check}, lines or ["Nothing to change."])
     if only_check and changed:
         raise click.exceptions.Exit(1)

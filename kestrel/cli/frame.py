@@ -1,10 +1,11 @@
 """`kestrel frame`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.print.output import say_result
 
 
 @click.command()
@@ -14,13 +15,9 @@ from kestrel.cli.print.output import json_option, say, say_json
 @click.option("--view", default="overview", show_default=True, help="Also default, zoom-1m, chain, or the Book's own.")
 @click.option("--pm", is_flag=True, help="Show the PM's Frame of the whole Pod.")
 @click.option("--show-date", is_flag=True, help="A sim's Frames hide the date, since a model may remember the day.")
-@json_option
-def frame(pod: Path, at: str, book: str | None, view: str, pm: bool, show_date: bool, as_json: bool) -> None:
+def frame(**options: Any) -> None:
     """Show what an agent would see at a moment. No model is called."""
     from kestrel.running.frame import frame
 
-    shown = frame(pod, at, book, view, pm=pm, show_date=show_date)
-    if as_json:
-        say_json(shown.as_json())
-    else:
-        say(*shown.text.split("\n"))
+    shown = frame(**options)
+    say_result(shown.as_json(), shown.text.split("\n"))

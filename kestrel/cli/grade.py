@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kestrel.cli.caller import caller
-from kestrel.cli.print.output import json_option, say, say_json, stop_cleanly
+from kestrel.cli.print.output import say, say_json, stop_cleanly
 from kestrel.cli.print.progress import progress_bar
 from kestrel_actors.support.errors import first_cause
 
@@ -44,8 +44,7 @@ def before_paying(expected: float, cap: float) -> None:
 @click.option("--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write a report.")
 @click.option("--within", type=click.Path(path_type=Path), hidden=True, help="Read nothing outside this folder.")
 @click.option("--text", hidden=True, help="Statements, in place of FILE.")
-@json_option
-def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, as_json: bool, **options: Any) -> None:
+def grade(html: Path | None, within: Path | None, **options: Any) -> None:
     """Judge a pod, Book or Plan over many days, against what might have been.
 
     FILE holds GRADE statements. Without it, those in the pod's Plans are run, or else the pod against random entries.
@@ -59,7 +58,7 @@ def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, 
     stop_cleanly()
     try:
         with progress_bar(caller().is_person, at_once=False) as progress:
-            grades = grade(pod, file, progress=progress, before_paying=before_paying, **options)
+            grades = grade(progress=progress, before_paying=before_paying, **options)
     except (KeyboardInterrupt, BaseExceptionGroup) as error:
         first_cause(error).add_note("The same command carries on from here.")
         raise
@@ -67,8 +66,8 @@ def grade(pod: Path, file: Path | None, html: Path | None, within: Path | None, 
         from kestrel.reports.grade import report
 
         write(html, report(grades))
-    if as_json:
-        say_json({"grades": [each.as_json() for each in grades]})
+    if caller().wants_json:
+        say_json({"grades": grades})
     else:
         from kestrel.cli.print.grade import show_grade
 

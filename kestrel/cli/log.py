@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
-from kestrel.cli.print.output import json_option, say
+from kestrel.cli.caller import caller
+from kestrel.cli.print.output import say
+from kestrel_runtime.base.refusal import KestrelError, suggest
 
 TIERS = ("owner", "pm", "strategist", "watcher", "runtime", "caller")
 
@@ -17,16 +19,14 @@ TIERS = ("owner", "pm", "strategist", "watcher", "runtime", "caller")
 @click.option(
     "--tier", "tiers", multiple=True, type=click.Choice(TIERS, case_sensitive=False), help="Only this author's."
 )
-@json_option
-def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[str, ...], as_json: bool) -> None:
+def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[str, ...]) -> None:
     """Print a run's Bus, one event a line."""
     from kestrel.cli.print.log import describe
     from kestrel_actors.runfile.bus_file import read_bus
-    from kestrel_runtime.base.refusal import KestrelError, suggest
     from kestrel_runtime.bus.events import KINDS
     from kestrel_runtime.deck import events  # noqa: F401  # a deck's kinds
 
-    stored = read_bus(run).verified()
+    stored, as_json = read_bus(run).verified(), caller().wants_json
     names = [book["name"] for line in stored.lines[:1] for book in json.loads(line).get("pod", {}).get("books", ())]
     for what, asked, known in (("Book", books, names), ("kind", kinds, list(KINDS))):
         for name in asked:

@@ -5,8 +5,10 @@ from pathlib import Path
 import click
 
 from kestrel.cli.caller import caller
-from kestrel.cli.print.output import json_option, say, say_json, stop_cleanly
+from kestrel.cli.grade import before_paying
+from kestrel.cli.print.output import say, say_json, stop_cleanly
 from kestrel.cli.print.progress import progress_bar
+from kestrel_runtime.base.text import inert
 
 
 @click.command(name="map")
@@ -18,25 +20,13 @@ from kestrel.cli.print.progress import progress_bar
     "--sample", type=click.IntRange(1), default=50, show_default=True, help="Of each kind of the teacher's turns."
 )
 @click.option("--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write the table and its plots.")
-@json_option
 def map_watchers(
-    pod: Path,
-    watchers: tuple[str, ...],
-    over: str | None,
-    tolerance: float,
-    sample: int,
-    html: Path | None,
-    as_json: bool,
+    pod: Path, watchers: tuple[str, ...], over: str | None, tolerance: float, sample: int, html: Path | None
 ) -> None:
     """Grade these Watchers against the pod's own, and name the cheapest that holds its grade."""
-    from attrs import asdict
-    from rich.table import Column, Table
-
-    from kestrel.cli.grade import before_paying
-    from kestrel.cli.print.result import console
+    from kestrel.cli.print.result import console, plain_table
     from kestrel.reports import breakout, save
     from kestrel.training.breakout_map import breakout_map
-    from kestrel_runtime.base.text import inert
 
     save.check_free(html)
     stop_cleanly()
@@ -50,12 +40,12 @@ def map_watchers(
         found = breakout_map(pod, watchers, over, tolerance, sample, progress, ask)
     if html:
         save.write(html, breakout.report(found))
-    if as_json:
-        say_json(asdict(found))
+    if caller().wants_json:
+        say_json(found)
         return
     for group in breakout.GROUPS:
         headings = "Watcher", *group
-        table = Table(*(Column(x, overflow="fold") for x in headings), box=None, header_style="dim", pad_edge=False)
+        table = plain_table(*headings)
         for cells in map(breakout.cells, found.points):
             table.add_row(*(inert(cells[each]) for each in headings))
         console().print(table, "")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from kestrel.cli.print.output import json_option
 from kestrel.cli.supervise import listen_options, warn
 
 MCP_PORT = 8643
@@ -16,8 +15,7 @@ MCP_PORT = 8643
 @click.option("--allow-spend", is_flag=True, help="Let an agent run pods that name a paid model.")
 @click.option("--http", is_flag=True, help="Serve a deck over HTTP, to those with a token.")
 @listen_options(MCP_PORT)
-@json_option
-def mcp(served: Path, allow_spend: bool, http: bool, as_json: bool, **listen: Any) -> None:
+def mcp(served: Path, allow_spend: bool, http: bool, **listen: Any) -> None:
     """Serve a folder of pods, or one deck, to an agent over MCP, on standard input and output."""
     if served.is_file():
         from kestrel.mcp import deck

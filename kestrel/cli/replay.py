@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from kestrel.cli.caller import caller
 from kestrel.cli.cockpit import cockpit
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.print.output import say, say_json, say_result
 
 
 @click.command()
@@ -14,8 +15,7 @@ from kestrel.cli.print.output import json_option, say, say_json
 @click.option("--tui", is_flag=True, help="Step through it in the cockpit.")
 @click.option("--cut", metavar="ENGINE", help="Only copy the run to --out, as that engine last left it.")
 @click.option("--out", type=click.Path(path_type=Path, dir_okay=False))
-@json_option
-def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | None, as_json: bool) -> None:
+def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | None) -> None:
     """Decide a run again, and compare it byte for byte."""
     if bool(cut) != bool(out):
         raise click.UsageError("--cut and --out go together.")
@@ -24,7 +24,7 @@ def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | 
         from kestrel_actors.runfile.bus_file import read_bus
 
         stretches.cut(read_bus(run), cut, out)
-        say_json({"run": str(out)}) if as_json else say(f"Wrote {out}. Replay it with the release of engine {cut}.")
+        say_result({"run": str(out)}, [f"Wrote {out}. Replay it with the release of engine {cut}."])
         return
     if tui:
         screen = cockpit()
@@ -35,8 +35,8 @@ def replay(run: Path, pod: Path | None, tui: bool, cut: str | None, out: Path | 
     from kestrel.audit.replay import UNAUDITED, replay
 
     result = replay(run, pod)
-    if as_json:
-        say_json(result.as_json())
+    if caller().wants_json:
+        say_json(result)
     else:
         from kestrel.cli.print.result import show_result
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.print.output import say_result
 
 
 @click.command()
@@ -12,8 +12,7 @@ from kestrel.cli.print.output import json_option, say, say_json
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Default: beside the run, as .html.")
 @click.option("--csv", type=click.Path(path_type=Path), metavar="FILE", help="Write its fills here instead.")
 @click.option("--pod", type=click.Path(path_type=Path), help="Take the tape from this pod file, if it has moved.")
-@json_option
-def report(run: Path, out: Path | None, csv: Path | None, pod: Path | None, as_json: bool) -> None:
+def report(run: Path, out: Path | None, csv: Path | None, pod: Path | None) -> None:
     """Write a run as one HTML file that works offline."""
     from kestrel.reports import run as reporting
     from kestrel.reports.save import write
@@ -24,7 +23,4 @@ def report(run: Path, out: Path | None, csv: Path | None, pod: Path | None, as_j
         written[out or run.with_name(f"{run.name.removesuffix('.db').removesuffix('.kestrel')}.html")] = text
     for path, text in written.items():
         write(path, text)
-    if as_json:
-        say_json({"written": list(map(str, written))})
-    else:
-        say(*(f"Wrote {path}." for path in written))
+    say_result({"written": list(map(str, written))}, (f"Wrote {path}." for path in written))

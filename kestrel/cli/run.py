@@ -9,7 +9,7 @@ import click
 from kestrel.cli import run_live
 from kestrel.cli.caller import caller
 from kestrel.cli.cockpit import cockpit
-from kestrel.cli.print.output import json_option, say_json, stop_cleanly
+from kestrel.cli.print.output import say_json, stop_cleanly
 from kestrel.cli.print.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     "--speed", type=click.IntRange(1, 100_000), help="Seconds of tape a second, with the Door open to `attach`."
 )
 @click.option("--within", type=click.Path(path_type=Path), hidden=True, help="Read nothing outside this folder.")
-@json_option
-def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path | None, as_json: bool) -> None:
+def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path | None) -> None:
     """Run a pod: a sim on its tape, and paper or live until Ctrl-C."""
     screen = cockpit() if tui else None
     from kestrel.running.run import dispatch
@@ -39,11 +38,11 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
 
         def live_options() -> "Options":
             bar.close()
-            return run_live.options(as_json, is_quiet=tui)
+            return run_live.options(is_quiet=tui)
 
         result = dispatch(pod, out, progress=progress, speed=speed, screen=screen, live_options=live_options)
-    if as_json:
-        say_json(result.as_json())
+    if caller().wants_json:
+        say_json(result)
     else:
         from kestrel.cli.print.result import show_result
 

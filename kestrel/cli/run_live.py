@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from kestrel.cli.caller import caller
 from kestrel.cli.owner import signers
 from kestrel.cli.print.output import say
 
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
 TOLD = ("day_opened", "plan_armed", "order_sent", "order_filled", "refused", "unblocked", "day_closed", "stopped")
 
 
-def options(as_json: bool, is_quiet: bool = False) -> "Options":
+def options(is_quiet: bool = False) -> "Options":
     """It `is_quiet` where a cockpit has the terminal."""
     from kestrel.cli.print.log import describe
     from kestrel.live.run import Options
     from kestrel_runtime.bus import codec
     from kestrel_runtime.oversight.alerts import alert
+
+    as_json = caller().wants_json
 
     def warn(words: str) -> None:
         with suppress(OSError):  # its terminal has gone, and the Pod must not notice

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from kestrel.cli.print.output import json_option, say, say_json, stop_cleanly
+from kestrel.cli.print.deck import sweep_lines
+from kestrel.cli.print.output import say, say_result, stop_cleanly
+from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import SECOND
 
 if TYPE_CHECKING:
     from kestrel.decks.service import DeckService
@@ -54,21 +57,16 @@ def listen_options(port: int) -> Callable[[Callable[..., None]], Callable[..., N
 @click.option("--once", is_flag=True, help="Sweep once, and stop.")
 @click.option("--web", is_flag=True, help="Also serve the review page.")
 @listen_options(WEB_PORT)
-@json_option
-def supervise(deck: Path, once: bool, web: bool, as_json: bool, **listen: Any) -> None:
+def supervise(deck: Path, once: bool, web: bool, **listen: Any) -> None:
     """Watch a portfolio, and draft proposals for a person to sign. It cannot trade."""
     import trio
-
-    from kestrel.cli.print.deck import sweep_lines
-    from kestrel_runtime.base.refusal import KestrelError
-    from kestrel_runtime.base.units import SECOND
 
     if once and web:
         raise click.UsageError("--once stops at once, so it cannot serve a page.")
 
     async def sweep(service: "DeckService") -> None:
         swept = await service.sweep()
-        say_json(swept) if as_json else say(*sweep_lines(swept, deck))
+        say_result(swept, sweep_lines(swept, deck))
 
     async def keep_sweeping(service: "DeckService") -> None:
         async with trio.open_nursery() as nursery:

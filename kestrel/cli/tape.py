@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.caller import caller
+from kestrel.cli.print.output import say, say_json
 from kestrel.cli.tape_record import record
+from kestrel_runtime.base.units import SECOND, span
 
 SHOWN = 5
 
@@ -31,8 +33,7 @@ class _OrRecord(click.Command):
 @click.option("--size", type=click.IntRange(1), help="The size of every quote, in a file that shows none.")
 @click.option("--column", "columns", multiple=True, metavar="OURS=THEIRS", help="Such as ts=quote_time.")
 @click.option("--to", type=click.Path(path_type=Path), metavar="FILE", help="Also convert it to this Parquet file.")
-@json_option
-def tape(file: str, columns: tuple[str, ...], to: Path | None, as_json: bool, **settings: object) -> None:
+def tape(file: str, columns: tuple[str, ...], to: Path | None, **settings: object) -> None:
     """Say what a file of market data holds, and how to put it in a pod.
 
     FILE may also be a glob in quotes, or a LEAN data folder. Each option but --to is a setting of [[tape]].
@@ -43,7 +44,7 @@ def tape(file: str, columns: tuple[str, ...], to: Path | None, as_json: bool, **
 
     named = {ours: theirs for ours, _, theirs in (each.partition("=") for each in columns)}
     found = describe(file, {**dict(sorted(settings.items())), "columns": named}, to)
-    if as_json:
+    if caller().wants_json:
         say_json(found)
         return
     count = f", {found['files']:,} files" if found["files"] > 1 else ""
@@ -56,8 +57,6 @@ def tape(file: str, columns: tuple[str, ...], to: Path | None, as_json: bool, **
 
 
 def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    from kestrel_runtime.base.units import SECOND, span
-
     yield "days", _some(found["days"])
     yield "rows", f"{found['quotes']:,} quotes, {found['trades']:,} trades or bars"
     if found["interval_s"]:

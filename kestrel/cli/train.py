@@ -1,10 +1,11 @@
 """`kestrel train`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from kestrel.cli.print.output import json_option, say, say_json
+from kestrel.cli.print.output import say_result
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -22,15 +23,11 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 )
 @click.option("--reinforce", type=click.IntRange(0, 100_000), default=0, metavar="STEPS", help="Of GRPO, afterwards.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
-@json_option
-def train(data: Path, name: str, base: str, steps: int, reinforce: int, seed: int, as_json: bool) -> None:
+def train(data: Path, name: str, **recipe: Any) -> None:
     """Train a Watcher on an export, and give it to Ollama."""
     from kestrel.training.train import Recipe, train
 
-    made = train(data, name, Recipe(base, steps, reinforce, seed))
-    if as_json:
-        say_json(made)
-    else:
-        room = f"context = {made['context']}, max_tokens = {made['max_tokens']}"
-        say(f"{made['model']} is {made['base']}, {made['training']}. In a Book:")
-        say(f'watcher = {{ model = "{made["model"]}", {room} }}')
+    made = train(data, name, Recipe(**recipe))
+    room = f"context = {made['context']}, max_tokens = {made['max_tokens']}"
+    setting = f'watcher = {{ model = "{made["model"]}", {room} }}'
+    say_result(made, [f"{made['model']} is {made['base']}, {made['training']}. In a Book:", setting])

@@ -1,18 +1,15 @@
 """A deck's views, as lines for a terminal."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from textwrap import wrap
+from typing import Any
 
-from kestrel.decks.views import Json
+from kestrel.cli.print.output import in_new_york
 from kestrel_runtime.base.text import inert
 from kestrel_runtime.base.units import decimal, millionths, premium
-from kestrel_runtime.market.calendar import NEW_YORK
 
-
-def _when(ts: str, form: str = "%m-%d %H:%M") -> str:
-    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):{form}}"
+Json = dict[str, Any]
 
 
 def _warning(view: Json) -> list[str]:
@@ -27,7 +24,7 @@ def _price(row: Json) -> str:
     if row["price"] is None:
         return "no price"
     change = "" if row["change"] is None else f" {row['change']:+.2f}%"
-    source = f"{row['source']}, {_when(row['time'])}{', not live' if not row['live'] else ''}"
+    source = f"{row['source']}, {in_new_york(row['time'])}{', not live' if not row['live'] else ''}"
     return f"{premium(millionths(row['price']))}{change} ({source})"
 
 
@@ -61,7 +58,7 @@ def portfolio_lines(view: Json) -> Iterator[str]:
         yield f"{line(row['symbol'], decimal(millionths(row['shares'])), row)}  {_price(row)}"
     yield from (line("cash", "", view["cash"]), line("total", "", view).rstrip())
     since = f", and statements through {view['statements_through']}" if view["statements_through"] else ""
-    yield f"From the export of {_when(view['exported'], '%Y-%m-%d %H:%M')} New York time{since}."
+    yield f"From the export of {in_new_york(view['exported'], '%Y-%m-%d %H:%M')} New York time{since}."
     yield from (f"Note: {each}." for each in view["notes"])
     yield from (f"Left out: {each}." for each in view["left_out"])
     if waiting := view["fills_awaiting_a_statement"]:
@@ -78,13 +75,12 @@ def statement_lines(view: Json) -> Iterator[str]:
 def proposal_lines(view: Json) -> Iterator[str]:
     """The model's words come first and are set off, so that they cannot pass for the figures by the prompt."""
     yield from _warning(view)
-    until = f" until {_when(view['expires'])} New York time" if view["status"] == "pending" else ""
+    until = f" until {in_new_york(view['expires'])} New York time" if view["status"] == "pending" else ""
     reason = f": {view['reason']}" if view["reason"] else ""
     yield f"Proposal {view['id']} is {view['status']}{until}{reason}. {view['cause']}."
     yield from ("", f"The argument of {view['model']}, whose words are not checked:")
-    yield from (
-        f"  | {line}" for each in ("title", "reasoning") for line in wrap(inert(" ".join(view[each].split())), 72)
-    )
+    for words in (view["title"], view["reasoning"]):
+        yield from (f"  | {line}" for line in wrap(inert(" ".join(words.split())), 72))
     yield from ("", f"Computed by Kestrel, on ${view['value']:,.2f}:")
     if view["unverified_fills"]:
         yield f"  counting {view['unverified_fills']} reported fills that no statement has shown"
@@ -93,20 +89,26 @@ def proposal_lines(view: Json) -> Iterator[str]:
         yield f"  {row['symbol']:8}{row['before']:6.2f}% -> {row['after']:6.2f}%"
     yield from (f"  {trade(each)}, ${each['notional']:,.2f}" for each in view["trades"])
     for each in view["fills"]:
-        theirs = (
-            f": the statement has {', '.join(map(trade, each['statement']))}" if each["status"] == "different" else ""
-        )
-        yield f"  reported: {trade(each)}, {each['status']}{theirs}"
+        line = f"  reported: {trade(each)}, {each['status']}"
+        if each["status"] == "different":
+            line += f": the statement has {', '.join(map(trade, each['statement']))}"
+        yield line
     if view["signed_by"]:
         yield f"Signed by {' and '.join(view['signed_by'])}; it needs {view['approvers']}."
     if view["rejected_by"]:
         yield f"Rejected by {view['rejected_by']}."
 
 
+def verified_lines(view: Json) -> Iterator[str]:
+    yield from _warning(view)
+    yield f"Proposal {view['id']} of deck {view['deck']} is signed, for trading by {view['execute_by']}:"
+    yield from (f"  {trade(each)}" for each in view["trades"])
+
+
 def ledger_lines(view: Json) -> Iterator[str]:
     yield from _warning(view)
     for each in reversed(view["entries"]):
         by = f"{' and '.join(each['signed_by'])} (signed)" if each["signed_by"] else each["by"]
-        yield f"{each['seq']:>5} {_when(each['ts'])} {each['type']:<10} {by}: {each['text']}"
+        yield f"{each['seq']:>5} {in_new_york(each['ts'])} {each['type']:<10} {by}: {each['text']}"
     if not view["entries"]:
         yield "There is none."

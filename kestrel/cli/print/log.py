@@ -7,22 +7,10 @@ from kestrel_runtime.base.units import MILLISECOND, SECOND, premium, span
 from kestrel_runtime.market import calendar
 
 PLACE = ("seq", "ts", "kind", "book", "plan", "authored_by")
-MONEY = {
-    "limit",
-    "net",
-    "prices",
-    "fee",
-    "spot",
-    "budget",
-    "amount",
-    "result",
-    "value",
-    "fair",
-    "best",
-    "peak",
-    "trough",
-}
-MONEY |= {"against", "at_risk", "day_loss", "reserve", "cost", "buying_power", "paid", "price", "lost", "today"}
+PRICES = {"limit", "net", "prices", "price", "spot", "fair", "best", "peak", "trough", "against"}
+AMOUNTS = {"fee", "amount", "result", "value", "cost", "paid", "lost", "today"}
+LIMITS = {"budget", "at_risk", "day_loss", "reserve", "buying_power"}
+MONEY = PRICES | AMOUNTS | LIMITS
 MOMENTS = {"deadline", "lands", "start", "end"}
 
 
@@ -38,7 +26,7 @@ def _details(event: dict[str, Any]) -> str:
     if event["kind"] == "run_started":
         pod, tape = event["pod"], event["tape"]
         counts = f"engine={event['engine']} books={len(pod['books'])} days={len(tape['days'])}"
-        return f"name={pod['name']} mode={pod['mode']} {counts}{' SYNTHETIC' * tape['synthetic']}"
+        return f"name={pod['name']} mode={pod['mode']} {counts}{' SYNTHETIC' if tape['synthetic'] else ''}"
     money = MONEY | ({"asked", "given"} if event.get("what") == "budget" else set())
     return _fields({name: value for name, value in event.items() if name not in PLACE}, money)
 

@@ -2,48 +2,38 @@
 
 import json
 import signal
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
 from typing import Any, NoReturn
 
 import click
+from attrs import asdict
 
 from kestrel.cli.caller import FORMATS, caller
 from kestrel_actors.support.errors import first_cause
+from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.text import inert
+from kestrel_runtime.lang.errors import LanguageError
 
 
-def _choose(form: str | None) -> Callable[[click.Context, click.Parameter, Any], None]:
-    def note(ctx: click.Context, _: click.Parameter, value: Any) -> None:
-        if value and ctx.meta.get("form") != "json":
-            ctx.meta["form"] = form or value
-
-    return note
+def _note_form(ctx: click.Context, _: click.Parameter, form: str | None) -> None:
+    if form and ctx.meta.get("form") != "json":
+        ctx.meta["form"] = form
 
 
-def caller_options(command: Callable[..., None]) -> Callable[..., None]:
-    quiet: dict[str, Any] = {"expose_value": False}
-    for option in (
-        click.option(
-            "--agent", is_flag=True, callback=_choose("text"), help="Print plain text, and ask nothing.", **quiet
-        ),
-        click.option(
-            "--format", type=click.Choice(FORMATS), callback=_choose(None), help="Default: by who is calling.", **quiet
-        ),
-        click.option("--json", is_flag=True, callback=_choose("json"), help="Print JSON.", **quiet),
-    ):
-        command = option(command)
-    return command
-
-
-def json_option(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the Caller's flags, and tell it whether JSON is wanted."""
-
-    @wraps(command)
-    def told(**arguments: object) -> None:
-        command(as_json=caller().wants_json, **arguments)
-
-    return caller_options(told)
+def add_caller_flags(*commands: click.Command) -> None:
+    """A group that does nothing itself passes them on to its commands."""
+    flag = partial(click.Option, expose_value=False, callback=_note_form)
+    for command in commands:
+        if isinstance(command, click.Group) and not command.invoke_without_command:
+            add_caller_flags(*command.commands.values())
+        else:
+            command.params += [
+                flag(["--json"], flag_value="json", help="Print JSON."),
+                flag(["--format"], type=click.Choice(FORMATS), help="Default: by who is calling."),
+                flag(["--agent"], flag_value="text", help="Print plain text, and ask nothing."),
+            ]
 
 
 def say(*lines: str, err: bool = False) -> None:
@@ -51,7 +41,18 @@ def say(*lines: str, err: bool = False) -> None:
 
 
 def say_json(value: object) -> None:
-    click.echo(json.dumps(value))
+    click.echo(json.dumps(value, default=asdict))
+
+
+def say_result(value: object, lines: Iterable[str]) -> None:
+    """The value for a caller that wants JSON, and the lines for any other."""
+    say_json(value) if caller().wants_json else say(*lines)
+
+
+def in_new_york(ts: str, form: str = "%m-%d %H:%M") -> str:
+    from kestrel_runtime.market.calendar import NEW_YORK  # its holidays are slow to import
+
+    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):{form}}"
 
 
 def stop_cleanly() -> None:
@@ -76,13 +77,8 @@ class Commands(click.Group):
                 raise
             _fail(as_json, 2, "usage", error.format_message(), "Add --help to see how it is used.")
         except KeyboardInterrupt as stop:
-            _fail(
-                as_json,
-                130,
-                "interrupted",
-                "stopped by Ctrl-C",
-                " ".join(getattr(stop, "__notes__", ["Nothing was run."])),
-            )
+            hint = " ".join(getattr(stop, "__notes__", ["Nothing was run."]))
+            _fail(as_json, 130, "interrupted", "stopped by Ctrl-C", hint)
         except (click.exceptions.Exit, click.ClickException, BrokenPipeError):
             raise
         except Exception as error:
@@ -90,9 +86,6 @@ class Commands(click.Group):
 
 
 def _report(error: Exception, as_json: bool) -> NoReturn:
-    from kestrel_runtime.base.refusal import KestrelError
-    from kestrel_runtime.lang.errors import LanguageError
-
     if isinstance(error, LanguageError):
         place = {"file": error.place.file, "line": error.place.line, "column": error.column}
         line, caret = error.excerpt

@@ -1,23 +1,30 @@
 """A Result, for a person to read."""
 
 from collections import Counter, defaultdict
-from datetime import datetime
+from collections.abc import Iterator
 from textwrap import shorten
+from typing import NamedTuple
 
-from attrs import evolve
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from kestrel.cli.caller import caller
-from kestrel.results.result import BookResult, Notice, Result, TierResult, Trade
+from kestrel.cli.print.output import in_new_york
+from kestrel.results.result import BookResult, Holding, Result, TierResult, Trade
 from kestrel_runtime.base.text import inert
-from kestrel_runtime.market.calendar import NEW_YORK
 
 WIDTH_FOR_AGENTS = 140
 MAX_REMARKS = 16
 TURN_LENGTH = 160
+WARNING = "bold yellow"
+
+
+class Remark(NamedTuple):
+    ts: str
+    book: str | None
+    text: Text
 
 
 def console() -> Console:
@@ -26,49 +33,41 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False, color_system=None, width=WIDTH_FOR_AGENTS, height=50)
 
 
+def plain_table(*headings: str) -> Table:
+    return Table(*(Column(each, overflow="fold") for each in headings), box=None, header_style="dim", pad_edge=False)
+
+
 def money(amount: float) -> Text:
     text = f"{'-' if amount < 0 else '+' if amount else ''}${abs(amount):,.2f}"
     return Text(text, "green" if amount > 0 else "red" if amount < 0 else "")
 
 
 def show_result(result: Result) -> None:
-    screen, days = console(), result.days
-    span = f"{len(days)} days, {days[0]} to {days[-1]}" if len(days) > 1 else "".join(days)
-    label = ("  SYNTHETIC TAPE, NOT REAL PRICES", "bold yellow") if result.synthetic else ""
+    screen, days, dated = console(), result.days, len(result.days) > 1
+    span = f"{len(days)} days, {days[0]} to {days[-1]}" if dated else "".join(days)
+    label = ("  SYNTHETIC TAPE, NOT REAL PRICES", WARNING) if result.synthetic else ""
     screen.print(Text.assemble((result.name, "bold"), f"  {result.mode}, {span}, {result.fill_model} fills", label))
     if any(tier.scripted for tier in result.tiers):
-        screen.print(
-            "SCRIPTED TIERS: their turns were written in advance, and no model wrote them.", style="bold yellow"
-        )
-    told = _cascade(result, len(days) > 1)
-    remarks: dict[str | None, list[tuple[Notice, bool]]] = defaultdict(list)
-    repeats = Counter((each.book, each.plan, each.reason) for each in (*result.refusals, *result.notices))
-    for notice, refused in (*((each, True) for each in result.refusals), *((each, False) for each in result.notices)):
-        if count := repeats.pop((notice.book, notice.plan, notice.reason), 0):
-            again = f" (and {count - 1} more like it)" if count > 1 else ""
-            remarks[notice.book].append((evolve(notice, reason=notice.reason + again), refused))
+        screen.print("SCRIPTED TIERS: their turns were written in advance, and no model wrote them.", style=WARNING)
+    timed = _timed_lines(result, dated)
     for book in result.books:
         screen.print()
         screen.print(_total(book.name, book.pnl, book.r, book.fees), _sat_out(book, len(days)), sep="")
         if book.trades:
-            screen.print(Padding(_trades(book.trades, len(days) > 1), (0, 0, 0, 2), expand=False))
-        _print_lines(screen, _remarks(book, remarks[book.name], told[book.name], len(days) > 1))
+            screen.print(Padding(_trades(book.trades, dated), (0, 0, 0, 2), expand=False))
+        _print_lines(screen, [*map(_held, book.open), *timed[book.name]])
         _print_lines(screen, [_tier(each) for each in result.tiers if each.book == book.name])
     screen.print()
     screen.print(_total("Pod", result.pnl, result.r, result.fees))
-    timed = sorted([*told[None], *(_notice(*each, len(days) > 1) for each in remarks[None])], key=lambda each: each[0])
-    _print_lines(screen, [line for _, line in timed])
+    _print_lines(screen, timed[None])
     _print_lines(screen, [*(_tier(each) for each in result.tiers if each.book is None), *map(Text, result.notes)])
     if result.model_dollars:
         screen.print(f"Models cost ${result.model_dollars:,.4f}, which is not in the P&L.")
     if not result.complete:
-        screen.print(
-            "INCOMPLETE: the run was stopped, or something is still open or in doubt. Its P&L is not final.",
-            style="bold yellow",
-        )
-    screen.print(
-        f"Run {inert(result.run)}, hash {result.hash[:16]}. Times are New York time.", style="dim", soft_wrap=True
-    )
+        doubt = "INCOMPLETE: the run was stopped, or something is still open or in doubt. Its P&L is not final."
+        screen.print(doubt, style=WARNING)
+    footer = f"Run {inert(result.run)}, hash {result.hash[:16]}. Times are New York time."
+    screen.print(footer, style="dim", soft_wrap=True)
 
 
 def _print_lines(screen: Console, lines: list[Text]) -> None:
@@ -87,11 +86,11 @@ def _total(name: str, pnl: float, r: float, fees: float) -> Text:
 def _sat_out(book: BookResult, days: int) -> Text:
     if not (out := book.out_of_budget):
         return Text()
-    return Text(f"  OUT OF BUDGET on {out[0]}: it sat out {len(out)} of {days} days", "bold yellow")
+    return Text(f"  OUT OF BUDGET on {out[0]}: it sat out {len(out)} of {days} days", WARNING)
 
 
 def _when(ts: str, dated: bool) -> str:
-    return f"{datetime.fromisoformat(ts).astimezone(NEW_YORK):{'%m-%d %H:%M:%S' if dated else '%H:%M:%S'}}"
+    return in_new_york(ts, "%m-%d %H:%M:%S" if dated else "%H:%M:%S")
 
 
 def _price(value: float) -> str:
@@ -99,9 +98,7 @@ def _price(value: float) -> str:
 
 
 def _trades(trades: list[Trade], dated: bool) -> Table:
-    table = Table(box=None, header_style="dim", pad_edge=False)
-    for title in ("plan", "traded", "entry", "exit", "why"):
-        table.add_column(title, overflow="fold")
+    table = plain_table("plan", "traded", "entry", "exit", "why")
     for title in ("P&L", "R"):
         table.add_column(title, justify="right", no_wrap=True)
     for trade in trades:
@@ -114,31 +111,9 @@ def _trades(trades: list[Trade], dated: bool) -> Table:
     return table
 
 
-def _remarks(
-    book: BookResult, notices: list[tuple[Notice, bool]], told: list[tuple[str, Text]], dated: bool
-) -> list[Text]:
-    """What is open comes first. The rest is in time order."""
-    held = [
-        Text.assemble(
-            ("open ", "yellow"),
-            inert(f"{each.qty} {each.instrument}, valued at "),
-            money(each.value),
-            f": {each.reason}",
-        )
-        for each in book.open
-    ]
-    idle = [
-        (each.ts, Text(inert(f"{_when(each.ts, dated)} {each.plan} did not trade: {each.reason}")))
-        for each in book.idle
-    ]
-    timed = sorted([*told, *(_notice(*each, dated) for each in notices), *idle], key=lambda each: each[0])
-    return [*held, *(line for _, line in timed)]
-
-
-def _notice(notice: Notice, refused: bool, dated: bool) -> tuple[str, Text]:
-    start = f"{_when(notice.ts, dated)} {notice.plan + ' ' if notice.plan else ''}"
-    kind = (f"refused [{notice.code}]", "red") if refused else (notice.code, "yellow")
-    return notice.ts, Text.assemble(start, kind, inert(f": {notice.reason}. {notice.hint}".rstrip()))
+def _held(holding: Holding) -> Text:
+    what = inert(f"{holding.qty} {holding.instrument}, valued at ")
+    return Text.assemble(("open ", "yellow"), what, money(holding.value), f": {holding.reason}")
 
 
 def _tier(tier: TierResult) -> Text:
@@ -151,24 +126,42 @@ def _tier(tier: TierResult) -> Text:
     return Text(inert(f"{tier.tier} {tier.model}: {', '.join(counts)}"), "dim")
 
 
-def _cascade(result: Result, dated: bool) -> dict[str | None, list[tuple[str, Text]]]:
-    """By Book: each turn that did something, and each escalation that got through."""
-    told: dict[str | None, list[tuple[str, Text]]] = defaultdict(list)
+def _timed_lines(result: Result, dated: bool) -> dict[str | None, list[Text]]:
+    """By Book, in time order."""
+    idle = [
+        Remark(each.ts, book.name, Text(inert(f"{each.plan} did not trade: {each.reason}")))
+        for book in result.books
+        for each in book.idle
+    ]
+    lines = defaultdict(list)
+    for each in sorted([*_cascade(result), *_notices(result), *idle], key=lambda each: each.ts):
+        lines[each.book].append(Text(f"{_when(each.ts, dated)} ") + each.text)
+    return lines
+
+
+def _notices(result: Result) -> Iterator[Remark]:
+    """One that is repeated is told once."""
+    headed = [(each, (f"refused [{each.code}]", "red")) for each in result.refusals]
+    headed += [(each, (each.code, "yellow")) for each in result.notices]
+    repeats = Counter((each.book, each.plan, each.reason) for each, _ in headed)
+    for each, heading in headed:
+        if count := repeats.pop((each.book, each.plan, each.reason), 0):
+            again = f" (and {count - 1} more like it)" if count > 1 else ""
+            words = inert(f": {each.reason}{again}. {each.hint}".rstrip())
+            yield Remark(each.ts, each.book, Text.assemble(f"{each.plan} " if each.plan else "", heading, words))
+
+
+def _cascade(result: Result) -> Iterator[Remark]:
+    """Each turn that did something, and each escalation that got through."""
+
+    def said(heading: str, style: str, words: str) -> Text:
+        return Text.assemble((heading, style), inert(f": {shorten(words, TURN_LENGTH, placeholder=' ...')}"))
+
     for turn in result.turns:
-        lines = [
-            line.strip()
-            for line in turn.text.splitlines()
-            if line.strip() and not line.startswith((" ", "#", "ESCALATE"))
-        ]
-        if turn.outcome == "admitted" and not all(
-            line.startswith(("PASS", "CONFIDENCE", "NEXT", "SHOW")) for line in lines
-        ):
-            words = shorten("; ".join(lines), TURN_LENGTH, placeholder=" ...")
-            heading = (f"{turn.tier} ({', '.join(turn.causes)})", "cyan")
-            told[turn.book].append((turn.ts, Text.assemble(f"{_when(turn.ts, dated)} ", heading, inert(f": {words}"))))
+        lines = [x.strip() for x in turn.text.splitlines() if x.strip() and not x.startswith((" ", "#", "ESCALATE"))]
+        is_quiet = all(line.startswith(("PASS", "CONFIDENCE", "NEXT", "SHOW")) for line in lines)
+        if turn.outcome == "admitted" and not is_quiet:
+            yield Remark(turn.ts, turn.book, said(f"{turn.tier} ({', '.join(turn.causes)})", "cyan", "; ".join(lines)))
     for each in result.escalations:
         if not each.withheld:
-            words = shorten(each.text, TURN_LENGTH, placeholder=" ...")
-            heading = (f"escalation ({each.cause})", "magenta")
-            told[each.book].append((each.ts, Text.assemble(f"{_when(each.ts, dated)} ", heading, inert(f": {words}"))))
-    return told
+            yield Remark(each.ts, each.book, said(f"escalation ({each.cause})", "magenta", each.text))
