@@ -47,9 +47,8 @@ def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = Non
     if not own and header.engine != ENGINE:
         stored.verified()
         reason = f"the hash chain of {stored.path} is intact, but engine {header.engine} wrote it and this is {ENGINE}"
-        raise Failure(
-            "other_version", reason, "CHANGELOG.md names the release to replay it with. `kestrel log` reads it in any."
-        )
+        hint = "CHANGELOG.md names the release to replay it with. `kestrel log` reads it in any."
+        raise Failure("other_version", reason, hint)
     if header.pod.mode == "sim":
         changed, difference, notes = _on_its_tape(stored, records, header, pod)
     else:
@@ -85,11 +84,9 @@ def _unaudited(stored: StoredBus, readable: int) -> list[str]:
                 f"{UNAUDITED}: events {first.start + 1} to {last.end} are engine {engine}'s, so only their chain was "
                 f"checked. `kestrel replay --cut {engine} --out FILE` makes a copy for that release to replay"
             )
-    return notes + (
-        [f"the result stops at event {readable}, as this release cannot read the next"]
-        if readable < len(stored.lines)
-        else []
-    )
+    if readable < len(stored.lines):
+        notes.append(f"the result stops at event {readable}, as this release cannot read the next")
+    return notes
 
 
 def _on_its_tape(
@@ -180,14 +177,10 @@ def _difference(stored: StoredBus, decided: Iterator[Record], finished: bool, li
 
 
 def _fields(stored: dict[str, Any], replayed: dict[str, Any]) -> str:
-    names = (
-        ["kind"]
-        if stored["kind"] != replayed["kind"]
-        else [name for name in replayed if stored.get(name) != replayed[name]]
-    )
+    names = [name for name in replayed if stored.get(name) != replayed[name]]
     changes = (
         f"{name} is {_brief(stored.get(name))} in the run and {_brief(replayed[name])} on replay"
-        for name in names[:MAX_DIFFERENCES]
+        for name in (["kind"] if "kind" in names else names[:MAX_DIFFERENCES])
     )
     return "; ".join(changes) or "it is written differently"
 

@@ -35,9 +35,8 @@ def stretches(stored: StoredBus) -> list[RunStretch]:
 def cut(stored: StoredBus, engine: str, out: Path) -> None:
     """Copy the run as that engine last left it. Its release can then audit what it wrote."""
     if not (own := [each for each in stretches(stored.verified()) if each.engine == engine]):
-        raise KestrelError(
-            "unknown_name", f"engine {engine} wrote no stretch of {stored.path}", "`kestrel replay` names them."
-        )
+        reason = f"engine {engine} wrote no stretch of {stored.path}"
+        raise KestrelError("unknown_name", reason, "`kestrel replay` names them.")
     if out.exists():
         raise KestrelError("file_exists", f"{out} already exists", "Choose another --out.")
     BusWriter.create(out).close()

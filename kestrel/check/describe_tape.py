@@ -47,7 +47,7 @@ def _describe(settings: dict[str, Any], to: Path | None) -> dict[str, Any]:
         return {
             "files": len(tape.readings),
             "formats": sorted({each.format for each in tape.readings.values()} - {""}),
-            "symbols": list(map(_holding, survey(tape))),
+            "symbols": list(map(_as_json, survey(tape))),
             "notes": notes,
             "block": _block({"path": str(to), **_beyond_rows(tape.manifest)} if to else settings),
         }
@@ -63,18 +63,18 @@ def _beyond_rows(tape: Manifest) -> dict[str, Any]:
     }
 
 
-def _holding(holding: SymbolSurvey) -> dict[str, Any]:
+def _as_json(symbol: SymbolSurvey) -> dict[str, Any]:
     return {
-        "symbol": holding.symbol,
-        "days": list(map(str, holding.days)),
-        "underlying_rows": holding.prices,
-        "days_without_spot": [str(day) for day in holding.days if day not in holding.priced_days],
-        "contracts": len(holding.contracts),
-        "expiries": list(map(str, holding.expiries)),
-        "interval_s": holding.interval and holding.interval / SECOND,
-        **{name: holding.counts[name] for name in COUNTS},
-        "gaps": holding.gap_count,
-        "longest_gaps": [[calendar.local(each).isoformat() for each in (gap.start, gap.end)] for gap in holding.gaps],
+        "symbol": symbol.symbol,
+        "days": list(map(str, symbol.days)),
+        "underlying_rows": symbol.prices,
+        "days_without_spot": [str(day) for day in symbol.days if day not in symbol.priced_days],
+        "contracts": len(symbol.contracts),
+        "expiries": list(map(str, symbol.expiries)),
+        "interval_s": symbol.interval and symbol.interval / SECOND,
+        **{name: symbol.counts[name] for name in COUNTS},
+        "gaps": symbol.gap_count,
+        "longest_gaps": [[calendar.local(each).isoformat() for each in (gap.start, gap.end)] for gap in symbol.gaps],
     }
 
 

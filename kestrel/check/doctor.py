@@ -6,7 +6,7 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from kestrel.models.connect import close, make_agent
+from kestrel.models.connect import close
 from kestrel.models.providers import PROVIDERS, Model, Place, scrubbed
 from kestrel.pods.pod_file import load_pod
 from kestrel_actors.models.agent import Unreachable
@@ -38,7 +38,7 @@ async def _machine(subject: str, look: Callable[[], Awaitable[str]]) -> Finding:
 
 async def _model(place: Place, model: Model) -> Finding:
     try:
-        agent = make_agent(model, place)
+        agent = model.provider.make_agent(model, place)
         try:
             await getattr(agent, "check", agent.open)()
         finally:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kestrel.check.result import Checked, CheckedPlan
-from kestrel.pods.imports import Linker
+from kestrel.pods.imports import Linker, plans_in
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.explain import explain
 from kestrel_runtime.lang.parse import parse
-from kestrel_runtime.lang.statements import PlanDef, Statement
+from kestrel_runtime.lang.statements import Statement
+from kestrel_runtime.risk.plan_faults import faults
 
 
 def check(files: Sequence[Path], pod: Path | None, book: str | None, at: str | None) -> Checked:
@@ -36,9 +37,7 @@ def _check(texts: list[list[Statement]], pod: Path | None, book: str | None, at:
 
 
 def _check_alone(statements: list[Statement]) -> list[CheckedPlan]:
-    from kestrel_runtime.risk.plan_faults import faults
-
-    plans = [each for each in statements if isinstance(each, PlanDef)]
+    plans = plans_in(statements)
     for plan in plans:
         for line, refusal in faults(plan, [each.name for each in plans]):
             raise LanguageError(refusal.code, refusal.reason, refusal.hint, line.place)

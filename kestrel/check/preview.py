@@ -43,14 +43,10 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
             found = warnings(pod, tape)
     plans = []
     for name, statements in pod.statements.items():
-        definitions = [each for each in statements if isinstance(each, s.PlanDef)]
-        tickets = _previews(core, name, statements) if core else {}
-        plans += [
-            CheckedPlan(
-                name, plan.name, explain(plan, pod.spec.r), tickets.get(plan.name, []), found.get((name, plan.name), [])
-            )
-            for plan in definitions
-        ]
+        previews = _previews(core, name, statements) if core else {}
+        for plan in pod.plans_of(name):
+            tickets, warned = previews.get(plan.name, []), found.get((name, plan.name), [])
+            plans.append(CheckedPlan(name, plan.name, explain(plan, pod.spec.r), tickets, warned))
     return Checked(plans, f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None, manifest.synthetic)
 
 
@@ -61,8 +57,10 @@ def _chosen(pod: PodFile, given: list[s.Statement] | None, book: str | None) -> 
     if given is not None:
         holders = (name for name, own in pod.statements.items() if own == given)
         book = book or next(holders, next(iter(pod.statements)))
-    statements = {name: own if given is None else given for name, own in pod.statements.items() if book in (None, name)}
-    return evolve(pod, statements={name: statements.get(name, []) for name in pod.statements})
+    if book is None:
+        return pod
+    chosen = pod.statements[book] if given is None else given
+    return evolve(pod, statements={name: chosen if name == book else [] for name in pod.statements})
 
 
 def moment_on(tape: Tape, text: str) -> Ns:
@@ -86,7 +84,7 @@ def _previews(core: Core, book: str, statements: list[s.Statement]) -> dict[str,
     found: dict[str, list[TicketPreview]] = {}
     for record in core.take():
         if isinstance(event := record.event, e.Refused) and record.plan:
-            found[record.plan] = [_refused(event.subject, Refusal(event.code, event.reason, event.hint))]
+            found[record.plan] = [_refused(event.subject, event)]
     for plan in list(core.pod.books[book].plans.values()):
         found[plan.name] = list(_tickets(core, plan))
     return found
@@ -99,14 +97,14 @@ def _tickets(core: Core, plan: Plan) -> Iterator[TicketPreview]:
         clause = show_clause(entry)
         refusal = core.fire(plan, index)
         events = [record.event for record in core.take()]
-        refused = (Refusal(each.code, each.reason, each.hint) for each in events if isinstance(each, e.Refused))
-        if refusal := refusal or next(refused, None):
-            yield _refused(clause, refusal)
+        refused = (each for each in events if isinstance(each, e.Refused))
+        if first := refusal or next(refused, None):
+            yield _refused(clause, first)
         for order in (each for each in events if isinstance(each, e.OrderSent)):
             yield _priced(core, clause, order, [each for each in events if isinstance(each, e.Clamped)])
 
 
-def _refused(clause: str, refusal: Refusal) -> TicketPreview:
+def _refused(clause: str, refusal: Refusal | e.Refused) -> TicketPreview:
     fields = {"code": refusal.code, "reason": refusal.reason, "hint": refusal.hint}
     return TicketPreview(clause, [f"is refused [{refusal.code}]: {refusal.reason}. {refusal.hint}"], refusal=fields)
 

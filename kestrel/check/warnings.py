@@ -30,7 +30,7 @@ from kestrel_runtime.state.apply import start
 from kestrel_runtime.state.model import Book, Plan
 
 PRICED_WITHIN, TRIES_A_DAY = 5, 3
-BY_THE_CLOCK = (t.TimeIs, t.BeforeClose, t.Phase)
+WITHIN_THE_DAY = (t.TimeIs, t.BeforeClose, t.Phase, t.Held, t.Within)
 
 
 @define
@@ -44,9 +44,7 @@ class _Case:
 def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
     """By Book and Plan. The tape is read only as far as it takes for each term to be known."""
     books, manifest = start(RunStarted(ENGINE, pod.spec, tape.manifest)).books, tape.manifest
-    cases = [
-        _case(each, books[name]) for name, own in pod.statements.items() for each in own if isinstance(each, s.PlanDef)
-    ]
+    cases = [_case(plan, book) for name, book in books.items() for plan in pod.plans_of(name)]
     market, days, step = None, 0, dict[str, float]()
     for batch in tape.batches():
         today = calendar.session_by(batch.day)
@@ -144,12 +142,9 @@ def _on_daily_data(plan: Plan, market: Market) -> Iterator[str]:
     ):
         yield f"its options are quoted only before {plan.underlying}'s close, so none can fill. Give their tape a spot"
     for trigger in filter(None, (getattr(each, "trigger", None) for each in definition.clauses)):
-        for part in filter(_needs_the_day, t.walk(trigger)) if daily == plan.signal else ():
-            yield f"`{show_trigger(part)}` cannot mean anything, since {why}"
-
-
-def _needs_the_day(part: t.Trigger) -> bool:
-    return isinstance(part, (*BY_THE_CLOCK, t.Held, t.Within))
+        for part in t.walk(trigger):
+            if daily == plan.signal and isinstance(part, WITHIN_THE_DAY):
+                yield f"`{show_trigger(part)}` cannot mean anything, since {why}"
 
 
 def _never_known(term: t.Term, step: float) -> str:

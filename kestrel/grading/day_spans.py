@@ -16,7 +16,7 @@ from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.signal import DayRange, Past, Signal
 from kestrel_runtime.spec import FillSpec, Manifest
 
-_Shelved = dict[str, tuple[list[Callable[[], Signal]], tuple[DayRange, ...]]]
+_Spilled = dict[str, tuple[list[Callable[[], Signal]], tuple[DayRange, ...]]]
 
 
 class Stretches:
@@ -38,27 +38,25 @@ class Stretches:
     def pasts(self, day: int) -> dict[str, Past]:
         return {
             symbol: Past(tuple(fetch() for fetch in signals), days)
-            for symbol, (signals, days) in self._shelved[day].items()
+            for symbol, (signals, days) in self._spilled[day].items()
         }
 
     def stretch(self, span: range) -> Stretch:
         return Stretch(self.manifest(span), list(self.batches(span)), self.pasts(span.start))
 
     @cached_property
-    def _shelved(self) -> list[_Shelved]:
-        shelved: list[_Shelved] = [{}]
+    def _spilled(self) -> list[_Spilled]:
+        spilled: list[_Spilled] = [{}]
         pasts: dict[str, Past] = {}
         days = self._whole.every_day
         for batch, after in zip(self._tape.batches(only=days[:-1]), days[1:], strict=True):
             market = Market(calendar.session_by(batch.day), self._fills, self._whole, pasts)
             market.add(batch)
-            pasts, before = market.pasts(calendar.session_by(after.day)), shelved[-1]
-            shelved.append({})
+            pasts, before = market.pasts(calendar.session_by(after.day)), spilled[-1]
+            spilled.append({})
             for symbol, (signals, closes) in pasts.items():
                 new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]
-                kept = [
-                    *before.get(symbol, ([], ()))[0],
-                    *(self._spill.put(each, 2 * len(each.rows.ts)) for each in new),
-                ]
-                shelved[-1][symbol] = kept[len(kept) - len(signals) :], closes
-        return shelved[len(self._whole.warm_up) :]
+                earlier = before[symbol][0] if symbol in before else []
+                kept = earlier + [self._spill.put(each, 2 * len(each.rows.ts)) for each in new]
+                spilled[-1][symbol] = kept[len(kept) - len(signals) :], closes
+        return spilled[len(self._whole.warm_up) :]

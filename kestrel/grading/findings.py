@@ -66,14 +66,10 @@ class Findings:
         counts, examples = Counter[str](), dict[str, str]()
         for day in self.days:
             found = {f"Refused [{code}]": f"as in {reason}" for code, reason in day.subject.refusals.items()}
-            found |= {
-                f"The {x.tier} gave no turn": f"as when {x.fault}" for x in day.strategist_only + day.uses if x.fault
-            }
-            found |= {
-                f"{name} left something open": "valued at what it could be closed for"
-                for name, score in day.versus.items()
-                if score.is_open
-            }
+            uses = day.strategist_only + day.uses
+            found |= {f"The {each.tier} gave no turn": f"as when {each.fault}" for each in uses if each.fault}
+            left_open = (f"{name} left something open" for name, score in day.versus.items() if score.is_open)
+            found |= dict.fromkeys(left_open, "valued at what it could be closed for")
             counts.update(found.keys())
             examples = found | examples
         return [f"{what} on {count} of {len(self.days)} days, {examples[what]}." for what, count in counts.items()]

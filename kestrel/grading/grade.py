@@ -82,9 +82,8 @@ def grade(
     grids = [variants(question, vary, models) for question in asked]
     spend_cap = SpendCap(loaded.spec.spend_cap if cap is None else millionths(cap))
     with closing(Store(STORE)) as store, open_workers(workers, cluster) as pool:
-        grader = _Grader(
-            store, spend_cap, ModelRunner(store, spend_cap), pool, holdout, nulls, seed, progress, before_paying
-        )
+        runner = ModelRunner(store, spend_cap)
+        grader = _Grader(store, spend_cap, runner, pool, holdout, nulls, seed, progress, before_paying)
         answers = [grader.play(question, grid) for question, grid in zip(asked, grids, strict=True)]
         return [judged() for judged in answers]  # by now all of them count as tried
 
@@ -105,7 +104,9 @@ class _Grader:
         with open_tape(question.pod.sources, question.graded) as tape, closing(Spill()) as spill:
             for variant in grid:
                 vet_pod(variant.pod, tape.manifest)
-                _check_baselines(question, variant.pod)
+                if "strategist-only" in question.baselines and not _has(variant.pod, Tier.STRATEGIST):
+                    reason = f"{question.subject} has no Strategist"
+                    raise KestrelError("mismatch", reason, "Leave out VS strategist-only.")
             return self._play(question, grid, tape, Stretches(tape, question.pod.spec.fills, spill))
 
     def _play(self, question: Question, grid: list[Variant], tape: Tape, stretches: Stretches) -> Callable[[], r.Grade]:
@@ -139,12 +140,9 @@ class _Grader:
         self.store.add_variants(market, (self._idea(question, each) for each in grid), self._idea(question, winner))
         failed = {day: reason for each in (*runs, final) for day, reason in each.failed.items()}
         by_date = {str(stretches.days[day].day): failed[day] for day in sorted(failed)}
-        days = [
-            each for day, each in sorted(final.days.items()) if each.subject.stakes or not stretches.days[day].skipped
-        ]
-        played = Findings(
-            question, winner.pod, days, by_date, sweep, synthetic, self.spend_cap.spent - spent, tape.notes()
-        )
+        days = [x for day, x in sorted(final.days.items()) if x.subject.stakes or not stretches.days[day].skipped]
+        paid = self.spend_cap.spent - spent
+        played = Findings(question, winner.pod, days, by_date, sweep, synthetic, paid, tape.notes())
         return lambda: played.judged(judge, *self.store.count_variants(market))
 
     def _idea(self, question: Question, variant: Variant) -> str:
@@ -167,11 +165,6 @@ class _Grader:
 
 def _has(pod: PodFile, tier: Tier) -> bool:
     return any(each == tier for _, each in pod.models)
-
-
-def _check_baselines(question: Question, pod: PodFile) -> None:
-    if "strategist-only" in question.baselines and not _has(pod, Tier.STRATEGIST):
-        raise KestrelError("mismatch", f"{question.subject} has no Strategist", "Leave out VS strategist-only.")
 
 
 def _baselines(question: Question, pod: PodFile) -> tuple[str, ...]:

@@ -24,18 +24,18 @@ def rank(
         raise Failure("no_days", f"no day could be played by every variant: {why}", "Mend that, and it will resume.")
     marked = max(cohorts, key=lambda each: (not each and len(cohorts[each]) >= FEWEST_DAYS, len(cohorts[each])))
     played = [[each.days[day] for day in cohorts[marked]] for each in runs]
-    board = [_standing(variant, days, judge) for variant, days in zip(variants, played, strict=True)]
-    order = sorted(range(len(board)), key=lambda index: -board[index].r_after_models)
+    rows = [_row(variant, days, judge) for variant, days in zip(variants, played, strict=True)]
+    order = sorted(range(len(rows)), key=lambda index: -rows[index].r_after_models)
     versions: dict[str, set[str]] = defaultdict(set)
     for stake in (stake for days in played for day in days for stake in day.subject.stakes):
         versions[stake.lineage].add(stake.version)
-    board = [board[index] for index in order]
-    lineages = sorted((_lineage(name, len(own), board) for name, own in versions.items()), key=lambda x: -x.best_r)
+    rows = [rows[index] for index in order]
+    lineages = sorted((_lineage(name, len(own), rows) for name, own in versions.items()), key=lambda x: -x.best_r)
     days = [str(day.subject.day) for day in played[0]]
-    return r.Sweep(days, list(marked), board, lineages, board[0].choices), variants[order[0]]
+    return r.Sweep(days, list(marked), rows, lineages, rows[0].choices), variants[order[0]]
 
 
-def _standing(variant: Variant, days: Sequence[Day], judge: Judge) -> r.LeaderboardRow:
+def _row(variant: Variant, days: Sequence[Day], judge: Judge) -> r.LeaderboardRow:
     stakes, made = [stake for day in days for stake in day.subject.stakes], Counter[str]()
     for stake in stakes:
         made[stake.lineage] += stake.pnl
@@ -49,6 +49,6 @@ def _standing(variant: Variant, days: Sequence[Day], judge: Judge) -> r.Leaderbo
     )
 
 
-def _lineage(name: str, versions: int, board: Sequence[r.LeaderboardRow]) -> r.Lineage:
-    made = [each.lineages.get(name, 0.0) for each in board]
-    return r.Lineage(name, versions, board[made.index(max(made))].choices, max(made), round(median(made), 6))
+def _lineage(name: str, versions: int, rows: Sequence[r.LeaderboardRow]) -> r.Lineage:
+    made = [each.lineages.get(name, 0.0) for each in rows]
+    return r.Lineage(name, versions, rows[made.index(max(made))].choices, max(made), round(median(made), 6))

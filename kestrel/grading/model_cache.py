@@ -10,7 +10,7 @@ from cattrs.preconf.json import make_converter
 
 from kestrel.grading.store import Store, key_of
 from kestrel.models.providers import Model, Place
-from kestrel_actors.models.agent import Agent, Answer, Prompt, TurnFailure
+from kestrel_actors.models.agent import Answer, Prompt, TurnFailure
 from kestrel_actors.models.call import TierModel, counted
 from kestrel_runtime.base.units import MINUTE, Usd
 from kestrel_runtime.frames.system_prompts import system_prompt
@@ -86,15 +86,11 @@ class CachedAgent:
     spend_cap: SpendCap
     meter: Meter
 
-    @property
-    def _agent(self) -> Agent:
-        return self.tier.agent
-
     async def open(self) -> None:
-        await self._agent.open()
+        await self.tier.agent.open()
 
     async def close(self) -> None:
-        await self._agent.close()
+        await self.tier.agent.close()
 
     async def decide(self, prompt: Prompt) -> Answer:
         keeps = self.model.provider.answered_by != "user code" or self.model.is_paid
@@ -119,7 +115,7 @@ class CachedAgent:
         answer, failure, start = None, "", time.perf_counter()
         try:
             try:
-                said = await self._agent.decide(prompt)
+                said = await self.tier.agent.decide(prompt)
                 usage, scrubbed = counted(said.usage), self.tier.scrubbed
                 answer = Answer(scrubbed(said.text), usage, said.version and scrubbed(str(said.version)))
             except TurnFailure as error:

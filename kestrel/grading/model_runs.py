@@ -4,12 +4,13 @@ Keys, the cap and remembered turns then never leave this process, and workers ne
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date
 
 import trio
 from attrs import evolve, frozen
 
+from kestrel.grading.day_spans import Stretches
 from kestrel.grading.model_cache import CachedAgent, Meter, SpendCap
 from kestrel.grading.store import Store, key_of
 from kestrel.models.connect import connect_all, opened, version
@@ -25,9 +26,9 @@ from kestrel_runtime.core.core import Core
 from kestrel_runtime.grade.play import first_market
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.triggers import Duration
-from kestrel_runtime.market.batch import Batch
-from kestrel_runtime.market.signal import Past
-from kestrel_runtime.spec import Manifest, Tier
+from kestrel_runtime.spec import Tier
+
+Overhear = Callable[[Prompt], None] | None
 
 
 @frozen
@@ -43,7 +44,7 @@ class ModelRun:
 
 
 def needs_model_run(pod: PodFile) -> bool:
-    plans = (each for book in pod.spec.books for each in pod.statements[book.name] if isinstance(each, s.PlanDef))
+    plans = (plan for book in pod.spec.books for plan in pod.plans_of(book.name))
     return bool(pod.models) or any(
         plan.ttl.in_days if isinstance(plan.ttl, Duration) else plan.ttl == s.AtExpiry() and plan.using.dte != 0
         for plan in plans
@@ -72,26 +73,19 @@ class ModelRunner:
             self._versions[where] = version(model, place)
         return key_of(*where[:2], self._versions[where], model.effort, model.spec.context, model.spec.max_tokens)
 
-    def connect(self, models: dict[Place, Model], meter: Meter) -> dict[Place, TierModel]:
+    def connect(self, models: dict[Place, Model], meter: Meter, overhear: Overhear = None) -> dict[Place, TierModel]:
         connected = connect_all(models)
         for place, model in models.items():
+            tier = connected[place]
+            agent = tier.agent
             if model.is_paid or model.provider.answered_by != "file":
-                kept = CachedAgent(
-                    connected[place], model, self.identity(place, model), self._store, self._spend_cap, meter
-                )
-                connected[place] = evolve(connected[place], agent=kept)
+                agent = CachedAgent(tier, model, self.identity(place, model), self._store, self._spend_cap, meter)
+            connected[place] = evolve(tier, agent=agent, overhear=overhear)
         return connected
 
-    def run(
-        self,
-        pod: PodFile,
-        tape: Manifest,
-        batches: Iterator[Batch],
-        pasts: dict[str, Past],
-        until_flat: bool,
-        overhear: Callable[[Prompt], None] | None = None,
-    ) -> ModelRun:
-        core, meter, whole = Core(pod.spec, tape, first_market(pod.spec, tape, pasts)), Meter(), trio.CancelScope()
+    def run(self, pod: PodFile, cut: Stretches, span: range, until_flat: bool, overhear: Overhear = None) -> ModelRun:
+        tape, meter, whole = cut.manifest(span), Meter(), trio.CancelScope()
+        core = Core(pod.spec, tape, first_market(pod.spec, tape, cut.pasts(span.start)))
         records: list[e.Record] = []
         last: list[int] = []
 
@@ -107,13 +101,10 @@ class ModelRunner:
         async def host() -> None:
             async with opened(connected):
                 with whole:
-                    await run_pod(SimGate(core, batches, observer=observe), connected)
+                    await run_pod(SimGate(core, cut.batches(span), observer=observe), connected)
 
-        connected = self.connect(
-            {place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}, meter
-        )
-        for place, each in connected.items() if overhear else ():
-            connected[place] = evolve(each, overhear=overhear)
+        models = {place: _from_day(model, tape.days[0].day) for place, model in pod.models.items()}
+        connected = self.connect(models, meter, overhear)
         core.listen(at_each_close)
         trio.run(host)
         return ModelRun(records[: min(last, default=None)], meter.milliseconds, meter.unanswered)

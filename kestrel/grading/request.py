@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from kestrel.pods.imports import Linker
+from kestrel.pods.imports import Linker, plans_in
 from kestrel.pods.pod_file import PodFile, for_a_book
 from kestrel.tapes.source import Days
 from kestrel_runtime.base.refusal import KestrelError, suggest
@@ -77,8 +77,8 @@ def with_statements(pod: PodFile, statements: dict[str, list[s.Statement]]) -> P
     return evolve(pod, statements=statements, spec=evolve(pod.spec, books=books))
 
 
-def _plans(statements: Sequence[s.Statement]) -> list[str]:
-    return [each.name for each in statements if isinstance(each, s.PlanDef)]
+def _plan_names(statements: Sequence[s.Statement]) -> list[str]:
+    return [each.name for each in plans_in(statements)]
 
 
 def _with_written(pod: PodFile, written: list[s.Statement]) -> PodFile:
@@ -86,16 +86,16 @@ def _with_written(pod: PodFile, written: list[s.Statement]) -> PodFile:
 
     Its other statements go to the Books that have its Plans, or to every Book if it has none.
     """
-    plans = [each for each in written if isinstance(each, s.PlanDef)]
+    plans = plans_in(written)
     given = {plan.name: plan for plan in plans}
     statements = {
         book: [given.get(each.name, each) if isinstance(each, s.PlanDef) else each for each in own]
         for book, own in pod.statements.items()
     }
-    if set(given) - {name for own in statements.values() for name in _plans(own)}:
+    if set(given) - {name for own in statements.values() for name in _plan_names(own)}:
         first = pod.spec.books[0].name
         statements[first] = [*(each for each in statements[first] if not isinstance(each, s.PlanDef)), *plans]
-    for own in (own for own in statements.values() if not plans or set(given) & set(_plans(own))):
+    for own in (own for own in statements.values() if not plans or set(given) & set(_plan_names(own))):
         own += [each for each in written if not isinstance(each, s.PlanDef)]
     return with_statements(pod, statements)
 
@@ -106,9 +106,8 @@ def _statement(*lines: str) -> s.GradeDef:
             case [s.GradeDef() as statement]:
                 return statement
     except LanguageError as error:
-        raise KestrelError(
-            error.code, f"in `{error.place.text}`: {error.reason.split(': ', 1)[1]}", error.hint
-        ) from None
+        reason = f"in `{error.place.text}`: {error.reason.split(': ', 1)[1]}"
+        raise KestrelError(error.code, reason, error.hint) from None
     raise ValueError(lines)
 
 
@@ -128,8 +127,8 @@ def _narrowed(pod: PodFile, statement: s.GradeDef) -> PodFile:
     kind, name = statement.subject, statement.name
     known = {"pod": [pod.spec.name], "book": list(pod.statements)}.get(kind)
     if kind == "plan":
-        known = [each for own in pod.statements.values() for each in _plans(own)]
-        holders = [book for book, own in pod.statements.items() if name in _plans(own)]
+        known = [each for own in pod.statements.values() for each in _plan_names(own)]
+        holders = [book for book, own in pod.statements.items() if name in _plan_names(own)]
         kept = holders or [book for book in pod.statements if (book, Tier.STRATEGIST) in pod.models]
     else:
         kept = [book for book in pod.statements if name == (book if kind == "book" else pod.spec.name)]

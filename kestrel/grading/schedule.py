@@ -126,19 +126,18 @@ class Schedule:
         return stored.days if fits and stored.digest == self.stretches.digests[stop - 1] else []
 
     def _prepare(self, variant: VariantRun, day: int) -> _Job | None:
-        pod, cut, refusals = variant.pod, self.stretches, self.spend_cap.refusals
+        pod, refusals = variant.pod, self.spend_cap.refusals
         if not needs_model_run(pod):
             return _Job(variant, variant.play)
         try:
-            rest, pasts = range(day, self._end), cut.pasts(day)
-            own = self.runner.run(pod, cut.manifest(rest), cut.batches(rest), pasts, until_flat=True)
-            job = _Job(variant, evolve(variant.play, turns=turns_of(own.records)), list(uses(pod.spec, own)))
-            unanswered = own.unanswered
-            if "strategist-only" in variant.play.baselines and self.spend_cap.refusals == refusals:
-                alone, span = strategist_only(pod), range(day, day + own.days)
-                other = self.runner.run(alone, cut.manifest(span), cut.batches(span), pasts, until_flat=False)
-                play = evolve(job.play, strategist_only=[turn for turn, _ in turns_of(other.records)])
-                job = evolve(job, play=play, strategist_only=list(uses(alone.spec, other)))
+            own = self.runner.run(pod, self.stretches, range(day, self._end), until_flat=True)
+            play, unanswered = evolve(variant.play, turns=turns_of(own.records)), own.unanswered
+            own_uses, alone_uses = list(uses(pod.spec, own)), []
+            if "strategist-only" in play.baselines and self.spend_cap.refusals == refusals:
+                alone = strategist_only(pod)
+                other = self.runner.run(alone, self.stretches, range(day, day + own.days), until_flat=False)
+                play = evolve(play, strategist_only=[turn for turn, _ in turns_of(other.records)])
+                alone_uses = list(uses(alone.spec, other))
                 unanswered |= other.unanswered
         except Exception as error:
             if isinstance(error, KestrelError) and error.code == "tier_unreachable":
@@ -148,7 +147,7 @@ class Schedule:
         if self.spend_cap.refusals > refusals:
             self._fail(variant, range(day, day + 1), CAPPED)
             return None
-        return evolve(job, unanswered=unanswered)
+        return _Job(variant, play, own_uses, alone_uses, unanswered)
 
     def _send(self, span: range, jobs: list[_Job], again: bool) -> None:
         future = self.workers.submit([each.play for each in jobs], self.stretches.stretch(span))

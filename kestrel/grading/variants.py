@@ -7,14 +7,13 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from kestrel.grading.request import Question, with_statements
 from kestrel.models.settings import read_model
 from kestrel.pods.pod_file import PodFile
 from kestrel.user.toml_table import TomlTable
 from kestrel_runtime.base.refusal import KestrelError
-from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.lang.printer import show
@@ -39,7 +38,8 @@ class Variant:
 
 def variants(question: Question, vary: Sequence[str], models: Mapping[Tier, Sequence[Given]]) -> list[Variant]:
     pod, subject = question.pod, question.subject
-    texts = {each: show(each) for own in pod.statements.values() for each in own if _is_varied(each, subject)}
+    texts: dict[s.Statement, str]
+    texts = {plan: show(plan) for book in pod.statements for plan in pod.plans_of(book) if subject.includes(plan.name)}
     spans = [_find(each, texts) for each in vary]
     axes: list[list[tuple[str, Callable[[PodFile], PodFile]]]] = [
         [(f"{tier}={_name(each)}", partial(_with_model, tier, each)) for each in given]
@@ -68,10 +68,6 @@ class _Span:
     values: tuple[str, ...]
     after: str
     places: dict[s.Statement, list[tuple[int, int]]]
-
-
-def _is_varied(statement: s.Statement, subject: Subject) -> bool:
-    return isinstance(statement, s.PlanDef) and subject.includes(statement.name)
 
 
 def _find(written: str, texts: Mapping[s.Statement, str]) -> _Span:
@@ -122,9 +118,4 @@ def _with_model(tier: Tier, given: Given, pod: PodFile) -> PodFile:
         option = TomlTable({tier.value: was if was["model"] == given else settings}, f"--{tier}")
         if given != "none":
             models[book, tier] = read_model(option.setting(tier.value), tier, book, pod.path.parent)
-    order = (Tier.STRATEGIST, Tier.WATCHER)
-    specs = tuple(
-        evolve(book, tiers=tuple(models[book.name, each].spec for each in order if (book.name, each) in models))
-        for book in pod.spec.books
-    )
-    return evolve(pod, models=models, spec=evolve(pod.spec, books=specs))
+    return pod.with_models(models)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from signal import SIG_IGN, SIGINT, signal
 from typing import Any
 
 from attrs import frozen
@@ -61,7 +62,8 @@ def _cores(count: int | None) -> Iterator[Workers]:
     count = count or loky.cpu_count()
 
     def submit(plays: list[Play], stretch: Stretch) -> Future[Outcomes]:
-        pools[:] = [loky.get_reusable_executor(count, initializer=_leave_ctrl_c_to_the_parent)]
+        # Ctrl-C is left to this process.
+        pools[:] = [loky.get_reusable_executor(count, initializer=signal, initargs=(SIGINT, SIG_IGN))]
         sent: Future[Outcomes] = pools[0].submit(work, plays, stretch, engine())
         return sent
 
@@ -70,12 +72,6 @@ def _cores(count: int | None) -> Iterator[Workers]:
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
-
-
-def _leave_ctrl_c_to_the_parent() -> None:
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

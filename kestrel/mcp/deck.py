@@ -1,27 +1,23 @@
 """A deck's nine tools. None approves, and none rejects."""
 
-from collections.abc import Awaitable, Callable
-from functools import wraps
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, ParamSpec
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import trio
 from mcp.server.mcpserver import Context, MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kestrel.decks.service import MOST_ITEMS, DeckService, open_deck
-from kestrel.decks.views import Json
+from kestrel.mcp.serving import Json, tool_server
 from kestrel.web import server
-from kestrel_runtime import VERSION
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.spec import Author, Tier
 
-P = ParamSpec("P")
 MAX_REQUEST = 64_000
 INSTRUCTIONS = (
     "This deck watches a portfolio and drafts proposals, and a person signs them. Nothing here can trade, approve or "
@@ -105,23 +101,9 @@ def _token(headers: Headers) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def _served(tool: Callable[P, Awaitable[Json]], name: str) -> Callable[P, Awaitable[Json]]:
-    @wraps(tool)
-    async def told(*arguments: P.args, **keywords: P.kwargs) -> Json:
-        try:
-            return {"mode": "supervised", "deck": name, **await tool(*arguments, **keywords)}
-        except KestrelError as error:
-            raise ToolError(f"[{error.code}] {error.reason}. {error.hint}") from None
-
-    return told
-
-
 def _server(service: DeckService, over_http: bool) -> MCPServer[Any]:
-    served = MCPServer("kestrel-deck", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING")
-    tools = DeckTools(service, over_http)
-    for name in (each for each in vars(DeckTools) if not each.startswith("_")):
-        served.tool()(_served(getattr(tools, name), service.file.settings.name))
-    return served
+    labels = {"mode": "supervised", "deck": service.file.settings.name}
+    return tool_server("kestrel-deck", INSTRUCTIONS, DeckTools(service, over_http), labels, within=None)
 
 
 def _app(service: DeckService, origins: list[str]) -> ASGIApp:

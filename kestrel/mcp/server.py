@@ -3,32 +3,26 @@
 import json
 import os
 import sys
-from collections.abc import Awaitable, Callable
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, ParamSpec
+from typing import Literal
 
 import trio
 from attrs import asdict
-from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 
 from kestrel.check import plans
 from kestrel.mcp import seat
+from kestrel.mcp.serving import Json, tool_server
 from kestrel.models.providers import Model
 from kestrel.pods.pod_file import load_pod
 from kestrel.results.run_list import list_runs
 from kestrel.running import frame
-from kestrel.user.sandbox import FOLDER, permitted
+from kestrel.user.sandbox import permitted
 from kestrel_actors.runfile.bus_file import read_bus
-from kestrel_runtime import VERSION
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.frames.cards import card
 from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.spec import Tier
-
-P = ParamSpec("P")
-Json = dict[str, Any]
 
 MOST_EVENTS, MOST_ITEMS, MOST_RUNS, LONGEST_WAIT = 200, 100, 4, 120
 INSTRUCTIONS = (
@@ -84,11 +78,9 @@ class Tools:
         Plans, as in `STOP -{30,50,70}%`. Every variant that is tried is counted, and widens later intervals.
         """
         await self._affordable(path := self._unplayed(pod))
+        options = [f"--text={statements}", *(f"--vary={each}" for each in vary or ())]
         async with self._grading:
-            found = await self._command(
-                "grade", f"--text={statements}", *(f"--vary={x}" for x in vary or ()), str(path)
-            )
-        grades = _unless_error(found)["grades"]
+            grades = _unless_error(await self._command("grade", *options, str(path)))["grades"]
         for cohort in (cohort for each in grades for cohort in each["cohorts"]):
             del cohort["nulls"]
         return {"grades": grades}
@@ -112,18 +104,13 @@ class Tools:
         """Wait for a running pod to wake its mcp Strategist. Gives the Frame, or the result once it has ended."""
         path = self._join(pod)
         try:
-            return await seat.next_wake(path, book, min(max(seconds, 0.5), LONGEST_WAIT)) or {
-                "wake": None,
-                "next": "wait_for_wake",
-            }
+            wake = await seat.next_wake(path, book, min(max(seconds, 0.5), LONGEST_WAIT))
+            return wake or {"wake": None, "next": "wait_for_wake"}
         except ConnectionError:
             if path in self._running:
                 await self._running[path].wait()
-        return (
-            {"wake": None, "ended": True, "result": self._result(path)}
-            if path in self._results
-            else {"wake": None, "ended": True}
-        )
+        ended = {"wake": None, "ended": True}
+        return {**ended, "result": self._result(path)} if path in self._results else ended
 
     async def answer_wake(self, pod: str, wake: int, turn: str) -> Json:
         """Answer a wake, once, with a turn in plain Kestrel text. The Gate admits or refuses each statement."""
@@ -181,28 +168,11 @@ def _unless_error(result: Json) -> Json:
     return result
 
 
-def _served(tool: Callable[P, Awaitable[Json]], folder: Path) -> Callable[P, Awaitable[Json]]:
-    @wraps(tool)
-    async def confined(*arguments: P.args, **keywords: P.kwargs) -> Json:
-        FOLDER.set(folder)
-        try:
-            return {"mode": "sim", **await tool(*arguments, **keywords)}
-        except KestrelError as error:
-            raise ToolError(f"[{error.code}] {error.reason}. {error.hint}") from None
-
-    return confined
-
-
 def serve(folder: Path, allow_spend: bool) -> None:
     async def host() -> None:
         async with trio.open_nursery() as nursery:
-            server, tools = (
-                MCPServer("kestrel", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING"),
-                Tools(root, allow_spend, nursery),
-            )
-            for name in (each for each in vars(Tools) if not each.startswith("_")):
-                server.tool()(_served(getattr(tools, name), root))
-            await server.run_stdio_async()
+            tools = Tools(root, allow_spend, nursery)
+            await tool_server("kestrel", INSTRUCTIONS, tools, {"mode": "sim"}, within=root).run_stdio_async()
             nursery.cancel_scope.cancel()
 
     root = folder.resolve()

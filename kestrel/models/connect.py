@@ -1,8 +1,8 @@
 """Make each tier's agent, and open them all before anything is written."""
 
 import sys
-from collections.abc import AsyncIterator, Callable, Hashable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import trio
 from attrs import evolve
@@ -13,6 +13,7 @@ from kestrel_actors.models.agent import Agent, TurnFailure, Unreachable
 from kestrel_actors.models.call import TierModel
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_actors.support.errors import described
+from kestrel_runtime.spec import TierSpec
 
 CLOSE_WITHIN = 5
 
@@ -27,13 +28,10 @@ def connect_all(models: Mapping[Place, Model]) -> dict[Place, TierModel]:
         settings = (model.spec.context, model.spec.max_tokens, model.effort, model.threads)
         alike = (model.kind, model.host, model.name, *settings) if served else place
         if alike not in agents:
-            try:
-                agents[alike] = make_agent(model, place)
-            except Unreachable as error:
-                raise unreachable(place, model.spec.model, error) from None
-        queue = queues.setdefault(
-            (model.kind, model.host if served else model.name), trio.CapacityLimiter(model.parallel)
-        )
+            with _starting(place, model.spec):
+                agents[alike] = model.provider.make_agent(model, place)
+        server = model.kind, model.host if served else model.name
+        queue = queues.setdefault(server, trio.CapacityLimiter(model.parallel))
         tiers[place] = TierModel(model.spec, agents[alike], model.timeout, queue, keys)
     return tiers
 
@@ -46,15 +44,9 @@ def _keys_within_reach(models: Mapping[Place, Model]) -> tuple[str, ...]:
     return tuple(filter(None, map(secrets.secret, names)))
 
 
-def make_agent(model: Model, place: Place) -> Agent:
-    return model.provider.make_agent(model, place)
-
-
 def version(model: Model, place: Place) -> object:
-    try:
+    with _starting(place, model.spec):
         return model.provider.version(model)
-    except Unreachable as error:
-        raise unreachable(place, model.spec.model, error) from None
 
 
 async def close(agent: Agent, name: str) -> None:
@@ -72,12 +64,8 @@ async def opened(tiers: Mapping[Place, TierModel]) -> AsyncIterator[None]:
         for _, tier in first.values():
             stack.push_async_callback(close, tier.agent, tier.spec.model)
         for place, tier in reversed(first.values()):
-            try:
+            with _starting(place, tier.spec, tier.scrubbed):
                 await tier.agent.open()
-            except Unreachable as error:
-                raise unreachable(
-                    place, tier.spec.model, Unreachable(tier.scrubbed(error.reason), error.hint)
-                ) from None
         yield
 
 
@@ -109,7 +97,10 @@ async def opening(
         nursery.cancel_scope.cancel()
 
 
-def unreachable(place: Place, model: str, error: Unreachable) -> Failure:
-    book, tier = place
-    reason = f"{book or 'the Pod'}'s {tier}, {model}, cannot start: {error.reason}"
-    return Failure("tier_unreachable", reason, error.hint)
+@contextmanager
+def _starting(place: Place, spec: TierSpec, scrub: Callable[[str], str] = str) -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        reason = f"{place[0] or 'the Pod'}'s {spec.tier}, {spec.model}, cannot start: {scrub(error.reason)}"
+        raise Failure("tier_unreachable", reason, error.hint) from None

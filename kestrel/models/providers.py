@@ -251,12 +251,7 @@ PROVIDERS = {
         settings=("parallel",),
         version=_source_code,
     ),
-    "recorded": Provider(
-        _recorded,
-        answered_by="file",
-        costs_money=False,
-        version=_digest_of_turns,
-    ),
+    "recorded": Provider(_recorded, answered_by="file", costs_money=False, version=_digest_of_turns),
     "mcp": Provider(
         _mcp,
         answered_by="door",

@@ -24,9 +24,8 @@ def act(name: str | None, text: str, book: str | None, confirm: Confirm) -> r.Re
     if not (model := _ask(address, r.Oversee()).oversight):
         raise KestrelError("refused", "the Pod could not describe itself", "Try again.")
     books = [each.name for each in model.books]
-    if not text.strip() or not isinstance(
-        meant := interpret(text, (), books, book or (books[0] if len(books) == 1 else "")), Act
-    ):
+    meant = interpret(text, (), books, book or (books[0] if len(books) == 1 else "")) if text.strip() else None
+    if not isinstance(meant, Act):
         raise KestrelError("not_an_act", "that is not an act", "Try PAUSE, FLATTEN, DISARM p, CLOSE p or WITHDRAW 1R.")
     weighed = _ask(address, r.Weigh(meant.text))
     key = confirm(weighed.text, weighed.signing) if weighed.text else None
@@ -63,6 +62,7 @@ def _signed(do: r.Do, terms: r.Signing | None, key: Key | None) -> r.Do:
 
 
 def _ask(address: running_pods.Address, request: r.Request) -> r.Response:
-    if (response := host.ask(address, address.owner_token, request)).error:
-        raise KestrelError("refused", response.error or "", "Nothing was done.")
+    response = host.through_door(address, address.owner_token, lambda link: link(request))
+    if response.error:
+        raise KestrelError("refused", response.error, "Nothing was done.")
     return response

@@ -14,7 +14,7 @@ from kestrel.oversight import running_pods
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.tapes.tape import open_tape
 from kestrel_actors.door.client import visit
-from kestrel_actors.door.protocol import Link, Oversee, Request, Response, SetPace
+from kestrel_actors.door.protocol import Link, Oversee, SetPace
 from kestrel_actors.door.server import Door
 from kestrel_actors.gate.overseer_requests import OverseerRequests
 from kestrel_actors.gate.pacer import USUAL_SPEED
@@ -58,9 +58,8 @@ async def open_door(link: Link, file: PodFile, models: TierModels) -> AsyncItera
     door = Door(link, agents)
     async with trio.open_nursery() as nursery:
         url, pod = await nursery.start(door.serve), str(file.path.resolve())
-        with running_pods.posted(
-            running_pods.Address(file.spec.name, pod, os.getpid(), url, door.tokens.owner, door.tokens.agent)
-        ):
+        address = running_pods.Address(file.spec.name, pod, os.getpid(), url, door.tokens.owner, door.tokens.agent)
+        with running_pods.posted(address):
             yield door
         nursery.cancel_scope.cancel()
 
@@ -92,22 +91,18 @@ def step_through(run: Path, pod: Path | None, screen: Overseer) -> None:
 
 def attach(name: str | None, screen: Overseer) -> None:
     address = running_pods.find(name)
-    _through_door(address, address.owner_token, screen)
+    through_door(address, address.owner_token, screen)
 
 
 def glance(name: str | None) -> Oversight:
     """With an agent's token."""
     address = running_pods.find(name)
-    if not (model := ask(address, address.agent_token, Oversee()).oversight):
+    if not (model := through_door(address, address.agent_token, lambda link: link(Oversee())).oversight):
         raise Failure("door_closed", "the Pod could not describe itself", "Try again.")
     return model
 
 
-def ask(address: running_pods.Address, token: str, request: Request) -> Response:
-    return _through_door(address, token, lambda link: link(request))
-
-
-def _through_door(address: running_pods.Address, token: str, visitor: Callable[[Link], Awaitable[T]]) -> T:
+def through_door(address: running_pods.Address, token: str, visitor: Callable[[Link], Awaitable[T]]) -> T:
     async def go() -> T:
         async with visit(address.url, token) as link:
             return await visitor(link)

@@ -53,13 +53,9 @@ def find(name: str | None) -> Address:
     if len(found) == 1:
         return found[0]
     if not pods:
-        raise KestrelError(
-            "no_pod", "no Pod is running with its Door open", "Start one: kestrel run pod.toml --speed 60"
-        )
+        hint = "Start one: kestrel run pod.toml --speed 60"
+        raise KestrelError("no_pod", "no Pod is running with its Door open", hint)
     if found:
-        raise KestrelError(
-            "which_pod",
-            f"{len(found)} Pods are running",
-            f"Name one by its process id: {', '.join(f'{each.pid} ({each.name})' for each in found)}.",
-        )
+        choices = ", ".join(f"{each.pid} ({each.name})" for each in found)
+        raise KestrelError("which_pod", f"{len(found)} Pods are running", f"Name one by its process id: {choices}.")
     raise KestrelError("no_pod", f"no running Pod is called {name}", suggest(name or "", (each.name for each in pods)))

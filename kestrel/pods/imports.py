@@ -1,5 +1,7 @@
 """IMPORT: one file's statements, with those that it takes from others."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from kestrel.user.text_files import read_text
@@ -10,6 +12,10 @@ from kestrel_runtime.lang.nesting import arming_order
 from kestrel_runtime.lang.parse import parse, resolved
 
 MAX_DEPTH = 8
+
+
+def plans_in(statements: Iterable[s.Statement]) -> list[s.PlanDef]:
+    return [each for each in statements if isinstance(each, s.PlanDef)]
 
 
 class Linker:
@@ -46,29 +52,24 @@ class Linker:
                     raise LanguageError("unknown_name", f"{statement.path} defines no {name}", hint, statement.place)
                 linked += found
         if depth:
-            arming_order([each for each in linked if isinstance(each, s.PlanDef)])
+            arming_order(plans_in(linked))
         return linked, depth
 
     def _imported(self, statement: s.Import, path: Path, above: tuple[Path, ...]) -> tuple[list[s.Statement], int]:
-        too_deep = LanguageError(
-            "too_large", "the imports run too deep", f"The limit is {MAX_DEPTH} files.", statement.place
-        )
+        fault = partial(LanguageError, place=statement.place)
+        too_deep = fault("too_large", "the imports run too deep", f"The limit is {MAX_DEPTH} files.")
         if len(above) >= MAX_DEPTH:
             raise too_deep
         try:
             if path.resolve() in above:
-                raise LanguageError(
-                    "cycle", "the imports run in a circle", "Move what they share to a third file.", statement.place
-                )
+                raise fault("cycle", "the imports run in a circle", "Move what they share to a third file.")
             offered, below = self._file(path, above)
         except LanguageError:
             raise
         except KestrelError as error:
-            raise LanguageError(error.code, error.reason, error.hint, statement.place) from None
+            raise fault(error.code, error.reason, error.hint) from None
         except ValueError:
-            raise LanguageError(
-                "no_such_file", "this is not a path", "Write ./other.kestrel.", statement.place
-            ) from None
+            raise fault("no_such_file", "this is not a path", "Write ./other.kestrel.") from None
         if len(above) + below >= MAX_DEPTH:
             raise too_deep
         return offered, below

@@ -4,7 +4,6 @@ from kestrel.pods.pod_file import PodFile
 from kestrel_runtime import ENGINE
 from kestrel_runtime.bus.events import RunStarted
 from kestrel_runtime.lang.errors import LanguageError
-from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.risk.arming import Arming, instrument, unknown_symbol, vet
 from kestrel_runtime.risk.entries import above_level
 from kestrel_runtime.spec import Manifest
@@ -16,7 +15,7 @@ def vet_pod(pod: PodFile, tape: Manifest) -> None:
         for symbol in book.coverage:
             if refusal := unknown_symbol(symbol, tape.underlyings):
                 raise pod.tables[book.name].error("coverage", refusal.reason, refusal.hint, refusal.code)
-        plans = [each for each in pod.statements[book.name] if isinstance(each, PlanDef)]
+        plans = pod.plans_of(book.name)
         names = [plan.name for plan in plans]
         for plan in plans:
             if fault := vet(Arming(plan, book, names)):
@@ -25,7 +24,6 @@ def vet_pod(pod: PodFile, tape: Manifest) -> None:
 
 
 def vet_level(pod: PodFile, options_level: int | None) -> None:
-    plans = (each for written in pod.statements.values() for each in written if isinstance(each, PlanDef))
-    for entry in (each for plan in plans for each in plan.entries):
+    for entry in (each for book in pod.statements for plan in pod.plans_of(book) for each in plan.entries):
         if refusal := above_level(instrument(entry.ticket), options_level):
             raise LanguageError(refusal.code, refusal.reason, refusal.hint, entry.place)

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from kestrel.models.providers import Model, Place
 from kestrel.models.settings import read_model
 from kestrel.pods.brokers import BROKERS
-from kestrel.pods.imports import Linker
+from kestrel.pods.imports import Linker, plans_in
 from kestrel.pods.live_settings import Live, resolve_live
 from kestrel.pods.pod_schema import BookTable, GatewayTable, PodTable
 from kestrel.pods.tape_settings import as_source
@@ -22,10 +22,11 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse
 from kestrel_runtime.lang.printer import keyword, show
-from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, PodSpec, Tier
+from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, PodSpec, Tier, TierSpec
 from kestrel_runtime.state.guidance import BUILT_IN_VIEWS
 
 BOOK_STATEMENTS = (s.PlanDef, s.ViewDef, s.WakeDef, s.Brief, s.Regime, s.Mandate)
+BOOK_TIERS = (Tier.STRATEGIST, Tier.WATCHER)
 
 
 @frozen
@@ -43,6 +44,19 @@ class PodFile:
     """By model, as the pod names it."""
     live: Live | None = None
     """`spec` is always the sim, which is what is graded."""
+
+    def plans_of(self, book: str) -> list[s.PlanDef]:
+        return plans_in(self.statements[book])
+
+    def with_models(self, models: dict[Place, Model]) -> "PodFile":
+        """These, in place of all its own."""
+
+        def tiers(book: str) -> tuple[TierSpec, ...]:
+            return tuple(models[book, tier].spec for tier in BOOK_TIERS if (book, tier) in models)
+
+        books = tuple(evolve(book, tiers=tiers(book.name)) for book in self.spec.books)
+        pm = models.get((None, Tier.PM))
+        return evolve(self, models=models, spec=evolve(self.spec, books=books, pm=pm.spec if pm else None))
 
 
 def load_pod(path: Path) -> PodFile:
@@ -70,7 +84,7 @@ def _resolve(pod: PodTable, path: Path) -> PodFile:
         written = _statements(book, path.parent, linker)
         statements[book.name] = [each for each in written if isinstance(each, BOOK_STATEMENTS)]
         grades |= {each: None for each in written if isinstance(each, s.GradeDef)}
-        own = _models(book, book.name, path.parent, Tier.STRATEGIST, Tier.WATCHER)
+        own = _models(book, book.name, path.parent, *BOOK_TIERS)
         _check_views(book.source, own.values(), statements[book.name])
         models |= own
         books.append(_book_spec(book, pod.r_usd, statements[book.name], own.values()))
@@ -134,12 +148,10 @@ def _models(table: PodTable | BookTable, book: str | None, folder: Path, *tiers:
 
 
 def _check_views(table: TomlTable, models: Iterable[Model], statements: list[s.Statement]) -> None:
-    for model in models:
-        views = [*BUILT_IN_VIEWS, *(each.name for each in statements if isinstance(each, s.ViewDef))]
-        if model.spec.view not in views:
-            raise table.error(
-                model.spec.tier, f"there is no View called {model.spec.view}", suggest(model.spec.view, views)
-            )
+    views = [*BUILT_IN_VIEWS, *(each.name for each in statements if isinstance(each, s.ViewDef))]
+    for spec in (model.spec for model in models):
+        if spec.view not in views:
+            raise table.error(spec.tier, f"there is no View called {spec.view}", suggest(spec.view, views))
 
 
 def _statements(book: BookTable, folder: Path, linker: Linker) -> list[s.Statement]:

@@ -96,7 +96,7 @@ class PodTable(Schema):
     approval_window: Annotated[Ns | None, duration('"5m"', MINUTE)] = None
     trained_until: dict[str, date] = field(factory=dict)
 
-    # A sim's are checked too, so that a slip shows before the day that it matters.
+    # A sim's are checked too, so that a mistake shows before the day that it matters.
     mode: Literal["sim", "paper", "live"] = "sim"
     feed: Annotated[str | None, choice(FEEDS)] = None
     account: Annotated[str | None, text('"U1234567"', r"[\w-]{1,64}")] = None

@@ -36,11 +36,9 @@ def cells(point: Point) -> dict[str, str]:
 
 def verdict(found: Map) -> str:
     within = f"the teacher's grade to within {found.tolerance:g}R a day"
-    return (
-        f"The cheapest that holds {within} is {found.cheapest}."
-        if found.cheapest
-        else f"None is shown to hold {within}."
-    )
+    if found.cheapest:
+        return f"The cheapest that holds {within} is {found.cheapest}."
+    return f"None is shown to hold {within}."
 
 
 def exam(found: Map) -> str:

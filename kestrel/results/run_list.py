@@ -13,11 +13,8 @@ def list_runs(folder: Path) -> list[dict[str, Any]]:
 
 
 def _about(path: Path) -> dict[str, Any]:
-    about: dict[str, Any] = {
-        "run": str(path),
-        "days": [],
-        **dict.fromkeys(["name", "mode", "started", "hash", "complete", "synthetic", "pnl"]),
-    }
+    unknown = dict.fromkeys(["name", "mode", "started", "hash", "complete", "synthetic", "pnl"])
+    about: dict[str, Any] = {"run": str(path), "days": [], **unknown}
     try:
         notes = read_notes(permitted(path))
     except KestrelError:

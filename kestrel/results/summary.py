@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import date
 
 from kestrel.results import result as r
-from kestrel.results.out_of_budget import Budgets
 from kestrel.results.turn_summary import TurnSummary
 from kestrel_runtime.base.units import ONE, SECOND, Usd, premium
 from kestrel_runtime.bus import events as e
@@ -40,7 +40,9 @@ class Summary:
         self._trades: dict[str, dict[int, Trade]] = defaultdict(dict)
         self._unsettled: dict[str, dict[int, r.Holding]] = defaultdict(dict)
         """Both by Book and position."""
-        self._budgets = Budgets()
+        self._entered: dict[str, set[date]] = defaultdict(set)
+        self._over_budget: dict[str, set[date]] = defaultdict(set)
+        """By Book: the days on which it sent an entry, and those after its first on which it could not afford one."""
         self._idle: dict[str, list[r.Idle]] = defaultdict(list)
         self._fills: list[r.Fill] = []
         self._refusals: list[r.Notice] = []
@@ -62,10 +64,11 @@ class Summary:
             apply(self._pod, record)
             if isinstance(event, e.OrderFilled):
                 self._add_fill(record, event)
+            elif isinstance(event, e.OrderSent) and event.purpose == e.Purpose.ENTRY:
+                self._entered[record.book or ""].add(calendar.local(record.ts).date())
             elif not isinstance(event, _ROUTINE):
                 self._note(record)
                 self._turns.add(record)
-            self._budgets.add(record)
 
     def result(self, run: str, digest: str) -> r.Result:
         held = [each for each in self._pod.open_positions.values() if each.held]
@@ -114,10 +117,13 @@ class Summary:
             )
 
     def _note(self, record: e.Record) -> None:
-        pod = self._pod
-        if code := _CODES.get(type(record.event)):
-            self._notice(record, code, words(record, pod.positions.get(getattr(record.event, "position", 0))))
-        match record.event:
+        pod, event, book = self._pod, record.event, record.book or ""
+        if code := _CODES.get(type(event)):
+            self._notice(record, code, words(record, pod.positions.get(getattr(event, "position", 0))))
+        is_over_budget = isinstance(event, e.Refused) and event.code == "over_budget" and event.order is None
+        if is_over_budget and self._entered[book]:
+            self._over_budget[book].add(calendar.local(record.ts).date())
+        match event:
             case e.Refused(code, reason, hint) | e.TurnDiscarded(code, reason, hint):
                 self._refusals.append(r.Notice(calendar.iso(record.ts), record.book, record.plan, code, reason, hint))
             case e.Flagged(_, code):
@@ -130,7 +136,7 @@ class Summary:
             case e.TurnFailed(is_fault=True):
                 self._faulted = True
             case e.PlanEnded(arming, reason) if not pod.plans[arming].trades:
-                self._idle[record.book or ""].append(r.Idle(calendar.iso(record.ts), record.plan or "", reason))
+                self._idle[book].append(r.Idle(calendar.iso(record.ts), record.plan or "", reason))
             case e.DayOpened(day):
                 today = self._tape.on(day)
                 if not today.skipped:
@@ -139,13 +145,13 @@ class Summary:
                 self._notes += [undeclared(each, day) for each in jumps]
                 self._faulted |= bool(jumps)
             case e.DayClosed(day, gaps):
-                self._notes += [f"{day}: {_describe(gap, calendar.session_by(day))}" for gap in gaps]
+                self._notes += [f"{day}: {gap.symbol} {_describe(gap, calendar.session_by(day))}" for gap in gaps]
             case e.RunEnded() | e.Stopped() | e.Started():
-                self._ended = not isinstance(record.event, e.Started)
+                self._ended = not isinstance(event, e.Started)
                 self._left_working &= self._ended
             case e.Blocked() | e.Compared() | e.Alerted() | e.OrderSeen() | e.Carried() if urgent := alert(record):
                 self._notice(record, "alert", urgent)
-                self._left_working |= getattr(record.event, "code", "") == UNCANCELLED
+                self._left_working |= getattr(event, "code", "") == UNCANCELLED
 
     def _notice(self, record: e.Record, code: str, reason: str, hint: str = "") -> None:
         self._notices.append(r.Notice(calendar.iso(record.ts), record.book, record.plan, code, reason, hint))
@@ -161,7 +167,7 @@ class Summary:
             [self._trade(trade) for trade in trades],
             [holdings[number] for number in sorted(holdings)],
             self._idle[name],
-            self._budgets.days_out(name),
+            sorted(map(str, self._over_budget[name] - self._entered[name])),
         )
 
     def _trade(self, trade: Trade) -> r.Trade:
@@ -186,9 +192,8 @@ class Summary:
             return "it was still held when the Pod stopped, and no STOP, EXIT or ttl protects it"
         if self._ended:
             return "it was still held when the tape ended, and this is what it could last be closed for"
-        return (
-            f"the run was stopped, and this is only its {'value at the last close' if position.is_marked else 'cost'}"
-        )
+        worth = "value at the last close" if position.is_marked else "cost"
+        return f"the run was stopped, and this is only its {worth}"
 
     def _in_r(self, amount: Usd) -> float:
         return round(amount / self._spec.r, 6)
@@ -201,13 +206,5 @@ def _holding(position: Position, value: Usd, reason: str) -> r.Holding:
 def _describe(gap: e.Gap, day: calendar.Session) -> str:
     since, until = calendar.clock(gap.start), calendar.clock(gap.end)
     if gap.start == day.open:
-        return (
-            f"{gap.symbol} has no data in regular hours"
-            if gap.end == day.close
-            else f"{gap.symbol} starts late, at {until}"
-        )
-    return (
-        f"{gap.symbol} ends early, at {since}"
-        if gap.end == day.close
-        else f"{gap.symbol} has a hole from {since} to {until}"
-    )
+        return "has no data in regular hours" if gap.end == day.close else f"starts late, at {until}"
+    return f"ends early, at {since}" if gap.end == day.close else f"has a hole from {since} to {until}"

@@ -41,11 +41,9 @@ def locate(note: Any, run: Path) -> tuple[list[Source], Days]:
     def place(source: Source) -> Source:
         if isinstance(source, SyntheticSource):
             return source
-        nearby = not Path(source.path).is_absolute() and (
-            (moved / source.path).exists() or any(moved.glob(source.path))
-        )
+        path = source.path
+        nearby = not Path(path).is_absolute() and ((moved / path).exists() or any(moved.glob(path)))
         return evolve(source, folder=moved if nearby else origin.folder)
 
-    return [place(source) for source in origin.sources], Days(
-        origin.start, origin.end, frozenset(origin.skip), frozenset(origin.covered)
-    )
+    days = Days(origin.start, origin.end, frozenset(origin.skip), frozenset(origin.covered))
+    return list(map(place, origin.sources)), days

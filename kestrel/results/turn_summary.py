@@ -32,9 +32,8 @@ class TurnSummary:
                     call = (calendar.iso(record.ts), record.book, woke.tier.value, list(woke.causes), woke.attempt)
                     self.turns.append(TurnResult(*call, outcome, text, *tokens, 0.0))
             case e.Refused(arming=None, order=None) | e.TurnDiscarded() if self._landing:
-                self.turns[-1] = evolve(
-                    self.turns[-1], outcome="refused" if isinstance(record.event, e.Refused) else "discarded"
-                )
+                outcome = "refused" if isinstance(record.event, e.Refused) else "discarded"
+                self.turns[-1] = evolve(self.turns[-1], outcome=outcome)
             case e.Billed(_, cost):
                 self.turns[-1] = evolve(self.turns[-1], dollars=cost / ONE)
             case e.Escalated(cause, text, withheld):

@@ -17,7 +17,6 @@ from kestrel_runtime.base.refusal import KestrelError, suggest
 from kestrel_runtime.core.core import Core
 from kestrel_runtime.frames.model import Frame
 from kestrel_runtime.oversight.inspector import Inspector
-from kestrel_runtime.spec import Tier
 
 
 def frame(
@@ -35,17 +34,8 @@ def frame(
     """
     file = load_pod(Path(pod))
     free = {place: model for place, model in file.models.items() if model.provider.answered_by == "file"}
-    books = tuple(
-        evolve(each, tiers=tuple(tier for tier in each.tiers if (each.name, tier.tier) in free))
-        for each in file.spec.books
-    )
-    spec = evolve(
-        file.spec,
-        books=books,
-        pm=file.spec.pm if (None, Tier.PM) in free else None,
-        show_date=show_date or file.spec.show_date,
-    )
-    if (name := book or books[0].name) not in file.statements:
+    spec = evolve(file.with_models(free).spec, show_date=show_date or file.spec.show_date)
+    if (name := book or spec.books[0].name) not in file.statements:
         raise KestrelError("unknown_book", f"there is no Book called {name}", suggest(name, file.statements))
     with open_tape(file.sources, file.days) as tape:
         vet_pod(file, tape.manifest)

@@ -44,7 +44,7 @@ def run_sim(
     batch_rows: int | None = None,
     mailbox: int = 1,
 ) -> Result:
-    """`speed` paces the tape and opens the Door, as a `screen` or an `mcp` seat does.
+    """`speed` paces the tape and opens the Door, as a `screen` or an `mcp` Strategist does.
 
     `batch_rows` and `mailbox` size the work in flight, and never change the result.
     """

@@ -44,8 +44,8 @@ def set_exam(question: Question, runner: ModelRunner, each_kind: int) -> tuple[E
         cut = Stretches(tape, pod.spec.fills, spill)
         day = 0
         while day < len(cut.days):
-            rest, prompts = range(day, len(cut.days)), list[Prompt]()
-            played = runner.run(pod, cut.manifest(rest), cut.batches(rest), cut.pasts(day), True, prompts.append)
+            prompts: list[Prompt] = []
+            played = runner.run(pod, cut, range(day, len(cut.days)), until_flat=True, overhear=prompts.append)
             turns = admitted(played.records)
             for prompt in sorted(prompts, key=lambda each: each.wake):
                 if prompt.wake in turns:

@@ -46,10 +46,9 @@ def export(runs: Sequence[Path], out: Path, held_out: float = 0.2, view: str | N
         raise KestrelError("file_exists", f"{out} is not empty", "Choose another --out.")
     found = {}
     for run in runs:
+        source = {"run": os.path.relpath(run.resolve(), out.resolve())}
         for each in _examples(run):  # a run that is named twice, or a day that was run twice, counts once
-            found[each["day"], sha256(json.dumps(each["messages"]).encode()).digest()] = each | {
-                "run": os.path.relpath(run.resolve(), out.resolve())
-            }
+            found[each["day"], sha256(json.dumps(each["messages"]).encode()).digest()] = each | source
     if not (examples := list(found.values())):
         raise KestrelError("no_examples", "no Watcher has an admitted turn in these runs", "Give a Book a watcher.")
     views = sorted({each["view"] for each in examples})

@@ -87,12 +87,9 @@ def tokenizer_of(base: Path) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(base)
     rule = json.dumps(json.loads(tokenizer.backend_tokenizer.to_str())["pre_tokenizer"])
     if '"ByteLevel"' in rule and '"Split"' not in rule:
-        tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(Regex(KNOWN_SPLIT), "isolated"),
-                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-            ]
-        )
+        split = pre_tokenizers.Split(Regex(KNOWN_SPLIT), "isolated")
+        to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
     return tokenizer
 
 
@@ -104,10 +101,8 @@ def room_in(base: Path, examples: list[Example]) -> int:
     except (OSError, ValueError, AttributeError) as error:
         hint = "Name an instruction-tuned model, with its config and tokenizer.json."
         raise KestrelError("no_model", f"{base} does not hold a chat model ({type(error).__name__})", hint) from None
-    longest, room = (
-        max(len(tokenizer.encode(each)) for each in texts),
-        getattr(config, "max_position_embeddings", maxsize),
-    )
+    longest = max(len(tokenizer.encode(each)) for each in texts)
+    room = getattr(config, "max_position_embeddings", maxsize)
     if longest > room:
         reason = f"the longest example has {longest:,} tokens, and the base reads {room:,}"
         raise KestrelError("too_large", reason, f"Run the teacher again with context = {room}, or less.")

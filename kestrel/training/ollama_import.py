@@ -20,9 +20,8 @@ NOTICE = "Trained by Kestrel, under the licence of its base: "
 def check_free(name: str) -> None:
     """Before hours of training. It may take the place of a model that Kestrel trained, and of no other."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,60}(:[a-z0-9][a-z0-9._-]{0,60})?", name):
-        raise KestrelError(
-            "bad_value", "a model's name is lower-case letters, digits and dashes", "Try --name watcher."
-        )
+        reason = "a model's name is lower-case letters, digits and dashes"
+        raise KestrelError("bad_value", reason, "Try --name watcher.")
     if (found := describe(name)) and "training" not in found:
         raise KestrelError("file_exists", f"Ollama has another model called {name}", "Choose another --name.")
 
@@ -50,13 +49,12 @@ def describe(name: str, host: str | None = None) -> dict[str, Any] | None:
 
 @contextmanager
 def _client(host: str | None) -> Iterator[ollama.Client]:
+    url = ollama_url(host)
     try:
         with httpx.HTTPTransport() as transport:
-            yield ollama.Client(
-                ollama_url(host), transport=transport, trust_env=False, headers={"authorization": "none"}
-            )
+            yield ollama.Client(url, transport=transport, trust_env=False, headers={"authorization": "none"})
     except (ConnectionError, httpx.HTTPError):
         hint = "Start it with `ollama serve`, or set OLLAMA_HOST."
-        raise Failure("tier_unreachable", f"no Ollama server answers at {ollama_url(host)}", hint) from None
+        raise Failure("tier_unreachable", f"no Ollama server answers at {url}", hint) from None
     except ollama.ResponseError as error:
         raise Failure("ollama_refused", f"Ollama said: {error.error[:300]}", "What was trained is kept.") from None

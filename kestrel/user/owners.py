@@ -73,9 +73,8 @@ def _read(name: str) -> dict[str, str]:
         kept = json.loads(path(name).read_bytes())
         return {each: str(kept[each]) for each in ("public", "cost", "salt", "nonce", "sealed")}
     except FileNotFoundError:
-        raise KestrelError(
-            "no_key", f"{name} has no key on this machine", "`kestrel owner list` shows who has."
-        ) from None
+        hint = "`kestrel owner list` shows who has."
+        raise KestrelError("no_key", f"{name} has no key on this machine", hint) from None
     except (ValueError, KeyError, TypeError):
         raise KestrelError("bad_key", f"{path(name)} is damaged", "Restore it from a copy.") from None
 

@@ -12,7 +12,6 @@ FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
 def permitted(path: Path, called: str | None = None) -> Path:
     """Links are followed first. The error says nothing of what is or is not there."""
     if (folder := FOLDER.get()) and not Path(realpath(path)).is_relative_to(folder):
-        raise KestrelError(
-            "outside_folder", f"{called or path} is outside the folder that is served", "Keep files inside it."
-        )
+        reason = f"{called or path} is outside the folder that is served"
+        raise KestrelError("outside_folder", reason, "Keep files inside it.")
     return path

@@ -21,12 +21,9 @@ def read_text(path: Path) -> str:
         with regular(permitted(path)).open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        guess = nearest(path.name, (each.name for each in path.parent.glob("*")))
-        hint = (
-            f"Did you mean {path.with_name(guess)}?"
-            if guess
-            else "Check the path." + (" `kestrel init` writes one to start from." if path.suffix == ".toml" else "")
-        )
+        hint = "Check the path." + (" `kestrel init` writes one to start from." if path.suffix == ".toml" else "")
+        if guess := nearest(path.name, (each.name for each in path.parent.glob("*"))):
+            hint = f"Did you mean {path.with_name(guess)}?"
         raise KestrelError("no_such_file", f"there is no file at {path}", hint) from None
     except UnicodeError:
         raise KestrelError("not_utf8", f"{path} is not UTF-8 text", "Save it again as UTF-8.") from None

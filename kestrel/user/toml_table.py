@@ -80,9 +80,8 @@ class Setting(NamedTuple):
 
 def read_toml(path: Path) -> TomlTable:
     if _DEEP_KEY.search(text := read_text(path)):  # tomllib takes memory by the square of its parts
-        raise KestrelError(
-            "too_large", f"{path} has a key of over {MOST_PARTS} dotted parts", "No setting has more than 4."
-        )
+        reason = f"{path} has a key of over {MOST_PARTS} dotted parts"
+        raise KestrelError("too_large", reason, "No setting has more than 4.")
     try:
         return TomlTable(tomllib.loads(text), str(path), text.split("\n"))
     except (ValueError, RecursionError) as error:
