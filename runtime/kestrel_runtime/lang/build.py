@@ -1,6 +1,7 @@
 """The grammar's statement and clause rules as tree nodes."""
 
 from calendar import monthrange
+from collections.abc import Callable
 from datetime import date
 from typing import Any
 
@@ -13,15 +14,23 @@ from kestrel_runtime.lang import literals
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.build_tickets import TicketBuilder
 from kestrel_runtime.lang.build_triggers import TriggerBuilder
-from kestrel_runtime.lang.errors import Slip
-from kestrel_runtime.lang.literals import amount, choice, count, name, settings, slip
-from kestrel_runtime.lang.tickets import Price, Ticket
-from kestrel_runtime.lang.triggers import Amount, Trigger
+from kestrel_runtime.lang.literals import amount, choice, count, fault, name, settings
+from kestrel_runtime.lang.triggers import Amount
 
 MAX_ENTRIES = 1000
 
 Setting = tuple[Token, Any]
 Pairs = tuple[tuple[str, str], ...]
+
+
+def _node(kind: type, *readers: Callable[[Token], object]) -> Callable[..., object]:
+    """A rule whose parts are a node's fields, in order. The first go through `readers`, unless they were left out."""
+
+    def build(_: object, *parts: Any) -> object:
+        read = (part and reader(part) for reader, part in zip(readers, parts, strict=False))
+        return kind(*read, *parts[len(readers) :])
+
+    return build
 
 
 @v_args(inline=True)
@@ -34,20 +43,29 @@ class Builder(TriggerBuilder, TicketBuilder):
 
     # Plans
 
+    when = _node(c.When)
+    do = _node(c.Do)
+    also = _node(c.Also)
+    reload = _node(c.Reload)
+    take_profit = _node(c.TakeProfit)
+    exit = _node(c.Exit)
+    invalidate = _node(c.Invalidate)
+    cancel_if = _node(c.CancelIf)
+    then = _node(c.Then, name)
+
     def plan(self, title: Token, *pairs: Setting) -> s.PlanDef:
         given = settings(pairs)
         for needed in ("budget", "ttl"):
             if needed not in given:
-                raise slip(
-                    title, f"{title} has no {needed}", f"Write PLAN {title} budget 0.5R ttl 15:30.", "incomplete"
-                )
+                hint = f"Write PLAN {title} budget 0.5R ttl 15:30."
+                raise fault(title, f"{title} has no {needed}", hint, "incomplete")
         budget = literals.positive(given["budget"])
         return s.PlanDef(name(title), budget, given["ttl"], given.get("regime", ()), given.get("priority", 0))
 
     def ttl(self, *parts: Token) -> s.Ttl:
         token = parts[-1]
         if parts[0] == "-":
-            raise slip(parts[0], "a ttl runs forward", f"Write +{token}, or T-10 for ten minutes before the close.")
+            raise fault(parts[0], "a ttl runs forward", f"Write +{token}, or T-10 for ten minutes before the close.")
         if token.type == "CLOCK":
             return s.AtClock(literals.clock(token))
         if token.type == "BEFORE_CLOSE":
@@ -69,25 +87,10 @@ class Builder(TriggerBuilder, TicketBuilder):
     def dte_setting(self, token: Token) -> Setting:
         return token.update(value="dte"), count(token, least=0, most=2000)
 
-    def when(self, trigger: Trigger) -> c.When:
-        return c.When(trigger)
-
-    def do(self, ticket: Ticket) -> c.Do:
-        return c.Do(ticket)
-
-    def also(self, ticket: Ticket) -> c.Also:
-        return c.Also(ticket)
-
-    def reload(self, trigger: Trigger | None, ticket: Ticket) -> c.Reload:
-        return c.Reload(trigger, ticket)
-
-    def take_profit(self, gain: Amount, frac: Micro | None, price: Price | None) -> c.TakeProfit:
-        return c.TakeProfit(gain, frac, price)
-
     def gain(self, sign: Token | None, token: Token) -> Amount:
         gain = amount(token, sign)
         if gain.value <= (ONE if gain.unit == "x" else 0):
-            raise slip(token, "this is not a gain", "Write a multiple above 1, such as 2x, or a gain such as +50%.")
+            raise fault(token, "this is not a gain", "Write a multiple above 1, such as 2x, or a gain such as +50%.")
         return gain
 
     def frac(self, number: Token) -> Micro:
@@ -98,30 +101,18 @@ class Builder(TriggerBuilder, TicketBuilder):
         after, size = given.get("after"), literals.positive(percent) if trail else amount(percent, sign).value
         if size > 0 and not trail and not (sign and after):
             hint = f"Write STOP -{percent} for a loss, or STOP +{percent} after tp to lock in a gain."
-            raise slip(percent, "a STOP is a loss on the entry price", hint)
-        gain = _as_percent(after) if isinstance(after, Amount) else None
+            raise fault(percent, "a STOP is a loss on the entry price", hint)
+        gain = after.as_percent if isinstance(after, Amount) else None
         held = literals.intraday(given["held"]) if "held" in given else None
         return c.Stop(size, bool(trail), gain, isinstance(after, Token), held)
-
-    def exit(self, trigger: Trigger, frac: Micro | None, price: Price | None) -> c.Exit:
-        return c.Exit(trigger, frac, price)
-
-    def invalidate(self, trigger: Trigger) -> c.Invalidate:
-        return c.Invalidate(trigger)
-
-    def cancel_if(self, trigger: Trigger) -> c.CancelIf:
-        return c.CancelIf(trigger)
 
     def repeat(self, entries: Token, stop: Token | None, every: Token | None) -> c.Repeat:
         return c.Repeat(count(entries, most=MAX_ENTRIES), bool(stop), literals.duration(every) if every else None)
 
-    def then(self, plan: Token) -> c.Then:
-        return c.Then(name(plan))
-
     # Views, Wakes, Grades and files
 
-    def view(self, title: Token, budget: Token | None) -> s.ViewDef:
-        return s.ViewDef(name(title), count(budget) if budget else None)
+    view = _node(s.ViewDef, name, count)
+    wake = _node(s.WakeDef, name)
 
     def tape_pane(self, bar: Token, last: Token | None) -> c.Pane:
         return c.Pane("tape", bar=literals.duration(bar), last=count(last, most=500) if last else None)
@@ -132,9 +123,6 @@ class Builder(TriggerBuilder, TicketBuilder):
 
     def pane(self, word: Token) -> c.Pane:
         return c.Pane(word.lower())
-
-    def wake(self, title: Token) -> s.WakeDef:
-        return s.WakeDef(name(title))
 
     def deliver(self, view: Token, keyframe: Token | None) -> c.Deliver:
         return c.Deliver(name(view), bool(keyframe))
@@ -165,49 +153,35 @@ class Builder(TriggerBuilder, TicketBuilder):
 
     # Turns
 
-    def pass_(self) -> s.Pass:
-        return s.Pass()
-
-    def note(self, text: Token) -> s.Note:
-        return s.Note(literals.string(text))
-
-    def confidence(self, number: Token) -> s.Confidence:
-        return s.Confidence(literals.fraction(number))
-
-    def show(self, view: Token) -> s.Show:
-        return s.Show(name(view))
-
-    def close(self, plan: Token, frac: Micro | None, price: Price | None) -> s.Close:
-        return s.Close(name(plan), frac, price)
-
-    def disarm(self, plan: Token) -> s.Disarm:
-        return s.Disarm(name(plan))
-
-    def stand_down(self) -> s.StandDown:
-        return s.StandDown()
-
-    def add(self, plan: Token) -> s.Add:
-        return s.Add(name(plan))
-
-    def size(self, plan: Token, quantity: Token) -> s.Size:
-        return s.Size(name(plan), count(quantity))
-
-    def next(self, delay: Token) -> s.Next:
-        return s.Next(literals.intraday(delay))
+    pass_ = _node(s.Pass)
+    note = _node(s.Note, literals.string)
+    confidence = _node(s.Confidence, literals.fraction)
+    show = _node(s.Show, name)
+    close = _node(s.Close, name)
+    disarm = _node(s.Disarm, name)
+    stand_down = _node(s.StandDown)
+    add = _node(s.Add, name)
+    size = _node(s.Size, name, count)
+    next = _node(s.Next, literals.intraday)
+    arm = _node(s.Arm, name)
+    set_regime = _node(s.Regime)
 
     def escalate(self, cause: Token, text: Token) -> s.Escalate:
         return s.Escalate(choice(cause, "cause", s.ESCALATIONS), literals.string(text))
 
-    def arm(self, plan: Token) -> s.Arm:
-        return s.Arm(name(plan))
-
     def brief(self, text: Token, flags: tuple[Token, ...] | None) -> s.Brief:
         return s.Brief(literals.string(text), tuple(choice(flag, "flag", s.FLAGS) for flag in flags or ()))
 
-    def set_regime(self, values: Pairs) -> s.Regime:
-        return s.Regime(values)
-
     # Limits and the owner's acts
+
+    allocate = _node(s.Allocate, name, lambda risk: amount(risk).value)
+    fund = _node(s.Fund, literals.positive)
+    withdraw = _node(s.Withdraw, literals.positive)
+    pause = _node(s.Pause, name)
+    resume = _node(s.Resume, name)
+    flatten = _node(s.Flatten, name)
+    approve = _node(s.Approve, count)
+    veto = _node(s.Veto, count)
 
     def mandate(self, *pairs: Setting) -> s.Mandate:
         given = settings(pairs)
@@ -223,51 +197,23 @@ class Builder(TriggerBuilder, TicketBuilder):
 
     def hours(self, start: Token, dash: Token, end: Token) -> tuple[int, int]:
         if dash != "-" or literals.clock(start) >= literals.clock(end):
-            raise slip(start, "these hours do not run forward", "Write hours 09:45-15:30.")
+            raise fault(start, "these hours do not run forward", "Write hours 09:45-15:30.")
         return literals.clock(start), literals.clock(end)
 
     def coverage(self, *symbols: Token) -> s.Coverage:
         return s.Coverage(tuple(map(literals.symbol, symbols)))
 
-    def allocate(self, book: Token, risk: Token) -> s.Allocate:
-        return s.Allocate(name(book), amount(risk).value)
-
-    def fund(self, risk: Token) -> s.Fund:
-        return s.Fund(literals.positive(risk))
-
-    def withdraw(self, risk: Token) -> s.Withdraw:
-        return s.Withdraw(literals.positive(risk))
-
-    def pause(self, book: Token | None) -> s.Pause:
-        return s.Pause(name(book) if book else None)
-
-    def resume(self, book: Token | None) -> s.Resume:
-        return s.Resume(name(book) if book else None)
-
-    def flatten(self, book: Token | None) -> s.Flatten:
-        return s.Flatten(name(book) if book else None)
-
-    def approve(self, number: Token) -> s.Approve:
-        return s.Approve(count(number))
-
-    def veto(self, number: Token) -> s.Veto:
-        return s.Veto(count(number))
-
-
-def _as_percent(gain: Amount) -> Micro:
-    return (gain.value - ONE) * 100 if gain.unit == "x" else gain.value
-
 
 def _period(token: Token) -> c.Period:
     (year, month, *day), (last_year, last_month, *last_day) = ([*map(int, end.split("-"))] for end in token.split(".."))
-    wrong: Slip = slip(token, f"{token} is not a span of dates", "Write 2026-07-01..2026-08-31 or 2024-01..2026-06.")
+    wrong = fault(token, f"{token} is not a span of dates", "Write 2026-07-01..2026-08-31 or 2024-01..2026-06.")
     try:
         last = date(last_year, last_month, *(last_day or [monthrange(last_year, last_month)[1]]))
         period = c.Period(date(year, month, *(day or [1])), last)
     except ValueError:
         raise wrong from None
     if period.first.year < 1990 or period.last.year > 2099:
-        raise slip(token, f"{token} is not between 1990 and 2099", "Check its years.")
+        raise fault(token, f"{token} is not between 1990 and 2099", "Check its years.")
     if period.first > period.last:
         raise wrong
     return period

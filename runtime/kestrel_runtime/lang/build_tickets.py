@@ -1,5 +1,6 @@
 """The grammar's ticket and price rules as tree nodes."""
 
+from functools import partial
 from typing import Any
 
 from lark import Token, Transformer, v_args
@@ -7,7 +8,7 @@ from lark import Token, Transformer, v_args
 from kestrel_runtime.base.units import ONE
 from kestrel_runtime.lang import literals
 from kestrel_runtime.lang import tickets as k
-from kestrel_runtime.lang.literals import slip
+from kestrel_runtime.lang.literals import fault
 from kestrel_runtime.lang.triggers import Amount
 
 MAX_LEGS = 4
@@ -77,27 +78,24 @@ def _one_word_strike(token: Token) -> k.Strike:
     if token.type == "NUMBER":
         return k.Strike("price", literals.positive(token))
     if token[-1] not in "dD" or literals.positive(token) >= 100 * ONE:
-        raise slip(token, f"{token} is not a strike", "A delta is written from 1d to 99d.")
+        raise fault(token, f"{token} is not a strike", "A delta is written from 1d to 99d.")
     return k.Strike("delta", literals.positive(token))
 
 
 def _check_legs(ticket: k.Ticket, legs: tuple[PlacedLeg, ...], net: Token | None) -> None:
     (first, start), (_, end) = legs[0], legs[-1]
+    bad_ticket = partial(fault, code="bad_ticket")
     if first.strike and first.strike.by == "wing":
-        raise slip(start, "a wing is measured from the leg before it", "Put the other leg first.", "bad_ticket")
+        raise bad_ticket(start, "a wing is measured from the leg before it", "Put the other leg first.")
     if len(legs) == 1:
         if net:
-            raise slip(net, f"{net} belongs to a package", "Leave it out for a single leg.", "bad_ticket")
+            raise bad_ticket(net, f"{net} belongs to a package", "Leave it out for a single leg.")
         return
     if len(legs) > MAX_LEGS or any(leg.right is None for leg, _ in legs):
-        raise slip(end, "a package is two to four option legs", "Put the rest on an ALSO line.", "bad_ticket")
+        raise bad_ticket(end, "a package is two to four option legs", "Put the rest on an ALSO line.")
     if not net:
-        raise slip(
-            start, "a package must say whether it is a debit or a credit", "Write @ debit or @ credit.", "bad_ticket"
-        )
+        raise bad_ticket(start, "a package must say whether it is a debit or a credit", "Write @ debit or @ credit.")
     if len({leg.quantity for leg, _ in legs if isinstance(leg.quantity, k.Sized)}) > 1:
-        raise slip(
-            end, "the legs are sized in different ways", "Size the first leg, and write 1 for the rest.", "bad_ticket"
-        )
+        raise bad_ticket(end, "the legs are sized in different ways", "Size the first leg, and write 1 for the rest.")
     if max(map(abs, ticket.ratios)) > MAX_RATIO:
-        raise slip(end, "the legs are too far out of proportion", f"Keep ratios within 1 to {MAX_RATIO}.", "bad_ticket")
+        raise bad_ticket(end, "the legs are too far out of proportion", f"Keep ratios within 1 to {MAX_RATIO}.")

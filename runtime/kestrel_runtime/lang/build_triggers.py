@@ -6,7 +6,7 @@ from lark import Token, Transformer, v_args
 
 from kestrel_runtime.lang import literals
 from kestrel_runtime.lang import triggers as t
-from kestrel_runtime.lang.literals import slip
+from kestrel_runtime.lang.literals import fault
 from kestrel_runtime.lang.triggers import Measure, Source
 
 UNITS = {Measure.PRICE: ("",), Measure.PERCENT: ("%",), Measure.RISK: ("", "R"), Measure.COUNT: ("",)}
@@ -41,7 +41,7 @@ class TriggerBuilder(Transformer[Token, Any]):
         term, word = placed
         if (measure := t.meaning(term).measure) != Measure.TRUTH:
             hint = f"Compare it, as in {word} > {EXAMPLES[measure]}."
-            raise slip(word, f"{word} is {measure}, and not true or false", hint, "mismatch")
+            raise fault(word, f"{word} is {measure}, and not true or false", hint, "mismatch")
         return t.Flag(term)
 
     def time_is(self, op: Token, clock: Token) -> t.TimeIs:
@@ -60,9 +60,9 @@ class TriggerBuilder(Transformer[Token, Any]):
         term, word = placed
         measure = t.meaning(term).measure
         if measure == Measure.TRUTH:
-            raise slip(word, f"{word} is already true or false", "Write it alone, or after NOT.", "mismatch")
+            raise fault(word, f"{word} is already true or false", "Write it alone, or after NOT.", "mismatch")
         if offset and measure != Measure.PRICE and offset.unit not in UNITS[measure]:
-            raise slip(word, f"{word} is {measure}, and its offset is not", "Give both in the same unit.", "mismatch")
+            raise fault(word, f"{word} is {measure}, and its offset is not", "Give both in the same unit.", "mismatch")
         return t.Series(term, offset)
 
     def constant(self, sign: Token | None, number: Token) -> t.Amount:
@@ -77,21 +77,17 @@ class TriggerBuilder(Transformer[Token, Any]):
     def term(self, source: Token | None, word: Token, periods: Token | None, window: Token | None) -> Placed:
         if word.lower() in OPTION_PRICES:
             hint = "A trigger reads the underlying, as in spot > 500. TP and STOP act on the option's own price."
-            raise slip(word, f"a trigger cannot read {word}", hint, "unknown_name")
+            raise fault(word, f"a trigger cannot read {word}", hint, "unknown_name")
         name = literals.choice(word, "term", t.TERMS)
         meaning = t.TERMS[name]
         if (bool(window), bool(periods)) != (bool(meaning.arguments), name == "ema"):
-            raise slip(word, f"{name} is not written this way", f"Write {name}{meaning.arguments}.", "syntax")
+            raise fault(word, f"{name} is not written this way", f"Write {name}{meaning.arguments}.", "syntax")
         if source and meaning.source != Source.SIGNAL:
-            raise slip(source, f"{name} belongs to {meaning.source}", f"Write {name} without a symbol.", "mismatch")
+            raise fault(source, f"{name} belongs to {meaning.source}", f"Write {name} without a symbol.", "mismatch")
         length = literals.intraday if name.startswith("or-") else literals.duration
-        term = t.Term(
-            name,
-            symbol=literals.symbol(source) if source else None,
-            periods=literals.count(periods, most=1000) if periods else None,
-            window=length(window) if window else None,
-        )
-        return term, word
+        symbol = literals.symbol(source) if source else None
+        bars = literals.count(periods, most=1000) if periods else None
+        return t.Term(name, symbol, bars, length(window) if window else None), word
 
     def plan_fact(self, plan: Token, word: Token) -> Placed:
         return t.Term(literals.choice(word, "fact of a Plan", t.PLAN_FACTS), plan=literals.name(plan)), word
@@ -103,15 +99,15 @@ class TriggerBuilder(Transformer[Token, Any]):
 def _check_sides(left: t.Operand, op: Token, right: t.Operand) -> None:
     series, other = (left, right) if isinstance(left, t.Series) else (right, left)
     if not isinstance(series, t.Series) or isinstance(left, t.Percentile):
-        raise slip(op, "there is no series to the left of this", "Start with a term, as in spot > 500.", "mismatch")
+        raise fault(op, "there is no series to the left of this", "Start with a term, as in spot > 500.", "mismatch")
     word, name = t.meaning(series.term), series.term.name
     match other:
         case t.Percentile() if word.source not in (Source.SIGNAL, Source.CHAIN) or series.offset:
             hint = "A percentile ranks a plain market term, as in velocity(1m) > p99."
-            raise slip(op, f"there is no percentile of this {name}", hint, "mismatch")
+            raise fault(op, f"there is no percentile of this {name}", hint, "mismatch")
         case t.Series(term) if (measure := t.meaning(term).measure) != word.measure:
             reason = f"{name} is {word.measure} and {term.name} is {measure}"
-            raise slip(op, reason, "Compare like with like.", "mismatch")
+            raise fault(op, reason, "Compare like with like.", "mismatch")
         case t.Amount(value, unit) if value and unit not in UNITS[word.measure]:
             hint = f"Compare it with a number such as {EXAMPLES[word.measure]}."
-            raise slip(op, f"{name} is {word.measure}, and this number is not", hint, "mismatch")
+            raise fault(op, f"{name} is {word.measure}, and this number is not", hint, "mismatch")

@@ -12,7 +12,7 @@ class Place:
     text: str = ""
 
 
-class Slip(Exception):
+class LineError(Exception):
     """A fault in one line, raised by code that does not know which line it is reading."""
 
     def __init__(self, code: str, reason: str, hint: str, column: int | None = None) -> None:

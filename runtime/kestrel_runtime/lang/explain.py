@@ -98,10 +98,12 @@ def _clause(clause: c.Clause, is_credit: bool) -> str | None:
             cue = _trigger(trigger) if trigger else "the Watcher says ADD"
             return f"Once, after its first fill, when {cue}, it {_ticket(ticket)}."
         case c.TakeProfit(gain, frac, price):
-            level = (
-                f"{decimal(gain.value)} times the entry price" if gain.unit == "x" else f"a gain of {show_amount(gain)}"
-            )
-            level = f"{decimal(100 * ONE - gain.value)}% of the credit" if is_credit else level
+            if is_credit:
+                level = f"{decimal(100 * ONE - gain.value)}% of the credit"
+            elif gain.unit == "x":
+                level = f"{decimal(gain.value)} times the entry price"
+            else:
+                level = f"a gain of {show_amount(gain)}"
             if price:
                 return f"When {_price(price)} reaches {level}, it closes {_part(frac)}."
             return f"From its first fill it rests an order to close {_part(frac)} at {level}."
@@ -128,32 +130,26 @@ def _stop(stop: c.Stop, is_credit: bool) -> str:
     if stop.trail:
         level = f"is {size}% worse than its best"
     elif stop.percent:
-        level = (
-            f"shows a loss of {size}% on {entry}" if stop.percent < 0 else f"is back to a gain of {size}% on {entry}"
-        )
+        level = f"{'shows a loss' if stop.percent < 0 else 'is back to a gain'} of {size}% on {entry}"
     else:
         level = f"is back at {entry}"
-    after = (
-        "After a TP has filled" if stop.after_tp else stop.after_gain and f"After a gain of {decimal(stop.after_gain)}%"
-    )
+    after_gain = stop.after_gain and f"After a gain of {decimal(stop.after_gain)}%"
+    after = "After a TP has filled" if stop.after_tp else after_gain
     held = f" for {_duration(stop.held)}" if stop.held else ""
     return f"{f'{after}, it' if after else 'It'} closes everything when fair value {level}{held}."
 
 
 def _ticket(ticket: k.Ticket) -> str:
     in_sets = len(ticket.legs) > 1 and isinstance(ticket.quantity, k.Sized)
-    legs = [
-        _leg(evolve(leg, quantity=abs(ratio)) if in_sets else leg)
-        for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True)
-    ]
+    ratios = zip(ticket.legs, ticket.ratios, strict=True)
+    legs = [_leg(evolve(leg, quantity=abs(ratio)) if in_sets else leg) for leg, ratio in ratios]
     what = legs[0] if len(legs) == 1 else f"{', '.join(legs[:-1])} and {legs[-1]} as one order"
     parts = [f"{what}{f' for a {ticket.net}' if ticket.net else ''} at {_price(ticket.price)}"]
     if ticket.peg:
         parts.append("following that price")
     parts += [f"moving to {_price(step.price)} after {_duration(step.after)}" for step in ticket.escalations]
-    parts += [
-        f"never {side} {_price(bound)}" for side, bound in (("above", ticket.cap), ("below", ticket.floor)) if bound
-    ]
+    bounds = {"above": ticket.cap, "below": ticket.floor}
+    parts += [f"never {side} {_price(bound)}" for side, bound in bounds.items() if bound]
     if isinstance(sized := ticket.quantity, k.Sized):
         limit = f"risk {risk(sized.risk)}" if sized.risk else "its budget allows"
         parts.append(f"as many such sets as {limit}" if in_sets else f"as many as {limit}")
@@ -172,9 +168,8 @@ def _strike(strike: k.Strike) -> str:
         return f"{_plural(abs(strike.value), 'strike')} {side} the money" if strike.value else "at the money"
     if strike.by == "premium":
         return f"worth about {premium(strike.value)}"
-    return {"price": "struck at {}", "delta": "nearest {} delta", "wing": "{} points further out"}[strike.by].format(
-        decimal(strike.value)
-    )
+    wording = {"price": "struck at {}", "delta": "nearest {} delta", "wing": "{} points further out"}[strike.by]
+    return wording.format(decimal(strike.value))
 
 
 def _price(price: k.Price) -> str:

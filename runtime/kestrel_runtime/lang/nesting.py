@@ -13,14 +13,14 @@ from kestrel_runtime.lang.usage import EXAMPLES, USAGE
 
 MAX_CLAUSES = 64
 
-ONE, OPTIONAL, ANY = (1, 1), (0, 1), (0, MAX_CLAUSES)
+REQUIRED, OPTIONAL, ANY = (1, 1), (0, 1), (0, MAX_CLAUSES)
 BODIES: dict[type[s.Statement], dict[type[c.Clause], tuple[int, int]]] = {
     s.PlanDef: {
-        **{c.When: ONE, c.Do: ONE, c.Using: OPTIONAL, c.Repeat: OPTIONAL},
+        **{c.When: REQUIRED, c.Do: REQUIRED, c.Using: OPTIONAL, c.Repeat: OPTIONAL},
         **dict.fromkeys([c.Also, c.Reload, c.TakeProfit, c.Stop, c.Exit, c.Invalidate, c.CancelIf, c.Then], ANY),
     },
     s.ViewDef: {c.Pane: (1, MAX_CLAUSES)},
-    s.WakeDef: {c.When: ONE, c.Deliver: ONE, c.Attention: ANY},
+    s.WakeDef: {c.When: REQUIRED, c.Deliver: REQUIRED, c.Attention: ANY},
     s.GradeDef: {c.Versus: ANY, c.By: OPTIONAL},
 }
 
@@ -30,10 +30,8 @@ def check_fits(clause: c.Clause, head: s.Statement | None, siblings: list[c.Clau
     kind = type(clause)
     if kind not in BODIES.get(type(head or s.Pass()), {}):
         homes = " or ".join(keyword(home) for home, body in BODIES.items() if kind in body)
-        reason = f"this line belongs under a {homes}"
-        raise LanguageError(
-            "misplaced", reason, f"Put it directly under the {homes} and its other lines.", clause.place
-        )
+        hint = f"Put it directly under the {homes} and its other lines."
+        raise LanguageError("misplaced", f"this line belongs under a {homes}", hint, clause.place)
     # A file's USING may be written into its Plans later, so a USING is not counted.
     if len(siblings) < MAX_CLAUSES:
         return
@@ -60,8 +58,7 @@ def check_definition(definition: s.Definition) -> None:
 
 def _check_plan(plan: s.PlanDef) -> None:
     for entry in plan.entries:
-        reads = {name for price in entry.ticket.prices for name in anchors(price)}
-        if "basis" in reads and not isinstance(entry, c.Reload):
+        if "basis" in anchors(*entry.ticket.prices) and not isinstance(entry, c.Reload):
             reason = "there is no basis before the first fill"
             raise LanguageError("mismatch", reason, "Price this from fair or the book.", entry.place)
         if entry.ticket.is_shares and isinstance(plan.ttl, s.AtExpiry):

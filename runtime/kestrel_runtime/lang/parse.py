@@ -9,7 +9,7 @@ from lark import UnexpectedCharacters, UnexpectedToken
 
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.errors import LanguageError, Place, Slip
+from kestrel_runtime.lang.errors import LanguageError, LineError, Place
 from kestrel_runtime.lang.grammar import line_parser
 from kestrel_runtime.lang.nesting import arming_order, check_definition, check_fits
 from kestrel_runtime.lang.printer import show_clause, show_head
@@ -38,6 +38,11 @@ def reread(text: str) -> s.Program:
     return _parse(text, "turn", 1)
 
 
+def first_statement(text: str) -> s.Statement:
+    """Of text that is on the Bus."""
+    return reread(text).statements[0]
+
+
 @lru_cache(maxsize=16)
 def _parse(text: str, file: str, first_line: int) -> s.Program:
     using: c.Using | None = None
@@ -45,7 +50,10 @@ def _parse(text: str, file: str, first_line: int) -> s.Program:
     comments: list[str] = []
     for number, written in enumerate(re.split(r"\r\n|\r|\n", text), first_line):
         place = Place(file, number, written)
-        node, comment = _read(place)
+        try:
+            node, comment = _read_line(written)
+        except LineError as error:
+            raise LanguageError(error.code, error.reason, error.hint, place, error.column) from None
         if node is None:
             comments += [] if comment is None else [comment]
             continue
@@ -94,13 +102,6 @@ def _assemble(head: s.Statement, clauses: list[c.Clause]) -> s.Statement:
     return head
 
 
-def _read(place: Place) -> tuple[s.Statement | c.Clause | None, str | None]:
-    try:
-        return _read_line(place.text)
-    except Slip as slip:
-        raise LanguageError(slip.code, slip.reason, slip.hint, place, slip.column) from None
-
-
 @lru_cache(maxsize=8192)  # Books mostly share their lines
 def _read_line(line: str) -> tuple[s.Statement | c.Clause | None, str | None]:
     _check_length(line.strip())
@@ -110,7 +111,7 @@ def _read_line(line: str) -> tuple[s.Statement | c.Clause | None, str | None]:
         return None, comment
     depths = accumulate({"(": 1, ")": -1}.get(mark, 0) for mark in _BRACKETS.findall(code))
     if max(depths, default=0) > MAX_NESTING:
-        raise Slip("too_large", "the brackets are nested too deeply", f"The limit is {MAX_NESTING}.")
+        raise LineError("too_large", "the brackets are nested too deeply", f"The limit is {MAX_NESTING}.")
     node = _read_code(code)
     if len(line) > MAX_LINE // 8:  # the limit is on the standard form too, so that whatever is printed parses again
         printed = show_head(node) if isinstance(node, s.Statement) else show_clause(node)
@@ -127,4 +128,4 @@ def _read_code(code: str) -> s.Statement | c.Clause:
 
 def _check_length(line: str) -> None:
     if len(line) > MAX_LINE:
-        raise Slip("too_large", f"the line comes to {len(line):,} characters", f"The limit is {MAX_LINE:,}.")
+        raise LineError("too_large", f"the line comes to {len(line):,} characters", f"The limit is {MAX_LINE:,}.")

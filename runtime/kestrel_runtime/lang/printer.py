@@ -128,9 +128,8 @@ def show_clause(clause: c.Clause) -> str:
         case c.Repeat(entries, after_stop, every):
             return _words(word, entries, after_stop and "after stop", every and f"every {show_duration(every)}")
         case c.Pane(name, bar, last, dte, width):
-            return _words(
-                name, bar and show_duration(bar), last and f"last {last}", _dte(dte), width and f"width {width}"
-            )
+            bars = bar and show_duration(bar), last and f"last {last}"
+            return _words(name, *bars, _dte(dte), width and f"width {width}")
         case c.Deliver(view, keyframe):
             return _words(word, view, keyframe and "KEYFRAME")
         case c.Attention(priority, per_day, cooldown):

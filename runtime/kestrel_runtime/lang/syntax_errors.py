@@ -5,7 +5,7 @@ import re
 from lark import UnexpectedCharacters, UnexpectedToken
 
 from kestrel_runtime.base.refusal import nearest
-from kestrel_runtime.lang.errors import Slip
+from kestrel_runtime.lang.errors import LineError
 from kestrel_runtime.lang.grammar import line_parser
 from kestrel_runtime.lang.usage import EXAMPLES, USAGE
 
@@ -35,7 +35,7 @@ KINDS = {
 }
 
 
-def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> Slip:
+def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> LineError:
     ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     column = len(line) + 1 if ended else error.column
     found = "" if ended else re.findall(r"[\w.%:-]+|\S+|.", line[column - 1 :], re.DOTALL)[0][:40]
@@ -45,13 +45,14 @@ def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> Slip:
     guess = nearest(found, keywords) if found[:1].isalpha() else None
     if found and "PASS" in accepted:
         hint = f"Did you mean {guess.upper()}?" if guess else "`kestrel card` lists them. A comment starts with #."
-        return Slip("syntax", f"{found!r} starts no statement or clause", hint, column)
+        return LineError("syntax", f"{found!r} starts no statement or clause", hint, column)
     if "PASS" in accepted:
-        return Slip("syntax", "a statement must follow the Book's name", "Write momentum: DISARM breakout.", column)
+        hint = "Write momentum: DISARM breakout."
+        return LineError("syntax", "a statement must follow the Book's name", hint, column)
     choices = list(dict.fromkeys(wanted))
     expected = f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
     reason = f"the line ends where it needs {expected}" if ended else f"found {found!r} in place of {expected}"
-    return Slip("syntax", reason, f"Did you mean {guess}?" if guess else _usage(line), column)
+    return LineError("syntax", reason, f"Did you mean {guess}?" if guess else _usage(line), column)
 
 
 def _spelling(kind: str) -> str:

@@ -45,18 +45,17 @@ class Shifted:
 Price = Anchor | Fixed | Lean | Extreme | Shifted
 
 
-def anchors(price: Price) -> Iterator[str]:
-    match price:
-        case Anchor(name):
-            yield name
-        case Lean(start, end):
-            yield from anchors(start)
-            yield from anchors(end)
-        case Extreme(_, prices):
-            for each in prices:
-                yield from anchors(each)
-        case Shifted(inner):
-            yield from anchors(inner)
+def anchors(*prices: Price) -> Iterator[str]:
+    for price in prices:
+        match price:
+            case Anchor(name):
+                yield name
+            case Lean(start, end):
+                yield from anchors(start, end)
+            case Extreme(_, choices):
+                yield from anchors(*choices)
+            case Shifted(inner):
+                yield from anchors(inner)
 
 
 @frozen
@@ -103,6 +102,11 @@ class Ticket:
     @property
     def is_shares(self) -> bool:
         return self.legs[0].right is None
+
+    @property
+    def sign(self) -> int:
+        """1 where it pays, and -1 where it says credit."""
+        return -1 if self.net == "credit" else 1
 
     @cached_property
     def quantity(self) -> int | Sized:

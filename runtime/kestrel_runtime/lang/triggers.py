@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from attrs import frozen
 
-from kestrel_runtime.base.units import HOUR, MINUTE, SECOND, Micro, Ns
+from kestrel_runtime.base.units import HOUR, MINUTE, ONE, SECOND, Micro, Ns
 
 
 @frozen
@@ -28,6 +28,11 @@ class Amount:
     value: Micro
     unit: str = ""
     """Empty, `%`, `c`, `x` or `R`."""
+
+    @property
+    def as_percent(self) -> Micro:
+        """Of a gain: 2x is +100%."""
+        return (self.value - ONE) * 100 if self.unit == "x" else self.value
 
 
 @frozen
