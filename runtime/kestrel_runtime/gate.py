@@ -17,7 +17,7 @@ from kestrel_runtime.state.model import Closing, Order, OrderTerms, Plan, Positi
 def entry(
     ctx: Context, plan: Plan, clause: int, package: Package, terms: OrderTerms, old: Order | None = None
 ) -> entries.Entry:
-    sign = -1 if plan.definition.entries[clause].ticket.net == "credit" else 1
+    sign = plan.definition.entries[clause].ticket.sign
     return entries.Entry(plan, package, sign, terms.qty, terms.limit, ctx.market, ctx.now, old)
 
 
@@ -34,10 +34,8 @@ def enter(
         cancel(ctx, target, "the broker allows orders on one side only, so it waits while the entry works", RUNTIME)
     same = (each.id for each in plan.positions.values() if each.round is round and each.package == package)
     position, order = next(same, ctx.pod.last_position + 1), ctx.pod.last_order + 1
-    sent = e.OrderSent(
-        order, plan.id, round.number, position, Purpose.ENTRY, clause, package, qty, request.limit, receipts
-    )
-    ctx.emit(sent, plan, by)
+    place = (plan.id, round.number, position)
+    ctx.emit(e.OrderSent(order, *place, Purpose.ENTRY, clause, package, qty, request.limit, receipts), plan, by)
     ctx.tend(ctx.pod.orders[order])
 
 
@@ -68,10 +66,8 @@ def close(
         return
     _clear_the_way(ctx, package, terms.limit)
     order, purpose = ctx.pod.last_order + 1, closing.purpose if closing else Purpose.TP
-    place = (position.plan.id, position.round.number, position.id)
-    sent = e.OrderSent(
-        order, *place, purpose, target, package, terms.qty, terms.limit, (), closing.number if closing else None
-    )
+    place, serves = (position.plan.id, position.round.number, position.id), closing.number if closing else None
+    sent = e.OrderSent(order, *place, purpose, target, package, terms.qty, terms.limit, closing=serves)
     ctx.emit(sent, position, closing.author if closing else None)
     ctx.tend(ctx.pod.orders[order])
 

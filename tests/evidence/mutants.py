@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from kestrel_runtime.plans import entry_orders
-from kestrel_runtime.risk import arming, authority, closes, entries, envelopes, mandates, statements
+from kestrel_runtime.risk import arming, authority, closes, entries, envelopes, statements
 
 TESTS = [
     "tests/gate/test_gate.py",
@@ -29,7 +29,6 @@ LONE_RULES = [
     ),
     (entry_orders, "wrong_regime", None),
     (entry_orders, "held_back", None),
-    (mandates, "within_what_was_given", None),
     (authority, "needs_approval", False),
     (envelopes, "book_free", 10**18),
     (envelopes, "pod_free", 10**18),

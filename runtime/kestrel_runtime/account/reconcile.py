@@ -66,9 +66,8 @@ def accept(ctx: Context, by: Author) -> None:
 def _keep_what_remains(ctx: Context, position: Position, units: int, theirs: dict[str, int]) -> None:
     """The other legs of what was written off still need the cut-off and FLATTEN."""
     for leg in position.package.legs:
-        spare = (
-            theirs[leg.symbol] - ctx.pod.others.get(leg.symbol, 0) - shared_account.holdings(ctx.pod).get(leg.symbol, 0)
-        )
+        ours = shared_account.holdings(ctx.pod).get(leg.symbol, 0)
+        spare = theirs[leg.symbol] - ctx.pod.others.get(leg.symbol, 0) - ours
         if spare * leg.ratio > 0:
             gate.leave(ctx, position, leg.symbol, min(spare, leg.ratio * units, key=abs))
 
@@ -100,9 +99,8 @@ def _compare(
     for symbol in sorted({*theirs, *pod.others, *watched}):
         found = theirs.get(symbol, 0)
         others[symbol] = pod.others.get(symbol, 0) if symbol in watched else found
-        if (expected := others[symbol] + ours.get(symbol, 0)) != found and (
-            expired_too or not _has_expired(ctx, symbol)
-        ):
+        expected = others[symbol] + ours.get(symbol, 0)
+        if expected != found and (expired_too or not _has_expired(ctx, symbol)):
             differences[symbol] = expected, found
     return {symbol: qty for symbol, qty in others.items() if qty}, differences
 
@@ -126,15 +124,8 @@ def _book_forgotten(ctx: Context, theirs: dict[str, int]) -> None:
     for order in ctx.pod.forgotten:
         if units := _filled_unseen(order, _compare(ctx, theirs)[1]):
             package, limit = order.package, order.terms.limit
-            gate.fill(
-                ctx,
-                order,
-                f"to {order.filled + units}",
-                units,
-                limit,
-                package.leg_prices([0] * len(package.legs), limit),
-                None,
-            )
+            prices = package.leg_prices([0] * len(package.legs), limit)
+            gate.fill(ctx, order, f"to {order.filled + units}", units, limit, prices, None)
             reason = f"the account shows that {units} of order {order.id} filled. They are booked at its limit"
             gate.flag(ctx, order.position, "unseen", reason)
 

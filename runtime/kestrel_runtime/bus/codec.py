@@ -29,9 +29,9 @@ def encode(record: Record) -> str:
 
 def decode(line: str) -> Record:
     fields = json.loads(line)
-    place = [fields.pop(name) for name in ("seq", "ts", "book", "plan")]
+    seq, ts, book, plan = (fields.pop(name) for name in ("seq", "ts", "book", "plan"))
     author, kind = _converter.structure(fields.pop("authored_by"), Author), KINDS[fields.pop("kind")]
-    return Record(place[0], place[1], place[2], place[3], author, _converter.structure(fields, kind))
+    return Record(seq, ts, book, plan, author, _converter.structure(fields, kind))
 
 
 def link(previous: str, line: str) -> str:

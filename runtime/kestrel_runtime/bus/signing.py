@@ -20,9 +20,8 @@ def owners_message(deck: str, revision: int, owners: Mapping[str, str], approver
 
 def is_good(signature: Signature, text: str) -> bool:
     try:
-        Ed25519PublicKey.from_public_bytes(bytes.fromhex(signature.key)).verify(
-            bytes.fromhex(signature.value), text.encode()
-        )
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signature.key))
+        key.verify(bytes.fromhex(signature.value), text.encode())
     except (InvalidSignature, ValueError):
         return False
     return True

@@ -244,7 +244,7 @@ class Core:
             self._wakes = WakeScheduler(self._ctx, self._journal, self._expect)
 
     def _wake_books(self) -> None:
-        first = self._ctx.guidance.days == 1
+        first = self.pod.days == 1
         for book in self.pod.books.values():
             if book.spec.plans and (first or book.spec.rearm == "daily") and not self._ctx.market.today.skipped:
                 self._wake_owner(book, (opening_turn.FIRST_OPEN if first else opening_turn.OPEN,))
@@ -280,7 +280,7 @@ class Core:
     def _end(self) -> Need:
         if not self._ended:
             self._ended = True
-            for plan in [plan for book in self.pod.books.values() for plan in book.plans.values()]:
+            for plan in self.pod.live_plans:
                 if not plan.positions:
                     lifecycle.end(self._ctx, plan)
             self._ctx.emit(e.RunEnded())
@@ -291,5 +291,5 @@ def _leaves_the_close_unread(ctx: Context, plan: Plan) -> bool:
     """On daily data, a Plan that ends in the morning is armed again for that day's one instant."""
     market, spec = ctx.market, plan.book.spec
     is_early = plan.armed_at < market.session.open <= ctx.now < market.session.open + HOUR
-    is_standing = plan.author == OWNER and bool(spec.plans) and spec.rearm == "daily"
-    return is_early and is_standing and market.is_daily(plan.signal) and not market.today.skipped
+    is_rearmed_daily = plan.author == OWNER and bool(spec.plans) and spec.rearm == "daily"
+    return is_early and is_rearmed_daily and market.is_daily(plan.signal) and not market.today.skipped

@@ -73,11 +73,9 @@ class LiveCore(Core):
         self._run_to(now)
 
     def tick(self, now: Ns, batch: Batch | None) -> None:
-        market = self.market
-        if calendar.session_for(now) != market.session and market.horizon.through < (
-            end := calendar.end_of(market.session.day)
-        ):
-            self.feed(Batch(market.session.day, end, {}, {}))
+        today = self.market.session
+        if calendar.session_for(now) != today and self.market.horizon.through < (end := calendar.end_of(today.day)):
+            self.feed(Batch(today.day, end, {}, {}))
             self._run_to(end)
         if batch:
             self.feed(batch)

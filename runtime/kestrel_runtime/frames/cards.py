@@ -68,6 +68,8 @@ STATEMENTS: dict[type[s.Statement], str] = {
     **dict.fromkeys([s.Allocate, s.Pause, s.Fund, s.Withdraw, s.Resume, s.Flatten, s.Approve, s.Veto], ""),
 }
 
+ADDRESSING = "The pm and the owner put `<book>:` first. A pm's PLAN is a proposal, and its CLOSE names no price."
+
 PLAN_EXAMPLE = """\
 PLAN condor budget 0.5R ttl 15:30
   WHEN time >= 10:00 AND NOT shock within 5m
@@ -96,13 +98,10 @@ def card(tier: Tier | None = None) -> str:
     for kind, note in STATEMENTS.items():
         if says(kind):
             groups.setdefault(() if tier else SPEAKERS[kind], []).append(_line(keyword(kind).split()[0], note))
-    parts.append(
-        "\n".join("\n".join(([f"For {', '.join(who)}:"] if who else []) + lines) for who, lines in groups.items())
-    )
+    blocks = ([f"For {', '.join(who)}:", *lines] if who else lines for who, lines in groups.items())
+    parts.append("\n".join(map("\n".join, blocks)))
     if tier in (None, Tier.PM, Tier.OWNER):
-        parts.append(
-            "The pm and the owner put `<book>:` first. A pm's PLAN is a proposal, and its CLOSE names no price."
-        )
+        parts.append(ADDRESSING)
     if tier is None:
         parts.append(f"In files only:\n{USAGE['IMPORT']}\n{USAGE['GRADE']}\n  {USAGE['VS']}\n  {USAGE['BY']}")
     return "\n\n".join([*parts, f"Example:\n{EXAMPLES[tier or Tier.STRATEGIST]}"])

@@ -48,9 +48,8 @@ def compose(ctx: Context, journal: Journal, request: FrameRequest) -> tuple[Fram
             sections.append(journal.section(name, request.tier if seen else None, told))
         else:
             sections += (panes.pane(ctx, symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
-    sections = list(
-        {each.title: each if ctx.spec.show_date else _without_dates(ctx, each) for each in sections}.values()
-    )
+    by_title = {each.title: each for each in sections}
+    sections = [each if ctx.spec.show_date else _without_dates(ctx, each) for each in by_title.values()]
     after = seen | {each.title: {row.key: row.text for row in each.rows} for each in sections}
     for title in (each.title for each in sections if each.is_history):
         after[title] = seen.get(title, {}) | after[title]
@@ -66,18 +65,14 @@ def compose(ctx: Context, journal: Journal, request: FrameRequest) -> tuple[Fram
 
 def spectate(ctx: Context, symbol: str, dte: int | None = None) -> Frame:
     """One symbol and no Book. With `dte`, it is mostly that expiry's chain."""
-    wanted = [Pane("levels"), Pane("velocity")]
-    wanted += (
-        [Pane("tape", Duration(5, "m"), 6), Pane("chain", width=2)]
-        if dte is None
-        else [Pane("chain", dte=dte, width=6)]
-    )
+    overview = [Pane("tape", Duration(5, "m"), 6), Pane("chain", width=2)]
+    wanted = [Pane("levels"), Pane("velocity"), *(overview if dte is None else [Pane("chain", dte=dte, width=6)])]
     return _frame(ctx, symbol, [panes.spot(ctx, (symbol,)), *(panes.pane(ctx, symbol, each) for each in wanted)], {})
 
 
 def _frame(ctx: Context, name: str | None, sections: list[Section], seen: Seen) -> Frame:
     today, now = ctx.market.session, calendar.clock(ctx.now)
-    day = f"{today.day:%a %Y-%m-%d}" if ctx.spec.show_date else f"{today.day:%a}, day {ctx.guidance.days} of the run,"
+    day = f"{today.day:%a %Y-%m-%d}" if ctx.spec.show_date else f"{today.day:%a}, day {ctx.pod.days} of the run,"
     when = now if seen else f"{day} {now}, closes {calendar.clock(today.close)[:5]},"
     label = f"NOT LIVE: {ctx.pod.tape.caveat} prices" if ctx.pod.tape.caveat else ""
     return Frame(name, when, ctx.seq, label, not seen, sections, frozenset(seen))
@@ -90,30 +85,27 @@ def _without_dates(ctx: Context, section: Section) -> Section:
     def clean(row: Row) -> Row:
         if any(each.kind == Kind.MODEL for each in row.values.values()) or undated(row.text, today) == row.text:
             return row
-        words = {
-            name: evolve(each, value=undated(each.value, today))
-            for name, each in row.values.items()
-            if isinstance(each.value, str)
-        }
+        values = row.values.items()
+        words = {name: evolve(x, value=undated(x.value, today)) for name, x in values if isinstance(x.value, str)}
         return evolve(row, text=undated(row.text, today), values=row.values | words)
 
     return evolve(section, rows=list(map(clean, section.rows)))
 
 
 def _news(section: Section, seen: Seen) -> Section | None:
-    before = seen.get(section.title)
-    if before is None and section.rows:
+    if section.title not in seen and section.rows:
         return section
+    before = seen.get(section.title, {})
     if section.title in ALWAYS:
-        return evolve(section, rows=[_shortened(row) if row.key in (before or {}) else row for row in section.rows])
+        return evolve(section, rows=[_shortened(row) if row.key in before else row for row in section.rows])
     if section.is_history:
         latest = max(before or [""])  # a bar from before those already shown keeps its hour
-        rows = [_shortened(row) if row.key > latest else row for row in section.rows if row.key not in (before or {})]
+        rows = [_shortened(row) if row.key > latest else row for row in section.rows if row.key not in before]
     else:
-        rows = [row for row in section.rows if (before or {}).get(row.key) != row.text]
+        rows = [row for row in section.rows if before.get(row.key) != row.text]
         # A chain's rows come and go with spot. Anywhere else, one that has gone is news.
         keys = {row.key for row in section.rows}
-        gone = [text for key, text in (before or {}).items() if key not in keys and not text.startswith(" ")]
+        gone = [text for key, text in before.items() if key not in keys and not text.startswith(" ")]
         if gone and not section.title.startswith("CHAIN"):
             rows[:0] = [Row("", f"gone: {text.partition(' at ')[0]}", {"gone": observed(text, "bus")}) for text in gone]
     return evolve(section, rows=rows) if rows else None
@@ -129,9 +121,8 @@ def _fitted(frame: Frame, budget: int) -> Frame:
         return frame
     excess += estimate(evolve(frame, dropped=999, sections=[]).text) - estimate(evolve(frame, sections=[]).text)
     dropped: set[int] = set()
-    for row in sorted(
-        (row for section in frame.sections for row in section.rows if row.shed), key=lambda row: -row.shed
-    ):
+    droppable = (row for section in frame.sections for row in section.rows if row.shed)
+    for row in sorted(droppable, key=lambda row: -row.shed):
         if excess > 0:
             dropped.add(id(row))
             excess -= estimate(row.text)

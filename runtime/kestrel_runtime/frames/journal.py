@@ -1,15 +1,14 @@
 """What has happened in a Book, a line an event. It is how the Strategist hears from the Watcher."""
 
 from collections import defaultdict, deque
-
-from attrs import evolve
+from typing import NamedTuple
 
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.bus.events import Purpose
 from kestrel_runtime.engine.context import Context
-from kestrel_runtime.frames.model import Row, Section, observed, said
+from kestrel_runtime.frames.model import Row, Section, from_bus, said
 from kestrel_runtime.frames.short_names import instrument, money, one_line, price
-from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.parse import first_statement
 from kestrel_runtime.lang.printer import quoted
 from kestrel_runtime.lang.statements import Note
 from kestrel_runtime.market import calendar
@@ -20,44 +19,37 @@ LINES = 20
 FOR_THE_PM = (e.Halted, e.Allocated, e.Paused, e.Escalated, e.PlanInvalidated, e.Clamped, e.Decided)
 
 
+class Line(NamedTuple):
+    record: e.Record
+    text: str
+    voice: Voice | None
+
+
 class Journal:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._lines: dict[str | None, deque[tuple[e.Record, str, Voice | None]]] = defaultdict(
-            lambda: deque(maxlen=LINES)
-        )
+        self._lines: dict[str | None, deque[Line]] = defaultdict(lambda: deque(maxlen=LINES))
         ctx.listeners.append(self._hear)
 
     def section(self, book: str | None, without: Tier | None, told: set[int]) -> Section:
         """`without` is a tier whose own words are already in its transcript, and `told` are this wake's causes."""
-        lines = [
-            line
-            for line in self._lines[book]
-            if line[0].seq not in told and not (line[2] and line[2].author.tier == without)
-        ]
-        rows = [
-            Row(
-                str(record.seq),
-                f"{calendar.clock(record.ts)[:5]} {text}",
-                {"said": said(text, voice)} if voice else {"event": observed(text, "bus")},
-            )
-            for record, text, voice in lines
-        ]
-        return Section(
-            "JOURNAL", [evolve(row, shed=1 - index / len(rows)) for index, row in enumerate(rows)], is_history=True
-        )
+        untold = (line for line in self._lines[book] if line.record.seq not in told)
+        lines, rows = [line for line in untold if not (line.voice and line.voice.author.tier == without)], []
+        for index, (record, text, voice) in enumerate(lines):
+            values = {"said": said(text, voice)} if voice else from_bus(event=text)
+            timed = f"{calendar.clock(record.ts)[:5]} {text}"
+            rows.append(Row(str(record.seq), timed, values, shed=1 - index / len(lines)))
+        return Section("JOURNAL", rows, is_history=True)
 
     def _hear(self, record: e.Record) -> None:
         if isinstance(record.event, e.DayOpened):
             self._lines.clear()
         elif text := describe(self._ctx, record):
-            spoken = isinstance(record.event, e.Said) or (
-                isinstance(record.event, e.Escalated) and record.authored_by.model
-            )
-            voice = self._ctx.guidance.voice if spoken else None
-            self._lines[record.book].append((record, text, voice))
+            by_a_model = isinstance(record.event, e.Escalated) and record.authored_by.model
+            voice = self._ctx.guidance.voice if by_a_model or isinstance(record.event, e.Said) else None
+            self._lines[record.book].append(Line(record, text, voice))
             if record.book and (isinstance(record.event, FOR_THE_PM) or record.authored_by.tier == Tier.PM):
-                self._lines[None].append((record, f"{record.book}: {text}", voice))
+                self._lines[None].append(Line(record, f"{record.book}: {text}", voice))
 
 
 def describe(ctx: Context, record: e.Record) -> str | None:
@@ -73,7 +65,7 @@ def describe(ctx: Context, record: e.Record) -> str | None:
             return one_line(f"the {tier}'s turn was discarded whole: {reason}. {hint}", 500)
         case e.TurnFailed():
             return f"the {tier} failed to answer"
-        case e.Said(text) if isinstance(note := reread(text).statements[0], Note):
+        case e.Said(text) if isinstance(note := first_statement(text), Note):
             return f"{tier}: {quoted(one_line(note.text))}"
         case e.Escalated(cause, text, withheld):
             return one_line(f"escalation ({cause}){f' withheld, as {withheld}' if withheld else ''}: {text}")
@@ -83,21 +75,18 @@ def describe(ctx: Context, record: e.Record) -> str | None:
             return f"{plan} disarmed: {reason}"
         case e.PlanInvalidated(_, reason) | e.Flagged(reason=reason):
             return one_line(f"{plan}: {reason}")
-        case e.PlanEnded(arming, reason):
-            ended = ctx.pod.plans[arming]
-            return (
-                f"{plan} ended {money(ended.realised, True)}"
-                if ended.filled_at
-                else one_line(f"{plan} ended: {reason}")
-            )
+        case e.PlanEnded(arming) if (ended := ctx.pod.plans[arming]).filled_at:
+            return f"{plan} ended {money(ended.realised, True)}"
+        case e.PlanEnded(_, reason):
+            return one_line(f"{plan} ended: {reason}")
         case e.Clamped(what, _, given):
             return f"{plan}'s {what} was cut to {money(given) if what == 'budget' else given}"
         case e.PlanSized(_, quantity):
             return f"the {tier} sized {plan} to {quantity}"
         case e.Split(_, package, new, old):
-            return f"{record.plan} split {new} for {old}, and holds {package}"
+            return f"{plan} split {new} for {old}, and holds {package}"
         case e.DividendPaid(_, each):
-            return f"{record.plan} was paid a dividend of {price(each)} a share"
+            return f"{plan} was paid a dividend of {price(each)} a share"
         case e.Halted(result):
             return f"halted for the day at {money(result, True)}"
         case e.Allocated(budget):

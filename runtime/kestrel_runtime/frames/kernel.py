@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kestrel_runtime.base.units import ONE, Usd
 from kestrel_runtime.engine.context import Context
-from kestrel_runtime.frames.model import Row, Section, calculated, number, observed, said
+from kestrel_runtime.frames.model import Row, Section, calculated, from_bus, number, observed, said
 from kestrel_runtime.frames.short_names import instrument, money, one_line, price
 from kestrel_runtime.lang import clauses as c
-from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.parse import first_statement
 from kestrel_runtime.lang.printer import quoted, show_clause, show_clock, show_head
 from kestrel_runtime.results import valuation
 from kestrel_runtime.risk import envelopes
@@ -30,10 +30,7 @@ def book_kernel(ctx: Context, book: Book) -> list[Section]:
 
 def pod_kernel(ctx: Context) -> list[Section]:
     books = [row for book in ctx.pod.books.values() for row in _book(ctx, book)]
-    return [
-        Section("BUDGET", _budget(ctx, ctx.pod, envelopes.pod_free(ctx.pod)), inline=True),
-        Section("BOOKS", books),
-    ]
+    return [Section("BUDGET", _budget(ctx, ctx.pod, envelopes.pod_free(ctx.pod)), inline=True), Section("BOOKS", books)]
 
 
 def _position(ctx: Context, position: Position) -> Row:
@@ -41,34 +38,21 @@ def _position(ctx: Context, position: Position) -> Row:
     name, state = instrument(position.package, ctx.market.session.day), " closing" if position.closings else ""
     mark = f"fair {price(sign * fair)} {money(pnl, True)}" if fair == fair else "fair missing"
     entry = f"{'credit' if sign < 0 else 'at'} {price(sign * position.basis)}"
-    values = {
-        "plan": observed(position.plan.name, "bus"),
-        "qty": observed(position.held, "bus"),
-        "instrument": observed(name, "bus"),
-        "entry": observed(number(sign * position.basis), "bus"),
-        "fair": calculated(number(sign * fair)),
-        "pnl": calculated(number(pnl)),
-    }
+    values = from_bus(plan=position.plan.name, qty=position.held, instrument=name, entry=number(sign * position.basis))
+    values |= {"fair": calculated(number(sign * fair)), "pnl": calculated(number(pnl))}
     text = f"{position.plan.name} {position.held} {name} {entry} {mark}{state}"
-    short = f"{position.plan.name} {mark}{state}"
     alone = len(position.plan.book.plans) == len(position.plan.positions) == 1
-    return Row(
-        f"{position.id} {position.held} {entry}", text, values, short=short if alone else text.replace(f" {entry}", "")
-    )
+    short = f"{position.plan.name} {mark}{state}" if alone else text.replace(f" {entry}", "")
+    return Row(f"{position.id} {position.held} {entry}", text, values, short=short)
 
 
 def _orders(ctx: Context, position: Position) -> Iterator[Row]:
     for order in position.orders.values():
-        limit, name = abs((order.pending or order.terms).limit), instrument(position.package, ctx.market.session.day)
-        facts = {
-            "plan": position.plan.name,
-            "purpose": order.purpose.value,
-            "qty": order.unfilled,
-            "limit": number(limit),
-        }
+        limit, name = abs(order.latest_limit), instrument(position.package, ctx.market.session.day)
+        values = from_bus(plan=position.plan.name, purpose=order.purpose.value, qty=order.unfilled, limit=number(limit))
         what = f"{order.unfilled} {name}" if order.is_entry else order.unfilled
         text = f"{position.plan.name} {order.purpose} {what} at {price(limit)}"
-        yield Row(str(order.id), text, {key: observed(value, "bus") for key, value in facts.items()})
+        yield Row(str(order.id), text, values)
 
 
 def plan_state(plan: Plan) -> str:
@@ -79,12 +63,9 @@ def plan_state(plan: Plan) -> str:
 
 def _plan(plan: Plan) -> Iterator[Row]:
     state, voice = plan_state(plan), Voice(plan.author)
-    yield Row(
-        str(plan.id), f"{plan.name} {state}", {"plan": observed(plan.name, "bus"), "state": observed(state, "bus")}
-    )
+    yield Row(str(plan.id), f"{plan.name} {state}", from_bus(plan=plan.name, state=state))
     head = show_head(plan.definition).removeprefix(f"PLAN {plan.name} ")
-    lines = [head, *(show_clause(each) for each in plan.definition.clauses)]
-    text = "; ".join(lines)
+    text = "; ".join([head, *map(show_clause, plan.definition.clauses)])
     yield Row(f"{plan.id} text", f"  {text}", {"text": said(text, voice)}, shed=0.01 / plan.id)
 
 
@@ -95,8 +76,8 @@ def result_today(ctx: Context, envelope: Envelope) -> Usd | None:
 def _budget(ctx: Context, envelope: Envelope, free: int) -> list[Row]:
     limits, result = envelope.limits, result_today(ctx, envelope)
     rows = [
-        Row("R", f"R is {money(ctx.spec.r)}", {"R": observed(ctx.spec.r / ONE, "bus")}),
-        Row("envelope", f"envelope {money(limits.budget)}", {"envelope": observed(number(limits.budget), "bus")}),
+        Row("R", f"R is {money(ctx.spec.r)}", from_bus(R=ctx.spec.r / ONE)),
+        Row("envelope", f"envelope {money(limits.budget)}", from_bus(envelope=number(limits.budget))),
         Row("free", f"free {money(max(0, free))}", {"free": calculated(max(0, free) / ONE)}),
         Row("today", f"today {money(result, True)}", {"today": calculated(number(result))}),
     ]
@@ -109,9 +90,8 @@ def _budget(ctx: Context, envelope: Envelope, free: int) -> list[Row]:
         "hours": limits.hours and "-".join(map(show_clock, limits.hours)),
         "entries": entries_state(ctx, envelope),
     }
-    return rows + [
-        Row(key, f"{key} {word}", {key: observed(str(word), "bus")}) for key, word in words.items() if word is not None
-    ]
+    given = {key: str(word) for key, word in words.items() if word is not None}
+    return rows + [Row(key, f"{key} {word}", {key: observed(word, "bus")}) for key, word in given.items()]
 
 
 def entries_state(ctx: Context, envelope: Envelope) -> str:
@@ -130,13 +110,11 @@ def _guidance(ctx: Context, book: Book) -> list[Row]:
         rows.append(Row(f"regime {axis}", f"regime {axis}: {value}", {"regime": said(value, notes.regime_by[axis])}))
     for (tier, name), wake in notes.wakes.items():
         text = f"{tier}'s WAKE {name} {show_clause(wake.every(c.When)[0])}"
-        rows.append(Row(f"wake {tier} {name}", text, {"wake": observed(name, "bus")}, shed=0.02))
+        rows.append(Row(f"wake {tier} {name}", text, from_bus(wake=name), shed=0.02))
     for proposal, waiting in ctx.guidance.proposals.items():
         if waiting.book == book.name:
-            name = one_line(show_head(reread(waiting.text).statements[0]), 60)
-            rows.append(
-                Row(f"proposal {proposal}", f"{name} awaits the owner's approval", {"proposal": observed(name, "bus")})
-            )
+            name = one_line(show_head(first_statement(waiting.text)), 60)
+            rows.append(Row(f"proposal {proposal}", f"{name} awaits the owner's approval", from_bus(proposal=name)))
     return rows
 
 
@@ -144,14 +122,8 @@ def _book(ctx: Context, book: Book) -> Iterator[Row]:
     used, result, stopped = envelopes.book_used(book), result_today(ctx, book), entries_state(ctx, book)
     plans = ", ".join(f"{plan.name} {plan_state(plan)}" for plan in list(book.plans.values())[:5]) or "no Plans"
     covers = " ".join(book.limits.coverage or ())
-    values = {
-        "book": observed(book.name, "bus"),
-        "allocated": observed(book.budget / ONE, "bus"),
-        "plans": observed(plans, "bus"),
-        "covers": observed(covers, "bus"),
-        "used": calculated(used / ONE),
-        "today": calculated(number(result)),
-    }
+    values = from_bus(book=book.name, allocated=book.budget / ONE, plans=plans, covers=covers)
+    values |= {"used": calculated(used / ONE), "today": calculated(number(result))}
     sums = f"allocated {money(book.budget)} used {money(used)} today {money(result, True)}"
     text = f"{book.name} {sums} covers {covers}; {plans}"
     yield Row(book.name, text + (f"; {stopped}" if stopped != "open" else ""), values)

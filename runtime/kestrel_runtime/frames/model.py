@@ -43,6 +43,10 @@ def observed(value: Plain, source: str = "tape") -> Value:
     return Value(value, Kind.OBSERVED, source)
 
 
+def from_bus(**values: Plain) -> dict[str, Value]:
+    return {name: observed(value, "bus") for name, value in values.items()}
+
+
 def calculated(value: Plain) -> Value:
     return Value(value, Kind.CALCULATED, "core")
 
@@ -69,6 +73,9 @@ class Row:
     """Over budget, the highest goes first. 0 never goes."""
     short: str | None = None
     """Enough, for a reader who has seen the rows before it."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {"text": self.text, "values": {name: each.as_json() for name, each in self.values.items()}}
 
 
 @frozen
@@ -112,27 +119,22 @@ class Frame:
 
     @property
     def text(self) -> str:
-        head = (
-            f"FRAME {self.book or 'pod'} {self.when} {self.not_live or 'LIVE'}" if self.keyframe else f"+ {self.when}"
-        )
-        lines = [head, *(section.text(section.title not in self.known) for section in self.sections)]
-        return "\n".join(
-            [*lines, *([f"DROPPED {self.dropped} oldest and farthest rows, to fit"] if self.dropped else [])]
-        )
+        head = f"FRAME {self.book or 'pod'} {self.when} {self.not_live or 'LIVE'}"
+        lines = [head if self.keyframe else f"+ {self.when}"]
+        lines += (section.text(section.title not in self.known) for section in self.sections)
+        if self.dropped:
+            lines.append(f"DROPPED {self.dropped} oldest and farthest rows, to fit")
+        return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
-        def rows(section: Section) -> list[dict[str, Any]]:
-            return [
-                {"text": row.text, "values": {name: each.as_json() for name, each in row.values.items()}}
-                for row in section.rows
-            ]
-
-        head = {
+        return {
             "book": self.book,
             "when": self.when,
             "asof_seq": self.asof_seq,
             "live": not self.not_live,
             "not_live": self.not_live,
+            "keyframe": self.keyframe,
+            "dropped": self.dropped,
+            "sections": [{"title": each.title, "rows": list(map(Row.as_json, each.rows))} for each in self.sections],
+            "text": self.text,
         }
-        sections = [{"title": section.title, "rows": rows(section)} for section in self.sections]
-        return {**head, "keyframe": self.keyframe, "dropped": self.dropped, "sections": sections, "text": self.text}

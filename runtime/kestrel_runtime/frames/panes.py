@@ -17,12 +17,8 @@ from kestrel_runtime.market.contracts import USUAL_ROOTS
 from kestrel_runtime.market.indicators import indicator
 
 BARS, WIDTH = 15, 3
-QUARTER = Duration(15, "m")
-LEVELS = [
-    *map(Term, ("open", "prev-close", "HOD", "LOD", "VWAP")),
-    Term("or-high", window=QUARTER),
-    Term("or-low", window=QUARTER),
-]
+LEVELS = [Term(name) for name in ("open", "prev-close", "HOD", "LOD", "VWAP")]
+LEVELS += [Term(name, window=Duration(15, "m")) for name in ("or-high", "or-low")]
 MOVES = [Term("move", window=Duration(minutes, "m")) for minutes in (1, 5, 15)]
 
 
@@ -33,13 +29,8 @@ def spot(ctx: Context, symbols: tuple[str, ...]) -> Section:
         count = _seen(ctx, symbol)
         age = ctx.now - int(stamps[count - 1]) if count else 0
         old = f" ({span(age)} old)" if age >= 30 * SECOND else ""
-        rows.append(
-            Row(
-                symbol,
-                f"{symbol} {price(value)}{old}",
-                {"spot": observed(number(value)), "age": observed(age / SECOND)},
-            )
-        )
+        values = {"spot": observed(number(value)), "age": observed(age / SECOND)}
+        rows.append(Row(symbol, f"{symbol} {price(value)}{old}", values))
     return Section("SPOT", rows, inline=True)
 
 
@@ -61,21 +52,17 @@ def _read(ctx: Context, symbol: str, term: Term) -> float:
     if not count:
         return np.nan
     value = float(indicator(signal, term)(count - 1, count)[0])
-    if term.name in ("HOD", "LOD"):  # a trigger's stops short of its own instant; a reader expects the latest too
-        return float(
-            np.fmax(value, signal.rows.high[count - 1])
-            if term.name == "HOD"
-            else np.fmin(value, signal.rows.low[count - 1])
-        )
-    return value
+    # A trigger's HOD and LOD stop short of its own instant; a reader expects the latest too.
+    if term.name == "HOD":
+        return float(np.fmax(value, signal.rows.high[count - 1]))
+    return float(np.fmin(value, signal.rows.low[count - 1])) if term.name == "LOD" else value
 
 
-def _points(value: float, base: float) -> int | None:
-    return None if np.isnan(value + base) else round((value - base) / base * 10_000)
-
-
-def _signed(points: int | None) -> str:
-    return MISSING if points is None else f"{points:+}"
+def _bar(label: str, prices: dict[str, float], base: float) -> tuple[str, dict[str, Value]]:
+    """A bar's text and values, in basis points from `base`."""
+    points = {name: None if np.isnan(x + base) else round((x - base) / base * 10_000) for name, x in prices.items()}
+    text = " ".join([label, *(MISSING if each is None else f"{each:+}" for each in points.values())])
+    return text, {name: calculated(each) for name, each in points.items()}
 
 
 def _tape(ctx: Context, symbol: str, bar: Duration, last: int) -> Section:
@@ -88,13 +75,10 @@ def _tape(ctx: Context, symbol: str, bar: Duration, last: int) -> Section:
     for age, index in zip(range(len(shown), 0, -1), shown, strict=True):
         start, end = numbers.searchsorted([index, index + 1])
         prices = {"close": rows.spot[end - 1]}
-        prices |= (
-            {"high": np.fmax.reduce(rows.high[start:end]), "low": np.fmin.reduce(rows.low[start:end])} if ranged else {}
-        )
-        points = {name: _points(each, base) for name, each in prices.items()}
+        if ranged:
+            prices |= {"high": np.fmax.reduce(rows.high[start:end]), "low": np.fmin.reduce(rows.low[start:end])}
         time = calendar.clock(today.open + (index + 1) * bar.ns)[: 8 if bar.ns % MINUTE else 5]
-        values = {name: calculated(each) for name, each in points.items()}
-        text = " ".join([time, *map(_signed, points.values())])
+        text, values = _bar(time, prices, base)
         bars.append(Row(time, text, values, age / len(shown), text[2:]))
     legend = f"bar end, {'close high low' if ranged else 'close'}, in basis points from the open"
     return Section(f"TAPE {symbol} {show_duration(bar)}", bars, legend, is_history=True)
@@ -102,12 +86,10 @@ def _tape(ctx: Context, symbol: str, bar: Duration, last: int) -> Section:
 
 def _days(ctx: Context, symbol: str, last: int) -> Section:
     days, base, rows = ctx.market.signal(symbol).days[-last:], _read(ctx, symbol, Term("open")), []
-    for age, day in (each for each in zip(range(len(days), 0, -1), days, strict=True) if each[1].close > 0):
-        points = {name: _points(getattr(day, name), base) for name in ("close", "high", "low")}
-        text = " ".join([f"-{age}d", *map(_signed, points.values())])
-        rows.append(
-            Row(str(age), text, {name: calculated(each) for name, each in points.items()}, shed=age / len(days))
-        )
+    for age, day in zip(range(len(days), 0, -1), days, strict=True):
+        if day.close > 0:
+            text, values = _bar(f"-{age}d", {"close": day.close, "high": day.high, "low": day.low}, base)
+            rows.append(Row(str(age), text, values, shed=age / len(days)))
     return Section(f"TAPE {symbol} 1d", rows, "close high low, in basis points from today's open")
 
 
@@ -124,9 +106,8 @@ def _velocity(ctx: Context, symbol: str) -> Section:
     rows = []
     for term in MOVES:
         name, value = show_term(term), number(_read(ctx, symbol, term))
-        rows.append(
-            Row(name, f"{name} {MISSING if value is None else f'{value:+.2f}%'}", {name: calculated(value)}, shed=0.04)
-        )
+        move = MISSING if value is None else f"{value:+.2f}%"
+        rows.append(Row(name, f"{name} {move}", {name: calculated(value)}, shed=0.04))
     fired = _read(ctx, symbol, Term("shock"))
     word = None if np.isnan(fired) else "yes" if fired else "no"
     rows.append(Row("shock", f"shock {word or MISSING}", {"shock": Value(word, Kind.DETECTOR, "core")}, shed=0.04))
@@ -157,19 +138,11 @@ def _strikes(ctx: Context, chain: Chain, level: int, width: int) -> Iterator[Row
             name = chain.option(right, strike).symbol
             quote, value = market.ticker(name).quote(now), fair_value.fair(market, name).known(now)
             delta = None if strike not in deltas else round(abs(deltas[strike] / ONE - (100 if right == "P" else 0)))
-            sides = {"bid": quote and (quote.bid or None), "ask": quote and (quote.ask or None)}
-            values |= {
-                f"{right}.{side}": observed(number(each) if isinstance(each, int) else None)
-                for side, each in sides.items()
-            }
+            bid, ask = (quote.bid or None, quote.ask or None) if quote else (None, None)
+            values |= {f"{right}.bid": observed(number(bid)), f"{right}.ask": observed(number(ask))}
             values |= {f"{right}.fair": calculated(number(value)), f"{right}.delta": calculated(delta)}
-            quoted = (
-                "/".join(price(each) if isinstance(each, int) else "none" for each in sides.values())
-                if quote
-                else MISSING
-            )
+            quoted = "/".join(price(each) if each else "none" for each in (bid, ask)) if quote else MISSING
             texts.append(f"{right} {quoted} {price(value)} {MISSING if delta is None else f'{delta}d'}")
         values["strike"] = observed(strike / ONE)
-        yield Row(
-            str(strike), f"{decimal(strike)} {' '.join(texts)}", values, shed=0.06 + abs(index - centre) / width * 0.9
-        )
+        shed = 0.06 + abs(index - centre) / width * 0.9
+        yield Row(str(strike), f"{decimal(strike)} {' '.join(texts)}", values, shed)

@@ -79,9 +79,8 @@ def turns_of(records: Iterable[e.Record]) -> list[tuple[RecordedTurn, bool]]:
                 because = {"escalation": by_watcher, "retry": last.get(book), "show": last.get(book)}
                 owed[wake] = last[book] = all(map(because.get, causes))
             case e.TurnLanded(wake, text) if tier != Tier.OWNER:
-                turns.append(
-                    (RecordedTurn(record.ts, record.authored_by, book, text), owed.get(wake, tier == Tier.WATCHER))
-                )
+                turn = RecordedTurn(record.ts, record.authored_by, book, text)
+                turns.append((turn, owed.get(wake, tier == Tier.WATCHER)))
             case e.TurnDiscarded() if tier != Tier.OWNER:
                 turns.pop()
     return turns

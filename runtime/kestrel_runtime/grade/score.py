@@ -83,11 +83,9 @@ class Scorer:
         pod = self._ctx.pod
         match record.event:
             case e.DayOpened(day):
-                self.scores.append(Score(day))
+                in_doubt = any(each.is_doubtful and each.symbol in pod.coverage for each in pod.tape.on(day).actions)
+                self.scores.append(Score(day, is_open=in_doubt))
                 self._since, self._holds_value = record.ts, False
-                self.scores[-1].is_open = any(
-                    x.is_doubtful and x.symbol in pod.coverage for x in pod.tape.on(day).actions
-                )
                 self._weigh_all()
             case e.PlanArmed():
                 self.scores[-1].armed = True

@@ -33,9 +33,8 @@ def alert(record: e.Record) -> str | None:
 def _carried(pod: e.Used, books: dict[str, e.Used]) -> str | None:
     named = {"the Pod": pod, **books}
     lost = ", ".join(f"{dollars(each.lost)} of {name}'s" for name, each in named.items() if each.lost)
-    halted, paused = (
-        ", ".join(name for name, x in named.items() if getattr(x, state)) for state in ("halted", "paused")
-    )
+    halted = ", ".join(name for name, each in named.items() if each.halted)
+    paused = ", ".join(name for name, each in named.items() if each.paused)
     parts = [f"{lost} envelope is used up, until you FUND it"] if lost else []
     if pod.today:
         parts.append(f"the day's result is {dollars(pod.today)}")

@@ -60,13 +60,11 @@ def _book(
     strays = (each for each in ctx.pod.open_positions.values() if each.left_behind) if ctx.spec.account else ()
     return m.BookView(
         name=book.name,
-        symbol=(book.limits.coverage or book.coverage)[0],
+        symbol=book.first_symbol,
         money=_money(ctx, book, envelopes.book_used(book)),
         positions=tuple(_position(ctx, each) for each in (*held, *(x for x in strays if x.plan.book is book))),
         plans=tuple(_plan(plan, detailed) for plan in plans),
-        tiers=tuple(
-            m.TierView(each.tier.value, each.model, (book.name, each.tier) in thinking) for each in book.spec.tiers
-        ),
+        tiers=tuple(m.TierView(x.tier.value, x.model, (book.name, x.tier) in thinking) for x in book.spec.tiers),
         alerts=timeline.alerts[book.name],
         thesis=timeline.theses.get(book.name) if detailed else None,
         marks=tuple(timeline.marks[book.name]) if detailed else (),
@@ -82,16 +80,13 @@ def _money(ctx: Context, envelope: Envelope, used: Usd) -> m.Money:
 
 def _position(ctx: Context, position: Position) -> m.PositionView:
     package, orders = position.package, position.orders.values()
-    working = tuple(
-        f"{each.purpose} {each.unfilled} at {price(abs((each.pending or each.terms).limit))}" for each in orders
-    )
+    working = tuple(f"{each.purpose} {each.unfilled} at {price(abs(each.latest_limit))}" for each in orders)
     name = instrument(package, ctx.market.session.day)
     if not position.held:
         return m.PositionView(position.plan.name, 0, name, 0, None, None, working)
     sign, (fair, pnl) = position.sign, valuation.fair_and_gain(position, ctx.market, ctx.now)
-    return m.PositionView(
-        position.plan.name, position.held, name, sign * position.basis / ONE, number(sign * fair), number(pnl), working
-    )
+    entry = sign * position.basis / ONE
+    return m.PositionView(position.plan.name, position.held, name, entry, number(sign * fair), number(pnl), working)
 
 
 def _plan(plan: Plan, detailed: bool) -> m.PlanView:

@@ -42,9 +42,8 @@ def _progress(ctx: Context, position: Position, number: int) -> tuple[str, str]:
     if lacking := sum(units for each, units in shared_account.missing(ctx.pod) if each is position):
         return STUCK, f"{lacking} cannot be closed, as the broker lacks them"
     if turned_away := [each.seen for each in own if each.seen and each.seen.reason and not each.is_open]:
-        return (
-            STUCK if turned_away[-1].report == Report.REJECTED else WAITING
-        ), f"not working: {turned_away[-1].reason}"
+        last = turned_away[-1]
+        return STUCK if last.report == Report.REJECTED else WAITING, f"not working: {last.reason}"
     for order in (each for each in working if each.status == Status.WORKING or not ctx.spec.account):
         return _working(ctx, order)
     if working:
@@ -65,7 +64,7 @@ def _ended(position: Position, own: list[Order]) -> tuple[str, str]:
 
 
 def _working(ctx: Context, order: Order) -> tuple[str, str]:
-    limit, cost = (order.pending or order.terms).limit, package_prices.cost(ctx.market, order.package).known(ctx.now)
+    limit, cost = order.latest_limit, package_prices.cost(ctx.market, order.package).known(ctx.now)
     words = f"sent an order to close {order.unfilled} at {premium(abs(limit))}"
     closing = order.position.closings.get(order.closing or 0)
     if cost is not None and limit < cost and closing and closing.passive_until <= ctx.now:
@@ -81,9 +80,6 @@ def _unsent(ctx: Context, position: Position, number: int) -> tuple[str, str]:
         may_come = ctx.pod.tape.is_streamed and refusal.code not in ("no_bid", "no_ask")
         return WAITING if may_come else STUCK, f"not sent: {refusal.reason}"
     if "floor" in position.flags and all(each.is_resting_tp for each in position.orders.values()):
-        is_forced = position.closings[number].is_forced
-        return (
-            STUCK,
-            f"not sent: the floor holds it back{', as it would cost more than its worst case' if is_forced else ''}",
-        )
+        why = ", as it would cost more than its worst case" if position.closings[number].is_forced else ""
+        return STUCK, f"not sent: the floor holds it back{why}"
     return WAITING, "not sent yet: other orders must be cancelled or closed first"

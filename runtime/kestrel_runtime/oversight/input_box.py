@@ -44,7 +44,7 @@ def interpret(text: str, symbols: Collection[str], names: Collection[str], book:
         return Chat(addressed[1].lower(), addressed[2])
     if bare := re.fullmatch(r"(?i)([a-z][a-z0-9.]{0,7})(?:\s+(\d{1,4})dte)?", text):
         ticker = bare[1].upper()
-        looks_like_one = (bare[1].isupper() and len(ticker) <= 5 and not _slip_of(ticker, LONE_ACTS)) or bare[2]
+        looks_like_one = (bare[1].isupper() and len(ticker) <= 5 and not _is_typo_of(ticker, LONE_ACTS)) or bare[2]
         if ticker in symbols or looks_like_one:
             return Look(ticker, None if bare[2] is None else int(bare[2]))
     if not _looks_like_grammar(text, names):
@@ -52,17 +52,14 @@ def interpret(text: str, symbols: Collection[str], names: Collection[str], book:
     statements = resolved(parse(text, "input"))
     if len(statements) == 1 and isinstance(statements[0], s.Show):
         return Look(None, view=statements[0].view, book=statements[0].book)
-    homed = (
-        evolve(each, book=book) if isinstance(each, NEEDS_A_BOOK) and not each.book else each for each in statements
-    )
+    homed = (evolve(x, book=book) if isinstance(x, NEEDS_A_BOOK) and not x.book else x for x in statements)
     return Act("\n".join(map(show, homed)))
 
 
 def continues(text: str) -> bool:
     """Whether Enter starts another line: a definition goes on until an empty one."""
-    return bool(
-        re.match(r"(?i)\s*([\w-]+:\s*)?(PLAN|VIEW|WAKE)\s+[\w-]+\s*(budget|ttl|\n|$)", text)
-    ) and not text.rstrip(" ").endswith("\n")
+    opens_one = re.match(r"(?i)\s*([\w-]+:\s*)?(PLAN|VIEW|WAKE)\s+[\w-]+\s*(budget|ttl|\n|$)", text)
+    return bool(opens_one) and not text.rstrip(" ").endswith("\n")
 
 
 def _looks_like_grammar(text: str, names: Collection[str]) -> bool:
@@ -73,15 +70,15 @@ def _looks_like_grammar(text: str, names: Collection[str]) -> bool:
         return _looks_like_grammar(" ".join(rest), names)
     if re.match(r"(?i)(do +)?(buy|sell) +(\d|max\b)", text):
         return True
-    # A slip in a keyword must not be sent to a model as if it were a question.
+    # A typo in a keyword must not be sent to a model as if it were a question.
     has_terms = bool(rest) and bool(rest[0] in names or re.fullmatch(r"(?i)[\d.]+r?|down", rest[0]))
-    if (has_terms and _slip_of(first, STATEMENTS)) or _slip_of(first, ["STANDDOWN"]):
+    if (has_terms and _is_typo_of(first, STATEMENTS)) or _is_typo_of(first, ["STANDDOWN"]):
         return True
     shouted, about_something = first.isupper() and len(first) > 1, len(rest) <= 4 and bool(set(rest[:1]) & set(names))
     close_to = nearest(first, USAGE if shouted else STATEMENTS)
     return bool(close_to and (shouted or about_something or (not rest and close_to in LONE_ACTS)))
 
 
-def _slip_of(word: str, keywords: Collection[str]) -> bool:
+def _is_typo_of(word: str, keywords: Collection[str]) -> bool:
     """Whether it is one of them, but for a letter that is missing, extra, wrong or out of place."""
     return bool(get_close_matches(word[:64].upper(), keywords, n=1, cutoff=0.75))

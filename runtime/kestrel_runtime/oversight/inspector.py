@@ -1,13 +1,12 @@
 """Every way of looking into a core. None of them changes it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from kestrel_runtime.base.refusal import KestrelError, suggest
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.compose import FrameRequest, compose, spectate
 from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.frames.model import Frame
-from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.oversight.build import oversee
 from kestrel_runtime.oversight.close_progress import Close, Progress, progress
 from kestrel_runtime.oversight.model import Oversight, Pace
@@ -26,7 +25,7 @@ class Inspector:
         ctx = self._ctx
         if book is not None:
             _known("Book", book, ctx.pod.books)
-        _known("View", view, [*built_in_views(), *ctx.guidance.of(book).views])
+        _known("View", view, ctx.guidance.of(book).view_names)
         return compose(ctx, self._journal, FrameRequest(ctx.pod.books.get(book or ""), view))[0]
 
     def spectate(self, symbol: str, dte: int | None = None) -> Frame:
@@ -43,6 +42,6 @@ class Inspector:
         return progress(self._ctx, close)
 
 
-def _known(what: str, name: str, names: Iterable[str]) -> None:
-    if name not in (names := list(names)):
+def _known(what: str, name: str, names: Collection[str]) -> None:
+    if name not in names:
         raise KestrelError("unknown_name", f"there is no {what} called {name}", suggest(name, names))

@@ -11,7 +11,7 @@ from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.journal import describe
 from kestrel_runtime.frames.short_names import money, one_line
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.parse import first_statement
 from kestrel_runtime.lang.printer import show_head
 from kestrel_runtime.market import calendar
 from kestrel_runtime.oversight.alerts import alert
@@ -56,10 +56,8 @@ class Timeline:
         kind, text, detail = self._told(record)
         if not text:
             return
-        author, lines = record.authored_by, self.lines[record.book]
-        line = TimelineRow(
-            record.seq, calendar.clock(record.ts), record.book, author.tier.value, author.model, kind, text, detail
-        )
+        author, lines, time = record.authored_by, self.lines[record.book], calendar.clock(record.ts)
+        line = TimelineRow(record.seq, time, record.book, author.tier.value, author.model, kind, text, detail)
         if lines and (lines[-1].text, lines[-1].tier) == (text, line.tier) and kind != "fill":
             line = evolve(line, count=lines.pop().count + 1)
         lines.append(line)
@@ -93,51 +91,27 @@ class Timeline:
             case e.CloseStarted(position, Purpose.CLOSE | Purpose.FLATTEN):
                 self.closes.append(Close(position, record.seq))
             case e.OrderFilled(number):
-                order = pod.orders[number]
                 at = (record.ts - today.open) / (today.close - today.open)
-                self.marks[record.book].append(Mark(round(at, 5), order.purpose == Purpose.ENTRY))
+                self.marks[record.book].append(Mark(round(at, 5), pod.orders[number].is_entry))
 
     def _told(self, record: e.Record) -> tuple[str, str, str]:
         """A line's kind, its text and its detail."""
-        pod, kind = self._ctx.pod, KINDS.get(type(record.event), "info")
-        if pod.spec.mode != "sim" and (urgent := alert(record)):
+        kind = KINDS.get(type(record.event), "info")
+        if self._ctx.spec.mode != "sim" and (urgent := alert(record)):
             return "alert", urgent, ""
         match record.event:
-            case e.Overran() | e.Flagged() | e.Settled() | e.Unsettled() | e.Split() | e.DividendPaid() as event:
-                return kind, one_line(sentence(record.plan or "", record, pod.positions[event.position]), 500), ""
-            case e.Halted() | e.Clamped() | e.PlanInvalidated():
-                return kind, one_line(sentence(record.plan or record.book or "the Pod", record)), ""
             case e.TurnFailed():
                 return kind, one_line(words(record)), self._frame
-            case e.WakeDropped():
-                return kind, words(record), ""
-            case e.PlanEnded(arming) if (plan := pod.plans[arming]).trades:
-                return kind, f"{plan.name} ended {money(plan.pnl, True)}{'' if plan.is_pnl_final else ' so far'}", ""
-            case e.Unblocked(code):
-                return kind, f"entries are no longer blocked for {code}", ""
             case e.Said(text):
-                return self._said(reread(text).statements[0], text)
-            case e.ChatSent(tier, text):
-                return kind, f"to the {tier}: {one_line(text, 2000)}", ""
+                return self._said(first_statement(text), text)
             case e.PlanArmed(_, text, budget):
                 return kind, f"armed {record.plan}, risking at most {dollars(budget)}", text
             case e.Proposed(number, text):
-                return (
-                    kind,
-                    f"proposal {number}, drafted and not sent: {one_line(show_head(reread(text).statements[0]))}",
-                    text,
-                )
+                head = one_line(show_head(first_statement(text)))
+                return kind, f"proposal {number}, drafted and not sent: {head}", text
             case e.Refused(code, reason, hint, subject):
                 return kind, one_line(f"refused {one_line(subject, 60)}: {reason}", 500), f"[{code}] {hint}"
-            case e.CloseStarted(reason=reason):
-                return kind, f"closing {record.plan}: {one_line(reason)}", ""
-            case e.RegimeSet(values):
-                return kind, "regime " + ", ".join(f"{axis}: {value}" for axis, value in values), ""
-            case e.Funded(amount):
-                return kind, f"{'funded' if amount > 0 else 'withdrew'} {dollars(abs(amount))}", ""
-            case e.LimitsSet() | e.CoverageAssigned():
-                return kind, "set its Mandate" if isinstance(record.event, e.LimitsSet) else "set its Coverage", ""
-        return kind, describe(self._ctx, record) or "", ""
+        return kind, _text(self._ctx, record), ""
 
     def _said(self, statement: s.Statement, text: str) -> tuple[str, str, str]:
         match statement:
@@ -150,3 +124,29 @@ class Timeline:
             case s.Definition():
                 return "action", show_head(statement), text
         return "quiet", show_head(statement), self._frame
+
+
+def _text(ctx: Context, record: e.Record) -> str:
+    """Of a line that has no detail."""
+    match record.event:
+        case e.Overran() | e.Flagged() | e.Settled() | e.Unsettled() | e.Split() | e.DividendPaid() as event:
+            return one_line(sentence(record.plan or "", record, ctx.pod.positions[event.position]), 500)
+        case e.Halted() | e.Clamped() | e.PlanInvalidated():
+            return one_line(sentence(record.plan or record.book or "the Pod", record))
+        case e.WakeDropped():
+            return words(record)
+        case e.PlanEnded(arming) if (plan := ctx.pod.plans[arming]).trades:
+            return f"{plan.name} ended {money(plan.pnl, True)}{'' if plan.is_pnl_final else ' so far'}"
+        case e.Unblocked(code):
+            return f"entries are no longer blocked for {code}"
+        case e.ChatSent(tier, text):
+            return f"to the {tier}: {one_line(text, 2000)}"
+        case e.CloseStarted(reason=reason):
+            return f"closing {record.plan}: {one_line(reason)}"
+        case e.RegimeSet(values):
+            return "regime " + ", ".join(f"{axis}: {value}" for axis, value in values)
+        case e.Funded(amount):
+            return f"{'funded' if amount > 0 else 'withdrew'} {dollars(abs(amount))}"
+        case e.LimitsSet() | e.CoverageAssigned():
+            return "set its Mandate" if isinstance(record.event, e.LimitsSet) else "set its Coverage"
+    return describe(ctx, record) or ""

@@ -24,7 +24,7 @@ def weigh(ctx: Context, text: str) -> list[str]:
 def _weigh_all(turn: Turn, statements: Sequence[s.Statement]) -> list[str]:
     plans: list[tuple[Book, s.PlanDef]] = []
     homed = [(_book(turn, each), each) for each in statements if isinstance(each, s.PlanDef | s.Arm)]
-    for book in turn.ctx.pod.books.values():
+    for book in turn.pod.books.values():
         own = [each for home, each in homed if home is book]
         again = (book.latest[each.plan] for each in own if isinstance(each, s.Arm) and each.plan in book.latest)
         armings = [[each for each in own if isinstance(each, s.PlanDef)], *([each.definition] for each in again)]
@@ -45,7 +45,7 @@ def _book(turn: Turn, statement: s.Statement) -> Book | None:
 
 
 def _weigh(turn: Turn, statement: s.Statement) -> list[str]:
-    ctx, pod, tier = turn.ctx, turn.ctx.pod, turn.author.tier
+    ctx, pod, tier = turn.ctx, turn.pod, turn.author.tier
     try:
         book = turn.book(statement) if isinstance(statement, s.Size) else turn.addressed(statement)
     except Refuse:

@@ -23,9 +23,8 @@ def tend_everything(ctx: Context) -> None:
             ctx.tend(each)  # type: ignore[arg-type]
         ctx.tend(position.plan.book)
         ctx.tend(ctx.pod)
-    for book in ctx.pod.books.values():
-        for plan in book.plans.values():
-            ctx.tend(plan)
+    for plan in ctx.pod.live_plans:
+        ctx.tend(plan)
 
 
 def close_day(ctx: Context) -> None:

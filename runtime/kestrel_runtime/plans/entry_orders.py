@@ -57,9 +57,8 @@ def pulled(ctx: Context, plan: Plan, round: Round | None) -> c.CancelIf | None:
 
 def _no_longer_allowed(ctx: Context, order: Order) -> Refusal | None:
     plan, today = order.position.plan, ctx.market.session
-    request = gate.entry(
-        ctx, plan, order.clause or 0, order.package, OrderTerms(order.unfilled, order.terms.limit), order
-    )
+    terms = OrderTerms(order.unfilled, order.terms.limit)
+    request = gate.entry(ctx, plan, order.clause or 0, order.package, terms, order)
     # Come back whenever the answer may change: at new limits, and as each of the clock's limits arrives.
     ctx.agenda.follow((LIMITS, plan.book.name))
     ctx.agenda.reached(request.limits.hours and calendar.at(today.day, request.limits.hours[1]))
@@ -77,9 +76,8 @@ def _reprice(ctx: Context, order: Order) -> None:
     if not ticket.peg and stage == order.stage:
         return
     basis = tickets.basis(plan, order.position.round, package)
-    wanted = ctx.follow_changes(
-        ("peg", order.id, stage, basis), entry_limit(ticket, stage, ctx.market, ctx.now, package, basis)
-    )
+    formula = entry_limit(ticket, stage, ctx.market, ctx.now, package, basis)
+    wanted = ctx.follow_changes(("peg", order.id, stage, basis), formula)
     if wanted is None or (wanted == limit and stage == order.stage):
         return
     affordable = tickets.quantity(ticket, plan, package, wanted)

@@ -13,7 +13,7 @@ from kestrel_runtime.market.curve import Array, Formula
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state.model import Closing, Position
 
-Slot = tuple[int | None, int | None]
+OrderKey = tuple[int | None, int | None]
 """The number of the close that an order serves, or else of its resting TP."""
 STRAGGLE = 5 * SECOND
 
@@ -25,11 +25,11 @@ class WantedClose:
     limit: Usd | None
     """None leaves the order as it is, or unsent."""
     closing: Closing | None = None
-    tier: int | None = None
+    clause: int | None = None
 
     @property
-    def slot(self) -> Slot:
-        return self.closing.number if self.closing else None, self.tier
+    def key(self) -> OrderKey:
+        return self.closing.number if self.closing else None, self.clause
 
 
 def legs_to_close(ctx: Context, position: Position) -> Package:

@@ -32,24 +32,23 @@ def keep_orders(ctx: Context, position: Position) -> None:
         lacking = position.held
     wanted = _closes(ctx, position, position.held - lacking)
     if not position.left_behind:
-        wanted += take_profits.resting(
-            ctx, position, position.held - lacking - sum(each.qty for each in wanted), orders
-        )
-    slots = {each.slot: each for each in wanted}
-    for slot, order in orders.items():
-        if slot not in slots:
+        left = position.held - lacking - sum(each.qty for each in wanted)
+        wanted += take_profits.resting(ctx, position, left, orders)
+    by_key = {each.key: each for each in wanted}
+    for key, order in orders.items():
+        if key not in by_key:
             gate.cancel(ctx, order, "another close takes its place")
-        elif slots[slot].package != order.package and slots[slot].limit is not None:
+        elif by_key[key].package != order.package and by_key[key].limit is not None:
             gate.cancel(ctx, order, "the legs that have a bid have changed")
     free = position.closable - lacking
     for want in wanted:
-        own = orders.get(want.slot)
+        own = orders.get(want.key)
         more = want.qty - (own.unfilled if own else 0)
         free -= max(0, more)
         if want.limit is None or (more > 0 and free < 0):
             continue
         if own is None:
-            gate.close(ctx, position, want.package, OrderTerms(want.qty, want.limit), want.closing, want.tier)
+            gate.close(ctx, position, want.package, OrderTerms(want.qty, want.limit), want.closing, want.clause)
         elif (more or own.terms.limit != want.limit) and order_status.allows(own.status, order_status.AMEND):
             gate.amend_close(ctx, own, want.qty, want.limit)
 
@@ -73,11 +72,8 @@ def _closes(ctx: Context, position: Position, left: int) -> list[WantedClose]:
 
 
 def _wanted(ctx: Context, position: Position, package: Package, closing: Closing, qty: int) -> WantedClose:
-    if (
-        closing.is_forced
-        and ctx.pod.tape.is_streamed
-        and (blind := unquoted_close.wanted(ctx, position, package, closing, qty))
-    ):
+    may_lack_quotes = closing.is_forced and ctx.pod.tape.is_streamed
+    if may_lack_quotes and (blind := unquoted_close.wanted(ctx, position, package, closing, qty)):
         return blind
     return WantedClose(package, qty, _price(ctx, position, package, closing), closing=closing)
 
@@ -85,9 +81,8 @@ def _wanted(ctx: Context, position: Position, package: Package, closing: Closing
 def _is_under_floor(ctx: Context, position: Position, package: Package) -> bool:
     """A CLOSE gets no slack, so the floor may hold it for hours. It waits without an order, and the TPs stay."""
     most = floor(position, package, None, ctx.market, ctx.now)
-    under = Formula(
-        [package_prices.cost(ctx.market, package), *most.curves], lambda cost, *rest: (cost > most.value(*rest)) * 1.0
-    )
+    curves = [package_prices.cost(ctx.market, package), *most.curves]
+    under = Formula(curves, lambda cost, *rest: (cost > most.value(*rest)) * 1.0)
     if held_back := bool(ctx.follow_changes(("under", package), under)):
         gate.flag(ctx, position, "floor", "the floor holds the CLOSE back until the market is inside it")
     return held_back
@@ -105,19 +100,14 @@ def _price(ctx: Context, position: Position, package: Package, closing: Closing)
         if refusal and not (position.left_behind and refusal.code == "no_bid"):  # that risks nothing
             gate.flag(ctx, position, refusal.code, f"the close is waiting: {refusal.reason}")
         return None
+    cost = package_prices.cost(ctx.market, package)
     if ctx.pod.tape.is_streamed:  # come back to say so if the quotes that it follows are lost
-        ctx.holds(("lost", package), [package_prices.cost(ctx.market, package)], lambda _, net: np.isnan(net))
-    if not passive and "floor" not in position.flags:
-        # The limit may stay as it is while the market moves away from it.
-        cost = package_prices.cost(ctx.market, package)
-        if ctx.holds(("beyond", package, limit), [cost], lambda _, net: net > limit):
-            market = premium(abs(cost.known(ctx.now) or 0))
-            gate.flag(
-                ctx,
-                position,
-                "floor",
-                f"the floor held the close at {premium(abs(limit))} while the market was at {market}",
-            )
+        ctx.holds(("lost", package), [cost], lambda _, net: np.isnan(net))
+    # The limit may stay as it is while the market moves away from it.
+    watches_floor = not passive and "floor" not in position.flags
+    if watches_floor and ctx.holds(("beyond", package, limit), [cost], lambda _, net: net > limit):
+        held_at, market = premium(abs(limit)), premium(abs(cost.known(ctx.now) or 0))
+        gate.flag(ctx, position, "floor", f"the floor held the close at {held_at} while the market was at {market}")
     is_a_price = len(package.legs) > 1 or limit * package.legs[0].ratio > 0
     return limit if is_a_price else None
 

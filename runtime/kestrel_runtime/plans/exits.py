@@ -81,11 +81,8 @@ def close(
 ) -> None:
     qty = share_of(position.bought, frac) if frac and frac < ONE else None
     if qty != 0:
-        ctx.emit(
-            e.CloseStarted(position.id, purpose, clause, qty, show_price(price) if price else None, reason),
-            position,
-            by,
-        )
+        started = e.CloseStarted(position.id, purpose, clause, qty, show_price(price) if price else None, reason)
+        ctx.emit(started, position, by)
     for order in position.plan.entries:
         if order.position.round is position.round and not position.left_behind:
             gate.cancel(ctx, order, f"`{reason}` is closing the position", by)
@@ -150,9 +147,8 @@ def _read_stops(ctx: Context, position: Position) -> None:
         _note_peak(ctx, position, fair, since)
     if not (blind := "blind" in position.flags) and ctx.awaits_quotes(package):
         return
-    as_flagged = ctx.market.curve(
-        ("blind", package, blind), lambda _, now: (np.isnan(now) == blind) * 1.0, lambda: [reading]
-    )
+    key = ("blind", package, blind)
+    as_flagged = ctx.market.curve(key, lambda _, now: (np.isnan(now) == blind) * 1.0, lambda: [reading])
     if ctx.falls(as_flagged, 0):
         if blind:
             ctx.emit(e.Unflagged(position.id, "blind"), position, RUNTIME)

@@ -69,9 +69,7 @@ def warn_of_assignment(ctx: Context, position: Position) -> None:
     if not ctx.spec.ex_dividend or "ex_dividend" in position.flags:
         return
     symbol, tomorrow = position.package.underlying, calendar.sessions_later(ctx.market.session.day, 1).day
-    shorts = [
-        each for each, ratio in position.package.options if ratio < 0 and each.right == "C" and each.expiry >= tomorrow
-    ]
+    shorts = [x for x, ratio in position.package.options if ratio < 0 and x.right == "C" and x.expiry >= tomorrow]
     if shorts and (symbol, tomorrow) in ctx.spec.ex_dividend:
         strike = min(each.strike for each in shorts)
         if ctx.holds("ex-dividend", [ctx.market.ticker(symbol).spot], lambda _, spot: spot > strike):
@@ -116,10 +114,8 @@ def _settlement(ctx: Context, contract: Option) -> Usd | None:
 def _doubt(ctx: Context, position: Position, contract: Option, price: Usd) -> str | None:
     """Expiring options that still hold time value show that a day's snapshot was taken well before the close."""
     market, symbol = ctx.market, contract.product.underlying
-    chain, is_given = (
-        market.chains(contract.root).get(contract.expiry),
-        (contract.root, contract.expiry_day) in ctx.pod.tape.settlement,
-    )
+    chain = market.chains(contract.root).get(contract.expiry)
+    is_given = (contract.root, contract.expiry_day) in ctx.pod.tape.settlement
     if is_given or not chain or not market.is_a_snapshot(symbol) or not (strikes := chain.paired(ctx.now)):
         return None
     nearest = min(strikes, key=lambda each: abs(each - price))

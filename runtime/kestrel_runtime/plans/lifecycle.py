@@ -51,9 +51,8 @@ def end(ctx: Context, plan: Plan) -> None:
 def add(ctx: Context, plan: Plan, by: Author) -> Refusal | None:
     """Fire the next RELOAD that has no WHEN."""
     if not (rounds := _open_rounds(plan)):
-        return Refusal(
-            "nothing_to_add_to", f"{plan.name} holds nothing that can be added to", "Wait for its first fill."
-        )
+        reason = f"{plan.name} holds nothing that can be added to"
+        return Refusal("nothing_to_add_to", reason, "Wait for its first fill.")
     left = [index for index, reload in _unfired_reloads(plan, rounds[-1]) if not reload.trigger]
     if not left:
         return Refusal("no_reload", f"{plan.name} has no RELOAD left for ADD", "Only the Strategist can write more.")
@@ -150,11 +149,8 @@ def _fire_when_due(ctx: Context, plan: Plan) -> None:
     for round in _open_rounds(plan):
         for index, reload in _unfired_reloads(plan, round):
             key, scope = ("reload", round.number, index), Scope.of(ctx.market, plan, round)
-            if (
-                reload.trigger
-                and triggers.holds(ctx, key, reload.trigger, scope)
-                and not entry_orders.pulled(ctx, plan, round)
-            ):
+            is_true = reload.trigger and triggers.holds(ctx, key, reload.trigger, scope)
+            if is_true and not entry_orders.pulled(ctx, plan, round):
                 _go(ctx, plan, [index], round)
 
 

@@ -58,17 +58,14 @@ def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:
         return []
     sides = list(zip((leaf.left, leaf.right), triggers.sides(leaf, scope), strict=True))
     measure = next(t.meaning(side.term).measure for side, _ in sides if isinstance(side, t.Series))
-    return [
-        _ran(show_operand(side), read(start, end), measure) for side, read in sides if not isinstance(side, t.Amount)
-    ]
+    varying = [(side, read) for side, read in sides if not isinstance(side, t.Amount)]
+    return [_ran(show_operand(side), read(start, end), measure) for side, read in varying]
 
 
 def _ran(name: str, values: Floats, measure: t.Measure) -> str:
     if np.isnan(values).all():
         return f"{name} was never known"
-    unit, places = (
-        {t.Measure.PERCENT: "%", t.Measure.RISK: "R"}.get(measure, ""),
-        0 if measure == t.Measure.COUNT else 2,
-    )
+    unit = {t.Measure.PERCENT: "%", t.Measure.RISK: "R"}.get(measure, "")
+    places = 0 if measure == t.Measure.COUNT else 2
     low, high = (decimal(round(pick(values) / CENT) * CENT, places) + unit for pick in (np.nanmin, np.nanmax))
     return f"{name} was {low}" if low == high else f"{name} ran from {low} to {high}"

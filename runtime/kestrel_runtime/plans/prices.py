@@ -42,7 +42,7 @@ def entry_limit(ticket: k.Ticket, stage: int, market: Market, now: Ns, package: 
     price = ticket.escalations[stage - 1].price if stage else ticket.price
     for pick, bound in (("max", ticket.floor), ("min", ticket.cap)):
         price = k.Extreme(pick, (price, bound)) if bound else price
-    sign = -1 if ticket.net == "credit" else 1
+    sign = ticket.sign
     formula, grid = quoted(price, market, now, package, sign, sign > 0, basis), market.grid(package, now)
     return Formula(formula.curves, lambda *columns: grid.down(sign * formula.value(*columns)))
 

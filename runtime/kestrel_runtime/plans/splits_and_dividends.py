@@ -31,7 +31,7 @@ def take(ctx: Context, action: Action) -> None:
             _split(ctx, position, action)
         if action.dividend and position.held and not position.package.options:
             ctx.emit(e.DividendPaid(position.id, action.dividend), position, RUNTIME)
-    for plan in [plan for book in ctx.pod.books.values() for plan in book.plans.values()]:
+    for plan in ctx.pod.live_plans:
         reads = action.symbol in {plan.signal, plan.underlying, *(term.symbol for _, term in read_by(plan.definition))}
         if reads and not action.is_doubtful and (action.ratio != 1 or plan.positions):
             ctx.emit(e.PlanRescaled(plan.id, action), plan, RUNTIME)
@@ -42,10 +42,8 @@ def _split(ctx: Context, position: Position, action: Action) -> None:
     for order in list(position.orders.values()):
         gate.cancel(ctx, order, f"{action.symbol} has split", RUNTIME)
     if package.options and action.old > 1:
-        reason = (
-            f"a {action.new} for {action.old} split made {package} an adjusted contract, which Kestrel cannot value"
-        )
-        _give_up(ctx, position, reason)
+        split = f"a {action.new} for {action.old} split"
+        _give_up(ctx, position, f"{split} made {package} an adjusted contract, which Kestrel cannot value")
         return
     if odd := position.held % action.old:
         price = position.fair // position.held

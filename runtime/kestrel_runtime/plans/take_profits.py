@@ -1,13 +1,13 @@
-"""Resting TP orders: one for each tier, kept in step with what is held and what it cost."""
+"""Resting TP orders: one for each TP clause, kept in step with what is held and what it cost."""
 
 from collections.abc import Mapping
 
-from kestrel_runtime.base.units import ONE, Usd, share_of
+from kestrel_runtime.base.units import Usd, share_of
 from kestrel_runtime.engine.context import FACTS, Context
 from kestrel_runtime.lang.clauses import TakeProfit
 from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.plans.exit_order_terms import Slot, WantedClose, legs_to_close
+from kestrel_runtime.plans.exit_order_terms import OrderKey, WantedClose, legs_to_close
 from kestrel_runtime.risk.closes import floor
 from kestrel_runtime.risk.shared_account import in_the_way
 from kestrel_runtime.risk.stop_levels import moved
@@ -16,25 +16,25 @@ from kestrel_runtime.state.order_status import Status
 
 
 def level(position: Position, target: TakeProfit) -> Usd:
-    """The net value at which a tier takes its profit, and never more than the package can be worth."""
-    gain, most = target.gain, position.package.payoff_range[1]
-    value = int(moved(position.basis, (gain.value - ONE) * 100 if gain.unit == "x" else gain.value))
+    """The net value at which a TP takes its profit, and never more than the package can be worth."""
+    value, most = int(moved(position.basis, target.gain.as_percent)), position.package.payoff_range[1]
     return value if most is None else min(value, most)
 
 
-def resting(ctx: Context, position: Position, left: int, orders: Mapping[Slot, Order]) -> list[WantedClose]:
+def resting(ctx: Context, position: Position, left: int, orders: Mapping[OrderKey, Order]) -> list[WantedClose]:
     """The TP orders for that much of a position. The nearest target takes its share first."""
-    tiers = [(index, each) for index, each in enumerate(position.plan.definition.every(TakeProfit)) if not each.price]
+    targets = [(index, each) for index, each in enumerate(position.plan.definition.every(TakeProfit)) if not each.price]
     wanted = []
-    for value, tier, frac in sorted((level(position, each), index, each.frac) for index, each in tiers) if left else ():
-        qty = min(left, share_of(position.bought, frac) - position.taken.get(tier, 0)) if frac else left
+    nearest_first = sorted((level(position, each), index, each.frac) for index, each in targets) if left else ()
+    for value, clause, frac in nearest_first:
+        qty = min(left, share_of(position.bought, frac) - position.taken.get(clause, 0)) if frac else left
         if qty > 0:
-            wanted.append(_order(ctx, position, tier, qty, value, orders.get((None, tier))))
+            wanted.append(_order(ctx, position, clause, qty, value, orders.get((None, clause))))
             left -= qty
     return wanted
 
 
-def _order(ctx: Context, position: Position, tier: int, qty: int, value: Usd, order: Order | None) -> WantedClose:
+def _order(ctx: Context, position: Position, clause: int, qty: int, value: Usd, order: Order | None) -> WantedClose:
     package = order.package if order else position.package.reverse
     if len(position.package.legs) > 1:
         # A wing with no bid would trap the rest, so once the rest alone reaches the target, the order leaves it out.
@@ -48,7 +48,7 @@ def _order(ctx: Context, position: Position, tier: int, qty: int, value: Usd, or
     if not order or order.terms.limit != limit or qty > order.unfilled:
         most = floor(position, package, None, ctx.market, ctx.now).at(ctx.now)
         limit = limit if most is None else min(limit, int(grid.down(most)))
-    return WantedClose(package, qty, None if _waits(ctx, position, package, limit) else limit, tier=tier)
+    return WantedClose(package, qty, None if _waits(ctx, position, package, limit) else limit, clause=clause)
 
 
 def _waits(ctx: Context, position: Position, package: Package, limit: Usd) -> bool:

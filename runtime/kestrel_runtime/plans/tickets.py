@@ -35,13 +35,10 @@ def price(ticket: Ticket, plan: Plan, round: Round | None, market: Market, now: 
     if refusal := unquoted(market, package, now):
         return refusal
     limit = entry_limit(ticket, 0, market, now, package, basis(plan, round, package)).at(now)
-    reads = {name for each in (ticket.price, ticket.cap, ticket.floor) if each for name in anchors(each)}
+    reads = set(anchors(*filter(None, (ticket.price, ticket.cap, ticket.floor))))
     if limit is None:
-        missing = [
-            name
-            for name in ("fair", "last")
-            if name in reads and package_prices.mark(market, package, name).known(now) is None
-        ]
+        may_lack = (name for name in ("fair", "last") if name in reads)
+        missing = [name for name in may_lack if package_prices.mark(market, package, name).known(now) is None]
         reason = f"{missing[0] if missing else show_price(ticket.price)} is unknown for {package}"
         hint = "fair needs sane out-of-the-money quotes near the strike." if "fair" in missing else "Price it from ask."
         return Refusal("price_unknown", reason, hint)
@@ -78,10 +75,8 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
     ticker = market.ticker(plan.underlying)
     spot = ticker.spot.known(now)
     if spot is None and any(leg.strike and leg.strike.by not in ("price", "wing") for leg in ticket.legs):
-        one_sided = Refusal(
-            "no_spot", f"{plan.underlying} is quoted on one side only, or too widely", "Wait for a sane quote."
-        )
-        return one_sided if ticker.quote(now) else ticker.fault(now)
+        reason = f"{plan.underlying} is quoted on one side only, or too widely"
+        return Refusal("no_spot", reason, "Wait for a sane quote.") if ticker.quote(now) else ticker.fault(now)
     smile = cache(lambda: fair_value.smile(market, chain, now))
     legs, before = [], 0
     for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True):

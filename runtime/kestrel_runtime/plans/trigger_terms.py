@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -51,12 +52,12 @@ def series(scope: Scope, term: Term, rank: int | None = None) -> Reader:
         return _from_signal(scope, term, rank)
     if source == Source.CHAIN:
         key = ("iv", scope.root, scope.dte)
-        implied = signal.shared(key, lambda: _by_time(signal, lambda times: _implied_volatility(scope, times)))
+        implied = signal.shared(key, lambda: _by_time(signal, partial(_implied_volatility, scope)))
         return implied if rank is None else signal.shared((key, rank), lambda: percentile(rank, implied, list))
     if term.name in ("peak", "trough"):
         return remembered(_extreme_since_entry(scope, term.name))
     if source == Source.POSITION:
-        return _by_time(signal, lambda times: _position_term(scope, term, times))
+        return _by_time(signal, partial(_position_term, scope, term))
     return _fact(scope, term)
 
 
@@ -97,9 +98,7 @@ def _by_chain(scope: Scope, times: Ints, read: Callable[[Chain, Ints], Floats | 
 
 
 def _implied_volatility(scope: Scope, times: Ints) -> Floats:
-    return _by_chain(
-        scope, times, lambda chain, moments: fair_value.at_the_money_volatility(scope.market, chain, moments)
-    )
+    return _by_chain(scope, times, partial(fair_value.at_the_money_volatility, scope.market))
 
 
 def _position_term(scope: Scope, term: Term, times: Ints) -> Floats:
@@ -154,9 +153,8 @@ def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
 
     def read(start: int, end: int) -> Floats:
         middle = min(max(final, start), end)
-        return np.concatenate(
-            [each(*span) for each, span in ((past, (start, middle)), (compute, (middle, end))) if span[0] < span[1]]
-        )
+        parts = (past, start, middle), (compute, middle, end)
+        return np.concatenate([reader(low, high) for reader, low, high in parts if low < high])
 
     return read
 

@@ -164,10 +164,8 @@ def _comparison(compare: t.Compare, scope: Scope) -> Reader:
     now, before = (operator.gt, operator.le) if compare.op == "crosses above" else (operator.lt, operator.ge)
 
     def crosses(start: int, end: int) -> Array:
-        level, earlier_level = right(start, end), previous(right)(start, end)
-        came_from = _compared(
-            before, previous(left)(start, end), np.where(np.isnan(earlier_level), level, earlier_level)
-        )
+        level, earlier = right(start, end), previous(right)(start, end)
+        came_from = _compared(before, previous(left)(start, end), np.where(np.isnan(earlier), level, earlier))
         result: Array = np.minimum(_compared(now, left(start, end), level), came_from)
         return result
 

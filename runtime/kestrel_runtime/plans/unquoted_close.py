@@ -54,7 +54,7 @@ def _lacks_a_quote(ctx: Context, package: Package) -> bool:
 
 def _next(ctx: Context, order: Order, steps: list[Usd]) -> Usd:
     """Each step has its time at the broker, which may itself be out of reach for a while."""
-    limit = (order.pending or order.terms).limit
+    limit = order.latest_limit
     if order.pending or order.live_at is None or not ctx.agenda.reached(order.live_at + STEP):
         return limit
     return next((each for each in steps if each > limit), limit)

@@ -15,9 +15,8 @@ SWAYS = (s.Brief, s.WakeDef, s.ViewDef)
 
 def as_limits(mandate: s.Mandate, pod: Pod) -> Limits:
     usd, budget, loss = pod.spec.usd, mandate.budget, mandate.day_loss
-    return Limits(
-        budget and usd(budget), loss and usd(loss), mandate.max_qty, mandate.max_dte, mandate.allow, mandate.hours
-    )
+    in_usd = budget and usd(budget), loss and usd(loss)
+    return Limits(*in_usd, mandate.max_qty, mandate.max_dte, mandate.allow, mandate.hours)
 
 
 def adds_risk(statement: s.Statement, tier: Tier, envelope: Envelope, pod: Pod) -> bool:
@@ -27,12 +26,10 @@ def adds_risk(statement: s.Statement, tier: Tier, envelope: Envelope, pod: Pod) 
         case s.Coverage(symbols):
             return not set(symbols) <= set(envelope.limits.coverage or ())
         case s.Size(name, quantity) if isinstance(envelope, Book):
-            return any(
-                quantity > each.sizes.get(tier, quantity) for each in envelope.plans.values() if each.name == name
-            )
+            named = (each for each in envelope.plans.values() if each.name == name)
+            return any(quantity > each.sizes.get(tier, quantity) for each in named)
         case s.Mandate():
             asked, own = as_limits(statement, pod), evolve(envelope.mandates.get(tier, Limits()), coverage=None)
             return any(getattr(asked, name) not in (None, narrowest(name, (asked, own))) for name in FIELDS)
-    return isinstance(statement, ALWAYS) or (
-        pod.spec.mode == "live" and tier == Tier.OWNER and isinstance(statement, SWAYS)
-    )
+    is_live_owner = pod.spec.mode == "live" and tier == Tier.OWNER
+    return isinstance(statement, ALWAYS) or (is_live_owner and isinstance(statement, SWAYS))

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal, suggest
 from kestrel_runtime.lang import clauses as c
-from kestrel_runtime.lang.statements import PlanDef, Statement
+from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.tickets import Ticket
 from kestrel_runtime.lang.triggers import Term
 from kestrel_runtime.market.contracts import INDEXES, USUAL_ROOTS, product
@@ -27,16 +27,13 @@ class Arming:
     """The Plans that it may speak of."""
 
     @property
-    def home(self) -> str:
-        return next(iter(self.book.limits.coverage or self.book.coverage))
-
-    @property
     def signal(self) -> str:
-        return self.plan.using.signal or self.home
+        return self.plan.using.signal or self.book.first_symbol
 
     @property
     def root(self) -> str:
-        return self.plan.using.exec or USUAL_ROOTS.get(self.home, self.home)
+        symbol = self.book.first_symbol
+        return self.plan.using.exec or USUAL_ROOTS.get(symbol, symbol)
 
     @property
     def tape(self) -> Manifest:
@@ -50,8 +47,7 @@ Faults = Iterator[tuple[c.Line, Refusal | None]]
 def vet(arming: Arming) -> tuple[c.Line, Refusal] | None:
     """The first fault, and the line that it is on."""
     for rule in RULES:
-        found = ask(_first(rule), arming)
-        if found:
+        if found := ask(_first(rule), arming):
             return (arming.plan, found) if isinstance(found, Refusal) else found
     return None
 
@@ -65,9 +61,9 @@ def _first(rule: Callable[[Arming], Faults]) -> Callable[[Arming], tuple[c.Line,
 
 
 def unknown_symbol(symbol: str, known: Collection[str]) -> Refusal | None:
-    return (
-        None if symbol in known else Refusal("unknown_symbol", f"{symbol} is not on the tape", suggest(symbol, known))
-    )
+    if symbol in known:
+        return None
+    return Refusal("unknown_symbol", f"{symbol} is not on the tape", suggest(symbol, known))
 
 
 def unreadable(term: Term, signal: str, tape: Manifest, names: Collection[str]) -> Refusal | None:
@@ -82,7 +78,7 @@ def unreadable(term: Term, signal: str, tape: Manifest, names: Collection[str]) 
 
 def names_exist(arming: Arming) -> Faults:
     plan, tape = arming.plan, arming.tape
-    line: Statement | c.Using = plan.one(c.Using) or plan
+    line = plan.one(c.Using) or plan
     yield line, unknown_symbol(arming.signal, tape.underlyings)
     if product(arming.root).underlying not in tape.underlyings:
         yield line, unknown_symbol(product(arming.root).underlying, (*tape.underlyings, *tape.roots))
@@ -126,4 +122,4 @@ def not_too_many(arming: Arming) -> Faults:
         yield arming.plan, Refusal("too_many_plans", reason, "Disarm some, or spread them over more Books.")
 
 
-RULES: list[Callable[[Arming], Faults]] = [as_written, names_exist, covered, tradable, allowed, not_too_many]
+RULES = [as_written, names_exist, covered, tradable, allowed, not_too_many]

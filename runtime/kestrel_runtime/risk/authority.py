@@ -1,7 +1,5 @@
 """Who may say what."""
 
-from collections.abc import Callable
-
 from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal
@@ -42,9 +40,8 @@ def may_say(speech: Speech) -> Refusal | None:
     if not speakers:
         return Refusal("not_permitted", f"{word} belongs in a file, and not in a turn", "Leave it out.")
     if speech.tier not in speakers:
-        hint = (
-            "ESCALATE to ask the Strategist." if speech.tier == WATCHER else f"It is for the {' or '.join(speakers)}."
-        )
+        who = " or ".join(speakers)
+        hint = "ESCALATE to ask the Strategist." if speech.tier == WATCHER else f"It is for the {who}."
         return Refusal("not_permitted", f"the {speech.tier} may not say {word}", hint)
     return None
 
@@ -66,4 +63,4 @@ def needs_approval(tier: Tier, approval: bool) -> bool:
     return tier == PM or (tier == STRATEGIST and approval)
 
 
-RULES: list[Callable[[Speech], Refusal | None]] = [may_say, own_book_only, pm_names_no_price]
+RULES = [may_say, own_book_only, pm_names_no_price]

@@ -1,6 +1,5 @@
 """Admission of an order that closes. No budget, halt or pause stands in its way: only the floor, and what is held."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,9 +61,8 @@ def floor(position: Position, package: Package, closing: Closing | None, market:
             intrinsic = np.where(cost <= -least, least, intrinsic)
         return np.fmin(most, -intrinsic)
 
-    return Formula(
-        [package_prices.mark(market, package.reverse, "least"), package_prices.cost(market, package)], ceiling
-    )
+    intrinsic = package_prices.mark(market, package.reverse, "least")
+    return Formula([intrinsic, package_prices.cost(market, package)], ceiling)
 
 
 def _forced(position: Position, package: Package, market: Market, now: Ns) -> Formula:
@@ -107,4 +105,4 @@ def above_the_floor(exit: Exit) -> Refusal | None:
     return None
 
 
-RULES: list[Callable[[Exit], Refusal | None]] = [only_what_is_held, leaves_nothing_short, above_the_floor]
+RULES = [only_what_is_held, leaves_nothing_short, above_the_floor]

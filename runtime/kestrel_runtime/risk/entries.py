@@ -1,7 +1,5 @@
 """Admission of an order that opens risk, or of a change to one."""
 
-from collections.abc import Callable
-
 from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal
@@ -196,9 +194,7 @@ def one_series(entry: Entry) -> Refusal | None:
 
 
 def never_naked(entry: Entry) -> Refusal | None:
-    return naked(
-        [(contract.right if (contract := option(leg.symbol)) else None, leg.ratio) for leg in entry.package.legs]
-    )
+    return naked([(x.right if (x := option(leg.symbol)) else None, leg.ratio) for leg in entry.package.legs])
 
 
 def inside_payoff(entry: Entry) -> Refusal | None:
@@ -272,9 +268,7 @@ def max_qty(entry: Entry) -> Allowance:
     return Allowance(room, Refusal("max_qty", reason, "Close something first."))
 
 
-Rule = Callable[[Entry], Refusal | None]
-
-WHILE_WORKING: list[Rule] = [
+WHILE_WORKING = [
     still_armed,
     not_paused,
     not_skipped,
@@ -287,7 +281,7 @@ WHILE_WORKING: list[Rule] = [
     inside_envelope,
 ]
 """These hold for as long as an entry works. It is cancelled when one stops holding."""
-AT_ENTRY: list[Rule] = [
+AT_ENTRY = [
     one_series,
     never_naked,
     within_options_level,
@@ -297,7 +291,7 @@ AT_ENTRY: list[Rule] = [
     inside_day_loss,
     not_against_its_own,
 ]
-CLAMPS: list[Callable[[Entry], Allowance]] = [plan_budget, max_qty]
+CLAMPS = [plan_budget, max_qty]
 
 
 def no_longer_allowed(entry: Entry) -> Refusal | None:

@@ -28,9 +28,8 @@ def naked(legs: list[tuple[str | None, int]]) -> Refusal | None:
     """Each leg is its right, or None for shares, and its ratio."""
     for right, name in (("C", "calls"), ("P", "puts"), (None, "shares")):
         if sum(ratio for each, ratio in legs if each == right) < 0:
-            hint = (
-                f"Cover each one in the same ticket, as in `, buy 1 wing 5 {right}`." if right else "Buy a put instead."
-            )
+            cover = f"Cover each one in the same ticket, as in `, buy 1 wing 5 {right}`."
+            hint = cover if right else "Buy a put instead."
             return Refusal("naked", f"this sells more {name} than it buys", hint)
     return None
 

@@ -7,8 +7,9 @@ from kestrel_runtime.lang.statements import PlanDef
 from kestrel_runtime.lang.triggers import Duration
 from kestrel_runtime.risk.entries import outside_coverage
 from kestrel_runtime.risk.envelopes import committed
-from kestrel_runtime.spec import Tier
-from kestrel_runtime.state.model import Book, Plan, Pod
+from kestrel_runtime.spec import Limits, Tier
+from kestrel_runtime.state.limits import FIELDS, SENIORITY, binding, narrowest
+from kestrel_runtime.state.model import Book, Envelope, Plan, Pod
 
 MAX_PROPOSALS = 200
 MAX_PART_CLOSES = 16
@@ -59,11 +60,9 @@ def not_too_soon(delay: Duration) -> Refusal | None:
 
 def within_buying_power(pod: Pod, more: Usd) -> Refusal | None:
     """What the Pod has committed is no longer in the account's buying power."""
-    in_use = sum(committed(each) for each in pod.open_positions.values())
-    if pod.spec.mode == "live" and pod.budget + more > (pod.buying_power or 0) + in_use:
-        reason = (
-            f"an envelope of {dollars(pod.budget + more)} is over the buying power, {dollars(pod.buying_power or 0)}"
-        )
+    in_use, power = sum(map(committed, pod.open_positions.values())), pod.buying_power or 0
+    if pod.spec.mode == "live" and pod.budget + more > power + in_use:
+        reason = f"an envelope of {dollars(pod.budget + more)} is over the buying power, {dollars(power)}"
         return Refusal("over_buying_power", reason, "Fund it with less.")
     return None
 
@@ -71,4 +70,16 @@ def within_buying_power(pod: Pod, more: Usd) -> Refusal | None:
 def signed_if_live(pod: Pod, adds_risk: bool, is_signed: bool) -> Refusal | None:
     if pod.spec.mode == "live" and adds_risk and not is_signed:
         return Refusal("needs_signature", "this adds risk, and the owner has not signed it", "Use `kestrel act`.")
+    return None
+
+
+def within_what_was_given(envelope: Envelope, tier: Tier, asked: Limits) -> Refusal | None:
+    """Nobody may set limits wider than those that they were given."""
+    if tier == Tier.OWNER:
+        return None
+    given = binding(envelope, SENIORITY[: SENIORITY.index(tier)])
+    for name in FIELDS:
+        if (value := getattr(asked, name)) is not None and narrowest(name, (asked, given)) != value:
+            reason = f"this {name.replace('_', '-')} is wider than the one the {tier} was given"
+            return Refusal("beyond_mandate", reason, "Stay inside it, or ask the owner.")
     return None

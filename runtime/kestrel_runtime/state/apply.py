@@ -1,5 +1,7 @@
 """How each event changes the Pod. Nothing here decides anything, so a Bus alone rebuilds its Books."""
 
+from collections import Counter
+
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang.rescaling import rescaled
@@ -66,17 +68,17 @@ def _arm(pod: Pod, record: e.Record, event: e.PlanArmed) -> None:
 def _open_day(pod: Pod) -> None:
     pod.days += 1
     drop_finished(pod)
-    carried: dict[str, int] = {}
+    carried = Counter[str]()
     for position in pod.open_positions.values():
         position.plan.tally.start_day(position.plan.tally.now.cash)
         if not position.left_behind:
-            carried[position.plan.book.name] = carried.get(position.plan.book.name, 0) + position.fair
+            carried[position.plan.book.name] += position.fair
     for book in pod.books.values():
         book.halted, book.inherited = False, book.inherited.overnight
-        book.tally.start_day(-carried.get(book.name, 0))
+        book.tally.start_day(-carried[book.name])
     pod.halted, pod.carried, pod.ordered = False, pod.carried | pod.ordered, set()
     pod.inherited, pod.departed = pod.inherited.overnight, {name: x.overnight for name, x in pod.departed.items()}
-    pod.tally.start_day(-sum(carried.values()))
+    pod.tally.start_day(-carried.total())
 
 
 def _apply_to_plan(plan: Plan, record: e.Record) -> None:

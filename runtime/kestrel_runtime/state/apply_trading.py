@@ -88,7 +88,7 @@ def _file(pod: Pod, position: Position, ts: Ns) -> None:
         plan.ended_at, plan.disarmed = None, plan.disarmed or "it had ended"
         plan.book.plans[plan.id] = plan
         plan.book.realised -= plan.realised
-    lists = [pod.open_positions] if position.left_behind else [pod.open_positions, position.plan.positions]
+    lists = [pod.open_positions] if position.left_behind else [pod.open_positions, plan.positions]
     for listed in lists:
         if position.held or position.orders:
             listed[position.id] = position
@@ -237,7 +237,7 @@ def _split(position: Position, ts: Ns, package: Package, ratio: Fraction) -> Non
     _post(position, ts, Posting(0, 0 if position.left_behind else -position.held))
     position.split(package, ratio)
     _post(position, ts, Posting(0, 0 if position.left_behind else position.held))
-    position.taken = {tier: int(qty * ratio) for tier, qty in position.taken.items()}
+    position.taken = {clause: int(qty * ratio) for clause, qty in position.taken.items()}
     position.closings = {
         number: evolve(each, remaining=each.remaining and ceil(each.remaining * ratio))
         for number, each in position.closings.items()
@@ -248,6 +248,5 @@ def _split(position: Position, ts: Ns, package: Package, ratio: Fraction) -> Non
 def _closing(close: e.CloseStarted, record: e.Record) -> Closing:
     price, passive_until = (parse_price(close.price), record.ts + CLOSE_GRACE) if close.price else (None, record.ts)
     slack_from = None if close.purpose == Purpose.CLOSE else record.ts + CLOSE_GRACE
-    return Closing(
-        record.seq, close.purpose, record.authored_by, close.qty, price, passive_until, slack_from, close.reason
-    )
+    author = record.authored_by
+    return Closing(record.seq, close.purpose, author, close.qty, price, passive_until, slack_from, close.reason)

@@ -9,7 +9,7 @@ RECENT_DAYS = 5
 def drop_finished(pod: Pod) -> None:
     if (recent := pod.days - RECENT_DAYS) <= 0:
         return
-    live = [plan for book in pod.books.values() for plan in book.plans.values()]
+    live = pod.live_plans
 
     named = {*(each.id for each in pod.forgotten), *(plan.last_entry for plan in live)}
     pod.orders = {n: each for n, each in pod.orders.items() if each.changed_on >= recent or each.is_open or n in named}

@@ -5,7 +5,7 @@ from attrs import define, field, frozen
 from kestrel_runtime.base.units import Micro, Ns
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.parse import first_statement
 from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.state.proposal_stage import moved
 
@@ -41,6 +41,10 @@ class Notes:
     """Today's, of those that count against the Book's budget."""
 
     @property
+    def view_names(self) -> tuple[str, ...]:
+        return *BUILT_IN_VIEWS, *self.views
+
+    @property
     def flags(self) -> set[str]:
         return {flag for brief, _ in self.briefs.values() for flag in brief.flags}
 
@@ -53,7 +57,6 @@ class Guidance:
     """Of the latest turn."""
     proposed: int = 0
     woken: int = 0
-    days: int = 0
 
     def of(self, book: str | None) -> Notes:
         return self.books.get(book) or self.books.setdefault(book, Notes())
@@ -65,7 +68,7 @@ class Guidance:
             case e.TurnLanded():
                 self.voice = Voice(record.authored_by)
             case e.Said(text):
-                self._hear(self.of(record.book), reread(text).statements[0])
+                self._hear(self.of(record.book), first_statement(text))
             case e.RegimeSet(values):
                 self.of(record.book).regime.update(values)
                 self.of(record.book).regime_by.update((axis, self.voice) for axis, _ in values)
@@ -80,7 +83,6 @@ class Guidance:
             case e.Escalated(cause, _, None) if (cause, record.authored_by.tier) != ("shock", Tier.RUNTIME):
                 self.of(record.book).escalations.append(record.ts)
             case e.DayOpened():
-                self.days += 1
                 for notes in self.books.values():
                     notes.fired, notes.escalations = {}, []
 

@@ -65,11 +65,15 @@ class Order:
         return self.purpose == Purpose.ENTRY
 
     @property
+    def latest_limit(self) -> Usd:
+        """The one last sent, which the venue may not have answered."""
+        return (self.pending or self.terms).limit
+
+    @property
     def exposures(self) -> list[OrderTerms]:
         """What may yet fill, under each set of terms that the venue may be holding."""
         if is_final(self.status):
-            limit = max(self.terms.limit, (self.pending or self.terms).limit)
-            return [OrderTerms(max(0, self.reported - self.filled), limit)]
+            return [OrderTerms(max(0, self.reported - self.filled), max(self.terms.limit, self.latest_limit))]
         return [OrderTerms(max(0, each.qty - self.filled), each.limit) for each in (self.terms, self.pending) if each]
 
     @property
@@ -253,6 +257,11 @@ class Book(Envelope):
     """Rises whenever a fact that triggers can read changes."""
 
     @property
+    def first_symbol(self) -> str:
+        """The one that its Plans and Wakes read, unless they name another."""
+        return (self.limits.coverage or self.coverage)[0]
+
+    @property
     def name(self) -> str:
         return self.spec.name
 
@@ -296,3 +305,7 @@ class Pod(Envelope):
     liquidations: set[str] = field(factory=set)
     splits: dict[str, tuple[Ns, Action]] = field(factory=dict)
     """The latest that each underlying's positions have been through."""
+
+    @property
+    def live_plans(self) -> list[Plan]:
+        return [plan for book in self.books.values() for plan in book.plans.values()]

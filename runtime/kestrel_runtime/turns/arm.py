@@ -17,7 +17,7 @@ from kestrel_runtime.risk.plan_faults import unknown_plan
 from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.turns import proposals
-from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.turns.turn import Refuse, Turn, refuse_if
 
 
 def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
@@ -49,15 +49,19 @@ def submit(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str
         _arm_all(turn, book, plans, names)
         return
     for plan in plans:
-        if fault := vet(Arming(plan, book, names)):
-            unless(fault[1])
+        _vet(Arming(plan, book, names))
     proposals.propose(turn, book, "\n".join(map(show, plans)), plans[0].name)
 
 
 def arm_again(turn: Turn, statement: s.Arm) -> None:
     book = turn.book(statement)
-    unless(unknown_plan(statement.plan, book.latest))
+    refuse_if(unknown_plan(statement.plan, book.latest))
     submit(turn, book, [book.latest[statement.plan].definition], book.latest)
+
+
+def _vet(arming: Arming) -> None:
+    if fault := vet(arming):
+        refuse_if(fault[1])
 
 
 def _arm_all(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[str]) -> None:
@@ -70,33 +74,32 @@ def _arm_all(turn: Turn, book: Book, plans: list[s.PlanDef], names: Collection[s
         except Refuse as refuse:
             refusal = refuse.refusal
             refused = e.Refused(refusal.code, refusal.reason, refusal.hint, f"PLAN {plan.name}")
-            turn.ctx.emit(refused, book, turn.author, plan.name)
+            turn.emit(refused, book, plan.name)
             # What follows may be a hedge, so Plans that THEN joins are armed together or not at all.
             for number in armed.values():
-                lifecycle.disarm(turn.ctx, turn.ctx.pod.plans[number], "refused", f"{plan.name} was refused", RUNTIME)
+                lifecycle.disarm(turn.ctx, turn.pod.plans[number], "refused", f"{plan.name} was refused", RUNTIME)
             return
 
 
 def _arm(turn: Turn, arming: Arming, leaders: tuple[int, ...]) -> int:
     ctx, book, plan = turn.ctx, arming.book, arming.plan
-    if fault := vet(arming):
-        unless(fault[1])
+    _vet(arming)
     today = ctx.market.session
     is_before_its_instant = ctx.market.is_daily(arming.signal) and today.open <= ctx.now < today.open + HOUR
     deadline = None if leaders else hours.deadline(plan.ttl, today.open if is_before_its_instant else ctx.now)
-    unless(statements.ttl_ahead(plan, deadline, ctx.now))
+    refuse_if(statements.ttl_ahead(plan, deadline, ctx.now))
     old = book.latest.get(plan.name)
     old = old if old and old.id in book.plans else None
     released = envelopes.plan_holds(old) - envelopes.plan_used(old) if old else 0
     asked, succeeds = ctx.spec.usd(plan.budget), old.id if old and old.entries else None
     budget = min(asked, max(0, envelopes.book_free(book) + released))
     if not budget and not succeeds:
-        unless(lifecycle.nothing_free(book.name, asked))
+        refuse_if(lifecycle.nothing_free(book.name, asked))
     if old:
         lifecycle.disarm(ctx, old, "superseded", "a new Plan of the same name took its place", turn.author)
     number = ctx.pod.last_plan + 1
     armed = e.PlanArmed(number, show(plan), budget, arming.signal, arming.root, deadline, leaders, succeeds)
-    ctx.emit(armed, book, turn.author, plan.name)
+    turn.emit(armed, book, plan.name)
     ctx.tend(ctx.pod.plans[number])
     if not succeeds:
         lifecycle.note_budget(ctx, ctx.pod.plans[number])

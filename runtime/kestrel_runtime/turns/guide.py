@@ -10,9 +10,8 @@ from kestrel_runtime.lang.printer import show
 from kestrel_runtime.lang.triggers import Source, meaning, terms
 from kestrel_runtime.risk import statements
 from kestrel_runtime.risk.arming import unreadable
-from kestrel_runtime.state.guidance import BUILT_IN_VIEWS
 from kestrel_runtime.state.model import Book
-from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.turns.turn import Refuse, Turn, refuse_if
 
 
 def say(turn: Turn, statement: s.Statement) -> None:
@@ -25,7 +24,7 @@ def define(turn: Turn, statement: s.ViewDef | s.Brief) -> None:
 
 def regime(turn: Turn, statement: s.Regime) -> None:
     for book in turn.books(statement):
-        turn.ctx.emit(e.RegimeSet(statement.values), book, turn.author)
+        turn.emit(e.RegimeSet(statement.values), book)
 
 
 def look(turn: Turn, statement: s.Show) -> None:
@@ -35,7 +34,7 @@ def look(turn: Turn, statement: s.Show) -> None:
 
 
 def next_look(turn: Turn, statement: s.Next) -> None:
-    unless(statements.not_too_soon(statement.delay))
+    refuse_if(statements.not_too_soon(statement.delay))
     say(turn, statement)
 
 
@@ -45,15 +44,15 @@ def wake(turn: Turn, statement: s.WakeDef) -> None:
     for term in terms(statement.trigger):
         if meaning(term).source == Source.POSITION and term.name != "dte":
             raise Refuse("mismatch", f"{term.name} belongs to a Plan's position, and a WAKE has none", "Write a level.")
-        unless(unreadable(term, book.coverage[0], book.pod.tape, book.latest))
+        refuse_if(unreadable(term, book.coverage[0], book.pod.tape, book.latest))
     _record(turn, statement, book)
 
 
 def _check_view(turn: Turn, book: Book | None, name: str) -> None:
-    views = (*BUILT_IN_VIEWS, *turn.ctx.guidance.of(book.name if book else None).views)
+    views = turn.ctx.guidance.of(book.name if book else None).view_names
     if name not in views:
         raise Refuse("unknown_name", f"there is no View called {name}", suggest(name, views))
 
 
 def _record(turn: Turn, statement: s.Statement, book: Book | None) -> None:
-    turn.ctx.emit(e.Said(show(evolve(statement, book=None))), book, turn.author)
+    turn.emit(e.Said(show(evolve(statement, book=None))), book)

@@ -13,7 +13,7 @@ from kestrel_runtime.risk.adds_risk import adds_risk
 from kestrel_runtime.risk.statements import signed_if_live
 from kestrel_runtime.spec import Signature, Tier, Usage
 from kestrel_runtime.turns import arm, guide, limits, manage, proposals
-from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.turns.turn import Refuse, Turn, refuse_if
 
 MAX_MODEL_TURN = 32_000
 
@@ -43,19 +43,19 @@ HANDLERS: dict[type[s.Statement], Callable[[Turn, Any], None]] = {
 def land(
     turn: Turn, text: str, wake: int | None = None, usage: Usage | None = Usage(), signature: Signature | None = None
 ) -> None:
-    ctx, author, home = turn.ctx, turn.author, turn.home
-    book, most = ctx.pod.books[home] if home else None, MAX_TEXT if author.tier == Tier.OWNER else MAX_MODEL_TURN
-    ctx.emit(e.TurnLanded(wake, text[: most + 1], usage, signature), book, author)
+    book = turn.pod.books[turn.home] if turn.home else None
+    most = MAX_TEXT if turn.author.tier == Tier.OWNER else MAX_MODEL_TURN
+    turn.emit(e.TurnLanded(wake, text[: most + 1], usage, signature), book)
     if len(text) > most:
-        ctx.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book, author)
+        turn.emit(e.TurnDiscarded("too_large", f"the turn is over {most:,} characters", "Say less."), book)
         return
     try:
         statements = resolved(parse(text, "turn"))
     except LanguageError as error:
-        ctx.emit(e.TurnDiscarded(error.code, error.reason, error.hint), book, author)
+        turn.emit(e.TurnDiscarded(error.code, error.reason, error.hint), book)
         return
-    if not statements and author.tier != Tier.OWNER:
-        ctx.emit(e.TurnDiscarded("empty", "the turn has no statement", "Write PASS to do nothing."), book, author)
+    if not statements and turn.author.tier != Tier.OWNER:
+        turn.emit(e.TurnDiscarded("empty", "the turn has no statement", "Write PASS to do nothing."), book)
     _carry_out(turn, statements)
 
 
@@ -64,9 +64,9 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
     submitted: set[tuple[str | None, str]] = set()
     for statement in statements:
         try:
-            unless(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
+            refuse_if(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
             if not turn.is_signed:
-                unless(signed_if_live(turn.ctx.pod, _adds_risk(turn, statement), turn.is_signed))
+                refuse_if(signed_if_live(turn.pod, _adds_risk(turn, statement), turn.is_signed))
             if not isinstance(statement, s.PlanDef):
                 _handle(turn, statement)
             elif (statement.book, statement.name) not in submitted:
@@ -75,15 +75,15 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
                 submitted.update((each.book, each.name) for each in family)
                 arm.submit(turn, book, family, [*book.latest, *(each.name for each in siblings)])
         except Refuse as refuse:
-            about = turn.ctx.pod.books.get(turn.home or statement.book or "")
+            about = turn.pod.books.get(turn.home or statement.book or "")
             turn.ctx.refuse(refuse.refusal, show_head(statement)[:200], about, turn.author)
 
 
 def _handle(turn: Turn, statement: s.Statement) -> None:
-    ctx = turn.ctx
     if isinstance(statement, s.Approve | s.Veto):
         if proposal := proposals.decide(turn, statement):
-            _carry_out(Turn(ctx, proposal.author, proposal.book, approved=True), list(reread(proposal.text).statements))
+            approved = Turn(turn.ctx, proposal.author, proposal.book, approved=True)
+            _carry_out(approved, list(reread(proposal.text).statements))
     elif turn.answers_chat and not isinstance(statement, s.Arm) and _adds_risk(turn, statement):
         proposals.propose(turn, turn.addressed(statement), show(statement))
     else:
@@ -91,4 +91,4 @@ def _handle(turn: Turn, statement: s.Statement) -> None:
 
 
 def _adds_risk(turn: Turn, statement: s.Statement) -> bool:
-    return adds_risk(statement, turn.author.tier, turn.addressed(statement) or turn.ctx.pod, turn.ctx.pod)
+    return adds_risk(statement, turn.author.tier, turn.addressed(statement) or turn.pod, turn.pod)

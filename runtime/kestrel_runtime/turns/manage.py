@@ -9,19 +9,17 @@ from kestrel_runtime.plans import exits, lifecycle
 from kestrel_runtime.risk import statements
 from kestrel_runtime.risk.plan_faults import unknown_plan
 from kestrel_runtime.state.model import Plan
-from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.turns.turn import Refuse, Turn, refuse_if
 
 
 def close(turn: Turn, statement: s.Close) -> None:
-    plans, whole = _live(turn, statement), (statement.frac or ONE) == ONE
-    unless(None if whole else statements.room_to_close_part(plans))
+    plans, whole, reason = _live(turn, statement), (statement.frac or ONE) == ONE, show_head(statement)
+    refuse_if(None if whole else statements.room_to_close_part(plans))
     for plan in plans:
         if whole:
             _disarm(turn, plan, "closed")
         for position in list(plan.positions.values()):
-            exits.close(
-                turn.ctx, position, Purpose.CLOSE, show_head(statement), turn.author, statement.frac, statement.price
-            )
+            exits.close(turn.ctx, position, Purpose.CLOSE, reason, turn.author, statement.frac, statement.price)
 
 
 def disarm(turn: Turn, statement: s.Disarm) -> None:
@@ -38,7 +36,7 @@ def stand_down(turn: Turn, statement: s.StandDown | s.Flatten) -> None:
 def flatten(turn: Turn, statement: s.Flatten) -> None:
     stand_down(turn, statement)
     names = {book.name for book in turn.books(statement)}
-    for position in list(turn.ctx.pod.open_positions.values()):
+    for position in list(turn.pod.open_positions.values()):
         if position.plan.book.name in names:
             exits.close(turn.ctx, position, Purpose.FLATTEN, "FLATTEN", turn.author)
 
@@ -47,19 +45,19 @@ def add(turn: Turn, statement: s.Add) -> None:
     plan = _live(turn, statement)[-1]
     if plan.disarmed:
         raise Refuse("disarmed", f"{plan.name} may enter no more: {plan.disarmed}", "Only a new arming can add.")
-    unless(lifecycle.add(turn.ctx, plan, turn.author))
+    refuse_if(lifecycle.add(turn.ctx, plan, turn.author))
 
 
 def size(turn: Turn, statement: s.Size) -> None:
     plan = _live(turn, statement)[-1]
-    unless(statements.within_written(plan, statement.quantity))
-    turn.ctx.emit(e.PlanSized(plan.id, statement.quantity), plan, turn.author)
+    refuse_if(statements.within_written(plan, statement.quantity))
+    turn.emit(e.PlanSized(plan.id, statement.quantity), plan)
 
 
 def _live(turn: Turn, statement: s.Close | s.Disarm | s.Add | s.Size) -> list[Plan]:
     """Every live arming of the name, oldest first: one that was superseded may still hold a position."""
     book = turn.book(statement)
-    unless(unknown_plan(statement.plan, book.latest))
+    refuse_if(unknown_plan(statement.plan, book.latest))
     if not (plans := [plan for plan in book.plans.values() if plan.name == statement.plan]):
         raise Refuse("plan_ended", f"{statement.plan} has ended", "There is nothing left of it to manage.")
     return plans

@@ -10,7 +10,7 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.risk import statements
 from kestrel_runtime.state.guidance import Proposal
 from kestrel_runtime.state.model import Book
-from kestrel_runtime.turns.turn import Refuse, Turn, unless
+from kestrel_runtime.turns.turn import Refuse, Turn, refuse_if
 
 
 @frozen
@@ -23,9 +23,9 @@ def propose(turn: Turn, book: Book | None, text: str, plan: str | None = None) -
     for number, waiting in ctx.guidance.proposals.items():
         if (waiting.book, waiting.text) == (name, text):
             raise Refuse("already_proposed", f"this is proposal {number}, which is waiting", "Wait for the owner.")
-    unless(statements.room_to_propose(len(ctx.guidance.proposals)))
+    refuse_if(statements.room_to_propose(len(ctx.guidance.proposals)))
     number, expires = ctx.guidance.proposed + 1, ctx.now + ctx.spec.approval_window
-    ctx.emit(e.Proposed(number, text, expires), book, turn.author, plan)
+    turn.emit(e.Proposed(number, text, expires), book, plan)
     ctx.agenda.add((Rank.CLOSE, 1, number), Expiry(number), expires)
 
 
@@ -36,11 +36,11 @@ def expire(ctx: Context, expiry: Expiry) -> None:
 
 def decide(turn: Turn, statement: s.Approve | s.Veto) -> Proposal | None:
     """Returns the proposal if it is now to be carried out."""
-    ctx, waiting = turn.ctx, turn.ctx.guidance.proposals
+    waiting = turn.ctx.guidance.proposals
     if not (proposal := waiting.get(statement.proposal)):
         reason = f"no proposal {statement.proposal} is waiting: it may have expired or been decided"
         raise Refuse("unknown_proposal", reason, suggest("", map(str, waiting)))
     approved = isinstance(statement, s.Approve)
     decided = e.Decided(statement.proposal, e.Stage.APPROVED if approved else e.Stage.REJECTED)
-    ctx.emit(decided, ctx.pod.books.get(proposal.book or ""), turn.author)
+    turn.emit(decided, turn.pod.books.get(proposal.book or ""))
     return proposal if approved else None

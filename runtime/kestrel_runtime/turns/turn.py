@@ -3,11 +3,12 @@
 from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal, suggest
-from kestrel_runtime.engine.context import Context
+from kestrel_runtime.bus.events import Event
+from kestrel_runtime.engine.context import Context, Subject
 from kestrel_runtime.lang.printer import keyword, show_head
 from kestrel_runtime.lang.statements import Statement
 from kestrel_runtime.spec import Author
-from kestrel_runtime.state.model import Book
+from kestrel_runtime.state.model import Book, Pod
 
 
 class Refuse(Exception):
@@ -17,7 +18,7 @@ class Refuse(Exception):
         self.refusal = Refusal(code, reason, hint)
 
 
-def unless(refusal: Refusal | None) -> None:
+def refuse_if(refusal: Refusal | None) -> None:
     if refusal:
         raise Refuse(refusal.code, refusal.reason, refusal.hint)
 
@@ -34,18 +35,22 @@ class Turn:
     is_signed: bool = True
     """False only for an owner's act that came with no good signature."""
 
-    def named(self, name: str) -> Book:
-        books = self.ctx.pod.books
-        if name not in books:
-            raise Refuse("unknown_book", f"there is no Book called {name}", suggest(name, books))
-        return books[name]
+    @property
+    def pod(self) -> Pod:
+        return self.ctx.pod
+
+    def emit(self, event: Event, about: Subject, plan: str | None = None) -> None:
+        """Record an event as the doing of this turn's author."""
+        self.ctx.emit(event, about, self.author, plan)
 
     def addressed(self, statement: Statement) -> Book | None:
-        name = getattr(statement, "target", None) or statement.book or self.home
-        return self.named(name) if name else None
+        name, books = getattr(statement, "target", None) or statement.book or self.home, self.pod.books
+        if name and name not in books:
+            raise Refuse("unknown_book", f"there is no Book called {name}", suggest(name, books))
+        return books[name] if name else None
 
     def book(self, statement: Statement) -> Book:
-        books = list(self.ctx.pod.books.values())
+        books = list(self.pod.books.values())
         if book := self.addressed(statement) or (len(books) == 1 and books[0]):
             return book
         hint = f"Put its name first, as in `{books[0].name}: {show_head(statement)}`."
@@ -53,4 +58,4 @@ class Turn:
 
     def books(self, statement: Statement) -> list[Book]:
         book = self.addressed(statement)
-        return [book] if book else list(self.ctx.pod.books.values())
+        return [book] if book else list(self.pod.books.values())

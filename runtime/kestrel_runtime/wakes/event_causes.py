@@ -22,9 +22,8 @@ def inform(routes: WakeRoutes, record: e.Record, in_a_turn: bool) -> None:
     if isinstance(record.event, e.ChatSent):
         words = f"the owner asks, and NOTE answers: {quoted(one_line(record.event.text, 2000))}"
         row = Row(str(record.seq), words, {"chat": observed(words, "owner")})
-        routes.tell(
-            routes.slots.get((record.book, record.event.to)), Cause("chat", row, priority=URGENT, from_chat=True)
-        )
+        slot = routes.slots.get((record.book, record.event.to))
+        routes.tell(slot, Cause("chat", row, priority=URGENT, from_chat=True))
     if not (trigger := routes.triggers.get(record.book or "")):
         return
     ctx, manager = routes.ctx, routes.manager(trigger.book)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from kestrel_runtime.base.units import decimal
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.parse import reread
+from kestrel_runtime.lang.parse import first_statement
 from kestrel_runtime.spec import BookSpec, Tier
 from kestrel_runtime.wakes.issue import MAX_LOOKS
 from kestrel_runtime.wakes.routing import URGENT, WakeRoutes, plain_cause
@@ -16,7 +16,7 @@ FAULTS_SHOWN = 5
 
 def follow_up(routes: WakeRoutes, slot: WakeSlot, records: list[e.Record]) -> None:
     """`records` are the turn's landing and all that it caused."""
-    spoken = [reread(each.event.text).statements[0] for each in records if isinstance(each.event, e.Said)]
+    spoken = [first_statement(each.event.text) for each in records if isinstance(each.event, e.Said)]
     faults = [each for each in records if isinstance(each.event, e.Refused | e.TurnDiscarded)]
     views = [each.view for each in spoken if isinstance(each, s.Show)]
     retry, look = bool(faults) and slot.retries < slot.spec.retries, bool(views) and slot.looks < MAX_LOOKS
@@ -28,9 +28,8 @@ def follow_up(routes: WakeRoutes, slot: WakeSlot, records: list[e.Record]) -> No
         for fault in faults[:FAULTS_SHOWN]:
             slot.add(routes.caused_by("retry", fault, URGENT))
         whole = isinstance(faults[0].event, e.TurnDiscarded)
-        slot.add(
-            plain_cause("retry", "Try again." if whole else "The rest stands. Mend this, or PASS.", priority=URGENT)
-        )
+        advice = "Try again." if whole else "The rest stands. Mend this, or PASS."
+        slot.add(plain_cause("retry", advice, priority=URGENT))
     if look:
         slot.add(plain_cause("show", f"you asked to see {views[0]}", views[0], URGENT + 1))
     if slot.tier == Tier.WATCHER and slot.book:
@@ -63,10 +62,11 @@ def wakes_for_chat(records: Iterable[e.Record]) -> set[int | None]:
             case e.Escalated(withheld=None) if chatting.get((record.book, record.authored_by.tier)):
                 passed_on.add(record.book)
             case e.Woke(wake, tier, causes, attempt=attempt):
+                was_passed_on = "escalation" in causes and record.book in passed_on
+                if was_passed_on:
+                    passed_on.remove(record.book)
                 if attempt == 1:
-                    chatting[record.book, tier] = "chat" in causes or (
-                        "escalation" in causes and record.book in passed_on
-                    )
-                passed_on -= {record.book} if "escalation" in causes else set()
-                wakes |= {wake} if chatting.get((record.book, tier)) else set()
+                    chatting[record.book, tier] = "chat" in causes or was_passed_on
+                if chatting.get((record.book, tier)):
+                    wakes.add(wake)
     return wakes

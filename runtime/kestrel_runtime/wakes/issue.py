@@ -9,7 +9,6 @@ from kestrel_runtime.frames.compose import FrameRequest, compose
 from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.frames.token_estimate import at_most, estimate
-from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.lang.clauses import Reload
 from kestrel_runtime.lang.turn_names import Vocabulary
 from kestrel_runtime.spec import Usage
@@ -32,10 +31,8 @@ def call(ctx: Context, journal: Journal, slot: WakeSlot, causes: list[Cause]) ->
     names = tuple(dict.fromkeys(cause.name for cause in causes))
     room = spec.context - spec.max_tokens - estimate(system) - 2 * MESSAGE_TOKENS
     view = next((cause.view for cause in causes if cause.view), None) or spec.view
-    known = (*built_in_views(), *ctx.guidance.of(slot.name).views)
-    request = FrameRequest(
-        slot.book, view if view in known else "default", slot.tier, [each.row for each in causes], slot.seen, room
-    )
+    known, why = ctx.guidance.of(slot.name).view_names, [each.row for each in causes]
+    request = FrameRequest(slot.book, view if view in known else "default", slot.tier, why, slot.seen, room)
     afresh = any(cause.keyframe for cause in causes) or ctx.now - slot.shown_at > AWAY_TOO_LONG
     frame, seen = compose(ctx, journal, evolve(request, seen={}) if afresh else request)
     if not frame.keyframe and slot.tokens + estimate(frame.text) > room:
@@ -43,17 +40,13 @@ def call(ctx: Context, journal: Journal, slot: WakeSlot, causes: list[Cause]) ->
     text, (tokens, most) = frame.text, (0, 0) if frame.keyframe else (slot.tokens, slot.most_tokens)
     tokens, most = tokens + estimate(text), most + at_most(text) + MESSAGE_TOKENS
     reserve = _worst_cost(slot, most + at_most(system) + MESSAGE_TOKENS)
-    too_large = (
-        ("context", f"its Kernel needs about {tokens} tokens, and its context leaves {room}") if tokens > room else None
-    )
-    if fault := too_large or _over_cap(ctx, slot, reserve):
+    too_large = "context", f"its Kernel needs about {tokens} tokens, and its context leaves {room}"
+    if fault := too_large if tokens > room else _over_cap(ctx, slot, reserve):
         ctx.emit(e.WakeDropped(slot.tier, names, *fault), slot.book)
         slot.retries = slot.looks = 0
         return None
-    if (
-        reserve
-        and ctx.spending.against_cap(ctx.spec) + sum(ctx.spending.reserved.values()) + reserve > ctx.spec.spend_cap
-    ):
+    at_worst = ctx.spending.against_cap(ctx.spec) + sum(ctx.spending.reserved.values()) + reserve
+    if reserve and at_worst > ctx.spec.spend_cap:
         slot.pending = causes  # calls in flight seldom cost their worst, so there may yet be room
         ctx.agenda.follow(BILLS)
         return None
@@ -62,7 +55,7 @@ def call(ctx: Context, journal: Journal, slot: WakeSlot, causes: list[Cause]) ->
     attempt, lands = 1 + slot.retries + slot.looks, ctx.now + spec.latency
     woke = e.Woke(ctx.guidance.woken + 1, slot.tier, names, lands, live, text, frame.keyframe, attempt, reserve)
     ctx.emit(woke, slot.book)
-    return woke, Call(frame, _vocabulary(ctx, slot, known), ctx.guidance.days)
+    return woke, Call(frame, _vocabulary(ctx, slot, known), ctx.pod.days)
 
 
 def remember(slot: WakeSlot, turn: str) -> None:
@@ -77,14 +70,11 @@ def _worst_cost(slot: WakeSlot, prompt: int) -> Usd:
 
 
 def _over_cap(ctx: Context, slot: WakeSlot, reserve: Usd) -> tuple[str, str] | None:
-    caps = {
-        "the run's" if ctx.spec.mode == "sim" else "today's": (
-            ctx.spec.spend_cap,
-            ctx.spending.against_cap(ctx.spec),
-        ),
-        f"the {slot.tier}'s daily": (slot.spec.spend_cap, ctx.spending.today[slot.name, slot.tier]),
-    }
-    for whose, (cap, spent) in caps.items():
+    overall = "the run's" if ctx.spec.mode == "sim" else "today's"
+    for whose, cap, spent in (
+        (overall, ctx.spec.spend_cap, ctx.spending.against_cap(ctx.spec)),
+        (f"the {slot.tier}'s daily", slot.spec.spend_cap, ctx.spending.today[slot.name, slot.tier]),
+    ):
         if reserve and cap is not None and spent + reserve > cap:
             gone = f"{dollars(spent)} of {whose} spend cap of {dollars(cap)} is gone"
             return "spend_cap", f"the call could cost {dollars(reserve)}, and {gone}"
@@ -113,8 +103,7 @@ def _most_written(plan: Plan) -> int:
 
 
 def _may_add(plan: Plan) -> bool:
-    left = {
-        index for index, each in enumerate(plan.definition.entries) if isinstance(each, Reload) and not each.trigger
-    }
+    numbered = enumerate(plan.definition.entries)
+    left = {index for index, each in numbered if isinstance(each, Reload) and not each.trigger}
     rounds = (each.round for each in plan.positions.values() if each.held and not each.closings)
     return not plan.disarmed and any(left - round.clauses for round in rounds if not round.sealed)

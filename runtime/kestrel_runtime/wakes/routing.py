@@ -62,15 +62,13 @@ class WakeRoutes:
             words = describe(ctx, ctx.outbox[-1]) or cause
             value = said(words, ctx.guidance.voice) if by == ctx.guidance.voice.author else observed(words, "bus")
             row = Row(str(ctx.seq), words, {"escalation": value})
-            self.tell(
-                strategist,
-                Cause("shock" if detected else "escalation", row, view, priority=URGENT, from_chat=from_chat),
-            )
+            name = "shock" if detected else "escalation"
+            self.tell(strategist, Cause(name, row, view, priority=URGENT, from_chat=from_chat))
 
     def scope(self, book: Book | None, symbol: str | None = None) -> Scope:
         book = book or next(iter(self.ctx.pod.books.values()))
-        home = symbol or (book.limits.coverage or book.coverage)[0]
-        return Scope(self.ctx.market, book, home, USUAL_ROOTS.get(home, home))
+        symbol = symbol or book.first_symbol
+        return Scope(self.ctx.market, book, symbol, USUAL_ROOTS.get(symbol, symbol))
 
     def caused_by(self, name: str, record: e.Record, priority: int = 0) -> Cause:
         text = describe(self.ctx, record) or name

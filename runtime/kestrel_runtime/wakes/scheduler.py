@@ -38,9 +38,8 @@ class WakeScheduler:
     def resume(self, today: Sequence[e.Record]) -> None:
         """After a restart, whoever has answered today's open is not woken for it again. Each manager looks at once."""
         opening = {each.event.wake for each in today if isinstance(each.event, e.Woke) and "open" in each.event.causes}
-        answered = {
-            (x.book, x.authored_by.tier) for x in today if isinstance(x.event, e.TurnLanded) and x.event.wake in opening
-        }
+        answers = (each for each in today if isinstance(each.event, e.TurnLanded) and each.event.wake in opening)
+        answered = {(each.book, each.authored_by.tier) for each in answers}
         for place, slot in self._routes.slots.items():
             slot.opened = slot.tier == Tier.WATCHER or place in answered
             slot.next_look = self._ctx.now if slot.book else None
