@@ -15,11 +15,11 @@ def cockpit(welcome: tuple[str, ...] = ()) -> Callable[[Any], Awaitable[None]]:
         hint = "Leave out --tui. At a real terminal, --format human overrules the environment."
         raise KestrelError("not_interactive", reason, hint)
     from kestrel_tui.cockpit import Cockpit
-    from kestrel_tui.state import Sheet
+    from kestrel_tui.state import Overlay
 
     async def show(link: Any) -> None:
         try:
-            await Cockpit(link, Sheet("Kestrel", welcome) if welcome else None).run()
+            await Cockpit(link, Overlay("Kestrel", welcome) if welcome else None).run()
         except Exception as error:  # the terminal has been restored, and the Pod must not notice
             say(f"The cockpit failed, and the Pod runs on: {error!r}", err=True)
 

@@ -17,18 +17,15 @@ def draw(chart: Chart, marks: tuple[Mark, ...], width: int, height: int) -> list
 
     def level(x: int) -> int | None:
         price = chart.prices[x * (len(chart.prices) - 1) // (2 * columns - 1)]
-        return (
-            None
-            if price is None
-            else round((high - price) / (high - low) * (4 * height - 1))
-            if high > low
-            else 2 * height
-        )
+        if price is None:
+            return None
+        return round((high - price) / (high - low) * (4 * height - 1)) if high > low else 2 * height
 
     dots, last = [[0] * columns for _ in range(height)], None
     for x in range(2 * columns):
         if (y := level(x)) is not None:
-            for between in range(min(y, y if last is None else last), max(y, y if last is None else last) + 1):
+            start = y if last is None else last
+            for between in range(min(y, start), max(y, start) + 1):
                 dots[between // 4][x // 2] |= DOTS[x % 2][between % 4]
         last = y
     cells = [[("chart", chr(0x2800 + each) if each else " ") for each in row] for row in dots]

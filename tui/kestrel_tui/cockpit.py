@@ -9,10 +9,10 @@ import urwid
 
 from kestrel_actors.door import protocol as r
 from kestrel_runtime.oversight.input_box import continues
-from kestrel_runtime.oversight.model import VERSION
+from kestrel_runtime.oversight.model import VERSION, Oversight
 from kestrel_tui import commands, screen
 from kestrel_tui.box import Box
-from kestrel_tui.state import Sheet, State
+from kestrel_tui.state import Overlay, State
 from kestrel_tui.style import PALETTE
 
 REFRESH, FRAME, LOST_AFTER = 0.2, 0.015, 3.0
@@ -38,21 +38,25 @@ KEYS, while the box is empty
 MOUSE: click to focus, click again to zoom, and wheel to page."""
 
 
+def _proposed(model: Oversight) -> set[int]:
+    return {each.number for each in model.proposals}
+
+
 class _Loop(urwid.MainLoop):
     def entering_idle(self) -> None:
         """urwid would draw whenever Trio is idle, which is too often or never. The cockpit draws when it has news."""
 
 
 class Cockpit:
-    def __init__(self, link: r.Link, welcome: Sheet | None = None) -> None:
-        self.state, self._link, self._box = State(sheet=welcome), link, Box()
+    def __init__(self, link: r.Link, welcome: Overlay | None = None) -> None:
+        self.state, self._link, self._box = State(overlay=welcome), link, Box()
         self._events = urwid.TrioEventLoop()
         terminal = urwid.display.raw.Screen(bracketed_paste_mode=True)
         self._loop = _Loop(urwid.SolidFill(" "), PALETTE, terminal, event_loop=self._events, input_filter=self._input)
         self._dirty, self._stale = trio.Event(), trio.Event()
-        self._keys, self._pressed = trio.open_memory_channel[tuple[Any, Sheet | None]](100_000)
+        self._keys, self._pressed = trio.open_memory_channel[tuple[Any, Overlay | None]](100_000)
         self._top, self._heard_at, self._pasting = 0, trio.current_time(), False
-        self._drawn: Sheet | None = None
+        self._drawn: Overlay | None = None
 
     async def run(self) -> None:
         terminal: Any = self._loop.screen
@@ -93,16 +97,13 @@ class Cockpit:
 
     async def _look(self) -> None:
         state, page = self.state, self.state.page
-        near = (
-            () if state.roster else range(page.start - len(page), page.stop + len(page))
-        )  # so that paging need not wait
+        # The pages on either side too, so that paging need not wait.
+        near = () if state.roster else range(page.start - len(page), page.stop + len(page))
         names = tuple(state.books[each % len(state.books)].name for each in near)
         if (model := (await self._link(r.Oversee(names))).oversight) and model.version == VERSION:
             if not state.model:
                 self._stale.set()
-            elif {each.number for each in model.proposals} - {
-                each.number for each in state.model.proposals
-            } and not model.pace.replaying:
+            elif not model.pace.replaying and _proposed(model) - _proposed(state.model):
                 await self._link(r.SetPace(True, model.pace.speed))  # at speed, it would expire before it was read
             state.model, self._heard_at = model, trio.current_time()
 
@@ -114,17 +115,16 @@ class Cockpit:
             try:
                 self._loop.widget, self._top = screen.layout(self.state, self._box, self._loop.screen.get_cols_rows())
                 self._loop.draw_screen()
-                self._drawn = self.state.sheet
+                self._drawn = self.state.overlay
             except Exception as error:
-                self._loop.widget = urwid.Filler(
-                    urwid.Text(f"NOT LIVE. Drawing failed ({type(error).__name__}). The Pod runs on."), "top"
-                )
+                failure = f"NOT LIVE. Drawing failed ({type(error).__name__}). The Pod runs on."
+                self._loop.widget = urwid.Filler(urwid.Text(failure), "top")
                 self._loop.draw_screen()
             await trio.sleep(FRAME)
             with trio.move_on_after(1):
                 await self._dirty.wait()
 
-    async def _press(self, key: Any, seen: Sheet | None) -> None:
+    async def _press(self, key: Any, seen: Overlay | None) -> None:
         """`seen` is what was on the screen when the key came."""
         state, box = self.state, self._box
         if key in ("begin paste", "end paste"):
@@ -138,12 +138,12 @@ class Cockpit:
             box.paste(key)
         elif key in ("page up", "page down"):
             state.turn_page(1 if key == "page down" else -1)
-        elif state.sheet and (confirm := state.sheet.confirm):
-            await self._answer(key, confirm, is_seen=seen is state.sheet)
+        elif state.overlay and (confirm := state.overlay.confirm):
+            await self._answer(key, confirm, is_seen=seen is state.overlay)
         elif key == "esc":
-            state.zoomed &= bool(state.sheet or box.edit_text)
-            state.roster &= bool(state.sheet or box.edit_text)
-            state.show(None) if state.sheet else box.put("")
+            state.zoomed &= bool(state.overlay or box.edit_text)
+            state.roster &= bool(state.overlay or box.edit_text)
+            state.show(None) if state.overlay else box.put("")
             state.notice = []
         elif box.edit_text or not await self._shortcut(key):
             await self._type(key)
@@ -160,7 +160,7 @@ class Cockpit:
                 await self._type(key)
 
     def _withdraw_question(self) -> None:
-        if self.state.sheet and self.state.sheet.confirm:
+        if self.state.overlay and self.state.overlay.confirm:
             self.state.show(None)
             commands.tell(self.state, "dim", "Cancelled. Nothing was sent. ↑ brings it back.")
 
@@ -186,14 +186,16 @@ class Cockpit:
         if key in ("left", "right", "tab", "shift tab") or (state.roster and key in ("up", "down")):
             state.move(1 if key in ("right", "tab", "down") else -1)
         elif key == "enter":
-            state.zoomed, state.roster = state.zoomed if state.sheet else state.roster or not state.zoomed, False
+            state.zoomed, state.roster = state.zoomed if state.overlay else state.roster or not state.zoomed, False
             state.show(None)
         elif key in ("[", "]"):
             state.resplit(1 if key == "]" else -1)
         elif key in ("=", "*"):
             state.roster, state.unfolded = state.roster ^ (key == "="), state.unfolded ^ (key == "*")
         elif key == "?":
-            state.show(None if state.sheet and state.sheet.title == "Help" else Sheet("Help", tuple(HELP.splitlines())))
+            state.show(
+                None if state.overlay and state.overlay.title == "Help" else Overlay("Help", tuple(HELP.splitlines()))
+            )
         elif key in (" ", ".", "+", "-"):
             await self._pace(key)
         else:
@@ -204,9 +206,7 @@ class Cockpit:
         if not (model := (await self._link(r.Oversee())).oversight):
             return
         paused, speed = model.pace.state == "paused", model.pace.speed
-        place = next(
-            index for index, each in enumerate(SPEEDS) if each is None or (speed is not None and each >= speed)
-        )
+        place = next(n for n, each in enumerate(SPEEDS) if each is None or (speed is not None and each >= speed))
         speed = SPEEDS[min(max(place + (1 if key == "+" else -1), 0), len(SPEEDS) - 1)] if key in "+-" else speed
         await self._link(r.SetPace(paused ^ (key == " "), speed, step=key == "."))
 

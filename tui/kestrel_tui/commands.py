@@ -9,24 +9,15 @@ from kestrel_runtime.lang.triggers import TERMS
 from kestrel_runtime.lang.usage import USAGE
 from kestrel_runtime.oversight.input_box import Act, Chat, Look, interpret
 from kestrel_runtime.oversight.model import Oversight
-from kestrel_tui.state import Sheet, State
+from kestrel_tui.state import Overlay, State
 from kestrel_tui.style import wrapped
+
+OTHER_WORDS = ("budget", "ttl", "frac", "@watcher", "@strategist", "@pm")
 
 
 def vocabulary(model: Oversight) -> list[str]:
     own = [*_names(model), *(f"{book.name}:" for book in model.books), *model.symbols]
-    return [
-        *filter(str.isupper, USAGE),
-        *TERMS,
-        *ANCHORS,
-        "budget",
-        "ttl",
-        "frac",
-        "@watcher",
-        "@strategist",
-        "@pm",
-        *own,
-    ]
+    return [*filter(str.isupper, USAGE), *TERMS, *ANCHORS, *OTHER_WORDS, *own]
 
 
 async def submit(state: State, link: r.Link, model: Oversight, text: str) -> bool:
@@ -43,7 +34,7 @@ async def submit(state: State, link: r.Link, model: Oversight, text: str) -> boo
     match meant:
         case Look(symbol, dte, view, named):
             response = await link(r.Show(named or book, symbol, dte, view))
-            state.show(Sheet(text.upper(), response.text) if response.text else None)
+            state.show(Overlay(text.upper(), response.text) if response.text else None)
         case Chat(tier, words):
             tier = tier or ("pm" if model.pm else "strategist")
             response = await link(r.Say(None if tier == "pm" else book, tier, words))
@@ -61,7 +52,7 @@ async def submit(state: State, link: r.Link, model: Oversight, text: str) -> boo
 
 
 def _ask(state: State, link: r.Link, text: str, why: str, weighed: tuple[str, ...]) -> None:
-    state.show(Sheet(f"{why} Go ahead? y / n", weighed, partial(_do, state, link, text, weighed)))
+    state.show(Overlay(f"{why} Go ahead? y / n", weighed, partial(_do, state, link, text, weighed)))
 
 
 async def _do(state: State, link: r.Link, text: str, weighed: tuple[str, ...]) -> None:

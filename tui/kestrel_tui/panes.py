@@ -26,16 +26,8 @@ def title(book: BookView) -> Row:
 def book_pane(book: BookView, chart: Chart, width: int, height: int, scroll: int, unfolded: bool) -> list[Row]:
     quote = [("bold", f"{chart.symbol} "), ("", f"{chart.spot:.2f} " if chart.spot else "")]
     quote += [] if chart.change is None else [("gain" if chart.change >= 0 else "loss", f"{chart.change:+.2f}%")]
-    used = f" ${book.money.used:,.0f}/{book.money.envelope:,.0f}"
-    head = spread(
-        quote,
-        [
-            ("dim", "risk " if width > 50 else ""),
-            *gauge(book.money.used, book.money.envelope, 10 if width > 50 else 4),
-            ("dim", used),
-        ],
-        width,
-    )
+    risk = [("dim", "risk "), *gauge(book.money, 10)] if width > 50 else gauge(book.money, 4)
+    head = spread(quote, risk, width)
     facts = _facts(book, width, unfolded)
     drawn = draw(chart, book.marks, width, min(12, height // 3)) if height >= 9 else []
     room = max(0, height - 1 - len(drawn))
@@ -53,20 +45,14 @@ def _facts(book: BookView, width: int, unfolded: bool) -> list[Row]:
     for each in book.positions:
         fair = "?" if each.fair is None else f"{each.fair:.2f}"
         style, pnl = money(each.pnl)
-        held: Row = [
-            (style, f"{pnl} "),
-            ("bold", f"{each.qty} {each.instrument}"),
-            ("dim", f" {each.entry:.2f}→{fair}"),
-        ]
-        rows.append(
-            [*(held if each.qty else [("", each.instrument)]), ("dim", "".join(f"  {order}" for order in each.orders))]
-        )
+        held = [(style, f"{pnl} "), ("bold", f"{each.qty} {each.instrument}"), ("dim", f" {each.entry:.2f}→{fair}")]
+        orders = "".join(f"  {order}" for order in each.orders)
+        rows.append([*(held if each.qty else [("", each.instrument)]), ("dim", orders)])
     for plan in book.plans:
         state: Row = [(plan.tier, f"{plan.name} "), (STATES.get(plan.state, "dim"), plan.state)]
         rows.append([*state, ("dim", f" for {plan.trigger}" if plan.state == "waiting" else f"  ${plan.budget:,.0f}")])
-        rows += [
-            row for line in plan.text.splitlines() if unfolded for row in wrapped([("", "  ")], "dim", line, width)
-        ]
+        if unfolded:
+            rows += [row for line in plan.text.splitlines() for row in wrapped([("", "  ")], "dim", line, width)]
     if book.thesis:
         rows += wrapped([], book.thesis.tier, book.thesis.text, width, None if unfolded else 2)
     if book.tiers:
@@ -74,9 +60,8 @@ def _facts(book: BookView, width: int, unfolded: bool) -> list[Row]:
             (each.tier, f"{'◌' if each.thinking else '•'} {each.tier}{f' {each.model}' if width > 80 else ''}  ")
             for each in book.tiers
         ]
-        rows.append(
-            [*named, ("dim", "scripted" if any(each.model.startswith("script:") for each in book.tiers) else "")]
-        )
+        is_scripted = any(each.model.startswith("script:") for each in book.tiers)
+        rows.append([*named, ("dim", "scripted" if is_scripted else "")])
     return rows
 
 
@@ -114,21 +99,9 @@ def roster(model: Oversight, first: int, focus: int, height: int) -> list[Row]:
     rows: list[Row] = [[("dim", f" {'Book':{width}} {'P&L':>9} {'today':>9}  {'risk in use':23}  Plans")]]
     for number, book in list(enumerate(model.books))[first : first + height - 1]:
         sums = [(style, f" {text:>9}") for style, text in map(money, (book.money.pnl, book.money.today))]
-        used = f" ${book.money.used:,.0f}/{book.money.envelope:,.0f}"
-        flags = ([("alarm", book.money.entries)] if book.money.entries != "open" else []) + (
-            [("refusal", f"✕{book.alerts} ")] if book.alerts else []
-        )
+        flags = [("alarm", book.money.entries)] if book.money.entries != "open" else []
+        flags += [("refusal", f"✕{book.alerts} ")] if book.alerts else []
         plans = [(STATES.get(plan.state, "dim"), f"{plan.name} {plan.state}  ") for plan in book.plans[:6]]
         name = ("chosen" if number == focus else "bold", f" {book.name:{width}.{width}}")
-        rows.append(
-            [
-                name,
-                *sums,
-                ("", "  "),
-                *gauge(book.money.used, book.money.envelope, 8),
-                ("dim", f"{used:17}"),
-                *flags,
-                *plans,
-            ]
-        )
+        rows.append([name, *sums, ("", "  "), *gauge(book.money, 8, padded_to=17), *flags, *plans])
     return rows

@@ -8,7 +8,7 @@ import urwid
 from kestrel_runtime.base.text import inert
 from kestrel_runtime.oversight.model import Oversight
 from kestrel_tui import panes
-from kestrel_tui.state import Sheet, State
+from kestrel_tui.state import Overlay, State
 from kestrel_tui.style import Row, gauge, money, span, spread, width_of, wrapped
 
 SMALLEST = (40, 12)
@@ -33,7 +33,7 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
     """The widget, and the row at which its panes start."""
     (width, height), model = size, state.model
     if model is None:
-        return urwid.Filler(text([[("dim", "Reaching the Pod…")]]), "top"), 0
+        return _box([[("dim", "Reaching the Pod…")]]), 0
     top = [_status(state, model, width), _totals(model, width)]
     if model.blocks:
         top.append([("alarm", f" ENTRIES BLOCKED: {model.blocks[0]} ")])
@@ -44,17 +44,13 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
             [money(model.money.pnl)],
             [("dim", "window too small")],
         ]
-        return urwid.Filler(text(brief[:height]), "top"), 0
+        return _box(brief[:height]), 0
     typing = min(box.rows((width,)), height // 2)
-    talk = [
-        *panes.timeline(model.conversation, width, min(4, height // 10), 0, False, named=True),
-        *_proposals(model),
-        *state.notice,
-    ]
-    talk = talk[-max(1, (height - typing) // 3) :]
+    chat = panes.timeline(model.conversation, width, min(4, height // 10), 0, False, named=True)
+    talk = [*chat, *_proposals(model), *state.notice][-max(1, (height - typing) // 3) :]
     state.size = width, max(3, height - len(top) - len(talk) - typing - 1)
     state.lines = height
-    body = _sheet(state, state.sheet) if state.sheet else _books(state, model)
+    body = _overlay(state, state.overlay) if state.overlay else _books(state, model)
     parts: list[Any] = [
         (len(top), _box(top)),
         ("weight", 1, body),
@@ -66,9 +62,9 @@ def layout(state: State, box: urwid.Edit, size: tuple[int, int]) -> tuple[Any, i
 
 
 def text(rows: list[Row]) -> urwid.Text:
-    markup: list[Any] = [
-        part for row in rows for part in (*((style, inert(words)) for style, words in row if words), "\n")
-    ]
+    markup: list[Any] = []
+    for row in rows:
+        markup += [*((style, inert(words)) for style, words in row if words), "\n"]
     return urwid.Text(markup[:-1] or "", wrap="clip")
 
 
@@ -84,51 +80,26 @@ def _status(state: State, model: Oversight, width: int) -> Row:
     pace = PACES.get(model.pace.state) or ("▶ flat out" if model.pace.speed is None else f"▶ {model.pace.speed}×")
     mode = "REPLAY" if model.pace.replaying else model.mode.upper()
     caveat = " · NOT LIVE" + (f" · {model.not_live}" if width >= 76 else "")
-    link = (
-        [("alarm", f" DISCONNECTED {span(state.lost_for)} ")]
-        if state.lost_for is not None
-        else [("bar bold", f" {pace} ")]
-    )
-    left: Row = [
-        ("badge", f" {mode}{caveat if model.not_live else ''} "),
-        ("bar bold", f" {model.time} "),
-        ("bar", f" {_age(model)} "),
-        *link,
-    ]
-    return spread(
-        left,
-        [
-            ("bar", f"{date.fromisoformat(model.day):%a %d %b %Y}  " if width >= 110 else ""),
-            ("bar bold", f"{model.name} "),
-        ],
-        width,
-        "bar",
-    )
+    link = ("bar bold", f" {pace} ") if state.lost_for is None else ("alarm", f" DISCONNECTED {span(state.lost_for)} ")
+    badge = ("badge", f" {mode}{caveat if model.not_live else ''} ")
+    left = [badge, ("bar bold", f" {model.time} "), ("bar", f" {_age(model)} "), link]
+    day = f"{date.fromisoformat(model.day):%a %d %b %Y}  " if width >= 110 else ""
+    return spread(left, [("bar", day), ("bar bold", f"{model.name} ")], width, "bar")
 
 
 def _totals(model: Oversight, width: int) -> Row:
     pod = model.money
-    left: Row = [
-        ("bold", " Pod "),
-        money(pod.pnl),
-        ("dim", "" if pod.pnl is None else f" {pod.pnl / model.r:+.2f}R"),
-        ("dim", "  risk "),
-    ]
-    left += [*gauge(pod.used, pod.envelope, 10), ("dim", f" ${pod.used:,.0f}/{pod.envelope:,.0f} ")]
+    in_r = "" if pod.pnl is None else f" {pod.pnl / model.r:+.2f}R"
+    left = [("bold", " Pod "), money(pod.pnl), ("dim", f"{in_r}  risk "), *gauge(pod, 10), ("dim", " ")]
     if pod.entries != "open":
         left.append(("alarm", f" {pod.entries.upper()} "))
     if model.model_dollars:
         left.append(("dim", f" models ${model.model_dollars:.2f}"))
     left += [("pm", f" {'◌' if model.pm.thinking else '•'} pm")] if model.pm else []
     alerts = sum(book.alerts for book in model.books)
-    return spread(
-        left,
-        [
-            ("refusal", f"{alerts} alert{'s' if alerts > 1 else ''}  " if alerts else ""),
-            ("dim", f"{len(model.books)} Book{'s' if len(model.books) > 1 else ''} "),
-        ],
-        width,
-    )
+    alerted = f"{alerts} alert{'s' if alerts > 1 else ''}  " if alerts else ""
+    books = f"{len(model.books)} Book{'s' if len(model.books) > 1 else ''} "
+    return spread(left, [("refusal", alerted), ("dim", books)], width)
 
 
 def _proposals(model: Oversight) -> list[Row]:
@@ -136,19 +107,16 @@ def _proposals(model: Oversight) -> list[Row]:
         return []
     first, more = model.proposals[0], f" ({len(model.proposals) - 1} more)" if len(model.proposals) > 1 else ""
     asking = f" APPROVE {first.number} or VETO {first.number} by {first.expires}{more} "
-    return [
-        [("badge", asking), (first.tier, f" {first.book or 'pod'} {first.tier}: "), ("", first.text.splitlines()[0])]
-    ]
+    author = f" {first.book or 'pod'} {first.tier}: "
+    return [[("badge", asking), (first.tier, author), ("", first.text.splitlines()[0])]]
 
 
 def _footer(state: State, width: int, is_typing: bool) -> Row:
     keys = TYPING_KEYS if is_typing else KEYS
-    if state.sheet:
-        keys = (
-            [("y", "go ahead"), ("n", "cancel"), ("PgUp/Dn", "scroll")]
-            if state.sheet.confirm
-            else [("Esc", "close"), ("PgUp/Dn", "scroll"), ("?", "help")]
-        )
+    if state.overlay and state.overlay.confirm:
+        keys = [("y", "go ahead"), ("n", "cancel"), ("PgUp/Dn", "scroll")]
+    elif state.overlay:
+        keys = [("Esc", "close"), ("PgUp/Dn", "scroll"), ("?", "help")]
     page = state.page
     where: Row = [("dim", f"{page.start + 1}-{page.stop}/{len(state.books)} ")] if len(page) < len(state.books) else []
     row: Row = []
@@ -165,61 +133,49 @@ def _framed(heading: Row, rows: list[Row], width: int, height: int, style: str) 
     return urwid.Pile([("pack", top), middle, ("pack", text([[(style, f"╰{'─' * (width - 2)}╯")]]))])
 
 
-def _sheet(state: State, sheet: Sheet) -> Any:
+def _overlay(state: State, overlay: Overlay) -> Any:
     width, height = state.size
     rows = [
         row
-        for line in sheet.lines
+        for line in overlay.lines
         for row in wrapped([("", " " * (1 + len(line) - len(line.lstrip())))], _emphasis(line), line, width - 3)
     ]
     start = min(state.scroll, max(0, len(rows) - height + 2))
     more = " (PgDn for more)" if start + height - 2 < len(rows) else ""
-    style = "escalation" if sheet.confirm else "focus"
-    return _framed([(style, f" {sheet.title}{more} ")], rows[start:], width, height, style)
+    style = "escalation" if overlay.confirm else "focus"
+    return _framed([(style, f" {overlay.title}{more} ")], rows[start:], width, height, style)
 
 
 def _emphasis(line: str) -> str:
-    return (
-        "escalation" if line.startswith("Worst case") else "bold" if line[:3].isupper() and line[:3].isalpha() else ""
-    )
+    is_heading = line[:3].isupper() and line[:3].isalpha()
+    return "escalation" if line.startswith("Worst case") else "bold" if is_heading else ""
 
 
 def _books(state: State, model: Oversight) -> Any:
-    (width, height), (columns, rows), page = state.size, state.grid, state.page
+    width, height = state.size
     if state.roster:
-        return _box(panes.roster(model, page.start, state.focus, height))
+        return _box(panes.roster(model, state.page.start, state.focus, height))
     charts = {chart.symbol: chart for chart in model.charts}
 
     def pane(number: int, wide: int, high: int) -> Any:
         book, focused = model.books[number], number == state.focus
-        inside = panes.book_pane(
-            book, charts[book.symbol], wide - 2, high - 2, state.scroll if focused else 0, state.unfolded
-        )
-        return _framed(
-            [("chosen" if focused else "bold", f" {book.name} "), *panes.title(book)],
-            inside,
-            wide,
-            high,
-            "focus" if focused else "frame",
-        )
+        scroll = state.scroll if focused else 0
+        inside = panes.book_pane(book, charts[book.symbol], wide - 2, high - 2, scroll, state.unfolded)
+        heading = [("chosen" if focused else "bold", f" {book.name} "), *panes.title(book)]
+        return _framed(heading, inside, wide, high, "focus" if focused else "frame")
 
+    (bands, count), parts = _bands(state), list[Any]()
+    for band, high in zip(bands, _shares(height, count), strict=False):
+        widths = zip(band, _shares(width, len(band)), strict=True)
+        parts.append((high, urwid.Columns([(wide, pane(number, wide, high)) for number, wide in widths])))
+    return urwid.Pile([*parts, urwid.SolidFill(" ")])
+
+
+def _bands(state: State) -> tuple[list[range], int]:
+    """The Books in each row of panes, and how many rows share the height."""
+    (columns, rows), page = state.grid, state.page
     bands = [page[start : start + columns] for start in range(0, len(page), columns)]
-    heights = _shares(height, len(bands) if len(page) == len(model.books) else rows)
-    return urwid.Pile(
-        [
-            (
-                high,
-                urwid.Columns(
-                    [
-                        (wide, pane(number, wide, high))
-                        for number, wide in zip(band, _shares(width, len(band)), strict=True)
-                    ]
-                ),
-            )
-            for band, high in zip(bands, heights, strict=False)
-        ]
-        + [urwid.SolidFill(" ")]
-    )
+    return bands, len(bands) if len(page) == len(state.books) else rows
 
 
 def _shares(total: int, count: int) -> list[int]:
@@ -228,11 +184,11 @@ def _shares(total: int, count: int) -> list[int]:
 
 def book_at(state: State, x: int, y: int) -> int | None:
     """The Book under a point of the space for panes."""
-    (width, height), (columns, rows), page = state.size, state.grid, state.page
-    if state.sheet or not 0 <= y < height:
+    (width, height), page = state.size, state.page
+    if state.overlay or not 0 <= y < height:
         return None
     if state.roster:
         return page[y - 1] if 0 < y <= len(page) else None
-    bands = [page[start : start + columns] for start in range(0, len(page), columns)]
-    band = y * (len(bands) if len(page) == len(state.books) else rows) // height
+    bands, count = _bands(state)
+    band = y * count // height
     return bands[band][x * len(bands[band]) // width] if band < len(bands) else None

@@ -12,7 +12,7 @@ PANE_WIDTH, PANE_HEIGHT = 38, 12
 
 
 @frozen
-class Sheet:
+class Overlay:
     """Something laid over the panes: help, a View, or a question."""
 
     title: str
@@ -29,7 +29,7 @@ class State:
     roster: bool = False
     unfolded: bool = False
     scroll: int = 0
-    sheet: Sheet | None = None
+    overlay: Overlay | None = None
     notice: list[Row] = field(factory=list)
     lost_for: float | None = None
     """Seconds since the Pod last answered, if it has stopped."""
@@ -61,8 +61,8 @@ class State:
         self.focus, self.scroll = (self.focus + steps) % max(1, len(self.books)), 0
 
     def turn_page(self, pages: int) -> None:
-        if self.sheet:
-            self.scroll = min(max(0, self.scroll + pages * (self.size[1] - 3)), len(self.sheet.lines))
+        if self.overlay:
+            self.scroll = min(max(0, self.scroll + pages * (self.size[1] - 3)), len(self.overlay.lines))
         elif self.zoomed and not self.roster:
             self.scroll = max(0, self.scroll - pages * self.size[1] // 3)
         else:
@@ -72,5 +72,5 @@ class State:
         self.split = SPLITS[min(max(SPLITS.index(self.split) + steps, 0), len(SPLITS) - 1)]
         self.zoomed = self.roster = False
 
-    def show(self, sheet: Sheet | None) -> None:
-        self.sheet, self.scroll = sheet, 0
+    def show(self, overlay: Overlay | None) -> None:
+        self.overlay, self.scroll = overlay, 0

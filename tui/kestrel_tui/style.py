@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 from kestrel_runtime.base.text import inert
+from kestrel_runtime.oversight.model import Money
 
 Row = list[tuple[str, str]]
 
@@ -37,15 +38,16 @@ def money(amount: float | None) -> tuple[str, str]:
     if amount is None:
         return "dim", "unknown"
     whole = round(amount)
-    return (
-        "gain" if whole > 0 else "loss" if whole < 0 else "",
-        f"{'-' if whole < 0 else ('+' if whole > 0 else '')}${abs(whole):,}",
-    )
+    style, sign = ("gain", "+") if whole > 0 else ("loss", "-") if whole < 0 else ("", "")
+    return style, f"{sign}${abs(whole):,}"
 
 
-def gauge(used: float, whole: float, width: int) -> Row:
+def gauge(account: Money, width: int, padded_to: int = 0) -> Row:
+    """The risk in use, as a bar and then in dollars."""
+    used, whole = account.used, account.envelope
     filled = min(width, max(used > 0, round(width * used / whole))) if whole else 0
-    return [("escalation" if used > whole else "chart", "━" * filled), ("frame", "╌" * (width - filled))]
+    bar = [("escalation" if used > whole else "chart", "━" * filled), ("frame", "╌" * (width - filled))]
+    return [*bar, ("dim", f" ${used:,.0f}/{whole:,.0f}".ljust(padded_to))]
 
 
 def span(seconds: float) -> str:
