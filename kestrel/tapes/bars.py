@@ -29,16 +29,14 @@ class Bars:
         whole = np.minimum.reduce([opening, high, low, close]) > ABSENT
         partial = ~whole & (np.maximum.reduce([opening, high, low, close]) > ABSENT)
         for name, prices in (("open", opening), ("high", high), ("low", low), ("close", close)):
-            cells.reject(
-                partial & (prices <= ABSENT), name, " in a bar that has other prices", "Mend or delete the row."
-            )
+            lacking = partial & (prices <= ABSENT)
+            cells.reject(lacking, name, " in a bar that has other prices", "Mend or delete the row.")
         for name, prices in (("open", opening), ("close", close)):
             outside = whole & ((prices > high) | (prices < low))
             cells.reject(outside, name, ", outside the bar's high and low", "Check the columns.", is_alone=True)
         self._priceless += int((~whole).sum())
-        return Rows(ids, Trades(end, start, opening, high, low, close, volume, (high + low + close + 1) // 3)).take(
-            whole
-        )
+        average = (high + low + close + 1) // 3
+        return Rows(ids, Trades(end, start, opening, high, low, close, volume, average)).take(whole)
 
     def notes(self) -> tuple[str, ...]:
         length = "a day" if self._length == DAY else span(self._length or 0)
@@ -59,9 +57,8 @@ class Bars:
             hint = (
                 'Add stamp = "start" or stamp = "end" to its [[tape]]. A first bar at 09:30 means start, and 09:31 end.'
             )
-            raise NeedsSetting(
-                "bar_stamp", f"{cells.file} holds bars, which are only known once they end", hint, "stamp"
-            )
+            reason = f"{cells.file} holds bars, which are only known once they end"
+            raise NeedsSetting("bar_stamp", reason, hint, "stamp")
         end = cells.stamps("ts", self._clock) + (self._length if self._stamp == "start" else 0)
         return self._within_hours(end - self._length, end)
 
@@ -98,9 +95,8 @@ def _spacing(file: str, ts: Ints, ids: Ids, dated: bool) -> Ns:
         steady = gaps.group_by("id").agg(gap.min(), is_steady=((gap == gap.min()).mean() > 0.8) & (gap.len() > 3))
         if not steady.filter("is_steady", gap > lengths[0]).is_empty():
             reason = f"{file} has bars of one length for some symbols, and of another for others"
-            raise NeedsSetting(
-                "bar_stamp", reason, 'Split it by symbol, or add bar = "1m" if they are all alike.', "bar"
-            )
+            hint = 'Split it by symbol, or add bar = "1m" if they are all alike.'
+            raise NeedsSetting("bar_stamp", reason, hint, "bar")
         return int(lengths[0])
     hint = 'If they are a day or less, add bar = "1m" or whatever it is, and stamp = "start" or "end", to its [[tape]].'
     raise NeedsSetting("bar_stamp", f"the stamps in {file} do not show how long its bars are", hint, "bar", "stamp")

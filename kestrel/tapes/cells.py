@@ -14,12 +14,13 @@ from kestrel_runtime.market.batch import ABSENT, INVALID, Ints
 
 BLANKS = ["", "na", "n/a", "null", "none", "-"]
 DOUBTFUL = r"^[1-9]\d{0,2}[.,]\d{3}$"
+Mask = NDArray[np.bool_]
 DEAREST = 10_000_000
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100, in seconds
 
 
 class BadRows(NeedsSetting):
-    def __init__(self, reason: str, hint: str, which: NDArray[np.bool_], is_alone: bool, *settings: str) -> None:
+    def __init__(self, reason: str, hint: str, which: Mask, is_alone: bool, *settings: str) -> None:
         """`is_alone` where the fault says nothing about the other rows, so that even a short file may have one."""
         super().__init__("bad_tape", reason, hint, *settings)
         self.which, self.count, self.is_alone = which, int(which.sum()), is_alone
@@ -38,13 +39,7 @@ class Cells:
         return name in self.frame.columns
 
     def reject(
-        self,
-        wrong: NDArray[np.bool_],
-        name: str,
-        problem: str,
-        hint: str,
-        is_alone: bool = False,
-        needs: tuple[str, ...] = (),
+        self, wrong: Mask, name: str, problem: str, hint: str, is_alone: bool = False, needs: tuple[str, ...] = ()
     ) -> None:
         if wrong.any():
             row = int(wrong.argmax())
@@ -53,7 +48,7 @@ class Cells:
             reason = f"{self.file}, {self.unit} {self.lines[row]}: {name} {found}{problem}"
             raise BadRows(reason, hint, wrong, is_alone, *needs)
 
-    def numbers(self, name: str, whole: bool = False) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def numbers(self, name: str, whole: bool = False) -> tuple[NDArray[np.float64], Mask]:
         """The values, with zero for a blank, and which were blank."""
         cells = self.frame[name]
         cells = cells if cells.dtype.is_integer() or cells.dtype == pl.Float64 else cells.cast(pl.String)
@@ -74,9 +69,8 @@ class Cells:
         grouped = text.str.contains(r"^\d{1,3}((\.\d{3}){2,}|(,\d{3}){2,})$").fill_null(False)
         if doubtful.any():
             every = pl.concat(self.frame.select(pl.col(pl.String).str.strip_chars()).get_columns())
-            shown = every.filter(~every.str.contains(DOUBTFUL)).str.extract(
-                r"^\$?\d+(?:[.,\s]\d{3})*?([.,])(\d\d?|\d{4,})$"
-            )
+            certain = every.filter(~every.str.contains(DOUBTFUL))
+            shown = certain.str.extract(r"^\$?\d+(?:[.,\s]\d{3})*?([.,])(\d\d?|\d{4,})$")
             marks = shown.drop_nulls().unique().to_list()
             unsure = doubtful.to_numpy() & (len(marks) != 1)
             self.reject(unsure, name, ", which may or may not be thousands", "Save it without thousands separators.")
@@ -95,7 +89,7 @@ class Cells:
         values, _ = self.numbers(name)
         return np.rint(np.where((values >= ABSENT) & (values < DEAREST), values * ONE, INVALID)).astype(np.int64)
 
-    def sizes(self, name: str, needed: NDArray[np.bool_] | bool = False) -> Ints:
+    def sizes(self, name: str, needed: Mask | bool = False) -> Ints:
         values, blank = self.numbers(name, whole=True)
         if self.decimal_comma:
             grouped = self.frame[name].str.strip_chars().str.contains(DOUBTFUL).fill_null(False).to_numpy()

@@ -26,9 +26,8 @@ def to_parquet(tape: Tape, target: Path) -> None:
             pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False).sink_parquet(draft)
             draft.replace(target)
     except OSError as error:
-        raise KestrelError(
-            "unwritable", f"{target} could not be written: {error.strerror}", "Check the path."
-        ) from None
+        reason = f"{target} could not be written: {error.strerror}"
+        raise KestrelError("unwritable", reason, "Check the path.") from None
 
 
 def _table(batch: Batch) -> pl.DataFrame:

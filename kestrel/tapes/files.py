@@ -90,10 +90,8 @@ def _numbered(table: Table, found: Layout) -> Iterator[pl.DataFrame]:
     header, line = found.vendor.reshape(table.cells).collect_schema().names(), table.first_line or 1
 
     def chosen(cells: pl.LazyFrame) -> pl.LazyFrame:
-        shaped = found.vendor.reshape(cells.with_row_index(LINE, line))
-        return shaped.select(
-            LINE, *(pl.nth(1 + header.index(each)).alias(ours) for ours, each in found.columns.items())
-        )
+        wanted = (pl.nth(1 + header.index(each)).alias(ours) for ours, each in found.columns.items())
+        return found.vendor.reshape(cells.with_row_index(LINE, line)).select(LINE, *wanted)
 
     if not table.first_line:
         yield from chosen(table.cells).collect_batches(chunk_size=STRETCH)

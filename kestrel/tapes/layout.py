@@ -55,9 +55,7 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
     if "strike" not in found and "symbol" not in found and any("strike" in plain(each) for each in header):
         raise _missing(file, "strike", [])
     if "bid" in found:  # beside a quote, a bare price and size may be an order's or an old trade's
-        found = {
-            ours: each for ours, each in found.items() if plain(each) not in ("price", "size") or ours in source.columns
-        }
+        found = {ours: x for ours, x in found.items() if plain(x) not in ("price", "size") or ours in source.columns}
     found |= {ours: theirs for ours, theirs in vendor.columns.items() if ours not in COLUMNS}
     needed, optional = _wanted(set(found), source)
     for name in [*needed, *([] if source.symbol else ["symbol"])]:
@@ -103,10 +101,9 @@ def _find_columns(file: str, header: list[str], source: FileSource) -> dict[str,
         given = source.columns.get(name)
         wanted = {plain(given)} if given else set(aliases) - claimed
         matches = [each for each in header if plain(re.sub(r"_duplicated_\d+$", "", each)) in wanted]
-        others = (
-            x for other in OTHER_NAMES.get(name, ()) for x in header if plain(x) == other and other not in claimed
-        )
-        matches = matches or ([] if given else list(others)[:1])
+        if not (matches or given):
+            others = (other for other in OTHER_NAMES.get(name, ()) if other not in claimed)
+            matches = [each for other in others for each in header if plain(each) == other][:1]
         if given and not matches:
             raise KestrelError("missing_column", f"{file} has no column called {given}", suggest(given, header))
         exact = [each for each in matches if plain(each).startswith(name)] if name != "ts" else matches

@@ -39,13 +39,9 @@ def find_files(source: FileSource, days: Days) -> list[tuple[Path, str]]:
 
 def _lean_files(folder: Path, source: FileSource, days: Days) -> list[Path]:
     """The finest of each day's resolutions, and no other: two would count every trade twice."""
-    places = {
-        path.relative_to(folder): (folder.resolve() / path.relative_to(folder)).as_posix()
-        for path in sorted(folder.rglob("*.zip"))
-    }
-    found, long = (
-        {path: parts for path, place in places.items() if (parts := each.search(place))} for each in (_LEAN, _LONG)
-    )
+    zips = [path.relative_to(folder) for path in sorted(folder.rglob("*.zip"))]
+    places = {path: (folder.resolve() / path).as_posix() for path in zips}
+    found, long = ({path: x for path, place in places.items() if (x := each.search(place))} for each in (_LEAN, _LONG))
     if not (found or long):
         raise KestrelError("no_such_tape", f"{source.path} is a folder", f'Name its files: "{source.path}/*.csv".')
 

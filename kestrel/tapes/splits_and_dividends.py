@@ -34,8 +34,9 @@ def as_ratio(number: float) -> Fraction:
 
 def factor_file(path: Path) -> Path | None:
     """Of a zip in LEAN's `equity/usa`."""
-    for market in path.resolve().parents[1:3] if path.suffix.lower() == ".zip" else ():
-        name = path.stem if path.resolve().parents[1] == market else path.resolve().parent.name
+    folders = path.resolve().parents
+    for market in folders[1:3] if path.suffix.lower() == ".zip" else ():
+        name = path.stem if folders[1] == market else folders[0].name
         if market.parts[-2:] == ("equity", "usa") and (found := market / "factor_files" / f"{name}.csv").is_file():
             return found
     return None
@@ -51,9 +52,8 @@ def from_factors(path: Path) -> Iterator[Announced]:
         for (day, price, split, close), (_, later_price, later_split, _) in pairwise(sorted(rows)):
             ratio, share = as_ratio(later_split / split), max(0, 1 - price / later_price)
             each = round(close * share / ratio * ONE / CENT) * CENT
-            yield Announced(
-                path.stem.upper(), day + timedelta(1), ratio if ratio != 1 else None, each, 0 if close else share
-            )
+            symbol, first_day = path.stem.upper(), day + timedelta(1)
+            yield Announced(symbol, first_day, ratio if ratio != 1 else None, each, 0 if close else share)
     except (ValueError, IndexError, ArithmeticError):
         raise KestrelError("bad_tape", f"{path.name} is not a LEAN factor file", "Download it again.") from None
 
@@ -75,8 +75,8 @@ class Actions:
 
     def on(self, batch: Batch, symbols: list[str]) -> tuple[Action, ...]:
         found = []
-        for symbol in (each for each in symbols if each not in INDEXES):
-            if prices := _first_and_last(batch, symbol):
+        for symbol in symbols:
+            if symbol not in INDEXES and (prices := _first_and_last(batch, symbol)):
                 if before := self._closes.get(symbol):
                     found.append(self._between(symbol, *before, batch.day, prices[0]))
                 self._closes[symbol] = batch.day, prices[1]

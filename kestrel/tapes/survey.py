@@ -54,44 +54,44 @@ def survey(tape: Tape) -> list[SymbolSurvey]:
     for batch in tape.as_read():
         stamps: dict[str, list[Ints]] = {}
         for symbol, track in batch.tracks:
-            holding = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner))
-            holding.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
-            holding.prices += len(track.ts) if symbol == owner else 0
-            holding.priced_days.update([batch.day] if symbol == owner else [])
-            holding.contracts |= {symbol} - {owner}
+            own = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner))
+            own.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
+            if symbol == owner:
+                own.prices += len(track.ts)
+                own.priced_days.add(batch.day)
+            else:
+                own.contracts.add(symbol)
             stamps.setdefault(owner, []).append(track.ts)
-        lifetimes = {
-            owner: _time(found[owner], batch, np.unique(np.concatenate(each))) for owner, each in stamps.items()
-        }
+        lifetimes = {owner: _time(found[owner], batch, np.unique(np.concatenate(ts))) for owner, ts in stamps.items()}
         for symbol, quotes in batch.quotes.items():
             fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
             found[underlying(symbol)].counts.update(_faults(quotes, batch.day, fresh_for))
     return [found[each] for each in sorted(found)]
 
 
-def _time(holding: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
+def _time(own: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
     """Note a day's interval and gaps. Returns how long a quote stays fresh on it."""
     today = calendar.session_by(batch.day)
     regular = stamps[(stamps >= today.open) & (stamps <= today.close)]
     steps = np.diff(regular if len(regular) > 1 else stamps)
     usual = int(np.median(steps)) if len(steps) else 0
     fresh_for = max(STALE_AFTER, 2 * usual)
-    holding.days.append(batch.day)
-    holding.intervals.update([usual] if usual else [])
+    own.days.append(batch.day)
+    own.intervals.update([usual] if usual else [])
     if is_daily(stamps, today):
-        holding.intervals[DAY] += 1
+        own.intervals[DAY] += 1
         fresh_for = DAY
     else:
         edges = [today.open, *regular.tolist(), today.close]
         gaps = [Gap(edges[each], edges[each + 1]) for each in np.flatnonzero(np.diff(edges) > fresh_for)]
-        holding.gap_count += len(gaps)
-        holding.gaps = sorted(holding.gaps + gaps, key=lambda gap: gap.start - gap.end)[:MAX_GAPS]
+        own.gap_count += len(gaps)
+        own.gaps = sorted(own.gaps + gaps, key=lambda gap: gap.start - gap.end)[:MAX_GAPS]
     return fresh_for
 
 
 def _faults(quotes: Quotes, day: date, fresh_for: Ns) -> dict[str, int]:
-    close = calendar.session_by(day).close
-    waits = np.minimum(np.append(quotes.ts[1:], close), close) - np.maximum(quotes.ts, calendar.session_by(day).open)
+    today = calendar.session_by(day)
+    waits = np.minimum(np.append(quotes.ts[1:], today.close), today.close) - np.maximum(quotes.ts, today.open)
     found = {
         "crossed": (quotes.bid > quotes.ask) & (quotes.ask > ABSENT),
         "no_bid": quotes.bid == ABSENT,

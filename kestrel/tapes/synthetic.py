@@ -36,31 +36,30 @@ def synthetic_rows(source: SyntheticSource, days: Days, symbols: Symbols) -> Ite
     first = days.start or days.end or calendar.session_by(FIRST_DAY).day
     span = ((days.end or first) - first).days + 1
     if span > MAX_DAYS:
-        raise KestrelError(
-            "too_large", f"a synthetic tape spans at most {MAX_DAYS} days", "Bring start and end closer."
-        )
+        reason = f"a synthetic tape spans at most {MAX_DAYS} days"
+        raise KestrelError("too_large", reason, "Bring start and end closer.")
     is_index = source.symbol in INDEXES
     price = 5000.0 if is_index and source.symbol != "XSP" else 500.0
     for today in filter(None, (calendar.session(first + timedelta(days=count)) for count in range(span))):
         # This generator's stream is frozen across numpy's versions, so a seed names the same day for good.
-        chance = np.random.RandomState([source.seed, today.day.toordinal()])
+        random = np.random.RandomState([source.seed, today.day.toordinal()])
         ts = np.arange(today.open, today.close + 1, STEP)
-        spot = np.rint(price * np.exp(_path(source.kind, len(ts), chance)) * 100) * CENT
+        spot = np.rint(price * np.exp(_path(source.kind, len(ts), random)) * 100) * CENT
         price = spot[-1] / ONE
         if today.day in days:
-            yield from _underlying(source.symbol, ts, spot.astype(np.int64), chance, symbols)
-            yield from _chain(source.symbol, today, ts, spot, chance, symbols)
+            yield from _underlying(source.symbol, ts, spot.astype(np.int64), random, symbols)
+            yield from _chain(source.symbol, today, ts, spot, random, symbols)
 
 
-def _path(kind: str, count: int, chance: np.random.RandomState) -> Floats:
+def _path(kind: str, count: int, random: np.random.RandomState) -> Floats:
     elapsed = np.linspace(0, 1, count)
-    direction = {"trend": 1 if chance.rand() < 0.6 else -1, "shock": -1}.get(kind) or chance.choice([1, -1])
-    walk = np.cumsum(np.append(0, chance.normal(0, NOISE / np.sqrt(count), count - 1)))
+    direction = {"trend": 1 if random.rand() < 0.6 else -1, "shock": -1}.get(kind) or random.choice([1, -1])
+    walk = np.cumsum(np.append(0, random.normal(0, NOISE / np.sqrt(count), count - 1)))
     return np.asarray(direction * np.interp(elapsed, *SHAPES[kind]) + walk - elapsed * walk[-1])
 
 
 def _underlying(
-    symbol: str, ts: Ints, spot: Ints, chance: np.random.RandomState, symbols: Symbols
+    symbol: str, ts: Ints, spot: Ints, random: np.random.RandomState, symbols: Symbols
 ) -> Iterator[AnyRows]:
     if symbol in INDEXES:  # no quotes and no volume, and an official value just after the close
         ts, spot = np.append(ts, ts[-1] + MINUTE), np.append(spot, spot[-1])
@@ -68,13 +67,13 @@ def _underlying(
         return
     ids = np.full(len(ts), symbols.number(symbol), np.int32)
     busy = 1 + 8 * (np.linspace(0, 1, len(ts)) - 0.5) ** 2
-    sizes = chance.randint(100, 2000, (2, len(ts))).astype(np.int64)
+    sizes = random.randint(100, 2000, (2, len(ts))).astype(np.int64)
     yield Rows(ids, Quotes(ts, spot - CENT, spot + CENT, sizes[0], sizes[1]))
-    yield Rows(ids, single_trades(ts, spot, (busy * chance.randint(10_000, 50_000, len(ts))).astype(np.int64)))
+    yield Rows(ids, single_trades(ts, spot, (busy * random.randint(10_000, 50_000, len(ts))).astype(np.int64)))
 
 
 def _chain(
-    symbol: str, today: Session, ts: Ints, spot: Floats, chance: np.random.RandomState, symbols: Symbols
+    symbol: str, today: Session, ts: Ints, spot: Floats, random: np.random.RandomState, symbols: Symbols
 ) -> Iterator[AnyRows]:
     root, step = USUAL_ROOTS.get(symbol, symbol), 5 * ONE if spot[0] > 2000 * ONE else ONE
     centre = round(spot[0] / step) * step
@@ -89,7 +88,7 @@ def _chain(
             time_value = black76.time_value(spot, strike, spread)
             for right, intrinsic in (("C", spot - strike), ("P", strike - spot)):
                 bid, ask = _around(time_value + np.maximum(intrinsic, 0), product(root).ticks)
-                sizes = chance.randint(20, 400, (2, len(ts))).astype(np.int64)
+                sizes = random.randint(20, 400, (2, len(ts))).astype(np.int64)
                 ids = np.full(len(ts), symbols.number(Option(root, expiry, right, strike).symbol), np.int32)
                 yield Rows(ids, Quotes(ts, bid, ask, sizes[0] * (bid > 0), sizes[1]))
 

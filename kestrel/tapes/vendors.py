@@ -78,9 +78,8 @@ def _calls_and_puts(table: pl.LazyFrame) -> pl.LazyFrame:
     def side(right: str) -> pl.Expr:
         sizes = pl.col(f"{right}_size").cast(pl.String).str.extract_groups(r"(\d+) *x *(\d+)")
         bid_size, ask_size = (sizes.struct[each].fill_null("0") for each in range(2))
-        return pl.struct(
-            type=pl.lit(right), bid=f"{right}_bid", ask=f"{right}_ask", bid_size=bid_size, ask_size=ask_size
-        )
+        bid, ask = f"{right}_bid", f"{right}_ask"
+        return pl.struct(type=pl.lit(right), bid=bid, ask=ask, bid_size=bid_size, ask_size=ask_size)
 
     both = table.with_columns(side=pl.concat_list(side("c"), side("p"))).drop("quote_date", strict=False)
     return both.explode("side").unnest("side")
@@ -112,6 +111,7 @@ def _end_of_day(name: str, marks: str) -> Vendor:
 END_OF_DAY_SIZE = 10
 _QUOTE = {name: name for name in ("bid", "ask", "bid_size", "ask_size")}
 
+_BAR = {"ts": "t", "open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 CONVERTED = Vendor("Kestrel", "ts symbol bar_start average last bid ask")
 VENDORS = (
     CONVERTED,
@@ -142,12 +142,7 @@ VENDORS = (
         | _named("results.", symbol="details.ticker")
         | _named("results.underlying_asset.", spot="price", spot_ts="last_updated"),
     ),
-    Vendor(
-        "Polygon bars",
-        "ticker results.t results.c",
-        _named("results.", ts="t", open="o", high="h", low="l", close="c", volume="v"),
-        stamp="start",
-    ),
+    Vendor("Polygon bars", "ticker results.t results.c", _named("results.", **_BAR), stamp="start"),
     Vendor(
         "Cboe chain",
         "data.options.option data.current_price",
@@ -169,12 +164,7 @@ VENDORS = (
         reshape=_common_shares,
     ),
     Vendor("Alpaca bars", "timestamp close trade_count vwap", stamp="start"),
-    Vendor(
-        "Alpaca bars",
-        "bars.t bars.c",
-        _named("bars.", ts="t", open="o", high="h", low="l", close="c", volume="v", symbol="symbol"),
-        stamp="start",
-    ),
+    Vendor("Alpaca bars", "bars.t bars.c", _named("bars.", **_BAR, symbol="symbol"), stamp="start"),
     Vendor(
         "Barchart",
         "time open high low change",
@@ -199,14 +189,14 @@ VENDORS = (
     Vendor(
         "Databento quotes",
         "ts_recv rtype bid_px_00",
-        _named("", ts="ts_recv", bid="bid_px_00", ask="ask_px_00", bid_size="bid_sz_00", ask_size="ask_sz_00"),
+        {"ts": "ts_recv", "bid": "bid_px_00", "ask": "ask_px_00", "bid_size": "bid_sz_00", "ask_size": "ask_sz_00"},
         tidy=_in_dollars("bid_px_00", "ask_px_00"),
         changes_only=True,
     ),
     Vendor(
         "Databento trades",
         "ts_recv rtype action depth price",
-        _named("", ts="ts_recv", last="price", volume="size"),
+        {"ts": "ts_recv", "last": "price", "volume": "size"},
         tidy=lambda table: _in_dollars("price")(table.filter(pl.col("action") == "T")),
     ),
     Vendor(

@@ -1,20 +1,18 @@
 """CSV, with any usual separator and perhaps a title above its header."""
 
 import csv
-import gzip
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import polars as pl
 from attrs import evolve
 
-from kestrel.tapes.containers.table import Table
+from kestrel.tapes.containers.table import Table, opener
 from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import FOOTER, NEW_YORK, Vendor, plain
 from kestrel_runtime.base.refusal import KestrelError
@@ -25,7 +23,7 @@ SEPARATORS = ",;\t|"
 
 
 def read(path: Path, name: str, source: FileSource) -> Table:
-    with _opener(path)(path, "rt", encoding="utf-8-sig", newline="") as file:
+    with opener(path)(path, "rt", encoding="utf-8-sig", newline="") as file:
         top = list(islice(iter(lambda: file.readline(65536), ""), BLANKS_ABOVE))
     written = [number for number, line in enumerate(top) if line.strip(f"{SEPARATORS} \r\n")]
     top = top[: written[:HEADER_WITHIN][-1] + 1] if written else []
@@ -34,37 +32,29 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     skipped, separator = _find_header(top, source)
     ending = "\r" if top[skipped].endswith("\r") else "\n"
     scan = partial(pl.scan_csv, separator=separator, eol_char=ending, infer_schema=False)
-    header = top[skipped].encode()
-    cells, more = (
-        scan(header),
-        (scan(header + each) for each in _blocks(path, skipped + 1, ending.encode(), separator, top[skipped])),
-    )
+    header, decimal_comma = top[skipped].encode(), separator == ";"
+    blocks = _blocks(path, skipped + 1, ending.encode(), separator, top[skipped])
+    cells, more = scan(header), (scan(header + each) for each in blocks)
     if {"calls", "puts", "bid_duplicated_0"} <= set(map(str.lower, cells.collect_schema())):
         table = _cboe_chain(pl.concat([cells, *more]).rename(str.lower), "".join(top[:skipped]), name)
-        return evolve(table, decimal_comma=separator == ";")
-    if yahoo := re.match(
-        r"(?i)Ticker(?:,([^,\s]+))+\s+Date(time)?,", "".join(top[skipped + 1 :]).replace(separator, ",")
-    ):
-        return evolve(_yfinance(pl.concat([cells, *more]), yahoo[1], skipped), decimal_comma=separator == ";")
-    too_long = partial(_too_long, path, skipped, separator)
-    return Table(cells, skipped + 2, decimal_comma=separator == ";", more=more, too_long=too_long)
+        return evolve(table, decimal_comma=decimal_comma)
+    below = "".join(top[skipped + 1 :]).replace(separator, ",")
+    if yahoo := re.match(r"(?i)Ticker(?:,([^,\s]+))+\s+Date(time)?,", below):
+        return evolve(_yfinance(pl.concat([cells, *more]), yahoo[1], skipped), decimal_comma=decimal_comma)
+    return Table(cells, skipped + 2, decimal_comma, more=more, too_long=partial(_too_long, path, skipped, separator))
 
 
 def _too_long(path: Path, skipped: int, separator: str) -> int | None:
-    with _opener(path)(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as file, suppress(csv.Error):
+    with opener(path)(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as file, suppress(csv.Error):
         rows = csv.reader(islice(file, skipped, None), delimiter=separator)
         width = len(next(rows))
         return next((skipped + rows.line_num for row in rows if len(row) > width), None)
     return None
 
 
-def _opener(path: Path) -> Callable[..., IO[Any]]:
-    return gzip.open if path.suffix.lower() == ".gz" else open
-
-
 def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str) -> Iterator[bytes]:
     """Whole rows, a few megabytes at a time, so that memory does not grow with the file."""
-    with _opener(path)(path, "rb") as file:
+    with opener(path)(path, "rb") as file:
         block = b"".join(file.read(BLOCK).split(ending, skipped)[skipped:])
         while fresh := file.read(BLOCK):
             end = block.rfind(ending) + 1
@@ -104,21 +94,15 @@ def _yfinance(cells: pl.LazyFrame, ticker: str, skipped: int) -> Table:
 
 def _cboe_chain(cells: pl.LazyFrame, title: str, name: str) -> Table:
     """A row holds a call and a put. The time and the spot are in the title."""
-    spot, when = (
-        re.search(r"LAST: *((\d{1,3}(,\d{3})+|\d+)(\.\d+)?)", title.upper()),
-        re.search(r"DATE: (.+ [AP]M) (\w+)", title.upper()),
-    )
+    spot = re.search(r"LAST: *((\d{1,3}(,\d{3})+|\d+)(\.\d+)?)", title.upper())
+    when = re.search(r"DATE: (.+ [AP]M) (\w+)", title.upper())
     if not spot or not when or when[2] not in ("EST", "EDT"):
         reason = f"{name} is a Cboe chain without a price and a New York time above its header"
-        raise KestrelError(
-            "bad_tape", reason, "Download it again on a computer set to New York time, and keep the title."
-        )
-    halves = [
-        cells.select(symbol=right, bid=f"bid{again}", ask=f"ask{again}")
-        for right, again in (("calls", ""), ("puts", "_duplicated_0"))
-    ]
+        hint = "Download it again on a computer set to New York time, and keep the title."
+        raise KestrelError("bad_tape", reason, hint)
+    calls = cells.select("bid", "ask", symbol="calls")
+    puts = cells.select(bid="bid_duplicated_0", ask="ask_duplicated_0", symbol="puts")
     ts = datetime.strptime(when[1], "%B %d, %Y at %I:%M %p")  # noqa: DTZ007
-    rows = (
-        pl.concat(halves).drop_nulls("symbol").with_columns(ts=pl.lit(ts), spot=pl.lit(float(spot[1].replace(",", ""))))
-    )
+    price = float(spot[1].replace(",", ""))
+    rows = pl.concat([calls, puts]).drop_nulls("symbol").with_columns(ts=pl.lit(ts), spot=pl.lit(price))
     return Table(rows, vendor=Vendor("Cboe chain", timezone=NEW_YORK, size=1))

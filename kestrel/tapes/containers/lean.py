@@ -39,23 +39,21 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     with ZipFile(path) as archive:
         check_size(name, size := sum(each.file_size for each in archive.infolist()))
         check_packing(name, path.stat().st_size, size)
-        names = {
-            each: _MEMBER.fullmatch(each.lower()) or _LONG_MEMBER.fullmatch(each.lower()) for each in archive.namelist()
-        }
-        members = {each: parts for each, parts in names.items() if parts}
-        if len(members) < len(names) or len({each.group("day", "kind") for each in members.values()}) != 1:
+        members = {}
+        for member in archive.namelist():
+            if not (parts := _MEMBER.fullmatch(member.lower()) or _LONG_MEMBER.fullmatch(member.lower())):
+                raise _not_leans(name)
+            members[member] = parts
+        if len({each.group("day", "kind") for each in members.values()}) != 1:
             raise _not_leans(name)
-        text = b"\n".join(
-            filter(None, (_labelled(archive.read(each), _symbol(parts)) for each, parts in members.items()))
-        )
+        labelled = (_labelled(archive.read(each), _symbol(parts)) for each, parts in members.items())
+        text = b"\n".join(filter(None, labelled))
     first, cells = next(iter(members.values())), pl.read_csv(text, has_header=False, infer_schema=False)
     if first["day"]:
         resolution, kind = first["kind"].split("_")
         midnight = pl.lit(datetime.fromisoformat(first["day"]), pl.Datetime("ns"))
-        start, bar = (
-            midnight + (pl.nth(1).cast(pl.Float64) * MILLISECOND).round().cast(pl.Duration("ns")),
-            BARS.get(resolution),
-        )
+        start = midnight + (pl.nth(1).cast(pl.Float64) * MILLISECOND).round().cast(pl.Duration("ns"))
+        bar = BARS.get(resolution)
     elif re.fullmatch(r"\d{8} \d\d:00", cells[0, 1] or ""):
         kind, start = first["kind"] or "trade", pl.nth(1).str.to_datetime("%Y%m%d %H:%M", time_unit="ns")
         bar = DAY if cells.to_series(1).str.ends_with("00:00").all() else HOUR
@@ -77,11 +75,8 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     prices = pl.col("^(open|high|low|close|bid|ask|last)$")
     rows = rows.drop("volume", strict=False) if is_index else rows.with_columns(prices / SCALE)
     kept = rows.filter(pl.col("suspicious") == 0) if kind == "tick" else rows
-    notes = (
-        (f"{len(rows) - len(kept):,} ticks that LEAN marks as suspicious are left out",)
-        if len(kept) < len(rows)
-        else ()
-    )
+    suspicious = len(rows) - len(kept)
+    notes = (f"{suspicious:,} ticks that LEAN marks as suspicious are left out",) if suspicious else ()
     return Table(kept.lazy(), vendor=Vendor("LEAN", stamp="start", bar=bar, regular_hours=True), notes=notes)
 
 

@@ -1,6 +1,5 @@
 """JSON. A row is an object of the innermost list, with all that surrounds it. A column is a dotted path."""
 
-import gzip
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from kestrel.tapes.containers.table import SMALL, TIGHTEST, Table, check_packing, check_size
+from kestrel.tapes.containers.table import SMALL, TIGHTEST, Table, check_packing, check_size, opener
 from kestrel.tapes.source import FileSource
 from kestrel_runtime.base.refusal import KestrelError
 
@@ -17,7 +16,7 @@ MAX_VALUES, MAX_OBJECTS = 12_000_000, 2_000_000
 
 
 def read(path: Path, name: str, source: FileSource) -> Table:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+    with opener(path)(path, "rb") as file:
         content = file.read(min(MAX_BYTES, max(SMALL, TIGHTEST * path.stat().st_size)) + 1)
     check_size(name, len(content), MAX_BYTES)
     check_packing(name, path.stat().st_size, len(content))

@@ -1,6 +1,9 @@
 """A file's cells, before anything is made of them."""
 
+import gzip
 from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
 
 import polars as pl
 from attrs import frozen
@@ -26,6 +29,10 @@ class Table:
     """The rest of its cells, for a file that is read a block at a time."""
     too_long: Callable[[], int | None] = lambda: None
     """Finds the first line that has more fields than the header."""
+
+
+def opener(path: Path) -> Callable[..., IO[Any]]:
+    return gzip.open if path.suffix.lower() == ".gz" else open
 
 
 def check_packing(name: str, packed: int, unpacked: int) -> None:
