@@ -72,15 +72,18 @@ class VenueEvent:
 
 
 ToGate = Reply | ActorStopped | OverseerRequest | VenueEvent
+GateMailbox = trio.MemorySendChannel[ToGate]
+TickChannel = trio.MemorySendChannel[Tick | None]
+WakeChannel = trio.MemoryReceiveChannel[Wake]
 
 
-async def ask_gate(gate: trio.MemorySendChannel[ToGate], request: Request) -> Response:
+async def ask_gate(gate: GateMailbox, request: Request) -> Response:
     reply, response = trio.open_memory_channel[Response](1)
     await gate.send(OverseerRequest(request, reply))
     return await response.receive()
 
 
-async def tell_gate(gate: trio.MemorySendChannel[ToGate], event: Event) -> AccountChecked:
+async def tell_gate(gate: GateMailbox, event: Event) -> AccountChecked:
     reply, checked = trio.open_memory_channel[AccountChecked](1)
     await gate.send(VenueEvent(event, reply))
     return await checked.receive()

@@ -1,9 +1,8 @@
 """A tier: it holds the transcript and the deadline. Whatever goes wrong with its model costs that one turn."""
 
-import trio
 from attrs import define, field
 
-from kestrel_actors.messages import ToGate, Wake
+from kestrel_actors.messages import GateMailbox, Wake, WakeChannel
 from kestrel_actors.models.agent import Prompt, TurnFailure
 from kestrel_actors.models.call import REASON_LENGTH, TierModel, ask
 from kestrel_actors.support.errors import described
@@ -14,9 +13,7 @@ from kestrel_runtime.spec import Author
 from kestrel_runtime.turns.landing import MAX_MODEL_TURN
 
 
-async def run_tier(
-    model: TierModel, wakes: trio.MemoryReceiveChannel[Wake], gate: trio.MemorySendChannel[ToGate]
-) -> None:
+async def run_tier(model: TierModel, wakes: WakeChannel, gate: GateMailbox) -> None:
     tier, author = _Tier(model), Author(model.spec.tier, model.spec.model)
     async for wake in wakes:
         try:

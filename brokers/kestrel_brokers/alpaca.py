@@ -21,6 +21,7 @@ from kestrel_actors.venue.broker import (
     BrokerStatus,
     Declined,
     Login,
+    Nudge,
     Unanswered,
     Unsent,
 )
@@ -42,6 +43,7 @@ ENDED = {
 }
 NO_NEWS = ("new", "accepted", "pending_new", "pending_cancel")
 NEWS = ("fill", "partial_fill", "done_for_day", "replaced", "order_cancel_rejected", *ENDED)
+DAY_LIMIT = {"type": "limit", "time_in_force": "day"}
 RESTRICTIONS = ("trading_blocked", "account_blocked", "trade_suspended_by_user")
 
 
@@ -91,12 +93,7 @@ class Alpaca:
             return AccountSummary(account["account_number"], self._is_live, power, restriction, level and int(level))
 
     async def place(self, order: BrokerOrder) -> BrokerOrderState:
-        theirs: dict[str, Any] = {
-            "client_order_id": order.id,
-            "qty": str(order.qty),
-            "type": "limit",
-            "time_in_force": "day",
-        }
+        theirs: dict[str, Any] = {"client_order_id": order.id, "qty": str(order.qty), **DAY_LIMIT}
         if len(legs := order.package.legs) > 1:
             described = [{**_leg(each, order.opens), "ratio_qty": str(abs(each.ratio))} for each in legs]
             theirs |= {"order_class": "mleg", "legs": described, "limit_price": premium(order.limit)}
@@ -114,16 +111,16 @@ class Alpaca:
     async def look(self, order: BrokerOrder) -> BrokerOrderState | None:
         try:
             if known := self._ids.get(order.id):  # which gives its legs in the same request
-                theirs = await self._call("GET", f"/v2/orders/{known}", params={"nested": True})
+                theirs = await self._with_legs(known)
             else:
                 theirs = await self._call("GET", "/v2/orders:by_client_order_id", params={"client_order_id": order.id})
         except Missing:
             return None
         with _readable():
             while theirs["status"] == "replaced":  # by its owner, in Alpaca's own app
-                theirs = await self._call("GET", f"/v2/orders/{theirs['replaced_by']}", params={"nested": True})
+                theirs = await self._with_legs(theirs["replaced_by"])
             if len(order.package.legs) > 1 and not theirs.get("legs"):
-                theirs = await self._call("GET", f"/v2/orders/{theirs['id']}", params={"nested": True})
+                theirs = await self._with_legs(theirs["id"])
         return self._state_of(order, theirs)
 
     async def working(self) -> dict[str, int]:
@@ -140,9 +137,9 @@ class Alpaca:
         """Alpaca does not mark them. They are orders that are not Kestrel's, in an option's last hour."""
         orders, found = await self._orders(status="closed", after=calendar.iso(since - HOUR)), []
         with _readable():
-            for order in (
-                each for each in orders if not (OURS.fullmatch(each["client_order_id"] or "") or each.get("replaces"))
-            ):
+            for order in orders:
+                if OURS.fullmatch(order["client_order_id"] or "") or order.get("replaces"):
+                    continue
                 for x in order.get("legs") or [order]:
                     if (contract := option(x["symbol"])) and (qty := _whole(x["filled_qty"])):
                         when = alpaca.moment(x["filled_at"] or x["updated_at"])
@@ -151,7 +148,7 @@ class Alpaca:
                             found.append(Liquidation(x["id"], x["symbol"], signed, millionths(x["filled_avg_price"])))
         return found
 
-    async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
+    async def listen(self, nudge: Nudge, puzzled: Callable[[str], None]) -> None:
         url = f"{alpaca.address(self._host, 'ws')}/stream"
         try:
             async with ws.open_websocket_url(url, disconnect_timeout=1) as socket:
@@ -168,9 +165,7 @@ class Alpaca:
         except* (ws.HandshakeError, ws.ConnectionClosed, OSError, trio.TooSlowError, Declined):
             raise Unanswered("Alpaca's order stream is down") from None
 
-    async def _hear(
-        self, socket: ws.WebSocketConnection, frame: str | bytes, nudge: Callable[[str | None], None]
-    ) -> bool:
+    async def _hear(self, socket: ws.WebSocketConnection, frame: str | bytes, nudge: Nudge) -> bool:
         with suppress(ValueError, TypeError):
             match json.loads(frame):
                 case {"stream": "authorization", "data": {"status": "authorized"}}:
@@ -202,13 +197,15 @@ class Alpaca:
             reason = "Alpaca rejected it, and gave no reason" if state == BrokerStatus.REJECTED else ""
             return BrokerOrderState(state, qty, limit, Filled(units, paid), reported, reason)
 
+    async def _with_legs(self, their_id: str) -> Any:
+        return await self._call("GET", f"/v2/orders/{their_id}", params={"nested": True})
+
     async def _orders(self, **query: str) -> list[Any]:
         found: list[Any] = []
         with _readable():
             while True:
-                page = await self._call(
-                    "GET", "/v2/orders", params={"limit": PAGE, "nested": True, "direction": "asc", **query}
-                )
+                params = {"limit": PAGE, "nested": True, "direction": "asc", **query}
+                page = await self._call("GET", "/v2/orders", params=params)
                 found += page
                 if len(page) < PAGE:
                     return found

@@ -44,9 +44,8 @@ def authorise(
         reason = f"the envelope is {dollars(spec.budget)}, and {account.id} has {dollars(buying_power)} of buying power"
         raise KestrelError("over_buying_power", reason, "Lower the pod's budget or r_usd.")
     if not signer:
-        raise KestrelError(
-            "needs_signature", "going live needs the owner's signature", "Use `kestrel run` in a terminal."
-        )
+        hint = "Use `kestrel run` in a terminal."
+        raise KestrelError("needs_signature", "going live needs the owner's signature", hint)
     told = filter(None, (alert(Record(0, 0, None, None, RUNTIME, each)) for each in news))
     key = signer([*terms(spec, account), *(line for each in told for line in ("", f"Note: {each}."))], _owner(account))
     write_private(_pin(account), json.dumps({key.owner: key.public}))

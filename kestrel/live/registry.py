@@ -38,9 +38,8 @@ def open_broker(live: Live, account: Account) -> Broker:
         row = BROKERS[account.broker]
         return tuple(map(_secret, row.live_keys if live.mode == "live" else row.paper_keys))
 
-    broker: Broker = _installed("kestrel.brokers", account.broker)(
-        Login(account.id, live.mode == "live", keys, live.gateway)
-    )
+    login = Login(account.id, live.mode == "live", keys, live.gateway)
+    broker: Broker = _installed("kestrel.brokers", account.broker)(login)
     return broker
 
 

@@ -61,14 +61,13 @@ def resume(path: Path, spec: PodSpec, tape: Manifest) -> Resumed:
         run_files.note_last(spec.account, Noted(taken.bus.path, run_id(taken.header or "")))
         if taken is own:
             unless_taken_up.pop_all()
-    also = (
-        f"another run on this account, {x.name}, is not running. {words}"
-        for x, words in holders.items()
-        if x != taken.bus.path
-    )
-    news = [*(e.Alerted("unprotected", each) for each in also), *([e.Paused(), MISSING] if missing else [])]
+    news = list(taken.news)
+    for place, words in holders.items():
+        if place != taken.bus.path:
+            news.append(e.Alerted("unprotected", f"another run on this account, {place.name}, is not running. {words}"))
+    news += [e.Paused(), MISSING] if missing else []
     notes = (f"{taken.bus.path} holds positions in this account, so that run is taken up.",) if taken is not own else ()
-    return evolve(taken, news=(*taken.news, *news), notes=notes)
+    return evolve(taken, news=tuple(news), notes=notes)
 
 
 def _open(path: Path, spec: PodSpec, tape: Manifest) -> tuple[Resumed | None, str]:

@@ -68,9 +68,9 @@ def before(path: Path, spec: PodSpec) -> list[RunFile]:
     found = read([path, *beside, *([last.path] if last else [])])
     own = (each for each in found if (each.spec.account, each.spec.mode) == (spec.account, spec.mode))
     # A wrong clock can make an earlier run look later.
-    return sorted(
-        own, key=lambda each: each.id != last.id if last else not spec.account and each.path != path.resolve()
-    )
+    if last:
+        return sorted(own, key=lambda each: each.id != last.id)
+    return sorted(own, key=lambda each: not spec.account and each.path != path.resolve())
 
 
 def last_on(account: Account | None) -> Noted | None:

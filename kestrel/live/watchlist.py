@@ -27,7 +27,7 @@ FREE = "alpaca-free"
 
 
 def has_key() -> bool:
-    return registry.has_keys("alpaca-free")
+    return registry.has_keys(FREE)
 
 
 def frames() -> list[Frame]:

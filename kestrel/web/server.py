@@ -35,9 +35,8 @@ class Listen:
             raise KestrelError("bad_value", f"{self.host} is not an IPv4 address", "Write 0.0.0.0 for all.") from None
         if not is_local and not (self.cert and self.origin):
             reason = f"on {self.host}, passphrases and tokens would cross the network"
-            raise KestrelError(
-                "needs_tls", reason, "Add --cert, --key and --origin, or put a TLS proxy before loopback."
-            )
+            hint = "Add --cert, --key and --origin, or put a TLS proxy before loopback."
+            raise KestrelError("needs_tls", reason, hint)
         if self.origin and not re.fullmatch(r"https://[A-Za-z0-9.-]+(:\d{1,5})?/?", self.origin):
             raise KestrelError("bad_value", "an origin is https and a host", "Write --origin https://desk.example.")
         try:

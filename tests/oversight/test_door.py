@@ -262,7 +262,7 @@ class TestTheDoor:
             async with visit(address.url, address.owner_token) as link:
                 await link(Do("CLOSE p"))
 
-        monkeypatch.setattr(server.Door, "_seat", lambda *_: {"prompts": object()})
+        monkeypatch.setattr(server.Door, "_reply_about_wakes", lambda *_: {"prompts": object()})
         assert at_the_door(visitor).fills[1].endswith("close")
         assert "not JSON serializable" in caplog.text
         gc.collect()

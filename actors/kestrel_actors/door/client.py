@@ -15,16 +15,15 @@ MAX_RESPONSE, CONNECT_WITHIN = 64_000_000, 5.0
 
 
 @frozen
-class Visitor:
+class DoorClient:
     """The other side of the Door. It is a `Link`."""
 
     socket: ws.WebSocketConnection
     turns: trio.Lock = field(factory=trio.Lock)
 
     async def __call__(self, request: r.Request) -> r.Response:
-        return r.converter.structure(
-            await self.ask(type(request).__name__, **r.converter.unstructure(request)), r.Response
-        )
+        response = await self.ask(type(request).__name__, **r.converter.unstructure(request))
+        return r.converter.structure(response, r.Response)
 
     async def ask(self, request: str, **fields: object) -> Any:
         try:
@@ -36,7 +35,7 @@ class Visitor:
 
 
 @asynccontextmanager
-async def visit(url: str, token: str) -> AsyncIterator[Visitor]:
+async def visit(url: str, token: str) -> AsyncIterator[DoorClient]:
     headers = [(b"authorization", f"Bearer {token}".encode())]
     try:
         opening = ws.open_websocket_url(
@@ -47,6 +46,6 @@ async def visit(url: str, token: str) -> AsyncIterator[Visitor]:
             disconnect_timeout=1,
         )
         async with opening as socket:
-            yield Visitor(socket)
+            yield DoorClient(socket)
     except ws.HandshakeError as error:
         raise ConnectionError(f"the Door did not open: {type(error).__name__}") from None

@@ -21,7 +21,6 @@ MAX_REQUEST, MAX_CLIENTS = 300_000, 32
 SEND_WITHIN, CONNECT_WITHIN = 5.0, 5.0
 
 _CLIENT_GONE = (ws.HandshakeError, ws.ConnectionClosed, OSError, trio.BrokenResourceError, trio.TooSlowError)
-_GOODBYE = (b"connection", b"close")
 _REQUESTS = {kind.__name__: kind for kind in get_args(r.Request)}
 
 
@@ -31,7 +30,7 @@ class Tokens:
     agent: str = field(factory=secrets.token_urlsafe, repr=False)
 
 
-class _Guest:
+class _ClientLink:
     """One client's link. However it goes, a Pod that it paused runs on."""
 
     def __init__(self, link: r.Link) -> None:
@@ -54,8 +53,8 @@ class _Guest:
 
 
 class Door:
-    def __init__(self, link: r.Link, seats: Mapping[str, McpAgent]) -> None:
-        self.tokens, self._link, self._seats, self._clients = Tokens(), link, seats, 0
+    def __init__(self, link: r.Link, agents: Mapping[str, McpAgent]) -> None:
+        self.tokens, self._link, self._agents, self._clients = Tokens(), link, agents, 0
         self.is_visited = False
 
     async def serve(self, task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED) -> None:
@@ -86,31 +85,32 @@ class Door:
             secrets.compare_digest(given, token.encode()) for token in (self.tokens.owner, self.tokens.agent)
         )
         if b"origin" in headers:  # browsers always send one, and no page has any business here
-            await request.reject(HTTPStatus.FORBIDDEN, extra_headers=[_GOODBYE])
+            refusal = HTTPStatus.FORBIDDEN
         elif not (is_owner or is_agent):
-            await request.reject(HTTPStatus.UNAUTHORIZED, extra_headers=[_GOODBYE])
+            refusal = HTTPStatus.UNAUTHORIZED
         elif self._clients > MAX_CLIENTS:
-            await request.reject(HTTPStatus.SERVICE_UNAVAILABLE, extra_headers=[_GOODBYE])
+            refusal = HTTPStatus.SERVICE_UNAVAILABLE
         else:
-            await self._converse(await request.accept(), is_owner)
+            return await self._converse(await request.accept(), is_owner)
+        return await request.reject(refusal, extra_headers=[(b"connection", b"close")])
 
     async def _converse(self, socket: ws.WebSocketConnection, is_owner: bool) -> None:
         self.is_visited = True
-        guest = _Guest(self._link)
+        link = _ClientLink(self._link)
         try:
             while True:
-                reply = await self._reply(await socket.get_message(), guest, is_owner)
+                reply = await self._reply(await socket.get_message(), link, is_owner)
                 with trio.fail_after(SEND_WITHIN):
                     await socket.send_message(json.dumps(reply))
         finally:
             with trio.move_on_after(SEND_WITHIN, shield=True):
-                await guest.leave()
+                await link.leave()
 
     async def _reply(self, message: str | bytes, link: r.Link, is_owner: bool) -> Any:
         try:
             fields = json.loads(message)
             if (name := fields.pop("request")) in ("Wakes", "Answer"):
-                return self._seat(name, fields)
+                return self._reply_about_wakes(name, fields)
             request = r.converter.structure(fields, _REQUESTS[name])
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError, BaseValidationError):
             return {"error": "that is not a request"}
@@ -118,13 +118,11 @@ class Door:
             return {"error": "an agent's token can only look, and answer its own seat's wakes"}
         return r.converter.unstructure(await link(request))
 
-    def _seat(self, name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    def _reply_about_wakes(self, name: str, fields: dict[str, Any]) -> dict[str, Any]:
         if name == "Wakes":
-            return {
-                "seats": list(self._seats),
-                "prompts": [asdict(seat.prompt) for seat in self._seats.values() if seat.prompt],
-            }
+            prompts = [asdict(each.prompt) for each in self._agents.values() if each.prompt]
+            return {"seats": list(self._agents), "prompts": prompts}
         wake, text = fields["wake"], str(fields["text"])
-        if any(seat.answer(wake, text) for seat in self._seats.values()):
+        if any(each.answer(wake, text) for each in self._agents.values()):
             return {}
         return {"error": "that wake is not waiting: it has been answered, or has timed out"}

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -15,7 +15,7 @@ import trio_websocket as ws
 
 from kestrel_actors.feed.market_clock import TOLERANCE
 from kestrel_actors.feed.quote_buffer import SHARES, QuoteBuffer
-from kestrel_actors.feed.source import Bar, Lost, Subscribe
+from kestrel_actors.feed.source import Bar, Follow, Lost
 from kestrel_actors.support import clock
 from kestrel_actors.support.errors import first_cause
 from kestrel_runtime.base.refusal import KestrelError
@@ -117,9 +117,7 @@ class AlpacaData:
             query["page_token"] = token
         raise Lost("Alpaca's answer has no end")
 
-    async def stream(
-        self, symbols: Collection[str], buffer: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
-    ) -> None:
+    async def stream(self, symbols: Collection[str], buffer: QuoteBuffer, follow: Follow) -> None:
         current: frozenset[str] = frozenset()
 
         async def subscribe(wanted: frozenset[str]) -> None:
@@ -136,9 +134,8 @@ class AlpacaData:
                 self._open(f"/v1beta1/{self._options}", is_packed=True) as options,
                 trio.open_nursery() as nursery,
             ):
-                await shares.send_message(
-                    json.dumps({"action": "subscribe", "quotes": [*symbols], "trades": [*symbols]})
-                )
+                names = list(symbols)
+                await shares.send_message(json.dumps({"action": "subscribe", "quotes": names, "trades": names}))
                 nursery.start_soon(_read, shares, buffer, True)
                 nursery.start_soon(_read, options, buffer, False)
                 await follow(subscribe)
@@ -156,10 +153,9 @@ class AlpacaData:
         ) as socket:
             with trio.fail_after(ANSWER_WITHIN):
                 await socket.send_message(msgpack.packb(self._auth) if is_packed else json.dumps(self._auth))
-                while not any(
-                    _checked(each).get("msg") == "authenticated" for each in _rows(await socket.get_message())
-                ):
-                    pass
+                rows: list[Any] = []
+                while not any(_checked(each).get("msg") == "authenticated" for each in rows):
+                    rows = _rows(await socket.get_message())
             yield socket
 
 

@@ -9,7 +9,7 @@ from kestrel_actors.feed.quote_buffer import SHARES, QuoteBuffer
 from kestrel_actors.feed.quote_health import POLL_EVERY, SILENCE, SILENT_FOR, Outage, QuoteHealth
 from kestrel_actors.feed.source import Lost, Source, Subscribe, as_ticks
 from kestrel_actors.feed.subscriptions import Interest, Subscriptions
-from kestrel_actors.messages import TICK, Tick
+from kestrel_actors.messages import TICK, Tick, TickChannel
 from kestrel_actors.support.backoff import for_ever
 from kestrel_actors.support.errors import first_cause
 from kestrel_runtime.base.units import MINUTE, Ns, span
@@ -54,7 +54,7 @@ class Feed:
     def want(self, interest: Interest) -> None:
         self._subscriptions.interest = interest
 
-    async def run(self, ticks: trio.MemorySendChannel[Tick | None]) -> None:
+    async def run(self, ticks: TickChannel) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(for_ever, self._connect)
             for task in (self.clock.keep, self._poll, self._fill_gaps):
@@ -77,9 +77,8 @@ class Feed:
         history, self._history = self._history, None
         self._now, rows = buffer.take()
         rows = rows.between(calendar.at(calendar.session_for(self._now).day) - 1, self._now)
-        is_warm = (
-            bool(buffer.heard[SHARES] or buffer.polled[SHARES]) and self._subscriptions.is_listed and self._owed is None
-        )
+        is_heard = bool(buffer.heard[SHARES] or buffer.polled[SHARES])
+        is_warm = is_heard and self._subscriptions.is_listed and self._owed is None
         trouble = self._gap or self._unlisted if self._is_open() else None
         return Tick(self._now, rows, trouble, is_warm, history, self.clock.trouble, tuple(self._alerts()))
 
@@ -89,10 +88,10 @@ class Feed:
         outage, was_told = self._health.outage, self._is_told_blind
         self._is_told_blind = bool(outage and outage.is_blind and self._is_open(AFTER_THE_CLOSE))
         if outage and self._is_told_blind and not was_told:
-            polled = (
-                f", but for a poll every {span(POLL_EVERY)} while that answers" if self._source.has_snapshots else ""
+            polled = f", but for a poll every {span(POLL_EVERY)} while that answers"
+            yield Alerted(
+                "blind", f"stops are blind until the feed is back{polled if self._source.has_snapshots else ''}"
             )
-            yield Alerted("blind", f"stops are blind until the feed is back{polled}")
 
     def _is_open(self, late: Ns = 0) -> bool:
         today = calendar.session_for(self._now)

@@ -6,7 +6,7 @@ import trio
 from attrs import frozen
 
 from kestrel_actors.feed.subscriptions import Interest
-from kestrel_actors.messages import TICK, Tick
+from kestrel_actors.messages import TICK, Tick, TickChannel
 from kestrel_runtime.base.units import SECOND, Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
@@ -22,7 +22,7 @@ class PacedTape:
     def want(self, interest: Interest) -> None:
         """It gives every row that it has."""
 
-    async def run(self, ticks: trio.MemorySendChannel[Tick | None]) -> None:
+    async def run(self, ticks: TickChannel) -> None:
         now = self.after
         while batch := await trio.to_thread.run_sync(next, self.batches, None):
             today, began = calendar.session_by(batch.day), trio.current_time()

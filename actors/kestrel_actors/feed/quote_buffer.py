@@ -12,7 +12,7 @@ HIGHEST = 1e9
 SHARES, OPTIONS = "shares", "options"
 
 
-def millionths(price: float) -> Usd:
+def as_price(price: float) -> Usd:
     return round(price * ONE) if 0 <= price < HIGHEST else INVALID
 
 
@@ -40,7 +40,7 @@ class QuoteBuffer:
 
     def quote(self, symbol: str, bid: float, ask: float, bid_size: float, ask_size: float) -> None:
         self._add(symbol, bid, ask, bid_size, ask_size)
-        self.heard[SHARES if symbol in self._symbols else OPTIONS] = self._stamp
+        self.heard[self._kind(symbol)] = self._stamp
 
     def snapshot(self, asked: Ns, symbol: str, bid: float, ask: float, bid_size: float, ask_size: float) -> None:
         """What the stream has said since it was `asked` for is newer."""
@@ -67,7 +67,7 @@ class QuoteBuffer:
             self._add(symbol, 0, 0, 0, 0)
 
     def trade(self, symbol: str, price: float, size: float, is_streamed: bool = True) -> None:
-        if (last := millionths(price)) > ABSENT:
+        if (last := as_price(price)) > ABSENT:
             number = self._numbers.setdefault(symbol, len(self._numbers))
             self._trades += (number, self._stamp, self._stamp, last, last, last, last, _count(size), last)
             self.spots[symbol] = last
@@ -85,10 +85,10 @@ class QuoteBuffer:
 
     def _add(self, symbol: str, bid: float, ask: float, bid_size: float, ask_size: float) -> None:
         number = self._numbers.setdefault(symbol, len(self._numbers))
-        self._quotes += (number, self._stamp, millionths(bid), millionths(ask), _count(bid_size), _count(ask_size))
+        self._quotes += (number, self._stamp, as_price(bid), as_price(ask), _count(bid_size), _count(ask_size))
         self.latest[symbol] = self._stamp, bid, ask
         if symbol in self._symbols and 0 < bid < HIGHEST:
-            self.spots[symbol] = millionths(bid)
+            self.spots[symbol] = as_price(bid)
 
 
 def _count(size: float) -> int:

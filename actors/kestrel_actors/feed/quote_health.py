@@ -52,11 +52,10 @@ class QuoteHealth:
         for symbol in () if self.outage else dropped:
             self._empty([symbol])
             self._asked.pop(symbol, None)
+        is_blind = self.outage and self.outage.is_blind
         for kind in (SHARES, OPTIONS) if self._subscriptions.chosen else (SHARES,):
             is_confirmed = now - buffer.polled[kind] < SILENT_FOR
-            if buffer.heard[kind] < buffer.missed[kind] < now - MISSED_FOR and not (
-                self.outage and self.outage.is_blind
-            ):
+            if buffer.heard[kind] < buffer.missed[kind] < now - MISSED_FOR and not is_blind:
                 return Outage(f"the feed has stopped sending changes to {kind}", awaits=kind)
             if now - max(buffer.heard[kind], since) > SILENT_FOR and (kind == SHARES or not is_confirmed):
                 return Outage(SILENCE.format(kind), is_blind=not is_confirmed)

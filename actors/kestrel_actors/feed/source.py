@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from datetime import date
 from typing import Protocol
 
-from kestrel_actors.feed.quote_buffer import QuoteBuffer, millionths
+from kestrel_actors.feed.quote_buffer import QuoteBuffer, as_price
 from kestrel_runtime.base.units import MINUTE, Ns, Usd
 from kestrel_runtime.market.batch import ABSENT
 from kestrel_runtime.market.contracts import INDEXES
@@ -13,6 +13,7 @@ from kestrel_runtime.market.tick_log import Ticks
 Bar = tuple[str, Ns, float, float, float, float, float, float]
 """A minute: its symbol, start, open, high, low, close, volume and average."""
 Subscribe = Callable[[frozenset[str]], Awaitable[None]]
+Follow = Callable[[Subscribe], Awaitable[None]]
 
 
 class Lost(Exception):
@@ -32,9 +33,7 @@ class Source(Protocol):
     async def contracts(self, root: str, spot: Usd, first: date, last: date) -> list[str]:
         """At least the first expiry in that span."""
 
-    async def stream(
-        self, symbols: Collection[str], buffer: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
-    ) -> None:
+    async def stream(self, symbols: Collection[str], buffer: QuoteBuffer, follow: Follow) -> None:
         """Once connected, it runs `follow` with a way to set which options it streams."""
 
     async def poll(self, symbols: Collection[str], buffer: QuoteBuffer, since: Ns) -> None:
@@ -50,9 +49,9 @@ def as_ticks(bars: Iterable[Bar], through: Ns) -> Ticks:
     """Each finished bar also gives a quote of no size, since spot follows quotes wherever a symbol has any."""
     symbols, quotes, trades = dict[str, int](), [], []
     for symbol, start, *prices, volume, average in bars:
-        if (end := start + MINUTE) <= through and min(sides := list(map(millionths, prices))) > ABSENT:
+        if (end := start + MINUTE) <= through and min(sides := list(map(as_price, prices))) > ABSENT:
             number = symbols.setdefault(symbol, len(symbols))
-            trades.append((number, end, start, *sides, max(0, int(volume)), max(0, millionths(average)) or sides[-1]))
+            trades.append((number, end, start, *sides, max(0, int(volume)), max(0, as_price(average)) or sides[-1]))
             if symbol not in INDEXES:
                 quotes.append((number, end, sides[-1], sides[-1], 0, 0))
     return Ticks.of(symbols, quotes, trades)

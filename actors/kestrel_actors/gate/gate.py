@@ -4,7 +4,7 @@ This is what a sim's Gate and a live one share. They differ in what moves time o
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Generic, TypeVar
 
@@ -22,8 +22,6 @@ C = TypeVar("C", bound=Core)
 
 
 class Gate(ABC, Generic[C]):
-    feed: Callable[[], Awaitable[None]]
-    """The Feed's actor, which sends on a channel of its own."""
     venue: Venue | None = None
 
     def __init__(self, core: C, observer: Observer | None, requests: OverseerRequests | None, mailbox: int = 1) -> None:
@@ -34,6 +32,10 @@ class Gate(ABC, Generic[C]):
     def started(self) -> AbstractAsyncContextManager[None]:
         """Entered before any other actor starts, and left after all have stopped."""
         return nullcontext()
+
+    @abstractmethod
+    async def feed(self) -> None:
+        """The Feed's actor, which sends on a channel of its own."""
 
     @abstractmethod
     async def run(self) -> None: ...

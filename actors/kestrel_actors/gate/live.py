@@ -11,7 +11,7 @@ from attrs import frozen
 from kestrel_actors.feed.subscriptions import Interest, interest_of
 from kestrel_actors.gate.gate import Gate, Observer
 from kestrel_actors.gate.overseer_requests import OverseerRequests
-from kestrel_actors.messages import AccountChecked, Tick, ToGate, VenueEvent, tell_gate
+from kestrel_actors.messages import AccountChecked, Tick, TickChannel, ToGate, VenueEvent, tell_gate
 from kestrel_actors.runfile.bus_file import BusWriter
 from kestrel_actors.runfile.disk_arrays import DiskArrays
 from kestrel_actors.runfile.recording import Recording
@@ -34,7 +34,7 @@ SAVE_EVERY, STOP_WITHIN, ABANDON_WITHIN = 1.0, 15.0, 5.0
 class LiveFeed(Protocol):
     def want(self, interest: Interest) -> None: ...
 
-    async def run(self, ticks: trio.MemorySendChannel[Tick | None]) -> None: ...
+    async def run(self, ticks: TickChannel) -> None: ...
 
 
 @frozen
@@ -64,8 +64,7 @@ class LiveGate(Gate[LiveCore]):
     ) -> None:
         """It takes the run up from its `earlier` records, and begins with the `news`."""
         super().__init__(core, observer, OverseerRequests(core, 1))
-        to_ticks, self._ticks = trio.open_memory_channel[Tick | None](0)
-        self.feed = partial(services.feed.run, to_ticks)
+        self._to_ticks, self._ticks = trio.open_memory_channel[Tick | None](0)
         if services.broker:
             since, tell = earlier[-1].ts if earlier else services.now, partial(tell_gate, self.mailbox)
             is_one_sided = core.pod.spec.is_one_sided
@@ -101,6 +100,9 @@ class LiveGate(Gate[LiveCore]):
             sent = {each.event.order for each in self._earlier if isinstance(each.event, e.OrderSent)}
             for order in (each for each in self.core.pod.orders.values() if each.id in sent):
                 self.venue.want(WantedOrder.of(order), is_inherited=True)
+
+    async def feed(self) -> None:
+        await self._services.feed.run(self._to_ticks)
 
     async def run(self) -> None:
         """Until it is stopped and its entries are cancelled, or its tape ends."""

@@ -37,14 +37,10 @@ class OverseerRequests:
         self.held = self.ended = False
         self._waiting: deque[OverseerRequest] = deque()
 
-    def stop(self) -> Ns | None:
+    def stop(self, latest: Ns | None) -> Ns | None:
         """Where the core must next pause."""
-        now = self._core.now
-        stops = [
-            self.pacer.limit(now),
-            self._recorded[0].ts if self._recorded else None,
-            now if self._waiting else None,
-        ]
+        now, recorded = self._core.now, self._recorded[0].ts if self._recorded else None
+        stops = (latest, self.pacer.limit(now), recorded, now if self._waiting else None)
         return min((each for each in stops if each is not None), default=None)
 
     def act(self) -> OverseerRequest | bool:
@@ -121,9 +117,9 @@ class OverseerRequests:
 
     def _signing(self) -> r.Signing | None:
         core, pod = self._core, self._core.pod
-        return (
-            r.Signing(*pod.owner, run_id(core.header), pod.signed) if pod.owner and isinstance(core, LiveCore) else None
-        )
+        if pod.owner and isinstance(core, LiveCore):
+            return r.Signing(*pod.owner, run_id(core.header), pod.signed)
+        return None
 
     def _outcome(self, wake: int) -> r.Response:
         lines, today = self._timeline.outcomes.get(wake), self._core.market.session

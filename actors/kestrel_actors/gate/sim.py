@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import partial
 
 import trio
 
-from kestrel_actors.feed.tape import run_feed
 from kestrel_actors.gate.gate import Gate, Observer
 from kestrel_actors.gate.overseer_requests import OverseerRequests
 from kestrel_actors.messages import TICK
@@ -35,10 +33,15 @@ class SimGate(Gate[Core]):
     ) -> None:
         """An overseer needs `requests`. In a replay, `recorded` turns answer the wakes."""
         super().__init__(core, observer, requests, mailbox)
-        to_tape, self._tape = trio.open_memory_channel[Batch | None](mailbox)
-        self.feed, self.ended = partial(run_feed, batches, to_tape), trio.Event()
-        self._bus, self._recorded, self._until = bus, recorded, until
-        self._cut_at = math.inf
+        self._to_tape, self._tape = trio.open_memory_channel[Batch | None](mailbox)
+        self._batches, self._bus, self._recorded, self._until = batches, bus, recorded, until
+        self._cut_at, self.ended = math.inf, trio.Event()
+
+    async def feed(self) -> None:
+        """Batches of tape, read off the event loop's thread."""
+        while batch := await trio.to_thread.run_sync(next, self._batches, None):
+            await self._to_tape.send(batch)
+        await self._to_tape.send(None)
 
     async def run(self) -> None:
         while (need := self._step()) != Need.ENDED:
@@ -69,12 +72,11 @@ class SimGate(Gate[Core]):
             need = self.core.advance(self._until)
         else:
             # Stopping just short of a turn that is not in yet lets the owner act while its model thinks.
-            now, stop = self.core.now, self._requests.stop()
+            now = self.core.now
             landings = (each.woke.lands for each in self.wake_router.unanswered.values())
             hold = min((lands - 1 for lands in landings if lands > now), default=None)
             self._requests.held = hold == now
-            pause = min((each for each in (stop, hold) if each is not None), default=None)
-            need = self.core.advance(pause, ATTENDED_STRIDE)
+            need = self.core.advance(self._requests.stop(hold), ATTENDED_STRIDE)
         self._publish()
         return need
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import trio
 from attrs import define, field
 
-from kestrel_actors.messages import ActorStopped, Wake
+from kestrel_actors.messages import ActorStopped, Wake, WakeChannel
 from kestrel_runtime.bus.events import Record, Woke
 from kestrel_runtime.core.core import Core, Reply
 from kestrel_runtime.spec import Author, Tier
@@ -19,7 +19,7 @@ class WakeRouter:
     _slots: dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]] = field(factory=dict)
     _gone: dict[str | None, str] = field(factory=dict)
 
-    def open_slot(self, book: str | None, tier: Tier) -> trio.MemoryReceiveChannel[Wake]:
+    def open_slot(self, book: str | None, tier: Tier) -> WakeChannel:
         self._slots[book, tier], wakes = trio.open_memory_channel[Wake](self.mailbox)
         return wakes
 

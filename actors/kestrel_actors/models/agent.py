@@ -70,8 +70,6 @@ class Agent(Protocol):
 class Ready:
     """For an agent that has nothing to open or close."""
 
-    async def open(self) -> None:
-        return
+    async def open(self) -> None: ...
 
-    async def close(self) -> None:
-        return
+    async def close(self) -> None: ...

@@ -19,7 +19,7 @@ CACHED = {"cache_control": {"type": "ephemeral"}}
 class AnthropicAgent:
     def __init__(self, model: str, key: str, host: str | None, max_tokens: int, effort: str | None) -> None:
         self._model = model
-        self._settings: dict[str, Any] = {"max_tokens": max_tokens}
+        self._settings: dict[str, Any] = {"model": model, "max_tokens": max_tokens}
         self._settings |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}} if effort else {}
         # The SDK's own retries would obey any retry-after, however long. The tier's deadline bounds ours.
         self._client = anthropic.AsyncAnthropic(api_key=key, base_url=host, max_retries=0, timeout=3600)
@@ -30,9 +30,8 @@ class AnthropicAgent:
             with trio.fail_after(REACH_WITHIN):
                 await self._client.models.retrieve(self._model)
         except (anthropic.AuthenticationError, anthropic.PermissionDeniedError):
-            raise Unreachable(
-                "Anthropic does not accept the key", "Run `kestrel secrets set ANTHROPIC_API_KEY`."
-            ) from None
+            hint = "Run `kestrel secrets set ANTHROPIC_API_KEY`."
+            raise Unreachable("Anthropic does not accept the key", hint) from None
         except anthropic.NotFoundError:
             raise Unreachable(f"Anthropic has no model called {self._model}", "Check its id.") from None
         except (anthropic.APIError, trio.TooSlowError) as error:
@@ -65,9 +64,7 @@ class AnthropicAgent:
             settings["output_config"] = settings.get("output_config", {}) | shape
         while True:
             try:
-                return await self._client.messages.create(
-                    model=self._model, system=system, messages=messages, **settings
-                )
+                return await self._client.messages.create(system=system, messages=messages, **settings)
             except anthropic.APIStatusError as error:
                 busy = error.status_code in (408, 429) or error.status_code >= 500
                 asked = error.response.headers.get("retry-after", "0")
@@ -77,19 +74,13 @@ class AnthropicAgent:
                 await trio.sleep(max(wait, waits.pop(0)))
             except (anthropic.APIError, ValueError) as error:
                 # A request that got out may have been billed, so it is not sent again and its cost is unknown.
-                never_left = type(error.__cause__).__name__ == "ConnectError"
-                raise TurnFailure(
-                    f"the call to Anthropic broke off: {type(error).__name__}", Usage() if never_left else None
-                ) from None
+                usage = Usage() if type(error.__cause__).__name__ == "ConnectError" else None
+                raise TurnFailure(f"the call to Anthropic broke off: {type(error).__name__}", usage) from None
 
 
 def _usage(message: Message) -> Usage | None:
     counts = message.usage
     if not isinstance(getattr(counts, "input_tokens", None), int) or not isinstance(counts.output_tokens, int):
         return None
-    return Usage(
-        counts.input_tokens,
-        counts.output_tokens,
-        counts.cache_creation_input_tokens or 0,
-        counts.cache_read_input_tokens or 0,
-    )
+    written, read = counts.cache_creation_input_tokens or 0, counts.cache_read_input_tokens or 0
+    return Usage(counts.input_tokens, counts.output_tokens, written, read)

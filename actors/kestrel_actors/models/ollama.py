@@ -5,26 +5,20 @@ import ollama
 import trio
 
 from kestrel_actors.models.agent import Answer, Prompt, TurnFailure, Unreachable
-from kestrel_actors.models.ollama_form import END
-from kestrel_actors.models.ollama_grammar import turn_pattern
+from kestrel_actors.models.ollama_grammar import END, turn_pattern
 from kestrel_runtime.spec import Usage
 
 REACH_WITHIN, LOAD_WITHIN = 10, 600
 KEEP_LOADED = "1h"
+GREEDY = {"temperature": 0, "seed": 0, "repeat_penalty": 1.0}
+"""The default repeat penalty makes a greedy model pick the less likely of two words that it has just read."""
 ERRORS = (ollama.ResponseError, ConnectionError, httpx.HTTPError, ValueError)
 
 
 class OllamaAgent:
     def __init__(self, model: str, host: str, context: int, max_tokens: int, threads: int | None) -> None:
         self._model, self._host, self.version = model, host, ""
-        # The default repeat penalty makes a greedy model pick the less likely of two words that it has just read.
-        self._options = {
-            "num_ctx": context,
-            "num_predict": max_tokens,
-            "temperature": 0,
-            "seed": 0,
-            "repeat_penalty": 1.0,
-        }
+        self._options = {"num_ctx": context, "num_predict": max_tokens, **GREEDY}
         self._options |= {"num_thread": threads} if threads else {}
         self._transport = httpx.AsyncHTTPTransport()
         # A pod file names the host, and the client would send it OLLAMA_API_KEY unless it has this header already.
@@ -44,9 +38,8 @@ class OllamaAgent:
     async def check(self) -> None:
         digests = {name.lower().removesuffix(":latest"): digest for name, digest in (await self.pulled()).items()}
         if (digest := digests.get(self._model.lower().removesuffix(":latest"))) is None:
-            raise Unreachable(
-                f"the Ollama server has no model called {self._model}", f"Run `ollama pull {self._model}`."
-            )
+            hint = f"Run `ollama pull {self._model}`."
+            raise Unreachable(f"the Ollama server has no model called {self._model}", hint)
         self.version = digest[:12]
 
     async def open(self) -> None:
@@ -56,9 +49,8 @@ class OllamaAgent:
             with trio.fail_after(LOAD_WITHIN):
                 await self._client.generate(self._model, options=self._options, keep_alive=KEEP_LOADED)
         except (*ERRORS, trio.TooSlowError) as error:
-            raise Unreachable(
-                f"Ollama could not load {self._model}: {error}", "Try a smaller model or context."
-            ) from None
+            hint = "Try a smaller model or context."
+            raise Unreachable(f"Ollama could not load {self._model}: {error}", hint) from None
 
     async def decide(self, prompt: Prompt) -> Answer:
         messages = [{"role": "system", "content": prompt.system}, *prompt.messages]

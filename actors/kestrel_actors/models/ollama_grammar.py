@@ -7,11 +7,12 @@ classes, groups and counts, and `check` refuses anything else before it is sent.
 import re
 from collections.abc import Iterable
 
-from kestrel_actors.models.ollama_form import END
 from kestrel_runtime.lang.statements import ESCALATIONS
 from kestrel_runtime.lang.turn_names import Vocabulary
 from kestrel_runtime.market.contracts import USUAL_ROOTS
 
+END = ";"
+"""Held to a pattern, a model writes its turn as the start of a JSON string, and ends it with this mark to stop at."""
 MOST_NAMES = 40
 
 _SAFE = re.compile(r"""\^(?:[\w \n"@:;,%<>=~-]|[()|]|\[[\w .,%+()-]+\]|\{\d+,\d+\})*\$""", re.ASCII)
@@ -27,6 +28,14 @@ def turn_pattern(tier: str, words: Vocabulary) -> str:
     if words.views:
         statements.append(f"SHOW {_any(words.views)}")
     return check(f"^{_any(['PASS', *statements])}(\nNOTE {TEXT}){{0,1}}(\nCONFIDENCE 0[.][0-9]){{0,1}}{END}$")
+
+
+def wrapped(turn: str) -> str:
+    return f'"{turn}{END}'
+
+
+def unwrapped(reply: str) -> str:
+    return reply.strip().removeprefix('"').removesuffix(END)
 
 
 def check(pattern: str) -> str:

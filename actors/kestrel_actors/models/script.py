@@ -54,15 +54,8 @@ def read_script(text: str, file: str) -> list[Cue]:
             if word not in (*times, *numbers, *CAUSES, "every"):
                 raise KestrelError("bad_script", f"{file}:{line}: {word} is no cause of a wake", suggest(word, CAUSES))
         time = max((each.zfill(len(each) + (each[1] == ":")) for each in times), default="")
-        cues.append(
-            Cue(
-                body.strip(),
-                "every" in words,
-                frozenset(words) & set(CAUSES),
-                time,
-                int(numbers[0]) if numbers else None,
-            )
-        )
+        number = int(numbers[0]) if numbers else None
+        cues.append(Cue(body.strip(), "every" in words, frozenset(words) & set(CAUSES), time, number))
         line += body.count("\n")
     return cues
 
@@ -72,9 +65,8 @@ class ScriptAgent(Ready):
 
     def __init__(self, cues: list[Cue]) -> None:
         self._cues, self._used = cues, set[tuple[int, int]]()
-        self._version = sha256(
-            repr([(each.text, each.every, sorted(each.causes), each.time, each.number) for each in cues]).encode()
-        ).hexdigest()[:12]
+        content = [(each.text, each.every, sorted(each.causes), each.time, each.number) for each in cues]
+        self._version = sha256(repr(content).encode()).hexdigest()[:12]
 
     async def decide(self, prompt: Prompt) -> Answer:
         for index, cue in enumerate(self._cues):

@@ -10,6 +10,8 @@ from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.bus.events import Filled, Liquidation
 from kestrel_runtime.market.package import Package
 
+Nudge = Callable[[str | None], None]
+
 
 @frozen
 class Login:
@@ -94,7 +96,7 @@ class Broker(Protocol):
     is_idempotent: bool
     """Whether it refuses a second order with the same id."""
 
-    async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
+    async def listen(self, nudge: Nudge, puzzled: Callable[[str], None]) -> None:
         """Name each order that there is news of, or None for all, until the connection is lost."""
 
     def calls_used(self) -> int:

@@ -91,9 +91,8 @@ class OrderWorker:
         self._is_known = wanted.seen is not None and seen.report != Report.SILENCE
         self._in_doubt = {self._suffix, wanted.amendment} if is_inherited else set()
         self._sent_at = trio.current_time() if is_inherited else None
-        self.exposed: Usd | None = (
-            max(wanted.terms.limit, (wanted.pending or wanted.terms).limit) if is_inherited else None
-        )
+        highest = max(wanted.terms.limit, (wanted.pending or wanted.terms).limit)
+        self.exposed = highest if is_inherited else None
         """The highest limit at which the broker may be working it."""
         self.reported: int | None = None
         """How many of its BrokerOrder had filled at the last look, if it was open."""
@@ -115,10 +114,8 @@ class OrderWorker:
 
     def want(self, wanted: WantedOrder) -> None:
         before, self.wanted = self.wanted, wanted
-        if (wanted.amendment, wanted.is_unwanted) != (
-            before.amendment,
-            before.is_unwanted,
-        ) and self.exposed is not None:
+        has_changed = wanted.amendment != before.amendment or wanted.is_unwanted != before.is_unwanted
+        if has_changed and self.exposed is not None:
             self._asks = 0
             self.nudge(has_news=wanted.is_cancelling)
 
@@ -288,12 +285,8 @@ class OrderWorker:
         if found.state == BrokerStatus.REJECTED:
             return found.reason or "the broker rejected it, and gave no reason"
         closed = calendar.session_for(self.wanted.made).close - SECOND
-        if (
-            found.state == BrokerStatus.FILLED
-            or self.wanted.is_unwanted
-            or self._cancelled
-            or self._venue.clock() >= closed
-        ):
+        was_asked_for = self.wanted.is_unwanted or self._cancelled
+        if found.state == BrokerStatus.FILLED or was_asked_for or self._venue.clock() >= closed:
             return ""
         return f"it was cancelled at the broker, and the Pod did not ask: {found.reason or 'no reason was given'}"
 

@@ -101,8 +101,9 @@ class Venue:
 
     def _nudge(self, order_id: str | None) -> None:
         if order_id is None:
-            for worker in (each for each in self._workers.values() if each.exposed is not None):
-                worker.nudge(has_news=False)
+            for worker in self._workers.values():
+                if worker.exposed is not None:
+                    worker.nudge(has_news=False)
         elif (order := self._order_of(order_id)) in self._workers:
             self._workers[order].nudge(has_news=True)
         elif order is not None and order in self._wanted:  # it was given up, and has turned up after all
@@ -110,8 +111,8 @@ class Venue:
 
     def _puzzle(self, message: str) -> None:
         self._nudge(None)
-        if (count := self._puzzled + 1) <= MOST_PUZZLES:
-            self._puzzled = count
+        if self._puzzled < MOST_PUZZLES:
+            self._puzzled += 1
             self._puzzles.append(message[:2000])
             self._news.set()
 

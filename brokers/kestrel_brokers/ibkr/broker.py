@@ -20,6 +20,7 @@ from kestrel_actors.venue.broker import (
     BrokerStatus,
     Declined,
     Login,
+    Nudge,
     Unanswered,
 )
 from kestrel_brokers.ibkr.gateway import LINK_BACK, Gateway, Listener, symbol_of
@@ -32,7 +33,7 @@ REJECTED, CANCELLED, NOT_CANCELLED = 201, 202, (161, 10147, 10148)
 NOTICES = {399, 404, 10349, *range(2100, 2200)}
 ENDED = {"Filled": BrokerStatus.FILLED, "Cancelled": BrokerStatus.CANCELLED, "ApiCancelled": BrokerStatus.CANCELLED}
 
-Execs = list[tuple[Contract, Execution]]
+Exec = tuple[Contract, Execution]
 
 
 class Listed(NamedTuple):
@@ -45,7 +46,7 @@ class Listed(NamedTuple):
 
 
 class _OrderListener(Listener):
-    def __init__(self, nudge: Callable[[str | None], None], ib: IB) -> None:
+    def __init__(self, nudge: Nudge, ib: IB) -> None:
         super().__init__(ib)
         self._nudge = nudge
         self.names = RecentDict[int, str]()
@@ -62,9 +63,8 @@ class _OrderListener(Listener):
         self._decide(orderId, "")
 
     def completedOrder(self, contract: Contract, order: Order, orderState: OrderState) -> None:
-        self._results.get("completedOrders", []).append(
-            Listed(contract, order, orderState.status, orderState.completedStatus)
-        )
+        listed = Listed(contract, order, orderState.status, orderState.completedStatus)
+        self._results.get("completedOrders", []).append(listed)
 
     def orderStatus(self, orderId: int, status: str, filled: float, *rest: Any) -> None:
         permanent = rest[2]
@@ -103,13 +103,13 @@ class Ibkr:
 
     def __init__(self, login: Login) -> None:
         self._account = login.account
-        self._nudge: Callable[[str | None], None] = lambda _: None
+        self._nudge: Nudge = lambda _: None
         self._gateway = Gateway(login.gateway, partial(_OrderListener, lambda name: self._nudge(name)))
 
     async def close(self) -> None:
         await self._gateway.close()
 
-    async def listen(self, nudge: Callable[[str | None], None], puzzled: Callable[[str], None]) -> None:
+    async def listen(self, nudge: Nudge, puzzled: Callable[[str], None]) -> None:
         def from_the_thread(name: str | None) -> None:
             with suppress(trio.RunFinishedError):
                 token.run_sync_soon(nudge, name)
@@ -183,9 +183,8 @@ class Ibkr:
             # The funds are in the account's base currency, and a rate is what one dollar is worth in that.
             rate = "1" if currency == "USD" else values.get(("ExchangeRate", "USD"))
             if tag == "AvailableFunds" and rate:  # BuyingPower counts margin on shares
-                return AccountSummary(
-                    self._account, not self._account.startswith("D"), millionths(float(funds) / float(rate))
-                )
+                is_live = not self._account.startswith("D")
+                return AccountSummary(self._account, is_live, millionths(float(funds) / float(rate)))
         raise Declined("IBKR gives no available funds that can be put in US dollars")
 
     async def _open(self) -> dict[str, Listed]:
@@ -205,19 +204,16 @@ class Ibkr:
         legs = order.package.legs
         contract, *others = contracts = [await self._gateway.contract(leg.symbol) for leg in legs]
         if others:
-            parts = [
-                ComboLeg(x.conId, abs(leg.ratio), _side(leg.ratio), "SMART")
-                for leg, x in zip(legs, contracts, strict=True)
-            ]
+            pairs = zip(legs, contracts, strict=True)
+            parts = [ComboLeg(x.conId, abs(leg.ratio), _side(leg.ratio), "SMART") for leg, x in pairs]
             contract = Contract("BAG", symbol=contract.symbol, exchange="SMART", currency="USD", comboLegs=parts)
         return self._send(order, contract, self._gateway.ib.client.getReqId())
 
     def _send(self, order: BrokerOrder, contract: Contract, number: int) -> asyncio.Future[str]:
         ib, (leg, *others) = self._gateway.ib, order.package.legs
         sign = 1 if others else leg.ratio  # a combo is always bought, so that a credit is a negative price
-        theirs = LimitOrder(
-            _side(sign), order.qty, sign * order.limit / ONE, tif="DAY", orderRef=order.id, account=self._account
-        )
+        price = sign * order.limit / ONE
+        theirs = LimitOrder(_side(sign), order.qty, price, tif="DAY", orderRef=order.id, account=self._account)
         verdict: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         ib.wrapper.verdicts[number], ib.wrapper.numbered[number] = verdict, order.id
         ib.wrapper.objections.pop(order.id, None)
@@ -238,19 +234,16 @@ class Ibkr:
                 return BrokerOrderState(state, order.qty, order.limit, filled, filled.qty, said)
             return None
         theirs, count = found.order, self._count(found.order)
-        state = {**ENDED, "Inactive": BrokerStatus.REJECTED if done or code == REJECTED else BrokerStatus.HELD}.get(
-            found.status, BrokerStatus.WORKING
-        )
+        state = ENDED.get(found.status, BrokerStatus.WORKING)
+        if found.status == "Inactive":
+            state = BrokerStatus.REJECTED if done or code == REJECTED else BrokerStatus.HELD
         if state == BrokerStatus.CANCELLED and not count and (code == REJECTED or found.remark.startswith("Rejected")):
             state = BrokerStatus.REJECTED
         limit = millionths(str(theirs.lmtPrice or 0)) * (1 if theirs.action == "BUY" else -1)
         qty = int(theirs.totalQuantity) + (count if done else 0)  # a completed order gives what was left unfilled
-        remark = (
-            f"IBKR lists it as {(found.remark or found.status)[:200]!a}"
-            if state not in (BrokerStatus.WORKING, BrokerStatus.FILLED)
-            else ""
-        )
-        return BrokerOrderState(state, qty, limit, filled, count, said or remark)
+        if not said and state not in (BrokerStatus.WORKING, BrokerStatus.FILLED):
+            said = f"IBKR lists it as {(found.remark or found.status)[:200]!a}"
+        return BrokerOrderState(state, qty, limit, filled, count, said)
 
     def _count(self, order: Order) -> int:
         stated = order.filledQuantity if order.filledQuantity < 1e9 else 0  # a huge number means unset
@@ -261,7 +254,7 @@ def _side(ratio: int) -> str:
     return "BUY" if ratio > 0 else "SELL"
 
 
-def _corrected(executions: Iterable[tuple[Contract, Execution]]) -> dict[str, tuple[Contract, Execution]]:
+def _corrected(executions: Iterable[Exec]) -> dict[str, Exec]:
     """A correction has a higher fourth part in its id, and takes the place of the first. A combo counts by its legs."""
     latest = {}
     for contract, execution in sorted(executions, key=lambda each: each[1].execId):
@@ -271,7 +264,7 @@ def _corrected(executions: Iterable[tuple[Contract, Execution]]) -> dict[str, tu
     return latest
 
 
-def _filled(order: BrokerOrder, executions: Execs) -> Filled:
+def _filled(order: BrokerOrder, executions: list[Exec]) -> Filled:
     own = _corrected(each for each in executions if each[1].orderRef == order.id).values()
     by_leg = [[x for contract, x in own if symbol_of(contract) == leg.symbol] for leg in order.package.legs]
     counts = [int(sum(x.shares for x in each)) for each in by_leg]

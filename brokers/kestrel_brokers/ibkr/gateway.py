@@ -46,11 +46,7 @@ class Gateway:
 
     async def call(self, work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> T:
         """One at a time, on the thread, connecting first if need be."""
-        return await self._across(self._connected(work, *arguments))
-
-    async def beside(self, waiting: Coroutine[Any, Any, T]) -> T:
-        """On the thread, without holding up other calls."""
-        return await self._across(waiting)
+        return await self.beside(self._connected(work, *arguments))
 
     async def time(self) -> Ns | None:
         """The Gateway keeps to IBKR's clock, and not to its machine's."""
@@ -73,7 +69,7 @@ class Gateway:
                 task.cancel()
             await asyncio.gather(*others, asyncio.sleep(0.01), return_exceptions=True)
 
-        await self._across(hang_up())
+        await self.beside(hang_up())
         self._loop.call_soon_threadsafe(self._loop.stop)
         await trio.to_thread.run_sync(self._thread.join)
         self._loop.close()
@@ -120,7 +116,8 @@ class Gateway:
             host, port, client = self._address
             raise Unsent(f"no Gateway answers client {client} at {host}:{port}") from None
 
-    async def _across(self, work: Coroutine[Any, Any, T]) -> T:
+    async def beside(self, work: Coroutine[Any, Any, T]) -> T:
+        """On the thread, without holding up other calls."""
         done, token = trio.Event(), trio.lowlevel.current_trio_token()
 
         def wake(_: Future[T]) -> None:
@@ -139,18 +136,15 @@ class Gateway:
 def symbol_of(contract: Contract) -> str:
     if contract.secType == "OPT":
         return contract.localSymbol.replace(" ", "")
-    return contract.symbol.replace(" ", ".") + (
-        f":{contract.secType}" if contract.secType not in ("STK", "IND") else ""
-    )
+    symbol = contract.symbol.replace(" ", ".")
+    return symbol if contract.secType in ("STK", "IND") else f"{symbol}:{contract.secType}"
 
 
 def _describe(symbol: str) -> Contract:
+    if symbol in INDEXES:
+        return Index(symbol, HOMES.get(symbol, "CBOE"), "USD")
     if not (x := option(symbol)):
-        return (
-            Index(symbol, HOMES.get(symbol, "CBOE"), "USD")
-            if symbol in INDEXES
-            else Stock(symbol.replace(".", " "), "SMART", "USD")
-        )
+        return Stock(symbol.replace(".", " "), "SMART", "USD")
     last = x.last_session.day if x.product.morning_settled else x.expiry  # IBKR goes by the last trading day
     return Option(
         x.product.underlying, f"{last:%Y%m%d}", x.strike / ONE, x.right, "SMART", "100", "USD", tradingClass=x.root

@@ -1,7 +1,7 @@
 """Quotes from IBKR. Delayed ones are never taken."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
@@ -11,7 +11,7 @@ import trio
 from ib_async import IB, Contract
 
 from kestrel_actors.feed.quote_buffer import QuoteBuffer
-from kestrel_actors.feed.source import Bar, Lost, Subscribe
+from kestrel_actors.feed.source import Bar, Follow, Lost
 from kestrel_actors.venue.broker import Declined, Unanswered
 from kestrel_brokers.ibkr.gateway import Gateway, Listener, symbol_of
 from kestrel_runtime.base.units import DAY, SECOND, Ns, Usd
@@ -71,9 +71,7 @@ class IbkrQuotes:
         with _lost():
             await self._gateway.call(self._renew, symbols)
 
-    async def stream(
-        self, symbols: Collection[str], buffer: QuoteBuffer, follow: Callable[[Subscribe], Awaitable[None]]
-    ) -> None:
+    async def stream(self, symbols: Collection[str], buffer: QuoteBuffer, follow: Follow) -> None:
         async def subscribe(options: frozenset[str]) -> None:
             with _lost():
                 await self._gateway.call(self._subscribe, {*symbols, *options})
@@ -143,11 +141,8 @@ class IbkrQuotes:
         bars = await self._gateway.ib.reqHistoricalDataAsync(contract, "", f"{days} D", "1 min", "TRADES", True, 2)
         if not bars:
             raise Declined(f"IBKR gave no history of {symbol}")
-        rows = (
-            (symbol, int(x.date.timestamp()) * SECOND, x.open, x.high, x.low, x.close, x.volume, x.average)
-            for x in bars
-        )
-        return [each for each in rows if each[1] >= start]
+        timed = ((int(x.date.timestamp()) * SECOND, x) for x in bars)
+        return [(symbol, ts, x.open, x.high, x.low, x.close, x.volume, x.average) for ts, x in timed if ts >= start]
 
     async def _chain(self, root: str, first: date) -> list[str]:
         under = await self._gateway.contract(product(root).underlying)

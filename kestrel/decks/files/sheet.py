@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from kestrel.decks.files.columns import places
 from kestrel.user.text_files import read_text
@@ -165,7 +165,7 @@ def _sheet(path: Path, lines: Sequence[SheetLine], separator: str) -> Sheet:
             own = cells[place] if place < len(cells) and cells[place].lower() not in BLANKS else account
             table.every.append(row := SheetRow(line.file, line.line, cells, table, own, is_total))
             if not tag and (is_total or not row.figures):
-                notes = [SheetLine(line.file, line.line, [row.first]) if is_total else line]
+                notes = [evolve(line, raw=[row.first]) if is_total else line]
         elif not tag:
             notes = [line]
         sheet.notes.extend(notes)
@@ -194,7 +194,7 @@ def _notes(line: SheetLine, section: str, tag: str, cells: Sequence[str]) -> lis
         said = [f"{cells[0]}: {cells[1]}"]
     elif not tag and (_STAMP.match(line.whole) or _ACCOUNT.match(line.whole)) and not _is_header(cells):
         said = [line.whole]
-    return [SheetLine(line.file, line.line, [each]) for each in said]
+    return [evolve(line, raw=[each]) for each in said]
 
 
 def _is_header(cells: Sequence[str]) -> bool:

@@ -136,10 +136,10 @@ class Accounts:
                 yield f"{told(line.row)} may be before or after the export of {when(moment)}. {AGAIN}"
             elif line.row.kind == "unread" and earliest >= moment:
                 yield f"a statement has {told(line.row)}, which could not be read. {AGAIN}"
-        for doubt in self.shown.doubts.values():
-            if calendar.at(doubt.day) >= moment or moment < min(doubt.seen, calendar.end_of(doubt.day)):
+        for (day, (symbol, _)), seen in self.shown.doubts.items():
+            if calendar.at(day) >= moment or moment < min(seen, calendar.end_of(day)):
                 yield (
-                    f"two statements differ about {doubt.symbol or 'cash'} on {doubt.day}. Reconcile the right one "
+                    f"two statements differ about {symbol or 'cash'} on {day}. Reconcile the right one "
                     f"with --replace, or with --add if both are right. Or {AGAIN.lower()}"
                 )
 
@@ -174,8 +174,9 @@ class Accounts:
             if old.as_of <= earliest and latest <= new.as_of:
                 net[line.row.symbol] += _gain(line.row)
                 unread.update([line.row.symbol] if line.row.kind == "unread" and line.row.qty else [])
-        for each in (each for each in self.matches if each.short and self.proof(each) != "disproved"):
-            if old.as_of <= each.claims[0].approved and each.claims[-1].reported <= new.as_of:
+        for each in self.matches:
+            is_believed = each.short and self.proof(each) != "disproved"
+            if is_believed and old.as_of <= each.claims[0].approved and each.claims[-1].reported <= new.as_of:
                 symbol, side = each.claims[0].lot
                 net[symbol] += each.short if side == "buy" else -each.short
         before, reported = old.holdings.shares, {each.lot[0] for each in self.claims}

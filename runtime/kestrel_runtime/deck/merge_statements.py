@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from itertools import chain
 
-from attrs import define, field, frozen
+from attrs import define, field
 
 from kestrel_runtime.base.units import CENT, Micro, Ns
 from kestrel_runtime.deck import events as d
 
 Lot = tuple[str, str]
 """A symbol and a side."""
+DayLot = tuple[date, Lot]
 Reported = Callable[[date, Lot], Sequence[d.Execution]]
 """The reported fills that could have been traded on a day."""
 
@@ -28,17 +29,11 @@ class ShownRow:
     statements: set[str]
 
 
-@frozen
-class Doubt:
-    day: date
-    symbol: str
-    seen: Ns
-
-
 @define
 class Shown:
     days: dict[date, list[ShownRow]] = field(factory=lambda: defaultdict(list))
-    doubts: dict[tuple[date, Lot], Doubt] = field(factory=dict)
+    doubts: dict[DayLot, Ns] = field(factory=dict)
+    """Where statements differ, and when the later one was made."""
 
     @property
     def lines(self) -> list[ShownRow]:
@@ -70,7 +65,7 @@ def merge(statements: Iterable[d.StatementTaken], reported: Reported) -> Shown:
 class _Reading:
     def __init__(self, shown: Shown, statement: d.StatementTaken, reported: Reported) -> None:
         self._shown, self._statement, self._reported = shown, statement, reported
-        self._fresh, self._repeated = defaultdict[tuple[date, Lot], list[ShownRow]](list), list[ShownRow]()
+        self._fresh, self._repeated = defaultdict[DayLot, list[ShownRow]](list), list[ShownRow]()
         known = defaultdict[object, list[ShownRow]](list)
         first = min([statement.first, *(row.day for row in (*statement.rows, *statement.cancelled))])
         days = (lines for day, lines in shown.days.items() if first <= day <= statement.last)
@@ -85,7 +80,7 @@ class _Reading:
             if twin := _take_twin(known[_likeness(row)], row):
                 shown.days[row.day].remove(twin)
         self._accounts = {row.account for row in (*statement.rows, *_rows(self._repeated))} - {""}
-        self._lacking = defaultdict[tuple[date, Lot], list[ShownRow]](list)
+        self._lacking = defaultdict[DayLot, list[ShownRow]](list)
         for line in chain.from_iterable(known.values()):
             is_its_account = not (self._accounts and line.row.account) or line.row.account in self._accounts
             if is_its_account and statement.first <= line.row.last_day <= statement.last:
@@ -103,13 +98,17 @@ class _Reading:
             if statement.first <= day <= statement.last and (statement.told or self._speaks_of(day, lot)):
                 del shown.doubts[day, lot]
         for (day, lot), old in self._lacking.items():
-            new = self._fresh.get((day, lot), [])
-            replaces, is_sure = self._compare(day, lot, old, new) if new else self._miss(day, lot, old)
+            if statement.told:
+                replaces, is_sure = statement.corrects, True
+            elif new := self._fresh.get((day, lot)):
+                replaces, is_sure = self._compare(day, lot, old, new)
+            else:
+                replaces, is_sure = self._miss(day, lot, old)
             if replaces:
                 gone = set(old)
                 shown.days[day] = [each for each in shown.days[day] if each not in gone]
             if not is_sure:
-                shown.doubts[day, lot] = Doubt(day, lot[0], statement.made)
+                shown.doubts[day, lot] = statement.made
         for (day, _), new in self._fresh.items():
             shown.days[day] += new
 
@@ -122,12 +121,9 @@ class _Reading:
 
     def _miss(self, day: date, lot: Lot, old: list[ShownRow]) -> tuple[bool, bool]:
         """Whether rows go that this statement has nothing like, and whether that is sure."""
-        statement = self._statement
-        if statement.told:
-            return statement.corrects, True
         if not self._is_reissue(old) or (self._has_only_trades and old[0].row.kind not in ("buy", "sell")):
             return False, True
-        if statement.is_whole(day):
+        if self._statement.is_whole(day):
             return True, False
         # It may be of an earlier hour. What was also reported needs no more proof.
         is_reported = 0 < total(_rows(old)) <= total(self._reported(day, lot))
@@ -135,10 +131,8 @@ class _Reading:
 
     def _compare(self, day: date, lot: Lot, old: list[ShownRow], new: list[ShownRow]) -> tuple[bool, bool]:
         """Whether new rows take the place of old ones of their kind, and whether that is sure."""
-        statement, before, after = self._statement, _rows(old), _rows(new)
-        if statement.told:
-            return statement.corrects, True
-        if self._is_reissue(old) and (statement.is_whole(day) or day in self._repeated_days):
+        before, after = _rows(old), _rows(new)
+        if self._is_reissue(old) and (self._statement.is_whole(day) or day in self._repeated_days):
             return True, True
         if all(times := [row.ts for row in before]) and all(row.ts and row.ts not in times for row in after):
             return False, True
