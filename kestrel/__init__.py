@@ -3,44 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kestrel_runtime import VERSION as __version__
+from kestrel_runtime import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
-    from kestrel.audit.replay import replay
-    from kestrel.grading.grade import grade
-    from kestrel.grading.result import Grade
-    from kestrel.results.result import Result
-    from kestrel.running.frame import frame
-    from kestrel.running.run import run
-    from kestrel.training.rewards import Reward
-    from kestrel_actors.models.agent import Answer, Prompt
-    from kestrel_runtime.base.refusal import KestrelError
-    from kestrel_runtime.frames.model import Frame
-    from kestrel_runtime.lang.errors import LanguageError
-    from kestrel_runtime.lang.parse import parse
-    from kestrel_runtime.lang.printer import show_program as format
-    from kestrel_runtime.lang.statements import Program
-    from kestrel_runtime.spec import Usage
+    from kestrel.audit.replay import replay as replay
+    from kestrel.grading.grade import grade as grade
+    from kestrel.grading.result import Grade as Grade
+    from kestrel.results.result import Result as Result
+    from kestrel.running.frame import frame as frame
+    from kestrel.running.run import run as run
+    from kestrel.training.rewards import Reward as Reward
+    from kestrel_actors.models.agent import Answer as Answer
+    from kestrel_actors.models.agent import Prompt as Prompt
+    from kestrel_runtime.base.refusal import KestrelError as KestrelError
+    from kestrel_runtime.frames.model import Frame as Frame
+    from kestrel_runtime.lang.errors import LanguageError as LanguageError
+    from kestrel_runtime.lang.parse import parse as parse
+    from kestrel_runtime.lang.printer import show_program
+    from kestrel_runtime.lang.statements import Program as Program
+    from kestrel_runtime.spec import Usage as Usage
 
-__all__ = [
-    "Answer",
-    "Frame",
-    "Grade",
-    "KestrelError",
-    "LanguageError",
-    "Program",
-    "Prompt",
-    "Result",
-    "Reward",
-    "Usage",
-    "__version__",
-    "format",
-    "frame",
-    "grade",
-    "parse",
-    "replay",
-    "run",
-]
+    format = show_program
 
 # Loaded on first use, so that the command starts without numpy, Trio or the grammar.
 _HOMES = {
@@ -63,6 +48,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = [*_HOMES, "__version__"]
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

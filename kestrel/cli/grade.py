@@ -53,7 +53,7 @@ def grade(html: Path | None, within: Path | None, **options: Any) -> None:
     from kestrel.reports.save import check_free, write
     from kestrel.user import sandbox
 
-    sandbox.FOLDER.set(within.resolve() if within else None)
+    click.get_current_context().with_resource(sandbox.confined_to(within))
     check_free(html)
     stop_cleanly()
     try:

@@ -30,8 +30,7 @@ def run(pod: Path, out: str | None, tui: bool, speed: int | None, within: Path |
     from kestrel.running.run import dispatch
     from kestrel.user import sandbox
 
-    token = sandbox.FOLDER.set(within.resolve() if within else None)
-    click.get_current_context().call_on_close(lambda: sandbox.FOLDER.reset(token))
+    click.get_current_context().with_resource(sandbox.confined_to(within))
     stop_cleanly()
     with ExitStack() as bar:
         progress = bar.enter_context(progress_bar(caller().is_person and not tui))

@@ -1,5 +1,7 @@
 """Keep every read inside one folder, for work that is done on an agent's behalf."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from os.path import realpath
 from pathlib import Path
@@ -7,6 +9,15 @@ from pathlib import Path
 from kestrel_runtime.base.refusal import KestrelError
 
 FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
+
+
+@contextmanager
+def confined_to(folder: Path | None) -> Iterator[None]:
+    token = FOLDER.set(folder.resolve() if folder else None)
+    try:
+        yield
+    finally:
+        FOLDER.reset(token)
 
 
 def permitted(path: Path, called: str | None = None) -> Path:

@@ -1,6 +1,7 @@
 """Risk belongs to the account, and no restart forgets it."""
 
 import shutil
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import numpy as np
@@ -323,3 +324,24 @@ async def test_a_run_is_taken_up_after_its_old_orders_have_been_dropped(autojump
     assert not rig.pod.orders
     assert not rig.core.is_news(OrderSeen(1, None, 0, Filled(), 0))
     assert rig.outcome.result.pnl == -630
+
+
+@pytest.mark.parametrize("restarts", [True, False])
+async def test_a_fill_of_an_order_that_was_dropped_long_ago_is_an_alert(autojump_clock, rig, restarts):
+    rig.exchange.fills_at_once = False
+    rig.write(plan("DO buy 1 shares @ 499", "STOP -1%"), book={"rearm": "once"})
+    async with AsyncExitStack() as running:
+        await running.enter_async_context(rig.running())
+        rig.exchange.end(ticket := await rig.ticket(1), "cancelled")
+        for day in (17, 18, 19, 20, 21, 24, 25):
+            await trio.sleep(20)
+            if restarts:
+                await running.aclose()
+            rig.jump(f"2025-03-{day} 10:00")
+            if restarts:
+                await running.enter_async_context(rig.running())
+        await trio.sleep(20)
+        assert not rig.pod.orders
+        rig.exchange.fill(ticket, 1, 499)
+        await rig.until(lambda: "has news of order 1" in rig.alerts)
+    assert rig.replays()

@@ -15,7 +15,7 @@ from kestrel_actors.venue.rate_limit import RateLimiter, Urgency, answered
 from kestrel_runtime.base.units import MINUTE, Ns, Usd
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.risk.shared_account import could_meet
-from kestrel_runtime.state.apply_account import UNREAD
+from kestrel_runtime.state.apply_account import UNREAD, late_news
 
 ORDERS_EVERY, HOLDINGS_EVERY, SUSPECT_EVERY, STATEMENT_EVERY = 3.0, 15.0, 3.0, 60.0
 FIRST_CHECK_WITHIN = 15.0
@@ -41,7 +41,7 @@ class Venue:
         self._wanted = RecentDict[int, WantedOrder]()
         """Closed orders too, since one that was given up may yet turn up at the broker."""
         self._new, self._news = list[OrderWorker](), trio.Event()
-        self._puzzles, self._puzzled = list[str](), 0
+        self._puzzles, self._puzzled = list[e.Alerted](), 0
         self._agreed_at, self._held_until = since, trio.current_time() + FIRST_CHECK_WITHIN
 
     def want(self, wanted: WantedOrder, is_inherited: bool = False) -> None:
@@ -67,8 +67,7 @@ class Venue:
                     nursery.start_soon(self._run_worker, worker)
                 self._new.clear()
                 if self._puzzles:
-                    reason = f"the broker sent a message that Kestrel could not read: {self._puzzles.pop(0)!a}"
-                    await self._tell(e.Alerted("odd_message", reason))
+                    await self._tell(self._puzzles.pop(0))
                 else:
                     await self._news.wait()
 
@@ -108,12 +107,18 @@ class Venue:
             self._workers[order].nudge(has_news=True)
         elif order is not None and order in self._wanted:  # it was given up, and has turned up after all
             self._start(self._wanted[order], is_inherited=True)
+        elif order is not None:
+            self._alert(late_news(order))
 
     def _puzzle(self, message: str) -> None:
         self._nudge(None)
+        reason = f"the broker sent a message that Kestrel could not read: {message[:2000]!a}"
+        self._alert(e.Alerted("odd_message", reason))
+
+    def _alert(self, alert: e.Alerted) -> None:
         if self._puzzled < MOST_PUZZLES:
             self._puzzled += 1
-            self._puzzles.append(message[:2000])
+            self._puzzles.append(alert)
             self._news.set()
 
     async def _listen(self) -> None:

@@ -17,6 +17,7 @@ from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.market.tick_log import Ticks
 from kestrel_runtime.plans import days, expiry, overnight_jumps
 from kestrel_runtime.spec import OWNER, RUNTIME, Author, Manifest, PodSpec, Signature, Tier
+from kestrel_runtime.state.apply_account import late_news
 from kestrel_runtime.turns import proposals
 from kestrel_runtime.turns.landing import land
 from kestrel_runtime.turns.turn import Turn
@@ -90,7 +91,7 @@ class LiveCore(Core):
             case e.Unblocked(code):
                 return code in pod.blocks
             case e.OrderSeen(order):
-                return order in pod.orders and event != pod.orders[order].seen  # one long finished has been dropped
+                return event != pod.orders[order].seen if order in pod.orders else event.filled.qty > 0
             case e.HoldingsSeen():
                 return reconcile.is_news(self._ctx, event)
             case e.AccountSeen(amount, level):
@@ -105,6 +106,8 @@ class LiveCore(Core):
             case e.OrderSeen(number) if number in self.pod.orders:
                 ctx.emit(event, self.pod.orders[number], RUNTIME)
                 order_reports.take(ctx, self.pod.orders[number], event)
+            case e.OrderSeen(number):
+                ctx.emit(late_news(number))
             case e.HoldingsSeen(_, liquidations):
                 new = [each for each in liquidations if each.id not in self.pod.liquidations]
                 ctx.emit(event)

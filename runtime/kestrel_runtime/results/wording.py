@@ -35,7 +35,8 @@ def words(record: e.Record, holding: Holding | None = None) -> str:
         case e.DividendPaid(_, each) if holding:
             return f"{dollars(each * holding.held)} is paid, at {premium(each)} a share"
         case e.Settled(_, how, against, _, value, qty):
-            return f"{qty or 'all'} {how}{f' at {premium(against)}' if against else ''}, for {dollars(value)}"
+            whose = f" {holding.package}" if holding else ""
+            return f"{qty or 'all'}{whose} {how}{f' at {premium(against)}' if against else ''}, for {dollars(value)}"
     return ""
 
 

@@ -70,3 +70,8 @@ def _inherit(envelope: Envelope, used: e.Used, ts: Ns) -> None:
 def mismatch(differences: dict[str, tuple[int, int]]) -> str:
     told = (f"{theirs} {symbol} and not {ours}" for symbol, (ours, theirs) in sorted(differences.items()))
     return f"the broker shows {', '.join(told)}"
+
+
+def late_news(order: int) -> e.Alerted:
+    reason = f"the broker has news of order {order}, which ended too long ago to be followed. No exit protects any fill"
+    return e.Alerted("late_news", reason)

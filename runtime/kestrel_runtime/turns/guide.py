@@ -44,7 +44,7 @@ def wake(turn: Turn, statement: s.WakeDef) -> None:
     for term in terms(statement.trigger):
         if meaning(term).source == Source.POSITION and term.name != "dte":
             raise Refuse("mismatch", f"{term.name} belongs to a Plan's position, and a WAKE has none", "Write a level.")
-        refuse_if(unreadable(term, book.coverage[0], book.pod.tape, book.latest))
+        refuse_if(unreadable(term, book.first_symbol, book.pod.tape, book.latest))
     _record(turn, statement, book)
 
 
