@@ -13,12 +13,12 @@ from kestrel_actors.messages import ActorStopped, ask_gate
 from kestrel_actors.models.call import REASON_LENGTH, TierModel
 from kestrel_actors.support.errors import described
 from kestrel_actors.tier import run_tier
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.spec import Place, Tier
 
 Actor = Callable[..., Awaitable[None]]
 Overseer = Callable[[Link], Awaitable[None]]
 """A cockpit, or the Door."""
-TierModels = Mapping[tuple[str | None, Tier], TierModel]
+TierModels = Mapping[Place, TierModel]
 
 
 async def run_pod(

@@ -1,7 +1,6 @@
 """Replay a run: feed its inputs to a fresh core, and compare bytes."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, zip_longest
@@ -18,6 +17,7 @@ from kestrel.results.summary import Summary
 from kestrel.results.tape_origin import locate
 from kestrel.tapes.source import Days, Source
 from kestrel.tapes.tape import open_tape
+from kestrel.user.aliases import StrPath
 from kestrel_actors.runfile.bus_file import Failure, StoredBus, damaged, read_bus, reading
 from kestrel_actors.runfile.disk_arrays import DiskArrays
 from kestrel_actors.runfile.recording import Recording
@@ -35,7 +35,7 @@ MAX_DIFFERENCES = 5
 UNAUDITED = "NOT DECIDED AGAIN"
 
 
-def replay(run: str | os.PathLike[str], pod: str | os.PathLike[str] | None = None) -> Result:
+def replay(run: StrPath, pod: StrPath | None = None) -> Result:
     """Prove that a run's inputs and tape give its Bus, byte for byte, or raise an error that says what differs.
 
     Of a run that several engines wrote, this one's stretches are decided again, and `notes` name the others.
@@ -90,7 +90,7 @@ def _unaudited(stored: StoredBus, readable: int) -> list[str]:
 
 
 def _on_its_tape(
-    stored: StoredBus, records: list[Record], header: RunStarted, pod: str | os.PathLike[str] | None
+    stored: StoredBus, records: list[Record], header: RunStarted, pod: StrPath | None
 ) -> tuple[str, str | None, list[str]]:
     sources, days = tape_of(stored, pod)
     finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
@@ -117,7 +117,7 @@ def reopened(run: Path, pod: Path | None) -> Iterator[tuple[RunStarted, list[Rec
         yield header, records, tape.batches(only=header.tape.every_day)
 
 
-def tape_of(stored: StoredBus, pod: str | os.PathLike[str] | None) -> tuple[Sequence[Source], Days]:
+def tape_of(stored: StoredBus, pod: StrPath | None) -> tuple[Sequence[Source], Days]:
     if pod:
         file = load_pod(Path(pod))
         return file.sources, file.days

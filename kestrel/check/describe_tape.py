@@ -9,6 +9,7 @@ from kestrel.pods.tape_settings import as_source, read_tape
 from kestrel.tapes.source import Days
 from kestrel.tapes.survey import SymbolSurvey, survey
 from kestrel.tapes.tape import open_tape
+from kestrel.user.aliases import Json
 from kestrel.user.toml_table import TomlTable
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE, SECOND
@@ -19,7 +20,7 @@ from kestrel_runtime.spec import Manifest
 COUNTS = ("quotes", "trades", "crossed", "stale", "no_bid", "no_ask", "invalid")
 
 
-def describe(path: str, settings: dict[str, Any], to: Path | None = None) -> dict[str, Any]:
+def describe(path: str, settings: dict[str, Any], to: Path | None = None) -> Json:
     try:
         return _describe({key: value for key, value in {"path": path, **settings}.items() if value}, to)
     except KestrelError as error:
@@ -33,7 +34,7 @@ def _as_options(hint: str) -> str:
     return re.sub(r",? to its \[\[tape]]", "", hint)
 
 
-def _describe(settings: dict[str, Any], to: Path | None) -> dict[str, Any]:
+def _describe(settings: dict[str, Any], to: Path | None) -> Json:
     with open_tape([as_source(read_tape(TomlTable(settings)), Path())], Days()) as tape:
         if to:
             from kestrel.tapes.convert import to_parquet
@@ -53,7 +54,7 @@ def _describe(settings: dict[str, Any], to: Path | None) -> dict[str, Any]:
         }
 
 
-def _beyond_rows(tape: Manifest) -> dict[str, Any]:
+def _beyond_rows(tape: Manifest) -> Json:
     """What a converted file cannot say for itself."""
     actions = [(str(day.day), each) for day in tape.days for each in day.actions if not each.is_doubtful]
     return {
@@ -63,7 +64,7 @@ def _beyond_rows(tape: Manifest) -> dict[str, Any]:
     }
 
 
-def _as_json(symbol: SymbolSurvey) -> dict[str, Any]:
+def _as_json(symbol: SymbolSurvey) -> Json:
     return {
         "symbol": symbol.symbol,
         "days": list(map(str, symbol.days)),

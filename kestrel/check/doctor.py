@@ -7,10 +7,11 @@ import trio
 from attrs import frozen
 
 from kestrel.models.connect import close
-from kestrel.models.providers import PROVIDERS, Model, Place, scrubbed
+from kestrel.models.providers import PROVIDERS, Model, scrubbed
 from kestrel.pods.pod_file import load_pod
 from kestrel_actors.models.agent import Unreachable
 from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.spec import Place
 
 
 @frozen

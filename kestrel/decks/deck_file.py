@@ -82,15 +82,11 @@ def load_deck(path: Path) -> DeckFile:
         raise KestrelError("not_a_deck", f"{path} is a pod, and not a deck", "`kestrel init --deck` writes a deck.")
     deck = DeckTable.read(table)
     name = deck.name or name_of(path)
-    return DeckFile(
-        path.resolve(),
-        deck,
-        Settings(name, deck.universe, deck.cooldown, deck.expires, deck.drift, deck.any_hour, deck.spend_cap),
-        path.parent / Path(deck.holdings).expanduser(),
-        path.parent / Path(deck.quotes.file).expanduser() if deck.quotes.file else None,
-        _model(deck, path.parent),
-        tuple({each.name: each for each in map(_watch, deck.watch)}.values()),
-    )
+    settings = Settings(name, deck.universe, deck.cooldown, deck.expires, deck.drift, deck.any_hour, deck.spend_cap)
+    holdings = path.parent / Path(deck.holdings).expanduser()
+    quotes = path.parent / Path(deck.quotes.file).expanduser() if deck.quotes.file else None
+    model, watches = _model(deck, path.parent), {each.name: each for each in map(_watch, deck.watch)}
+    return DeckFile(path.resolve(), deck, settings, holdings, quotes, model, tuple(watches.values()))
 
 
 def _watch(watch: WatchTable) -> PriceWatch:

@@ -15,9 +15,9 @@ from kestrel.decks import views
 from kestrel.decks.deck_file import DeckFile, load_deck
 from kestrel.decks.files.statements import read_statement
 from kestrel.decks.inputs import Inputs
-from kestrel.decks.views import Json
 from kestrel.models.connect import connect_all, opened
 from kestrel.user import secrets
+from kestrel.user.aliases import Json
 from kestrel.user.owners import NAME, Key
 from kestrel_actors.deck import finnhub
 from kestrel_actors.deck.gate import DeckGate
@@ -243,9 +243,8 @@ class DeckService:
     async def _announce(self, number: int) -> None:
         name, cause = self.file.settings.name, (await self.proposal(number))["cause"]
         text = f"Proposal {number} on {name} waits for review: {cause}."
-        if (url := self.file.table.webhook) and (
-            fault := await webhook.announce(url, text, deck=name, proposal=number)
-        ):
+        url = self.file.table.webhook
+        if url and (fault := await webhook.announce(url, text, deck=name, proposal=number)):
             self._warn(fault)
 
 

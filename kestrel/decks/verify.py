@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from cattrs import BaseValidationError
 
 from kestrel.decks import views
+from kestrel.user.aliases import Json
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_actors.support import clock
 from kestrel_runtime.base.refusal import KestrelError
@@ -16,7 +17,7 @@ from kestrel_runtime.market.calendar import iso
 from kestrel_runtime.spec import Signature
 
 
-def verify(text: bytes, keys: Sequence[str]) -> views.Json:
+def verify(text: bytes, keys: Sequence[str]) -> Json:
     """Every key must have signed. What comes back is read from the signed text, and from nothing beside it."""
     try:
         shown = json.loads(text)

@@ -1,10 +1,10 @@
 """A deck as JSON, in dollars and percent. The page, the terminal and agents are all shown these."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from attrs import asdict
 
+from kestrel.user.aliases import Json
 from kestrel_actors.deck.quotes import LIVE_FOR
 from kestrel_actors.support import clock
 from kestrel_runtime.base.units import DAY, ONE, Ns, decimal, dollars
@@ -17,7 +17,6 @@ from kestrel_runtime.deck.state import Deck, DeckProposal, Settings, Watching
 from kestrel_runtime.deck.watches import change_of
 from kestrel_runtime.market.calendar import iso, local
 
-Json = dict[str, Any]
 NOT_LIVE = "NOT LIVE: some of these prices are old, from a file or missing."
 WEEK = 7 * DAY
 
@@ -47,20 +46,15 @@ def portfolio(deck: Deck, prices: d.Prices, now: Ns, notes: list[str]) -> Json:
     amounts = rebalance.values(holdings, {symbol: each.value for symbol, each in held.items() if each.value})
     total = sum(amounts.values()) if len(amounts) > len(held) else None
     weights = rebalance.weights(amounts) if total and total > 0 else {}
+    rows = []
+    for symbol, qty in holdings.shares.items():
+        worth = {"value": _plain(amounts.get(symbol)), "weight": _plain(weights.get(symbol))}
+        rows.append({"symbol": symbol, "shares": _plain(qty), **worth, **price(held[symbol])})
     return marked(
         (each.live for each in held.values()),
         value=_plain(total),
         cash={"value": _plain(holdings.cash), "weight": _plain(weights.get(rebalance.CASH))},
-        holdings=[
-            {
-                "symbol": symbol,
-                "shares": _plain(qty),
-                "value": _plain(amounts.get(symbol)),
-                "weight": _plain(weights.get(symbol)),
-                **price(held[symbol]),
-            }
-            for symbol, qty in holdings.shares.items()
-        ],
+        holdings=rows,
         left_out=list(accounts.export.left_out),
         fills_awaiting_a_statement=sum(len(each.claims) for each in accounts.awaited),
         exported=iso(accounts.export.as_of),
@@ -127,16 +121,12 @@ def _state(deck: Deck, watching: Watching, settings: Settings) -> str:
 
 
 def watches(deck: Deck, prices: d.Prices, settings: Settings) -> Json:
-    shown = [
-        {
-            **asdict(each.watch),
-            "move": _plain(each.watch.move),
-            **{name: getattr(each, name) for name in ("paused", "in_file", "outcome", "reason")},
-            "state": _state(deck, each, settings),
-            **price(prices.get(each.watch.symbol) or d.Price.missing(each.watch.symbol)),
-        }
-        for each in deck.watches.values()
-    ]
+    shown = []
+    for each in deck.watches.values():
+        watch, state = each.watch, _state(deck, each, settings)
+        facts = {name: getattr(each, name) for name in ("paused", "in_file", "outcome", "reason")}
+        latest = price(prices.get(watch.symbol) or d.Price.missing(watch.symbol))
+        shown.append({**asdict(watch), "move": _plain(watch.move), **facts, "state": state, **latest})
     return marked((each["live"] for each in shown), swept=deck.swept and iso(deck.swept), watches=shown)
 
 

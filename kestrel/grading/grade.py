@@ -1,6 +1,5 @@
 """`kestrel grade`, from a question to its answer."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -25,6 +24,7 @@ from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.running.sim import RUNS
 from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape, open_tape
+from kestrel.user.aliases import Progress, StrPath
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE, millionths
 from kestrel_runtime.grade.play import Play
@@ -39,8 +39,8 @@ def announce_cost(expected: float, cap: float) -> None:
 
 
 def grade(
-    pod: str | os.PathLike[str],
-    file: str | os.PathLike[str] | None = None,
+    pod: StrPath,
+    file: StrPath | None = None,
     *,
     text: str | None = None,
     plan: str | None = None,
@@ -58,7 +58,7 @@ def grade(
     cap: float | None = None,
     workers: int | None = None,
     cluster: str | None = None,
-    progress: Callable[[float, str], None] | None = None,
+    progress: Progress | None = None,
     before_paying: Callable[[float, float], None] = announce_cost,
 ) -> list[r.Grade]:
     """A Grade for each GRADE statement in `file` or `text`, or else in the pod's Plans, or else for the whole pod.
@@ -97,7 +97,7 @@ class _Grader:
     holdout: float
     nulls: int
     seed: int
-    progress: Callable[[float, str], None] | None
+    progress: Progress | None
     before_paying: Callable[[float, float], None]
 
     def play(self, question: Question, grid: list[Variant]) -> Callable[[], r.Grade]:

@@ -39,14 +39,10 @@ def _row(variant: Variant, days: Sequence[Day], judge: Judge) -> r.LeaderboardRo
     stakes, made = [stake for day in days for stake in day.subject.stakes], Counter[str]()
     for stake in stakes:
         made[stake.lineage] += stake.pnl
-    return r.LeaderboardRow(
-        list(variant.choices),
-        judge.in_r(made.total()),
-        judge.in_r(made.total() - sum(day.cost for day in days)),
-        len({stake.trade for stake in stakes}),
-        {name: judge.in_r(made[name]) for name in sorted(made)},
-        tier_shares(day.uses for day in days),
-    )
+    after_fees, after_models = judge.in_r(made.total()), judge.in_r(made.total() - sum(day.cost for day in days))
+    trades, tiers = len({stake.trade for stake in stakes}), tier_shares(day.uses for day in days)
+    by_lineage = {name: judge.in_r(made[name]) for name in sorted(made)}
+    return r.LeaderboardRow(list(variant.choices), after_fees, after_models, trades, by_lineage, tiers)
 
 
 def _lineage(name: str, versions: int, rows: Sequence[r.LeaderboardRow]) -> r.Lineage:

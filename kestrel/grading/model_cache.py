@@ -9,13 +9,13 @@ from attrs import define, field, frozen
 from cattrs.preconf.json import make_converter
 
 from kestrel.grading.store import Store, key_of
-from kestrel.models.providers import Model, Place
+from kestrel.models.providers import Model
 from kestrel_actors.models.agent import Answer, Prompt, TurnFailure
 from kestrel_actors.models.call import TierModel, counted
 from kestrel_runtime.base.units import MINUTE, Usd
 from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.frames.token_estimate import estimate
-from kestrel_runtime.spec import PodSpec, Tier, Usage
+from kestrel_runtime.spec import Place, PodSpec, Tier, Usage
 
 SESSION = 390 * MINUTE
 USUAL_CALL = {Tier.WATCHER: (200, 40), Tier.STRATEGIST: (1200, 800), Tier.PM: (400, 300)}

@@ -113,11 +113,9 @@ def _statement(*lines: str) -> s.GradeDef:
 
 def _flagged(statement: s.GradeDef, flags: Flags) -> s.GradeDef:
     over = flags.over and (flags.over if ".." in flags.over else f"{flags.over}..{flags.over}")
-    given = _statement(
-        f"GRADE pod any {f'OVER {over}' if over else ''} {f'FILL {flags.fill}' if flags.fill else ''}",
-        *(f"VS {name}" for each in flags.vs for name in each.split(",")),
-        f"BY {', '.join(flags.by)}" if flags.by else "",
-    )
+    head = f"GRADE pod any {f'OVER {over}' if over else ''} {f'FILL {flags.fill}' if flags.fill else ''}"
+    versus = (f"VS {name}" for each in flags.vs for name in each.split(","))
+    given = _statement(head, *versus, f"BY {', '.join(flags.by)}" if flags.by else "")
     clauses = (*(given.every(c.Versus) or statement.every(c.Versus)), *(given.every(c.By) or statement.every(c.By)))
     return evolve(statement, over=given.over or statement.over, fill=given.fill or statement.fill, clauses=clauses)
 
@@ -134,11 +132,7 @@ def _narrowed(pod: PodFile, statement: s.GradeDef) -> PodFile:
         kept = [book for book in pod.statements if name == (book if kind == "book" else pod.spec.name)]
     if not kept:
         raise KestrelError("unknown_name", f"there is no {kind} called {name}", suggest(name, known or ()))
-    spec = evolve(
-        pod.spec,
-        books=tuple(book for book in pod.spec.books if book.name in kept),
-        spend_cap=UNCAPPED,
-        pm=pod.spec.pm if kind == "pod" else None,
-        fills=evolve(pod.spec.fills, model=statement.fill or pod.spec.fills.model),  # type: ignore[arg-type]
-    )
+    books = tuple(book for book in pod.spec.books if book.name in kept)
+    fills = evolve(pod.spec.fills, model=statement.fill or pod.spec.fills.model)  # type: ignore[arg-type]
+    spec = evolve(pod.spec, books=books, spend_cap=UNCAPPED, pm=pod.spec.pm if kind == "pod" else None, fills=fills)
     return evolve(pod, spec=spec, models={place: pod.models[place] for place in spec.seats})

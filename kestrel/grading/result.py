@@ -1,8 +1,8 @@
 """What a grade came to. Its fields are those of `kestrel grade --json`, and amounts are in R unless they say."""
 
-from typing import Any
-
 from attrs import asdict, frozen
+
+from kestrel.user.aliases import Json
 
 TOO_FEW = "too few to tell"
 UNSURE = "no edge shown, once its incomplete days are counted"
@@ -138,5 +138,5 @@ class Grade:
     sweep: Sweep | None
     notes: list[str]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Json:
         return asdict(self)

@@ -44,13 +44,10 @@ def uses(spec: PodSpec, run: ModelRun) -> Iterator[list[Use]]:
                 of(record.book, record.authored_by.tier)["escalated"] += 1
             case e.DayClosed():
                 for turn in summary.turns:
-                    of(turn.book, turn.tier).update(
-                        {turn.outcome: 1},
-                        calls=1,
-                        input_tokens=turn.input_tokens + turn.cache_write_tokens + turn.cache_read_tokens,
-                        output_tokens=turn.output_tokens,
-                        cost=millionths(turn.dollars),
-                    )
+                    use = of(turn.book, turn.tier)
+                    read = turn.input_tokens + turn.cache_write_tokens + turn.cache_read_tokens
+                    use.update({turn.outcome: 1}, calls=1, input_tokens=read, output_tokens=turn.output_tokens)
+                    use["cost"] += millionths(turn.dollars)
                 yield [Use(tier, model, dict(own), faults.get(tier)) for (tier, model), own in counts.items()]
                 faults.clear()
                 summary, counts = TurnSummary(spec), {key: Counter[str]() for key in counts}

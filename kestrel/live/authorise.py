@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from kestrel.models.providers import Model, Place
+from kestrel.models.providers import Model
 from kestrel.user.dirs import home, write_private
 from kestrel.user.owners import Key
 from kestrel_runtime.base.refusal import KestrelError
@@ -17,7 +17,7 @@ from kestrel_runtime.bus import signing
 from kestrel_runtime.bus.events import Authorised, Event, Record
 from kestrel_runtime.core.live import live_message
 from kestrel_runtime.oversight.alerts import alert
-from kestrel_runtime.spec import RUNTIME, Account, PodSpec
+from kestrel_runtime.spec import RUNTIME, Account, Place, PodSpec
 
 Signer = Callable[[list[str], dict[str, str] | None], Key]
 """Shows the terms to a person and unlocks a key: one of those given, or with None any."""

@@ -57,7 +57,7 @@ def resume(path: Path, spec: PodSpec, tape: Manifest) -> Resumed:
         else:
             taken = own if not (why or missing) and (places[:1] == [path.resolve()] or not tape.is_streamed) else None
         if not taken:
-            return _afresh(path, own, why, earlier[0] if earlier else None, missing, spec, tape)
+            return _afresh(path, own, why, earlier, missing, spec, tape)
         run_files.note_last(spec.account, Noted(taken.bus.path, run_id(taken.header or "")))
         if taken is own:
             unless_taken_up.pop_all()
@@ -116,14 +116,9 @@ def _other_holders(path: Path, earlier: list[RunFile]) -> dict[Path, str]:
 
 
 def _afresh(
-    path: Path,
-    own: Resumed | None,
-    why: str,
-    last: RunFile | None,
-    missing: Noted | None,
-    spec: PodSpec,
-    tape: Manifest,
+    path: Path, own: Resumed | None, why: str, runs: list[RunFile], missing: Noted | None, spec: PodSpec, tape: Manifest
 ) -> Resumed:
+    last = runs[0] if runs else None
     news: list[e.Event] = []
     notes, before = [], missing or (Noted(last.path, last.id) if last else None)
     if last:

@@ -45,6 +45,8 @@ MOST_HISTORY = 2_000_000
 LAST_WORD_WITHIN = 10
 HISTORY_WITHIN = 1.5
 
+Opened = tuple[Resumed, LiveServices]
+
 
 @frozen
 class Options:
@@ -90,12 +92,11 @@ async def _host(file: PodFile, live: Live, options: Options) -> Result:
                 news.append(authorise.authorise(run.spec, account, core.header, power, options.signer, news))
         for note in run.notes:
             options.warn(note)
-        return await _trade(core, run, evolve(services, also=options.also), models, news, file, live, options)
+        run, services = evolve(run, news=tuple(news)), evolve(services, also=options.also)
+        return await _trade(core, run, services, models, file, live, options)
 
 
-async def _today(
-    stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
-) -> tuple[Resumed, LiveServices]:
+async def _today(stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path) -> Opened:
     spec = evolve(live.applied_to(file.spec), seating=authorise.seating(file.models) if live.mode == "live" else ())
     vet_pod(file, warm_up.expected(spec, live.feed, clock.now()))
     source = registry.open_source(live)
@@ -123,9 +124,7 @@ async def _today(
     return run, LiveServices(feed, history or Ticks.of(()), now, feed.clock, broker)
 
 
-async def _recorded(
-    stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path
-) -> tuple[Resumed, LiveServices]:
+async def _recorded(stack: AsyncExitStack, file: PodFile, live: Live, options: Options, path: Path) -> Opened:
     tape = stack.enter_context(open_tape(file.sources, file.days))
     vet_pod(file, tape.manifest)
     midnight = calendar.at(tape.manifest.days[0].day)
@@ -156,14 +155,7 @@ async def _connect_models(stack: AsyncExitStack, file: PodFile, run: Resumed, op
 
 
 async def _trade(
-    core: LiveCore,
-    run: Resumed,
-    services: LiveServices,
-    models: TierModels,
-    news: list[e.Event],
-    file: PodFile,
-    live: Live,
-    options: Options,
+    core: LiveCore, run: Resumed, services: LiveServices, tiers: TierModels, file: PodFile, live: Live, options: Options
 ) -> Result:
     summary, stop = Summary(e.RunStarted(ENGINE, run.spec, run.tape), run.notes), trio.Event()
     alerts = Alerts(live.webhook, f"Kestrel {run.spec.name} ({live.mode})", options.warn)
@@ -188,7 +180,7 @@ async def _trade(
             await options.screen(link)
             stop.set()
             return
-        async with open_door(link, file, models):
+        async with open_door(link, file, tiers):
             await (options.screen(link) if options.screen else trio.lowlevel.checkpoint())
             await trio.sleep_forever()
 
@@ -198,7 +190,7 @@ async def _trade(
             nursery.start_soon(alerts.run)
             if live.heartbeat:
                 nursery.start_soon(heartbeat.beat, live.heartbeat, core, options.warn)
-            await run_pod(LiveGate(core, services, run.bus, observe, stop, run.records, news), models, oversee)
+            await run_pod(LiveGate(core, services, run.bus, observe, stop, run.records, run.news), tiers, oversee)
             nursery.cancel_scope.cancel()
         result = summary.result(str(run.bus.path), run.bus.hash)
         run.bus.note("result", {key: getattr(result, key) for key in LISTED})

@@ -13,10 +13,15 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kestrel.decks.service import MOST_ITEMS, DeckService, open_deck
-from kestrel.mcp.serving import Json, tool_server
+from kestrel.mcp.serving import tool_server
+from kestrel.user.aliases import Json
 from kestrel.web import server
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.spec import Author, Tier
+
+Direction = Literal["either", "up", "down"]
+Side = Literal["buy", "sell"]
+Status = Literal["pending", "approved", "rejected", "expired", "executed", "settled", "lapsed"]
 
 MAX_REQUEST = 64_000
 INSTRUCTIONS = (
@@ -39,12 +44,7 @@ class DeckTools:
         return await self._service.watches()
 
     async def create_watch(
-        self,
-        ctx: Context,
-        symbol: str,
-        move: float,
-        direction: Literal["either", "up", "down"] = "either",
-        note: str = "",
+        self, ctx: Context, symbol: str, move: float, direction: Direction = "either", note: str = ""
     ) -> Json:
         """Watch for a move of this many percent since the previous close. The note is shown to the drafting model."""
         return {"watch": await self._service.create_watch(await self._caller(ctx), symbol, move, direction, note)}
@@ -54,10 +54,7 @@ class DeckTools:
         await self._service.change_watch(await self._caller(ctx), name, "pause" if paused else "resume")
         return {"watch": name, "paused": paused}
 
-    async def list_proposals(
-        self,
-        status: Literal["pending", "approved", "rejected", "expired", "executed", "settled", "lapsed"] | None = None,
-    ) -> Json:
+    async def list_proposals(self, status: Status | None = None) -> Json:
         """The latest proposals, newest first. Those that are approved are the work to collect."""
         return await self._service.proposals(status)
 
@@ -76,14 +73,7 @@ class DeckTools:
         return await self._service.sweep(await self._caller(ctx))
 
     async def record_execution(
-        self,
-        ctx: Context,
-        id: int,
-        execution_id: str,
-        symbol: str,
-        side: Literal["buy", "sell"],
-        shares: float,
-        price: float,
+        self, ctx: Context, id: int, execution_id: str, symbol: str, side: Side, shares: float, price: float
     ) -> Json:
         """Report one fill of an approved proposal, under the broker's id for it. Reporting it twice counts once."""
         return await self._service.report(await self._caller(ctx), id, execution_id, symbol, side, shares, price)

@@ -1,11 +1,11 @@
 """A Book's Strategist seat, taken through a running Pod's Door with an agent's token."""
 
 from pathlib import Path
-from typing import Any
 
 import trio
 
 from kestrel.oversight import running_pods
+from kestrel.user.aliases import Json
 from kestrel_actors.door.client import visit
 from kestrel_actors.door.protocol import Outcome
 from kestrel_runtime.base.refusal import KestrelError
@@ -17,7 +17,7 @@ def address(pod: Path) -> running_pods.Address | None:
     return next((each for each in reversed(running_pods.running()) if each.pod == str(pod.resolve())), None)
 
 
-async def next_wake(pod: Path, book: str | None, seconds: float) -> dict[str, Any] | None:
+async def next_wake(pod: Path, book: str | None, seconds: float) -> Json | None:
     """Raises ConnectionError once the run has ended."""
     if not (found := address(pod)):
         raise ConnectionError
@@ -34,7 +34,7 @@ async def next_wake(pod: Path, book: str | None, seconds: float) -> dict[str, An
     return None
 
 
-async def answer(pod: Path, wake: int, turn: str) -> dict[str, Any]:
+async def answer(pod: Path, wake: int, turn: str) -> Json:
     if not (found := address(pod)):
         raise ConnectionError
     async with visit(found.url, found.agent_token) as door:

@@ -12,11 +12,12 @@ from attrs import asdict
 
 from kestrel.check import plans
 from kestrel.mcp import seat
-from kestrel.mcp.serving import Json, tool_server
+from kestrel.mcp.serving import tool_server
 from kestrel.models.providers import Model
 from kestrel.pods.pod_file import load_pod
 from kestrel.results.run_list import list_runs
 from kestrel.running import frame
+from kestrel.user.aliases import Json
 from kestrel.user.sandbox import permitted
 from kestrel_actors.runfile.bus_file import read_bus
 from kestrel_runtime.base.refusal import KestrelError

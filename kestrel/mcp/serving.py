@@ -8,11 +8,10 @@ from typing import Any
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
+from kestrel.user.aliases import Json
 from kestrel.user.sandbox import FOLDER
 from kestrel_runtime import VERSION
 from kestrel_runtime.base.refusal import KestrelError
-
-Json = dict[str, Any]
 
 
 def tool_server(name: str, instructions: str, tools: object, labels: Json, within: Path | None) -> MCPServer[Any]:

@@ -7,13 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 import trio
 from attrs import evolve
 
-from kestrel.models.providers import Model, Place, scrubbed, secret_names
+from kestrel.models.providers import Model, scrubbed, secret_names
 from kestrel.user import secrets
 from kestrel_actors.models.agent import Agent, TurnFailure, Unreachable
 from kestrel_actors.models.call import TierModel
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_actors.support.errors import described
-from kestrel_runtime.spec import TierSpec
+from kestrel_runtime.spec import Place, TierSpec
 
 CLOSE_WITHIN = 5
 

@@ -16,6 +16,7 @@ from kestrel.user import secrets
 from kestrel_actors.models.agent import Agent, Unreachable
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import HOUR, MINUTE, SECOND, Ns
+from kestrel_runtime.spec import Place as Place
 from kestrel_runtime.spec import Prices, Tier, TierSpec
 
 if TYPE_CHECKING:  # `kestrel secrets` reads the table too, so an agent is imported only when it is made
@@ -23,7 +24,6 @@ if TYPE_CHECKING:  # `kestrel secrets` reads the table too, so an agent is impor
     from kestrel_actors.models.script import Cue
     from kestrel_runtime.bus.events import Record
 
-Place = tuple[str | None, Tier]
 ANTHROPIC_KEY, OLLAMA_HOST, OLLAMA_PORT = "ANTHROPIC_API_KEY", "OLLAMA_HOST", 11434
 USUAL = {
     Tier.WATCHER: TierSpec(Tier.WATCHER, "", 2 * SECOND, "default", 32_000, 1000, every=5 * MINUTE),

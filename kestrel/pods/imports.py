@@ -13,6 +13,8 @@ from kestrel_runtime.lang.parse import parse, resolved
 
 MAX_DEPTH = 8
 
+Linked = tuple[list[s.Statement], int]
+
 
 def plans_in(statements: Iterable[s.Statement]) -> list[s.PlanDef]:
     return [each for each in statements if isinstance(each, s.PlanDef)]
@@ -22,7 +24,7 @@ class Linker:
     """Reads each file once, however many Books and imports name it."""
 
     def __init__(self) -> None:
-        self._linked: dict[Path, tuple[list[s.Statement], int]] = {}
+        self._linked: dict[Path, Linked] = {}
 
     def file(self, path: Path) -> list[s.Statement]:
         return self._file(path, ())[0]
@@ -30,12 +32,12 @@ class Linker:
     def program(self, program: s.Program, folder: Path) -> list[s.Statement]:
         return self._link(program, folder, ())[0]
 
-    def _file(self, path: Path, above: tuple[Path, ...]) -> tuple[list[s.Statement], int]:
+    def _file(self, path: Path, above: tuple[Path, ...]) -> Linked:
         if (key := path.resolve()) not in self._linked:
             self._linked[key] = self._link(parse(read_text(path), str(path)), path.parent, (*above, key))
         return self._linked[key]
 
-    def _link(self, program: s.Program, folder: Path, above: tuple[Path, ...]) -> tuple[list[s.Statement], int]:
+    def _link(self, program: s.Program, folder: Path, above: tuple[Path, ...]) -> Linked:
         """The statements, and how many files deep their imports run."""
         linked: list[s.Statement] = []
         depth = 0
@@ -55,7 +57,7 @@ class Linker:
             arming_order(plans_in(linked))
         return linked, depth
 
-    def _imported(self, statement: s.Import, path: Path, above: tuple[Path, ...]) -> tuple[list[s.Statement], int]:
+    def _imported(self, statement: s.Import, path: Path, above: tuple[Path, ...]) -> Linked:
         fault = partial(LanguageError, place=statement.place)
         too_deep = fault("too_large", "the imports run too deep", f"The limit is {MAX_DEPTH} files.")
         if len(above) >= MAX_DEPTH:

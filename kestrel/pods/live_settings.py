@@ -46,15 +46,10 @@ def resolve_live(pod: PodTable, coverage: Iterable[str]) -> Live | None:
     if feed.broker and not feed.has_indexes and (indexes := INDEXES & set(coverage)):
         hint = f"Write feed = {_either(key for key, each in FEEDS.items() if each.broker and each.has_indexes)}."
         raise table.error("feed", f"{BROKERS[feed.broker].title} gives no level for {min(indexes)}", hint)
-    return Live(
-        pod.mode,
-        name,
-        Account(pod.broker, pod.account) if pod.broker and pod.account else None,
-        (pod.gateway.host, pod.gateway.port or GATEWAY_PORTS[pod.mode], pod.gateway.client_id),
-        pod.webhook,
-        tuple(sorted((symbol.upper(), day) for symbol, days in pod.ex_dividend.items() for day in days)),
-        pod.heartbeat,
-    )
+    account = Account(pod.broker, pod.account) if pod.broker and pod.account else None
+    gateway = pod.gateway.host, pod.gateway.port or GATEWAY_PORTS[pod.mode], pod.gateway.client_id
+    ex_dividend = tuple(sorted((symbol.upper(), day) for symbol, days in pod.ex_dividend.items() for day in days))
+    return Live(pod.mode, name, account, gateway, pod.webhook, ex_dividend, pod.heartbeat)
 
 
 def _either(names: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from kestrel.models.providers import Model, Place
+from kestrel.models.providers import Model
 from kestrel.models.settings import read_model
 from kestrel.pods.brokers import BROKERS
 from kestrel.pods.imports import Linker, plans_in
@@ -22,7 +22,7 @@ from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse
 from kestrel_runtime.lang.printer import keyword, show
-from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, PodSpec, Tier, TierSpec
+from kestrel_runtime.spec import BookSpec, Discipline, FillSpec, Place, PodSpec, Tier, TierSpec
 from kestrel_runtime.state.guidance import BUILT_IN_VIEWS
 
 BOOK_STATEMENTS = (s.PlanDef, s.ViewDef, s.WakeDef, s.Brief, s.Regime, s.Mandate)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from math import log10
-from typing import Any
 
 from kestrel.reports.pages import render
 from kestrel.training.breakout_map import Map, Point
+from kestrel.user.aliases import Json
 
 GROUPS = (
     ("model", "training", "$ a day", "s a turn"),
@@ -60,7 +60,7 @@ def report(found: Map) -> str:
     return render("map", found=found, rows=list(map(cells, found.points)), plots=plots, data={}, **words)
 
 
-def _plot(found: Map, title: str, xs: list[float], label: Callable[[float], str]) -> dict[str, Any]:
+def _plot(found: Map, title: str, xs: list[float], label: Callable[[float], str]) -> Json:
     """Places are fractions of the plot, from its top left."""
     ys, floor = [each.r_a_day for each in found.points], found.points[0].r_a_day - found.tolerance
     left, width = min(xs), max(xs) - min(xs)

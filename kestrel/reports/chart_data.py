@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from attrs import define, evolve, field, frozen
 
+from kestrel.user.aliases import Json
 from kestrel_runtime.base.units import MINUTE, ONE, Ns, Usd
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.restore import step_through
@@ -63,8 +64,8 @@ class ChartData:
         self._drawn = [None, *list(self._ctx.pod.books)[: BOOKS_DRAWN if len(header.pod.books) > 1 else 0]]
         self._lines: dict[Any, list[Floats]] = defaultdict(list)
         self._start = self._next_start = 0.0
-        self.days: list[dict[str, Any]] = []
-        self.marks: list[dict[str, Any]] = []
+        self.days: list[Json] = []
+        self.marks: list[Json] = []
         self.stories: dict[int, PlanStory] = {}
 
     def follow(self, records: Sequence[e.Record]) -> None:
@@ -82,7 +83,7 @@ class ChartData:
         if self.days and not isinstance(records[-1].event, e.DayClosed | e.RunEnded):
             self._draw(records[-1].ts)
 
-    def charts(self) -> dict[str, Any]:
+    def charts(self) -> Json:
         def line(*key: object) -> list[float | None]:
             values = np.concatenate([[], *self._lines[key]])
             return [None if each != each else each for each in np.round(values, 4).tolist()]

@@ -19,9 +19,7 @@ def render(name: str, **values: object) -> str:
         return "\n".join((STATIC / each).read_text("utf-8") for each in files)
 
     script = joined("uplot/uPlot.iife.min.js", "charts.js", f"{name}.js") if values["data"] else ""
-    return _templates.get_template(f"{name}.html").render(
-        script=Markup(script),
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        style=Markup(joined("uplot/uPlot.min.css") + templating.STYLE + joined("charts.css")),
-        **values,
-    )
+    script_hash = b64encode(sha256(script.encode()).digest()).decode()
+    style = Markup(joined("uplot/uPlot.min.css") + templating.STYLE + joined("charts.css"))
+    template = _templates.get_template(f"{name}.html")
+    return template.render(script=Markup(script), script_hash=script_hash, style=style, **values)

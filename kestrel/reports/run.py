@@ -36,14 +36,9 @@ def report(run: Path, pod: Path | None = None) -> str:
             days = {day: partial(recording.day, day) for day in map(date.fromisoformat, result.days)}
         drawn = ChartData(header, days)
         drawn.follow(records)
-    return render(
-        "run",
-        result=result,
-        data=drawn.charts(),
-        stories=list(drawn.stories.values()),
-        without_tape=[each["day"] for each in drawn.days if each["day"] not in set(map(str, days))],
-        most=MOST_ROWS,
-    )
+    stories = list(drawn.stories.values())
+    without_tape = [each["day"] for each in drawn.days if each["day"] not in set(map(str, days))]
+    return render("run", result=result, data=drawn.charts(), stories=stories, without_tape=without_tape, most=MOST_ROWS)
 
 
 def _on_tape(

@@ -1,10 +1,11 @@
 """What a run came to, in dollars. Its fields are those of `kestrel run --json`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from attrs import asdict, field, frozen
 
 from kestrel.results.fills_table import COLUMNS, as_csv, rows
+from kestrel.user.aliases import Json
 
 if TYPE_CHECKING:
     import polars as pl
@@ -164,7 +165,7 @@ class Result:
     notes: list[str]
     """About the tape and the run as a whole."""
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Json:
         return asdict(self)
 
     def fills_csv(self) -> str:

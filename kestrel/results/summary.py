@@ -159,16 +159,9 @@ class Summary:
     def _book(self, name: str, holdings: dict[int, r.Holding]) -> r.BookResult:
         trades = sorted(self._trades[name].values(), key=lambda each: (each.entered, each.id))
         pnl, fees = sum(trade.pnl for trade in trades), sum(trade.fees for trade in trades)
-        return r.BookResult(
-            name,
-            pnl / ONE,
-            self._in_r(pnl),
-            fees / ONE,
-            [self._trade(trade) for trade in trades],
-            [holdings[number] for number in sorted(holdings)],
-            self._idle[name],
-            sorted(map(str, self._over_budget[name] - self._entered[name])),
-        )
+        shown, held = [self._trade(trade) for trade in trades], [holdings[number] for number in sorted(holdings)]
+        over_budget = sorted(map(str, self._over_budget[name] - self._entered[name]))
+        return r.BookResult(name, pnl / ONE, self._in_r(pnl), fees / ONE, shown, held, self._idle[name], over_budget)
 
     def _trade(self, trade: Trade) -> r.Trade:
         sign, flat = -1 if trade.paid < 0 else 1, trade.closed == trade.bought

@@ -1,6 +1,5 @@
 """`kestrel frame`: what an agent would be shown at a moment of a pod's run."""
 
-import os
 from pathlib import Path
 
 import trio
@@ -11,6 +10,7 @@ from kestrel.models.connect import connect_all
 from kestrel.pods.plan_faults import vet_pod
 from kestrel.pods.pod_file import load_pod
 from kestrel.tapes.tape import open_tape
+from kestrel.user.aliases import StrPath
 from kestrel_actors.gate.sim import SimGate
 from kestrel_actors.pod import run_pod
 from kestrel_runtime.base.refusal import KestrelError, suggest
@@ -20,13 +20,7 @@ from kestrel_runtime.oversight.inspector import Inspector
 
 
 def frame(
-    pod: str | os.PathLike[str],
-    at: str,
-    book: str | None = None,
-    view: str = "overview",
-    *,
-    pm: bool = False,
-    show_date: bool = False,
+    pod: StrPath, at: str, book: str | None = None, view: str = "overview", *, pm: bool = False, show_date: bool = False
 ) -> Frame:
     """A keyframe of one Book, by default the first, or the PM's.
 

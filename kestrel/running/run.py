@@ -10,7 +10,8 @@ from attrs import evolve
 
 from kestrel.pods.pod_file import load_pod
 from kestrel.results.result import Result
-from kestrel.running.sim import RUNS, Progress, run_sim
+from kestrel.running.sim import RUNS, run_sim
+from kestrel.user.aliases import Progress, StrPath
 from kestrel.user.sandbox import FOLDER
 from kestrel_actors.pod import Overseer
 from kestrel_actors.runfile.bus_file import SUFFIX
@@ -21,9 +22,7 @@ if TYPE_CHECKING:
     from kestrel.live.run import Options
 
 
-def run(
-    pod: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, *, progress: Progress | None = None
-) -> Result:
+def run(pod: StrPath, out: StrPath | None = None, *, progress: Progress | None = None) -> Result:
     """Run a pod file and write its Bus to `out`, or to the next free name under `runs/`.
 
     In a sim, `progress` is told the fraction done and the tape's time. A paper or live pod runs until it is stopped,
@@ -33,8 +32,8 @@ def run(
 
 
 def dispatch(
-    pod: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
+    pod: StrPath,
+    out: StrPath | None = None,
     *,
     progress: Progress | None = None,
     speed: int | None = None,

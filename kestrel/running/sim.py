@@ -1,7 +1,6 @@
 """Run a pod on its recorded tape."""
 
 import os
-from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
@@ -16,6 +15,7 @@ from kestrel.results.result import LISTED, Result
 from kestrel.results.summary import Summary
 from kestrel.results.tape_origin import describe
 from kestrel.tapes.tape import open_tape
+from kestrel.user.aliases import Progress
 from kestrel.user.sandbox import permitted
 from kestrel_actors.gate.overseer_requests import OverseerRequests
 from kestrel_actors.gate.pacer import USUAL_SPEED
@@ -30,8 +30,6 @@ from kestrel_runtime.core.core import Core
 from kestrel_runtime.market import calendar
 
 RUNS = Path("runs")
-
-Progress = Callable[[float, str], None]
 
 
 def run_sim(

@@ -68,14 +68,9 @@ def layout(file: str, header: list[str], source: FileSource, vendor: Vendor) -> 
     if (stamped_early := stamped_early and "close" not in needed) and not source.bar:
         reason = f"{file} has no open, high, low and close to show how long after its stamp a row is known"
         raise NeedsSetting("bar_stamp", reason, 'Add bar = "1m", or whatever it is, to its [[tape]].', "bar")
-    return Layout(
-        file,
-        {name: found[name] for name in (*needed, *optional, "symbol", "root", "date") if name in found},
-        source,
-        vendor,
-        "symbol" in found and (vendor.names_roots or plain(found["symbol"]) in COLUMNS["root"]),
-        (source.bar or 0) if stamped_early else 0,
-    )
+    columns = {name: found[name] for name in (*needed, *optional, "symbol", "root", "date") if name in found}
+    names_roots = "symbol" in found and (vendor.names_roots or plain(found["symbol"]) in COLUMNS["root"])
+    return Layout(file, columns, source, vendor, names_roots, (source.bar or 0) if stamped_early else 0)
 
 
 def _wanted(found: set[str], source: FileSource) -> tuple[list[str], list[str]]:

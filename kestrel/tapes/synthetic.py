@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 
 import numpy as np
+from numpy.random import RandomState
 
 from kestrel.tapes.rows import AnyRows, Rows, Symbols, single_trades
 from kestrel.tapes.source import Days, SyntheticSource
@@ -42,7 +43,7 @@ def synthetic_rows(source: SyntheticSource, days: Days, symbols: Symbols) -> Ite
     price = 5000.0 if is_index and source.symbol != "XSP" else 500.0
     for today in filter(None, (calendar.session(first + timedelta(days=count)) for count in range(span))):
         # This generator's stream is frozen across numpy's versions, so a seed names the same day for good.
-        random = np.random.RandomState([source.seed, today.day.toordinal()])
+        random = RandomState([source.seed, today.day.toordinal()])
         ts = np.arange(today.open, today.close + 1, STEP)
         spot = np.rint(price * np.exp(_path(source.kind, len(ts), random)) * 100) * CENT
         price = spot[-1] / ONE
@@ -51,16 +52,14 @@ def synthetic_rows(source: SyntheticSource, days: Days, symbols: Symbols) -> Ite
             yield from _chain(source.symbol, today, ts, spot, random, symbols)
 
 
-def _path(kind: str, count: int, random: np.random.RandomState) -> Floats:
+def _path(kind: str, count: int, random: RandomState) -> Floats:
     elapsed = np.linspace(0, 1, count)
     direction = {"trend": 1 if random.rand() < 0.6 else -1, "shock": -1}.get(kind) or random.choice([1, -1])
     walk = np.cumsum(np.append(0, random.normal(0, NOISE / np.sqrt(count), count - 1)))
     return np.asarray(direction * np.interp(elapsed, *SHAPES[kind]) + walk - elapsed * walk[-1])
 
 
-def _underlying(
-    symbol: str, ts: Ints, spot: Ints, random: np.random.RandomState, symbols: Symbols
-) -> Iterator[AnyRows]:
+def _underlying(symbol: str, ts: Ints, spot: Ints, random: RandomState, symbols: Symbols) -> Iterator[AnyRows]:
     if symbol in INDEXES:  # no quotes and no volume, and an official value just after the close
         ts, spot = np.append(ts, ts[-1] + MINUTE), np.append(spot, spot[-1])
         yield Rows(np.full(len(ts), symbols.number(symbol), np.int32), single_trades(ts, spot, np.zeros_like(ts)))
@@ -73,7 +72,7 @@ def _underlying(
 
 
 def _chain(
-    symbol: str, today: Session, ts: Ints, spot: Floats, random: np.random.RandomState, symbols: Symbols
+    symbol: str, today: Session, ts: Ints, spot: Floats, random: RandomState, symbols: Symbols
 ) -> Iterator[AnyRows]:
     root, step = USUAL_ROOTS.get(symbol, symbol), 5 * ONE if spot[0] > 2000 * ONE else ONE
     centre = round(spot[0] / step) * step

@@ -83,10 +83,6 @@ def mark(exam: Exam, answers: list[str], in_all: Counter[str]) -> Marks:
     asked, pairs = Counter(kind for _, kind in exam), Counter(zip((kind for _, kind in exam), answers, strict=True))
     agreed, others = {kind: pairs[kind, kind] / asked[kind] for kind in asked}, [x for x in asked if x != ESCALATE]
     needless = sum(in_all[kind] * pairs[kind, ESCALATE] / asked[kind] for kind in others)
-    return Marks(
-        dict(asked),
-        agreed,
-        sum(agreed.values()) / len(agreed) if agreed else None,
-        1 - agreed[ESCALATE] if ESCALATE in agreed else None,
-        needless / sum(in_all[kind] for kind in others) if others else None,
-    )
+    overall = sum(agreed.values()) / len(agreed) if agreed else None
+    missed = 1 - agreed[ESCALATE] if ESCALATE in agreed else None
+    return Marks(dict(asked), agreed, overall, missed, needless / sum(in_all[x] for x in others) if others else None)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from attrs import frozen
 
@@ -20,6 +19,7 @@ from kestrel.models.providers import Model
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.training import agreement, ollama_import
 from kestrel.training.export import view_version
+from kestrel.user.aliases import Json, Progress
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE, millionths
@@ -63,7 +63,7 @@ class Map:
 class _Candidate:
     given: list[Given]
     """What takes the teacher's place. For the teacher, nothing."""
-    about: dict[str, Any]
+    about: Json
 
     @property
     def name(self) -> str:
@@ -76,7 +76,7 @@ def breakout_map(
     over: str | None = None,
     tolerance: float = 0.1,
     each_kind: int = 50,
-    progress: Callable[[float, str], None] | None = None,
+    progress: Progress | None = None,
     before_paying: Callable[[float, float], None] = announce_cost,
 ) -> Map:
     """The teacher is the pod's own Watcher."""
@@ -132,11 +132,7 @@ def _with_watchers(question: Question, given: Sequence[Given]) -> PodFile:
 
 
 def _examine(
-    question: Question,
-    candidates: list[_Candidate],
-    each_kind: int,
-    spend_cap: SpendCap,
-    progress: Callable[[float, str], None],
+    question: Question, candidates: list[_Candidate], each_kind: int, spend_cap: SpendCap, progress: Progress
 ) -> tuple[list[agreement.Marks], list[str]]:
     """Each one's marks, and the names of those that some calls did not reach."""
     with closing(Store(STORE)) as store:
@@ -153,7 +149,7 @@ def _examine(
     return marks, unheard
 
 
-def _about(model: Model) -> dict[str, Any]:
+def _about(model: Model) -> Json:
     if model.spec.model == ALWAYS_PASS:
         return {"name": "always PASS", "training": "none"}
     found = ollama_import.describe(model.name, model.host) if model.kind == "ollama" else None
@@ -167,7 +163,7 @@ def _daily(grade: Grade) -> dict[str, float]:
     return {day: made for each in grade.cohorts for day, made in zip(each.days, each.daily_after_models, strict=True)}
 
 
-def _point(about: dict[str, Any], grade: Grade, marks: agreement.Marks, teacher: Grade, tolerance: float) -> Point:
+def _point(about: Json, grade: Grade, marks: agreement.Marks, teacher: Grade, tolerance: float) -> Point:
     own, theirs = _daily(grade), _daily(teacher)
     gaps, extreme = [own[day] - theirs[day] for day in theirs], max(map(abs, [*own.values(), *theirs.values()]))
     low, high = interval(gaps, -extreme, extreme, LEVEL, 0) if len(gaps) >= FEWEST_DAYS else (None, None)
@@ -188,9 +184,7 @@ def _point(about: dict[str, Any], grade: Grade, marks: agreement.Marks, teacher:
     )
 
 
-def _notes(
-    abouts: list[dict[str, Any]], grades: list[Grade], days: list[str], view: str, teacher: Model
-) -> Iterator[str]:
+def _notes(abouts: list[Json], grades: list[Grade], days: list[str], view: str, teacher: Model) -> Iterator[str]:
     if teacher.provider.is_program:
         yield "The teacher is a program, and not a model."
     if len(days) < FEWEST_DAYS:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import httpx
 import ollama
 
 from kestrel.models.providers import ollama_url
+from kestrel.user.aliases import Json
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_runtime.base.refusal import KestrelError
 
@@ -26,13 +26,13 @@ def check_free(name: str) -> None:
         raise KestrelError("file_exists", f"Ollama has another model called {name}", "Choose another --name.")
 
 
-def create(name: str, weights: Path, made: dict[str, Any]) -> None:
+def create(name: str, weights: Path, made: Json) -> None:
     with _client(None) as client:
         files = {each.name: client.create_blob(each) for each in sorted(weights.iterdir())}
         client.create(name, quantize="q8_0", files=files, license=NOTICE + json.dumps(made))
 
 
-def describe(name: str, host: str | None = None) -> dict[str, Any] | None:
+def describe(name: str, host: str | None = None) -> Json | None:
     with _client(host) as client:
         try:
             shown = client.show(name)

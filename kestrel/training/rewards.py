@@ -1,6 +1,5 @@
 """The reward, as a function that TRL's GRPO trainer can call."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache
@@ -11,6 +10,7 @@ from kestrel.audit import replay
 from kestrel.grading.day_spans import Stretches
 from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import open_tape
+from kestrel.user.aliases import StrPath
 from kestrel_actors.models.ollama_grammar import unwrapped
 from kestrel_actors.runfile.bus_file import Failure, read_bus
 from kestrel_runtime.base.refusal import KestrelError
@@ -25,7 +25,7 @@ class Reward(ExitStack):
 
     __name__ = "grade"
 
-    def __init__(self, folder: str | os.PathLike[str] = ".", tariff: Tariff | None = None) -> None:
+    def __init__(self, folder: StrPath = ".", tariff: Tariff | None = None) -> None:
         super().__init__()
         self._folder, self._tariff = Path(folder), tariff or Tariff()
         self._runs: dict[str, tuple[RunStarted, list[Record], Stretches]] = {}

@@ -22,6 +22,10 @@ class Tier(StrEnum):
     """On a supervised deck: an agent, or anyone else who has not shown that they are an owner."""
 
 
+Place = tuple[str | None, Tier]
+"""A Book's name, or None for the Pod, and one of its tiers."""
+
+
 @frozen
 class Author:
     tier: Tier
@@ -186,9 +190,9 @@ class PodSpec:
         return evolve(self, books=tuple(evolve(book, plans="", tiers=()) for book in self.books), pm=None)
 
     @property
-    def seats(self) -> dict[tuple[str | None, Tier], TierSpec]:
+    def seats(self) -> dict[Place, TierSpec]:
         """Every tier that has a model, by its Book. The PM has no Book."""
-        seats: dict[tuple[str | None, Tier], TierSpec] = {(None, Tier.PM): self.pm} if self.pm else {}
+        seats: dict[Place, TierSpec] = {(None, Tier.PM): self.pm} if self.pm else {}
         return seats | {(book.name, each.tier): each for book in self.books for each in book.tiers}
 
     def usd(self, risk: Micro) -> Usd:

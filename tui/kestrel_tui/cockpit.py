@@ -193,9 +193,8 @@ class Cockpit:
         elif key in ("=", "*"):
             state.roster, state.unfolded = state.roster ^ (key == "="), state.unfolded ^ (key == "*")
         elif key == "?":
-            state.show(
-                None if state.overlay and state.overlay.title == "Help" else Overlay("Help", tuple(HELP.splitlines()))
-            )
+            is_shown = state.overlay and state.overlay.title == "Help"
+            state.show(None if is_shown else Overlay("Help", tuple(HELP.splitlines())))
         elif key in (" ", ".", "+", "-"):
             await self._pace(key)
         else:

@@ -135,11 +135,10 @@ def _framed(heading: Row, rows: list[Row], width: int, height: int, style: str) 
 
 def _overlay(state: State, overlay: Overlay) -> Any:
     width, height = state.size
-    rows = [
-        row
-        for line in overlay.lines
-        for row in wrapped([("", " " * (1 + len(line) - len(line.lstrip())))], _emphasis(line), line, width - 3)
-    ]
+    rows = []
+    for line in overlay.lines:
+        indent = " " * (1 + len(line) - len(line.lstrip()))
+        rows += wrapped([("", indent)], _emphasis(line), line, width - 3)
     start = min(state.scroll, max(0, len(rows) - height + 2))
     more = " (PgDn for more)" if start + height - 2 < len(rows) else ""
     style = "escalation" if overlay.confirm else "focus"

@@ -66,13 +66,9 @@ def spread(left: Row, right: Row, width: int, style: str = "") -> Row:
 
 def wrapped(head: Row, style: str, text: str, width: int, most: int | None = None) -> list[Row]:
     """Text after a head, with its further lines indented a little."""
-    indent = min(width_of(head), 6)
+    first, later = " " * width_of(head), " " * min(width_of(head), 6)
+    width = max(width, width_of(head) + 8)
     lines = textwrap.wrap(
-        inert(text),
-        max(width, width_of(head) + 8),
-        initial_indent=" " * width_of(head),
-        subsequent_indent=" " * indent,
-        max_lines=most,
-        placeholder=" …",
+        inert(text), width, initial_indent=first, subsequent_indent=later, max_lines=most, placeholder=" …"
     )
     return [[*head, (style, (lines or [""])[0].lstrip())], *([(style, line)] for line in lines[1:])]

@@ -27,7 +27,8 @@ class Unavailable(Exception):
 
 class Finnhub:
     def __init__(self, client: httpx.AsyncClient, host: str, key: str) -> None:
-        self._client, self._url, self._key = client, f"{host.rstrip('/')}/api/v1/quote", key
+        self._client, self._url = client, f"{host.rstrip('/')}/api/v1/quote"
+        self._headers = {"X-Finnhub-Token": key}  # in a header, the key stays out of every log of addresses
         self._calls: deque[float] = deque(maxlen=A_MINUTE)
         self._queue = trio.StrictFIFOLock()
 
@@ -37,10 +38,7 @@ class Finnhub:
             await self._take_turn()
             try:
                 with trio.fail_after(ANSWER_WITHIN):
-                    # In a header, the key stays out of every log of addresses.
-                    response = await self._client.get(
-                        self._url, params={"symbol": symbol}, headers={"X-Finnhub-Token": self._key}
-                    )
+                    response = await self._client.get(self._url, params={"symbol": symbol}, headers=self._headers)
             except (httpx.HTTPError, trio.TooSlowError) as error:
                 fault = f"could not be reached ({type(error).__name__})"
                 continue
@@ -54,9 +52,8 @@ class Finnhub:
     async def _take_turn(self) -> None:
         async with self._queue:
             if self._calls:
-                await trio.sleep_until(
-                    max(self._calls[-1] + APART, self._calls[0] + (60 if len(self._calls) == A_MINUTE else 0))
-                )
+                has_room_at = self._calls[0] + (60 if len(self._calls) == A_MINUTE else 0)
+                await trio.sleep_until(max(self._calls[-1] + APART, has_room_at))
             self._calls.append(trio.current_time())
 
 

@@ -34,9 +34,7 @@ class DeckGate:
 
     async def ask(self, work: Callable[[DeckTransaction, *Args], T], *arguments: *Args, caller: Author = RUNTIME) -> T:
         """What `work` decides is on the disk before it returns, even if it ends in a refusal."""
-        return await trio.to_thread.run_sync(
-            self._deal, lambda transaction: work(transaction, *arguments), caller, limiter=self._one_at_a_time
-        )
+        return await trio.to_thread.run_sync(self._deal, work, arguments, caller, limiter=self._one_at_a_time)
 
     async def read(self, view: Callable[[Deck], T]) -> T:
         return await self.ask(lambda transaction: view(transaction.deck))
@@ -53,7 +51,7 @@ class DeckGate:
 
         return await trio.to_thread.run_sync(update, limiter=self._one_at_a_time)
 
-    def _deal(self, work: Callable[[DeckTransaction], T], caller: Author) -> T:
+    def _deal(self, work: Callable[[DeckTransaction, *Args], T], arguments: tuple[*Args], caller: Author) -> T:
         refusal = None
         try:
             with self._bus.transaction():
@@ -63,7 +61,7 @@ class DeckGate:
                     transaction.emit(DeckOpened(secrets.token_hex(16), ENGINE), RUNTIME)
                 decisions.expire(transaction, {})
                 try:
-                    result = work(transaction)
+                    result = work(transaction, *arguments)
                 except KestrelError as error:
                     refusal = error
                 if transaction.outbox:

@@ -37,14 +37,10 @@ class DoorClient:
 @asynccontextmanager
 async def visit(url: str, token: str) -> AsyncIterator[DoorClient]:
     headers = [(b"authorization", f"Bearer {token}".encode())]
+    opening = ws.open_websocket_url(
+        url, extra_headers=headers, max_message_size=MAX_RESPONSE, connect_timeout=CONNECT_WITHIN, disconnect_timeout=1
+    )
     try:
-        opening = ws.open_websocket_url(
-            url,
-            extra_headers=headers,
-            max_message_size=MAX_RESPONSE,
-            connect_timeout=CONNECT_WITHIN,
-            disconnect_timeout=1,
-        )
         async with opening as socket:
             yield DoorClient(socket)
     except ws.HandshakeError as error:

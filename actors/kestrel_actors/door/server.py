@@ -81,9 +81,8 @@ class Door:
     async def _admit(self, request: ws.WebSocketRequest) -> None:
         headers = dict(request.headers)
         given = headers.get(b"authorization", b"").removeprefix(b"Bearer ")
-        is_owner, is_agent = (
-            secrets.compare_digest(given, token.encode()) for token in (self.tokens.owner, self.tokens.agent)
-        )
+        is_owner = secrets.compare_digest(given, self.tokens.owner.encode())
+        is_agent = secrets.compare_digest(given, self.tokens.agent.encode())
         if b"origin" in headers:  # browsers always send one, and no page has any business here
             refusal = HTTPStatus.FORBIDDEN
         elif not (is_owner or is_agent):

@@ -88,10 +88,10 @@ class Feed:
         outage, was_told = self._health.outage, self._is_told_blind
         self._is_told_blind = bool(outage and outage.is_blind and self._is_open(AFTER_THE_CLOSE))
         if outage and self._is_told_blind and not was_told:
-            polled = f", but for a poll every {span(POLL_EVERY)} while that answers"
-            yield Alerted(
-                "blind", f"stops are blind until the feed is back{polled if self._source.has_snapshots else ''}"
+            polled = (
+                f", but for a poll every {span(POLL_EVERY)} while that answers" if self._source.has_snapshots else ""
             )
+            yield Alerted("blind", f"stops are blind until the feed is back{polled}")
 
     def _is_open(self, late: Ns = 0) -> bool:
         today = calendar.session_for(self._now)

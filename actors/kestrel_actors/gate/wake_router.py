@@ -8,7 +8,7 @@ from attrs import define, field
 from kestrel_actors.messages import ActorStopped, Wake, WakeChannel
 from kestrel_runtime.bus.events import Record, Woke
 from kestrel_runtime.core.core import Core, Reply
-from kestrel_runtime.spec import Author, Tier
+from kestrel_runtime.spec import Author, Place, Tier
 
 
 @define
@@ -16,7 +16,7 @@ class WakeRouter:
     core: Core
     mailbox: int
     unanswered: dict[int, Wake] = field(factory=dict)
-    _slots: dict[tuple[str | None, Tier], trio.MemorySendChannel[Wake]] = field(factory=dict)
+    _slots: dict[Place, trio.MemorySendChannel[Wake]] = field(factory=dict)
     _gone: dict[str | None, str] = field(factory=dict)
 
     def open_slot(self, book: str | None, tier: Tier) -> WakeChannel:

@@ -63,11 +63,8 @@ def _managing(words: Vocabulary) -> list[str]:
 
 
 def _watcher(words: Vocabulary) -> list[str]:
-    return [
-        *_managing(words),
-        "NEXT (1|2|5|10|15)m",
-        *([f"ESCALATE {_any(ESCALATIONS)} {TEXT}"] if words.may_escalate else []),
-    ]
+    escalate = [f"ESCALATE {_any(ESCALATIONS)} {TEXT}"] if words.may_escalate else []
+    return [*_managing(words), "NEXT (1|2|5|10|15)m", *escalate]
 
 
 def _strategist(words: Vocabulary) -> list[str]:
@@ -81,10 +78,8 @@ def _plan(words: Vocabulary) -> str:
     spreads = (f"sell (1|max) {strike} {right}, buy 1 wing [1-5] {right} @ credit (bid|mid|fair)" for right in "CP")
     ticket = _any([f"buy {size} {strike} (C|P) @ (ask|mid|fair)", *spreads])
     exits = f"(\nTP [+][1-9]0%){{0,1}}(\nSTOP -[1-9]0%){{0,1}}(\nEXIT {test}){{0,1}}(\nINVALIDATE {test}){{0,1}}"
-    using = _any(
-        f"\nUSING signal {each} exec {USUAL_ROOTS.get(each, each)}".replace(".", "[.]")
-        for each in words.symbols[:MOST_NAMES]
-    )
+    usings = (f"\nUSING signal {each} exec {USUAL_ROOTS.get(each, each)}" for each in words.symbols[:MOST_NAMES])
+    using = _any(each.replace(".", "[.]") for each in usings)
     head = f"PLAN [a-z]{{3,12}} budget {RISK} ttl ({CLOCK}|T-20|[+][1-9]0m){using if len(words.symbols) > 1 else ''}"
     return f"{head}\nWHEN {test}( AND {test}){{0,1}}\nDO {ticket}{exits}"
 
@@ -92,9 +87,5 @@ def _plan(words: Vocabulary) -> str:
 def _pm(words: Vocabulary) -> list[str]:
     books = _names(words.books)
     allocate = f"ALLOCATE {books} (0R|{RISK})"
-    return [
-        f"{allocate}(\n{allocate}){{0,2}}",
-        f"PAUSE {books}",
-        f"{books}: STAND DOWN",
-        *([f"{books}: COVERAGE {_names(words.symbols)}"] if words.symbols else []),
-    ]
+    coverage = [f"{books}: COVERAGE {_names(words.symbols)}"] if words.symbols else []
+    return [f"{allocate}(\n{allocate}){{0,2}}", f"PAUSE {books}", f"{books}: STAND DOWN", *coverage]

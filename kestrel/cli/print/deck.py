@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
 
 from kestrel.cli.print.output import in_new_york
+from kestrel.user.aliases import Json
 from kestrel_runtime.base.text import inert
 from kestrel_runtime.base.units import decimal, millionths, premium
-
-Json = dict[str, Any]
 
 
 def _warning(view: Json) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from kestrel.user.aliases import Json
 from kestrel_runtime.base.units import MILLISECOND, SECOND, premium, span
 from kestrel_runtime.market import calendar
 
@@ -14,7 +15,7 @@ MONEY = PRICES | AMOUNTS | LIMITS
 MOMENTS = {"deadline", "lands", "start", "end"}
 
 
-def describe(event: dict[str, Any]) -> str:
+def describe(event: Json) -> str:
     ts, author = event["ts"], event["authored_by"]
     when = f"{calendar.local(ts):%Y-%m-%d %H:%M:%S}.{ts % SECOND // MILLISECOND:03}"
     where = "/".join(filter(None, (event["book"], event["plan"]))) or "pod"
@@ -22,7 +23,7 @@ def describe(event: dict[str, Any]) -> str:
     return f"{event['seq']:>5} {when} {who:<8} {where}  {event['kind']}  {_details(event)}".rstrip()
 
 
-def _details(event: dict[str, Any]) -> str:
+def _details(event: Json) -> str:
     if event["kind"] == "run_started":
         pod, tape = event["pod"], event["tape"]
         counts = f"engine={event['engine']} books={len(pod['books'])} days={len(tape['days'])}"
@@ -31,7 +32,7 @@ def _details(event: dict[str, Any]) -> str:
     return _fields({name: value for name, value in event.items() if name not in PLACE}, money)
 
 
-def _fields(fields: dict[str, Any], money: set[str]) -> str:
+def _fields(fields: Json, money: set[str]) -> str:
     return " ".join(f"{name}={_value(name, value, money)}" for name, value in fields.items() if value not in (None, []))
 
 

@@ -219,11 +219,9 @@ def _trade(reading: ActivityReading, side: Literal["buy", "sell"], figures: Figu
     shows_fees = any(map(row.table.has, ("fees", "commission", "charge")))
     hidden = 0 if shows_fees else max(HIDDEN_FEE, gross * 3 // 100)
     if not -rounding(qty, price) - hidden <= cash - expected <= rounding(qty, price):
-        raise row.error(
-            f"{decimal(qty)} {reading.activity.symbol} at {decimal(price, 2)} with {dollars(fees)} of fees is "
-            f"{dollars(expected)}, but its amount is {dollars(net)}",
-            "Correct the row, or export the statement again.",
-        )
+        trade = f"{decimal(qty)} {reading.activity.symbol} at {decimal(price, 2)} with {dollars(fees)} of fees"
+        reason = f"{trade} is {dollars(expected)}, but its amount is {dollars(net)}"
+        raise row.error(reason, "Correct the row, or export the statement again.")
     return reading.does(side, price, cash)
 
 

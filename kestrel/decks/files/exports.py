@@ -119,11 +119,9 @@ def _checked(row: SheetRow, qty: Micro, price: Usd, value: Usd | None) -> Usd:
         return worked_out if qty > 0 else -worked_out
     # Some files show whole dollars, and some show whole shares of a money fund.
     if abs(abs(value) - worked_out) > rounding(qty, price) + (ONE if value % ONE == 0 or price == ONE else 0):
-        raise row.error(
-            f"{decimal(qty)} {name_of(row)} at {decimal(price, 2)} is {dollars(worked_out)}, "
-            f"but its value is {dollars(value)}",
-            "Correct the row, or export it again. If it is a bond or an option, say so in a column named Type.",
-        )
+        holding = f"{decimal(qty)} {name_of(row)} at {decimal(price, 2)}"
+        hint = "Correct the row, or export it again. If it is a bond or an option, say so in a column named Type."
+        raise row.error(f"{holding} is {dollars(worked_out)}, but its value is {dollars(value)}", hint)
     return value
 
 

@@ -40,10 +40,8 @@ def check_totals(entries: Sequence[ExportRow]) -> None:
             pairs = zip(ways, at_breaks, strict=True)
             if not any(_has(known, sums[n] + sign * each.value, slack) for sums, known in pairs for sign in (-1, 1)):
                 found = ways[0][n] - ways[0][start] if n > start else ways[0][-1]
-                raise each.row.error(
-                    f"its total is {dollars(each.value)}, but the rows add up to {dollars(found)}",
-                    "Export it again. If you changed a row, correct the total or delete it.",
-                )
+                reason = f"its total is {dollars(each.value)}, but the rows add up to {dollars(found)}"
+                raise each.row.error(reason, "Export it again. If you changed a row, correct the total or delete it.")
         start = n + 1
 
 

@@ -65,12 +65,8 @@ def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str
                 raise ValueError("a line or a quoted cell never ends")
             block += fresh
         unended = block.rpartition(ending)[2]
-        if (
-            unended.strip(f"{separator} ".encode())
-            and b'"' not in unended
-            and not unended.startswith(FOOTER.encode())
-            and unended.count(separator.encode()) < header.count(separator)
-        ):
+        is_row = unended.strip(f"{separator} ".encode()) and not unended.startswith(FOOTER.encode())
+        if is_row and b'"' not in unended and unended.count(separator.encode()) < header.count(separator):
             raise EOFError("it is cut short, in the middle of its last line")
         yield block
 

@@ -67,11 +67,8 @@ def read(path: Path, name: str, source: FileSource) -> Table:
         reason = f"LEAN keeps each index in a zone of its own, and {name} does not say it"
         raise NeedsSetting("no_timezone", reason, hint, "timezone")
     ts = (start + pl.duration(nanoseconds=bar if kind == "quote" else 0, time_unit="ns")).dt.replace_time_zone(zone)
-    rows = cells.select(
-        *(pl.nth(place).cast(pl.Float64).alias(column) for column, place in _COLUMNS[kind].items()),
-        symbol=pl.nth(0),
-        ts=start.dt.date() if bar == DAY else ts,
-    )
+    figures = (pl.nth(place).cast(pl.Float64).alias(column) for column, place in _COLUMNS[kind].items())
+    rows = cells.select(*figures, symbol=pl.nth(0), ts=start.dt.date() if bar == DAY else ts)
     prices = pl.col("^(open|high|low|close|bid|ask|last)$")
     rows = rows.drop("volume", strict=False) if is_index else rows.with_columns(prices / SCALE)
     kept = rows.filter(pl.col("suspicious") == 0) if kind == "tick" else rows

@@ -34,10 +34,9 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     _check_width(columns)
     if len(rows) * len(columns) > 4 * MAX_VALUES:
         raise _too_many(name)
-    notes = (("it is one page of a longer reply",) if {"next_url", "next_page_token"} & columns.keys() else ()) + (
-        ("its prices are adjusted for later splits",) if rows[0].get("adjusted") == "True" else ()
-    )
-    return Table(pl.LazyFrame(rows, columns), notes=notes)
+    paged = ("it is one page of a longer reply",) if {"next_url", "next_page_token"} & columns.keys() else ()
+    adjusted = ("its prices are adjusted for later splits",) if rows[0].get("adjusted") == "True" else ()
+    return Table(pl.LazyFrame(rows, columns), notes=paged + adjusted)
 
 
 def _too_many(name: str) -> KestrelError:

@@ -77,9 +77,8 @@ def settle(transaction: DeckTransaction) -> None:
     for found in (each for each in accounts.matches if each.claims):
         by_proposal[found.claims[0].proposal].append(found)
         event = reconciled(found)
-        if any((each.finding, each.rows) != (event.finding, event.rows) for each in found.claims) and (
-            found.lines or found.claims[0].rows or accounts.proof(found) != "awaited"
-        ):
+        has_changed = any((each.finding, each.rows) != (event.finding, event.rows) for each in found.claims)
+        if has_changed and (found.lines or found.claims[0].rows or accounts.proof(found) != "awaited"):
             transaction.emit(event, RUNTIME)
     unclaimed = [line for each in accounts.matches if not each.claims for line in each.lines]
     for proposal in (each for each in transaction.deck.proposals.values() if each.stage in WAS_APPROVED):

@@ -16,7 +16,7 @@ from kestrel_runtime.oversight import model as m
 from kestrel_runtime.oversight.timeline import Timeline
 from kestrel_runtime.results import valuation
 from kestrel_runtime.risk import envelopes
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.spec import Place, Tier
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
 
 CHART_POINTS = 300
@@ -52,9 +52,7 @@ def oversee(ctx: Context, timeline: Timeline, pace: m.Pace, detailed: Collection
     )
 
 
-def _book(
-    ctx: Context, timeline: Timeline, book: Book, thinking: set[tuple[str | None, Tier]], detailed: bool
-) -> m.BookView:
+def _book(ctx: Context, timeline: Timeline, book: Book, thinking: set[Place], detailed: bool) -> m.BookView:
     plans = list(book.plans.values())
     held = (each for plan in plans for each in plan.positions.values())
     strays = (each for each in ctx.pod.open_positions.values() if each.left_behind) if ctx.spec.account else ()

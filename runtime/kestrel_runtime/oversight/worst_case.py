@@ -30,11 +30,9 @@ def _weigh_all(turn: Turn, statements: Sequence[s.Statement]) -> list[str]:
         armings = [[each for each in own if isinstance(each, s.PlanDef)], *([each.definition] for each in again)]
         plans += [(book, plan) for each in armings for plan in with_followers(book, each)]
     total = sum(turn.ctx.spec.usd(plan.budget) for _, plan in plans)
-    return [
-        *([f"Worst case: these {len(plans)} Plans together lose {dollars(total)}.", ""] if len(plans) > 1 else []),
-        *(line for each in plans for line in _plan(*each)),
-        *(line for each in statements if not isinstance(each, s.PlanDef | s.Arm) for line in _weigh(turn, each)),
-    ]
+    heading = [f"Worst case: these {len(plans)} Plans together lose {dollars(total)}.", ""] if len(plans) > 1 else []
+    others = (line for each in statements if not isinstance(each, s.PlanDef | s.Arm) for line in _weigh(turn, each))
+    return [*heading, *(line for each in plans for line in _plan(*each)), *others]
 
 
 def _book(turn: Turn, statement: s.Statement) -> Book | None:
@@ -65,11 +63,8 @@ def _weigh(turn: Turn, statement: s.Statement) -> list[str]:
             most = (book or pod).budget
     whose = book.name if book and not isinstance(statement, s.Fund) else "the Pod"
     lost = shared_account.missing(pod) if isinstance(statement, s.Resume) and not book else []
-    return [
-        f"Worst case: after `{show_head(statement)}`, {whose} can lose up to {dollars(most)}.",
-        *(f"It writes off {units} of {each.package}. Legs that remain have no STOP or TP." for each, units in lost),
-        "",
-    ]
+    losses = (f"It writes off {units} of {each.package}. Legs that remain have no STOP or TP." for each, units in lost)
+    return [f"Worst case: after `{show_head(statement)}`, {whose} can lose up to {dollars(most)}.", *losses, ""]
 
 
 def _plan(book: Book, plan: s.PlanDef) -> list[str]:

@@ -100,13 +100,12 @@ def not_blocked(entry: Entry) -> Refusal | None:
 
 def not_against_its_own(entry: Entry) -> Refusal | None:
     pod, package = entry.book.pod, entry.package
-    if pod.spec.shares_an_account and (
-        any(shared_account.opposed(package, each.package) for each in pod.open_positions.values())
-        or any(pod.others.get(leg.symbol, 0) * leg.ratio < 0 for leg in package.legs)
-        or not all(
-            shared_account.gives_way(each, entry.book) for each in shared_account.in_the_way(pod, package, entry.limit)
-        )
-    ):
+    if not pod.spec.shares_an_account:
+        return None
+    opposes_pod = any(shared_account.opposed(package, each.package) for each in pod.open_positions.values())
+    opposes_owner = any(pod.others.get(leg.symbol, 0) * leg.ratio < 0 for leg in package.legs)
+    in_the_way = shared_account.in_the_way(pod, package, entry.limit)
+    if opposes_pod or opposes_owner or not all(shared_account.gives_way(each, entry.book) for each in in_the_way):
         reason = f"{package} would trade against something that the account holds or has working"
         return Refusal("self_trade", reason, "Choose other strikes, or give the Book an account of its own.")
     return None

@@ -6,13 +6,13 @@ from attrs import define, field
 
 from kestrel_runtime.base.units import Usd
 from kestrel_runtime.bus import events as e
-from kestrel_runtime.spec import PodSpec, Tier
+from kestrel_runtime.spec import Place, PodSpec
 
 
 @define
 class Spending:
     total: Usd = 0
-    today: Counter[tuple[str | None, Tier]] = field(factory=Counter)
+    today: Counter[Place] = field(factory=Counter)
     reserved: dict[int, Usd] = field(factory=dict)
 
     def against_cap(self, spec: PodSpec) -> Usd:

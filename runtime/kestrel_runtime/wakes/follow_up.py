@@ -6,7 +6,7 @@ from kestrel_runtime.base.units import decimal
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.parse import first_statement
-from kestrel_runtime.spec import BookSpec, Tier
+from kestrel_runtime.spec import BookSpec, Place, Tier
 from kestrel_runtime.wakes.issue import MAX_LOOKS
 from kestrel_runtime.wakes.routing import URGENT, WakeRoutes, plain_cause
 from kestrel_runtime.wakes.slot import WakeSlot
@@ -56,7 +56,7 @@ def reason_to_escalate(
 
 def wakes_for_chat(records: Iterable[e.Record]) -> set[int | None]:
     """Those whose turns had only a reply's authority: chat, what followed from it, and what it escalated."""
-    wakes, chatting, passed_on = set[int | None](), dict[tuple[str | None, Tier], bool](), set[str | None]()
+    wakes, chatting, passed_on = set[int | None](), dict[Place, bool](), set[str | None]()
     for record in records:
         match record.event:
             case e.Escalated(withheld=None) if chatting.get((record.book, record.authored_by.tier)):
