@@ -14,7 +14,7 @@ from kestrel.grading.day_spans import Stretches
 from kestrel.grading.model_cache import CachedAgent, Meter, SpendCap
 from kestrel.grading.store import Store, key_of
 from kestrel.models.connect import connect_all, opened, version
-from kestrel.models.providers import Model, Place
+from kestrel.models.providers import Model
 from kestrel.pods.pod_file import PodFile
 from kestrel_actors.gate.sim import SimGate
 from kestrel_actors.models.agent import Prompt
@@ -26,7 +26,7 @@ from kestrel_runtime.core.core import Core
 from kestrel_runtime.grade.play import first_market
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.triggers import Duration
-from kestrel_runtime.spec import Tier
+from kestrel_runtime.spec import Place, Tier
 
 Overhear = Callable[[Prompt], None] | None
 

@@ -16,8 +16,7 @@ from kestrel.user import secrets
 from kestrel_actors.models.agent import Agent, Unreachable
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import HOUR, MINUTE, SECOND, Ns
-from kestrel_runtime.spec import Place as Place
-from kestrel_runtime.spec import Prices, Tier, TierSpec
+from kestrel_runtime.spec import Place, Prices, Tier, TierSpec
 
 if TYPE_CHECKING:  # `kestrel secrets` reads the table too, so an agent is imported only when it is made
     from kestrel_actors.models.ollama import OllamaAgent
