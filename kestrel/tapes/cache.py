@@ -104,7 +104,8 @@ def _load(kept: ZipFile, reading: Reading) -> Iterator[AnyRows]:
         Announced(symbol, date.fromisoformat(day), ratio and Fraction(ratio), *paid)
         for symbol, day, ratio, *paid in announced
     ]
-    reading.symbols.numbers.update(symbols)
+    for symbol in symbols:
+        reading.symbols.number(symbol)
     for member in kept.namelist()[:-1]:
         with kept.open(member) as file:
             ids, *columns = (np.lib.format.read_array(file) for _ in range(1 + file.read(1)[0]))
@@ -143,7 +144,7 @@ class _Draft:
                 archive.comment = b"%d" % len(archive.namelist())
                 learned = [
                     reading.named,
-                    reading.symbols.numbers,
+                    reading.symbols.names,
                     reading.format,
                     reading.notes,
                     reading.looked_at_every,

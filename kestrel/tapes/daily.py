@@ -1,7 +1,7 @@
 """Daily data: a series with one instant a day, at the close."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date
 from typing import TypeVar
 
@@ -14,6 +14,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import option, series
+from kestrel_runtime.market.tracks import Tracks, by_root
 from kestrel_runtime.spec import EVERY_SERIES
 
 EARLIEST, LATEST = 15 * MINUTE, 17 * 60 + 30
@@ -51,8 +52,8 @@ class Cadences:
     def take(self, batch: Batch) -> Batch:
         """A day's one instant that was stamped after the close is moved to it."""
         today, stamps = calendar.session_by(batch.day), dict[str, set[Ns]]()
-        for symbol, track in batch.tracks:
-            stamps.setdefault(series(symbol), set()).update(track.ts[:2].tolist())
+        for symbol, track in batch.by_root():
+            stamps.setdefault(series(symbol), set()).update((int(track.ts.min()), int(track.ts.max())))
         daily = {name for name, own in stamps.items() if is_daily(own, today)}
         self._daily[batch.day], self._counts[batch.day] = daily, len(stamps)
         self._bars[batch.day] = {x for x in daily if x in batch.trades and batch.trades[x].start[0] == today.open}
@@ -67,20 +68,21 @@ class Cadences:
         return (EVERY_SERIES,) if len(daily) == self._counts[day] else tuple(daily)
 
 
-def _moved(tracks: dict[str, Track], late: Collection[str], today: Session) -> dict[str, Track]:
-    def move(track: Track) -> Track:
-        times = {name: np.array([today.close]) for name in ("ts", "start") if name in track._fields}
-        return track._replace(**times)
-
-    return {symbol: move(track) if series(symbol) in late else track for symbol, track in tracks.items()}
+def _moved(tracks: Mapping[str, Track], late: Collection[str], today: Session) -> Mapping[str, Track]:
+    if not isinstance(tracks, Tracks):  # there are none
+        return tracks
+    is_late = np.concatenate([np.full(len(rows.ts), series(symbol) in late) for symbol, rows in by_root(tracks)])
+    columns = tracks.columns
+    times = {x: np.where(is_late, today.close, getattr(columns, x)) for x in ("ts", "start") if x in columns._fields}
+    return Tracks(tracks.names, tracks.edges, columns._replace(**times))
 
 
 def with_opens(batch: Batch) -> Batch:
     """A daily bar's open is known at the open, and is the price that yesterday's orders get."""
-    today, trades = calendar.session_by(batch.day), dict(batch.trades)
-    for symbol, bar in batch.trades.items():
+    today, opened = calendar.session_by(batch.day), {}
+    for symbol, bar in by_root(batch.trades):
         is_whole_day = bar.start[0] == today.open and bar.ts[0] == today.close
         if is_whole_day and symbol not in batch.quotes and not option(symbol):
             first = single_trades(bar.start[:1], bar.open[:1], np.zeros(1, np.int64))
-            trades[symbol] = Trades._make(map(np.concatenate, zip(first, bar, strict=True)))
-    return batch if all(trades[x] is batch.trades[x] for x in trades) else evolve(batch, trades=trades)
+            opened[symbol] = Trades._make(map(np.concatenate, zip(first, bar, strict=True)))
+    return evolve(batch, trades={**batch.trades, **opened}) if opened else batch

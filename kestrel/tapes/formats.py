@@ -17,7 +17,6 @@ from kestrel.tapes.times import TimeReader, are_dates
 from kestrel_runtime.base.units import MINUTE, SECOND
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
-from kestrel_runtime.market.contracts import underlying
 
 FEW = 0.01
 """The share of a file's rows that may be bad."""
@@ -78,7 +77,7 @@ class Reader:
         return ts + self._layout.delay
 
     def _note_actions(self, cells: Cells, ids: Ids, ts: Ints) -> None:
-        none, names = np.zeros(len(ts)), list(self._symbols.numbers)
+        none, names = np.zeros(len(ts)), self._symbols.names
         ratios = cells.numbers("split")[0] if "split" in cells else none
         paid = cells.prices("dividend") if "dividend" in cells else none
         for row in np.flatnonzero(((ratios > 0) & (ratios != 1)) | (paid > 0)).tolist():
@@ -134,8 +133,7 @@ class Reader:
 
     def _spots(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Trades]:
         """The underlying's price, which stands beside each contract's quote."""
-        owners = [self._symbols.number(underlying(each)) for each in list(self._symbols.numbers)]
-        spot, owner = cells.prices("spot"), np.array(owners, np.int32)[ids]
+        spot, owner = cells.prices("spot"), self._symbols.underlyings()[ids]
         repeated = np.append((np.diff(ts) == 0) & (np.diff(owner) == 0) & (np.diff(spot) == 0), False)
         return Rows(owner, single_trades(ts, spot, np.zeros_like(ts))).take((spot > ABSENT) & ~repeated)
 

@@ -1,10 +1,11 @@
 """Rows of many symbols in flat columns, and how a day of them becomes a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import date, timedelta
 from fractions import Fraction
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Generic
 
 import numpy as np
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, Columns, Ints, Quotes, Trades
-from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.contracts import is_option, product
+from kestrel_runtime.market.curve import Growing
+from kestrel_runtime.market.tracks import Tracks
 
 Ids = NDArray[np.int32]
 WORTH_THREADS = 50_000
@@ -25,16 +28,36 @@ class Symbols:
 
     def __init__(self) -> None:
         self.numbers: dict[str, int] = {}
-        self._are_shares = np.empty(0, np.bool_)
+        self.names: list[str] = []
+        self._are_shares, self._owners = Growing(np.empty(0, np.bool_)), Growing(np.empty(0, np.int32))
+
+    def number(self, symbol: str) -> int:
+        if symbol not in self.numbers:
+            self.numbers[symbol] = len(self.names)
+            self.names.append(symbol)
+        return self.numbers[symbol]
 
     def are_shares(self) -> NDArray[np.bool_]:
         """Or indexes, by number."""
-        new = [option(each) is None for each in islice(self.numbers, len(self._are_shares), None)]
-        self._are_shares = np.append(self._are_shares, np.array(new, np.bool_))
-        return self._are_shares
+        new = [not is_option(each) for each in self.names[len(self._are_shares.array) :]]
+        self._are_shares.extend(np.array(new, np.bool_))
+        return self._are_shares.array
 
-    def number(self, symbol: str) -> int:
-        return self.numbers.setdefault(symbol, len(self.numbers))
+    def underlyings(self) -> Ids:
+        """By number, the number of each one's underlying."""
+        new = self.names[len(self._owners.array) :]
+        owners = [product(each[:-15]).underlying if is_option(each) else each for each in new]
+        self._owners.extend(np.array(list(map(self.number, owners)), np.int32))
+        return self._owners.array
+
+
+class Index:
+    """Every symbol of a tape, in order."""
+
+    def __init__(self, symbols: Symbols) -> None:
+        names = np.array(symbols.names, np.bytes_)
+        order = np.argsort(names)
+        self.names, self.places = names[order], np.argsort(order).astype(np.uint16 if len(order) <= 65536 else np.int32)
 
 
 @frozen
@@ -87,9 +110,10 @@ class Rows(Generic[Columns]):
         days = [first + timedelta(days=count) for count in range((last - first).days + 1)]
         index = np.searchsorted([calendar.end_of(day) for day in days], ts)
         order = np.argsort(index, kind="stable")
+        is_in_order = bool((np.diff(index) >= 0).all())
         for day, (start, end) in zip(days, pairwise(index[order].searchsorted(np.arange(len(days) + 1))), strict=True):
             if start < end:
-                yield day, self.take(order[start:end])
+                yield day, self.take(slice(start, end) if is_in_order else order[start:end])
 
 
 AnyRows = Rows[Quotes] | Rows[Trades]
@@ -99,27 +123,30 @@ def single_trades(ts: Ints, last: Ints, volume: Ints) -> Trades:
     return Trades(ts, ts, last, last, last, last, volume, last)
 
 
-def tracks(pieces: list[Rows[Columns]], names: list[str]) -> dict[str, Columns]:
+def tracks(pieces: list[Rows[Columns]], index: Index) -> Mapping[str, Columns]:
     """Each symbol's rows in time order. Of those that share a stamp, the last in the file stands."""
     if not pieces:
         return {}
-    kind, ids = type(pieces[0].columns), np.concatenate([piece.ids for piece in pieces])
+    kind, places = type(pieces[0].columns), index.places[np.concatenate([piece.ids for piece in pieces])]
     ts = np.concatenate([piece.columns.ts for piece in pieces])
-    order = np.argsort(ids.astype(np.uint16) if len(names) <= 65536 else ids, kind="stable")  # 16 bits sort fastest
-    if ((np.diff(ts[order]) < 0) & (np.diff(ids[order]) == 0)).any():
-        order = np.lexsort((ts, ids))
-    with ThreadPoolExecutor(2) as threads:  # numpy copies without the interpreter's lock
-        each = threads.map if len(ids) > WORTH_THREADS else map
+    order = np.argsort(places, kind="stable")  # which is fastest on 16 bits
+    is_same = np.diff(places[order]) == 0
+    if ((np.diff(ts[order]) < 0) & is_same).any():
+        order = np.lexsort((ts, places))
+    stands = np.append(~is_same | (np.diff(ts[order]) != 0), True)
+    del ts
+    if kind is Quotes:
+        order = order[stands]
+    with ThreadPoolExecutor(2) if len(order) > WORTH_THREADS else nullcontext() as threads:
+        each = threads.map if threads else map  # numpy copies without the interpreter's lock
         apart = zip(*(piece.columns for piece in pieces), strict=True)
-        rows: Rows[Columns] = Rows(ids[order], kind(*each(lambda parts: np.concatenate(parts)[order], apart)))
-    stands = np.append((np.diff(rows.ids) != 0) | (np.diff(rows.columns.ts) != 0), True)
-    if not stands.all():
-        if isinstance(rows.columns, Trades):
-            _pool_trades(rows.columns, stands)
-        rows = rows.take(stands)
-    edges = [0, *(np.flatnonzero(np.diff(rows.ids)) + 1).tolist(), len(rows.ids)]
-    found = {names[rows.ids[start]]: rows.take(slice(start, end)).columns for start, end in pairwise(edges)}
-    return dict(sorted(found.items()))
+        columns: Columns = kind(*each(lambda parts: np.concatenate(parts)[order], apart))
+    if isinstance(columns, Trades) and not stands.all():
+        _pool_trades(columns, stands)
+        order, columns = order[stands], kind(*(column[stands] for column in columns))
+    places = places[order]
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(places)) + 1, [len(places)]])
+    return Tracks(index.names[places[edges[:-1]]], edges, columns)
 
 
 def _pool_trades(trades: Trades, stands: NDArray[np.bool_]) -> None:

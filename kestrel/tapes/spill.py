@@ -2,6 +2,8 @@
 
 import pickle
 from collections.abc import Callable
+from mmap import ACCESS_READ, mmap
+from mmap import ALLOCATIONGRANULARITY as PAGE
 from tempfile import TemporaryFile
 from typing import TypeVar
 
@@ -21,12 +23,19 @@ class Spill:
         self._rows += rows
         if self._rows <= IN_MEMORY:
             return lambda: item
-        position = self._file.seek(0, 2)
-        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        buffers: list[pickle.PickleBuffer] = []
+        outline = pickle.dumps(item, 5, buffer_callback=buffers.append)
+        # A map starts at a page's edge, and an array at a multiple of its items' size.
+        start, spans, end = -(-self._file.seek(0, 2) // PAGE) * PAGE, [], 0
+        for each in buffers:
+            self._file.seek(start + (first := -(-end // 8) * 8))
+            spans.append(slice(first, end := first + self._file.write(each)))
+        self._file.flush()
 
         def fetch() -> Item:
-            self._file.seek(position)
-            found: Item = pickle.load(self._file)
+            """Its arrays are mapped, so only the rows that are read come into memory."""
+            whole = memoryview(mmap(self._file.fileno(), end, access=ACCESS_READ, offset=start) if end else b"")
+            found: Item = pickle.loads(outline, buffers=[whole[each] for each in spans])
             return found
 
         return fetch

@@ -4,6 +4,7 @@ import re
 from datetime import date
 
 import numpy as np
+import polars as pl
 
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.layout import Layout
@@ -13,8 +14,10 @@ from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.contracts import CLASSES, INDEXES, USUAL_ROOTS, Option, option, product
+from kestrel_runtime.market.tracks import STRIKE_DIGITS
 
 _SYMBOL = re.compile(r"[A-Z0-9^$]([A-Z0-9._/:=-]{0,30}[A-Z0-9])?")
+ORDINALS, STRIKES = 2**20, 10**STRIKE_DIGITS
 RIGHTS = ("C", "P", "CALL", "PUT")
 
 
@@ -45,22 +48,29 @@ class Naming:
 
     def _contracts(self, cells: Cells) -> Ids:
         """For options that go by expiry, type and strike."""
-        ids, names, written = self._as_written(cells), list(self._symbols.numbers), Symbols()
-        if all(option(names[each]) for each in np.unique(ids)):
+        ids, names, written = self._as_written(cells), self._symbols.names, Symbols()
+        if all(option(names[each]) for each in np.flatnonzero(np.bincount(ids))):
             return ids
         right = cells.coded("type", lambda text: RIGHTS.index(text.upper()) % 2, ", and not C or P", "Write C or P.")
         strike = cells.prices("strike")
         cells.reject((strike < 1000) | (strike >= 100_000 * ONE), "strike", "", "A strike is in dollars, as in 502.5.")
         roots = cells.coded("root", lambda text: written.number(_root(text)), "", "") if "root" in cells else 0 * ids
-        terms = np.stack([ids, roots, cells.days("expiry", self._clock), right, strike])
-        contracts, which = np.unique(terms, axis=1, return_inverse=True)
-        told, numbers = [*written.numbers, None], []
-        for each, root, day, kind, price in contracts.T.tolist():
-            own = Option(self._root_of(names[each], told[root]), date.fromordinal(day), RIGHTS[kind], price)
-            numbers.append(self._symbols.number(own.symbol))
-            if names[each] in INDEXES and own.root != names[each] and not told[root] and 15 <= own.expiry.day <= 22:
-                self._guessed.add(numbers[-1])
-        return np.array(numbers, np.int32)[which.ravel()]
+        days, told = cells.days("expiry", self._clock), [*written.names, None]
+        # Sorting one number is many times faster than sorting rows of several.
+        series, places = _distinct(((ids * np.int64(len(told)) + roots) * ORDINALS + days) * 2 + right)
+        contracts, which = _distinct(places * STRIKES + strike // 1000)
+        prefixes, are_guessed = [], []
+        for each in series.tolist():
+            (name, root), day = divmod(each // 2 // ORDINALS, len(told)), date.fromordinal(each // 2 % ORDINALS)
+            own = Option(self._root_of(names[name], told[root]), day, RIGHTS[each % 2], 0)
+            prefixes.append(own.symbol[:-STRIKE_DIGITS])
+            is_third_week = 15 <= day.day <= 22
+            are_guessed.append(names[name] in INDEXES and own.root != names[name] and not told[root] and is_third_week)
+        places, strikes = np.divmod(contracts, STRIKES)
+        symbols = (f"{prefixes[place]}{each:08}" for place, each in zip(places.tolist(), strikes.tolist(), strict=True))
+        numbers = np.array(list(map(self._symbols.number, symbols)), np.int32)
+        self._guessed.update(numbers[np.array(are_guessed)[places]].tolist())
+        return numbers[which]
 
     def _root_of(self, name: str, told: str | None) -> str:
         if contract := option(name):
@@ -70,6 +80,12 @@ class Naming:
             is_its_own = product(told).underlying == name or re.fullmatch(rf"{re.escape(plain)}(\d|PM|Q)", told)
             return told if is_its_own else plain
         return plain if self._layout.names_roots or usual in self._symbols.numbers else usual
+
+
+def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
+    """In order, and each one's place among them."""
+    distinct = pl.Series(numbers).unique().sort().to_numpy()
+    return distinct, distinct.searchsorted(numbers)
 
 
 def _root(text: str) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
 from fractions import Fraction
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,9 @@ from attrs import evolve, frozen
 
 from kestrel.tapes import cache, daily, recorded
 from kestrel.tapes.choose_days import choose
+from kestrel.tapes.digest import digest
 from kestrel.tapes.paths import find_files
-from kestrel.tapes.rows import Announced, AnyRows, Reading, Rows, Symbols, tracks
+from kestrel.tapes.rows import Announced, AnyRows, Index, Reading, Rows, Symbols, tracks
 from kestrel.tapes.settlements import settlements
 from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
 from kestrel.tapes.spill import Spill
@@ -27,6 +27,8 @@ from kestrel_runtime.base.units import Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
 from kestrel_runtime.market.contracts import INDEXES, option, series, underlying
+from kestrel_runtime.market.curve import Growing
+from kestrel_runtime.market.tracks import Tracks, by_root
 from kestrel_runtime.spec import Manifest, TapeDay
 
 COLLECT_AFTER = 500_000
@@ -89,19 +91,20 @@ class _Intake:
         if not sources:
             raise KestrelError("no_tape", "this needs a tape, and the pod has none", "Add a [[tape]] to it.")
         settling = [(source, self._take_in(source)) for source in sources]
-        names, loaders, pinned, present = list(self._symbols.numbers), {}, [], {}
+        index, loaders, pinned, present = Index(self._symbols), {}, [], {}
         cadences = daily.Cadences()
         symbols, quoted, with_volume = set[str](), set[str](), set[str]()
         for day in sorted(self._pieces):
-            batch = cadences.take(self._batch(day, names))
-            shares = [each for each in sorted({*batch.quotes, *batch.trades}) if not option(each)]
+            batch = cadences.take(self._batch(day, index))
+            shares = sorted(batch.underlyings)
             pinned.append(TapeDay(day, batch.rows, digest(batch), actions=self._actions.on(batch, shares)))
             loaders[day] = self._spill.put(batch, batch.rows)
             if day in self._days:
                 symbols.update(shares)
-                quoted.update(batch.quotes)
+                listed = [each.symbol for each in batch.quotes.groups] if isinstance(batch.quotes, Tracks) else []
+                quoted.update(listed)
                 with_volume.update(each for each in shares if each in batch.trades and batch.trades[each].volume.any())
-                present[day] = {*shares, *map(series, batch.quotes)}
+                present[day] = {*shares, *map(series, listed)}
         pinned = [evolve(each, daily=cadences.on(each.day)) for each in pinned]
         if not (chosen := choose(pinned, present, self._days)):
             raise self._nothing_to_run()
@@ -127,14 +130,14 @@ class _Intake:
         merged = [f"{count:,} {SHARING[kind]}" for kind, count in self._surplus.items() if count]
         return Tape(manifest, loaders, self._readings, [*merged, *self._actions.notes, *notes])
 
-    def _batch(self, day: date, names: list[str]) -> Batch:
+    def _batch(self, day: date, index: Index) -> Batch:
         pieces = [fetch() for fetch in self._pieces.pop(day)]
         quotes = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Quotes)]
         trades = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Trades)]
         trades = [each for each in daily.without_doubles(calendar.session_by(day), trades, quotes) if len(each.ids)]
-        batch = Batch(day, calendar.end_of(day), tracks(quotes, names), tracks(trades, names))
-        self._surplus[Quotes] += sum(len(x.ids) for x in quotes) - sum(len(x.ts) for x in batch.quotes.values())
-        self._surplus[Trades] += sum(len(x.ids) for x in trades) - sum(len(x.ts) for x in batch.trades.values())
+        batch = Batch(day, calendar.end_of(day), tracks(quotes, index), tracks(trades, index))
+        self._surplus[Quotes] += sum(len(x.ids) for x in quotes) - sum(len(x.ts) for _, x in by_root(batch.quotes))
+        self._surplus[Trades] += sum(len(x.ids) for x in trades) - sum(len(x.ts) for _, x in by_root(batch.trades))
         return batch
 
     def _take_in(self, source: Source) -> str | None:
@@ -176,8 +179,10 @@ class _Intake:
 
     def _renumber(self, stretches: Iterator[AnyRows], own: Symbols) -> Iterator[AnyRows]:
         """From a file's own numbers for its symbols to the tape's."""
+        numbers = Growing(np.empty(0, np.int32))
         for rows in stretches:
-            yield evolve(rows, ids=np.array(list(map(self._symbols.number, own.numbers)), np.int32)[rows.ids])
+            numbers.extend(np.array(list(map(self._symbols.number, own.names[len(numbers.array) :])), np.int32))
+            yield evolve(rows, ids=numbers.array[rows.ids])
 
     def _shelve(self, stretches: Iterator[AnyRows]) -> tuple[set[str], set[str]]:
         """Returns the symbols that had rows, and those that had quotes."""
@@ -190,7 +195,7 @@ class _Intake:
                     piece = piece.take(self._symbols.are_shares()[piece.ids])
                 if (day in self._days or self._days.warms(day)) and calendar.session(day) and len(piece.ids):
                     self._pieces[day].append(self._spill.put(piece, len(piece.ids)))
-        names = list(self._symbols.numbers)
+        names = self._symbols.names
         return {names[each] for each in ids[Quotes] | ids[Trades]}, {names[each] for each in ids[Quotes]}
 
     def _nothing_to_run(self) -> KestrelError:
@@ -213,14 +218,3 @@ def _only_underlying(held: set[str], setting: str) -> str:
         reason = f"{setting} does not say which of {', '.join(sorted(found)[:5])} it is for"
         raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")
     return min(found)
-
-
-def digest(batch: Batch) -> str:
-    """Of the rows as the core sees them, so that how a file was saved makes no difference."""
-    pin = sha256()
-    for kind, found in (("quotes", batch.quotes), ("trades", batch.trades)):
-        for symbol, track in found.items():
-            pin.update(f"{kind} {symbol} {len(track.ts)}\n".encode())
-            for column in track:
-                pin.update(column.astype("<i8", copy=False).data)
-    return pin.hexdigest()

@@ -1,6 +1,6 @@
 """The tape as the core takes it: numpy columns by symbol, a stretch of one day at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -10,8 +10,9 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns
-from kestrel_runtime.market.chain import Chain, list_contracts
+from kestrel_runtime.market.chain import Chain, list_contracts, list_tracks
 from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.tracks import Tracks, by_root
 
 Ints = NDArray[np.int64]
 
@@ -51,8 +52,8 @@ class Batch:
 
     day: date
     through: Ns
-    quotes: dict[str, Quotes]
-    trades: dict[str, Trades]
+    quotes: Mapping[str, Quotes]
+    trades: Mapping[str, Trades]
 
     def between(self, after: Ns, through: Ns) -> "Batch":
         return Batch(self.day, through, _between(self.quotes, after, through), _between(self.trades, after, through))
@@ -61,12 +62,19 @@ class Batch:
     def chains(self) -> list[Chain]:
         """What it lists. A grade plays one batch many times."""
         found: dict[str, dict[date, Chain]] = {}
-        list_contracts(found, ((symbol, int(quotes.ts[0])) for symbol, quotes in self.quotes.items()))
+        if isinstance(self.quotes, Tracks):
+            list_tracks(found, self.quotes)
+        else:
+            list_contracts(found, ((symbol, int(quotes.ts[0])) for symbol, quotes in self.quotes.items()))
         return [chain for own in found.values() for chain in own.values()]
 
     @cached_property
     def underlyings(self) -> frozenset[str]:
-        return frozenset(symbol for symbol in (*self.quotes, *self.trades) if not option(symbol))
+        return frozenset(symbol for symbol, _ in self.by_root() if not option(symbol))
+
+    def by_root(self) -> Iterator[tuple[str, Quotes | Trades]]:
+        yield from by_root(self.quotes)
+        yield from by_root(self.trades)
 
     @property
     def tracks(self) -> list[tuple[str, Quotes | Trades]]:
@@ -74,13 +82,13 @@ class Batch:
 
     @property
     def rows(self) -> int:
-        return sum(len(track.ts) for _, track in self.tracks)
+        return sum(len(track.ts) for _, track in self.by_root())
 
     def split(self, rows: int) -> Iterator["Batch"]:
         """Batches of about that many rows. An instant is never divided."""
         after = -1
         if self.rows > rows:
-            stamps = np.concatenate([track.ts for tracks in (self.quotes, self.trades) for track in tracks.values()])
+            stamps = np.concatenate([track.ts for _, track in self.by_root()])
             for through in np.unique(np.sort(stamps)[rows - 1 : -1 : rows]).tolist():
                 if through < self.through:
                     yield self.between(after, through)
@@ -88,7 +96,7 @@ class Batch:
         yield self if after < 0 else self.between(after, self.through)
 
 
-def _between(tracks: dict[str, Columns], after: Ns, through: Ns) -> dict[str, Columns]:
+def _between(tracks: Mapping[str, Columns], after: Ns, through: Ns) -> dict[str, Columns]:
     kept: dict[str, Columns] = {}
     for symbol, track in tracks.items():
         start, end = track.ts.searchsorted((after, through), "right")

@@ -59,6 +59,15 @@ def product(root: str) -> Product:
     return PRODUCTS.get(root) or Product(next((each for each in CLASSES if USUAL_ROOTS[each] == root), root))
 
 
+@lru_cache(maxsize=4096)
+def _six_digits(day: date) -> str:
+    return f"{day:%y%m%d}"
+
+
+def occ(root: str, expiry: date, right: str, strike: Usd) -> str:
+    return f"{root}{_six_digits(expiry)}{right}{strike // 1000:08}"
+
+
 @frozen
 class Option:
     root: str
@@ -68,7 +77,7 @@ class Option:
 
     @property
     def symbol(self) -> str:
-        return f"{self.root}{self.expiry:%y%m%d}{self.right}{self.strike // 1000:08}"
+        return occ(self.root, self.expiry, self.right, self.strike)
 
     @property
     def product(self) -> Product:
@@ -103,6 +112,10 @@ def option(symbol: str) -> Option | None:
         return None
     root, year, month, day, right, strike = parts.groups()
     return Option(root, date(2000 + int(year), int(month), int(day)), right, int(strike) * ONE // 1000)
+
+
+def is_option(symbol: str) -> bool:
+    return _OCC.fullmatch(symbol) is not None
 
 
 def underlying(symbol: str) -> str:

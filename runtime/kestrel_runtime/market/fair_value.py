@@ -128,8 +128,8 @@ def smile(market: Market, chain: Chain, moment: Ns) -> Smile:
     history = forwards.forward(market, any_one)
     for right in "PC" if (forward := history.known(moment)) else "":
         for strike in chain.strikes(right, moment):
-            contract = chain.option(right, strike)
-            if (strike >= (forward or 0)) == (right == "C") and (quote := market.ticker(contract.symbol).quote(moment)):
+            is_out = (strike >= (forward or 0)) == (right == "C")
+            if is_out and (quote := market.ticker(chain.symbol(right, strike)).quote(moment)):
                 rows.append((strike, quote.bid, quote.ask or np.nan, history.known(quote.ts) or forward, quote.ts))
     if not rows or not forward:
         return Smile(np.empty(0), dict.fromkeys("CP", np.empty(0)), np.empty(0), np.nan)

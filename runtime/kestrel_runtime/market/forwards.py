@@ -18,7 +18,7 @@ from kestrel_runtime.market.contracts import Option, product
 from kestrel_runtime.market.curve import Curve, Floats
 from kestrel_runtime.market.market import Market
 
-RUNGS = np.linspace(0.9, 1.1, 9)
+RUNGS = np.linspace(0.9, 1.1, 9).tolist()
 """The strikes, as shares of spot, whose quotes give the discount."""
 RATES = (-0.03, 0.2)
 
@@ -97,7 +97,7 @@ def discounts(market: Market, contract: Option, times: Ints) -> Floats | float:
 
 def _parity(market: Market, chain: Chain, strike: Usd, times: Ints) -> tuple[Floats, Floats]:
     """What a call less a put can be sold for, and bought for."""
-    call, put = (market.ticker(chain.option(right, strike).symbol) for right in "CP")
+    call, put = (market.ticker(chain.symbol(right, strike)) for right in "CP")
     (call_bid, put_bid), (call_ask, put_ask) = (
         [getattr(each, side).sample(times) for each in (call, put)] for side in ("bid", "ask")
     )
@@ -115,7 +115,7 @@ def _first_basis(
             break
         low, high = (strike + side / discounts[left] for side in _parity(market, chain, strike, times[left]))
         if not np.isnan(low).all():
-            stamps = (market.ticker(chain.option(right, strike).symbol).quotes.ts for right in "CP")
+            stamps = (market.ticker(chain.symbol(right, strike)).quotes.ts for right in "CP")
             then = [spot.sample(each[each.searchsorted(times[left], "right") - 1]) for each in stamps]
             then = [np.where(np.isnan(each), spot.sample(times[left]), each) for each in then]
             found = (low + high - then[0] - then[1]) / 2
@@ -129,14 +129,18 @@ def _discount_at(market: Market, chain: Chain, moment: Ns, spot: Usd | None) -> 
     if spot is None or not (listed := chain.paired(moment)):
         return None
     rungs = sorted({listed[min(bisect_left(listed, spot * each), len(listed) - 1)] for each in RUNGS})
-    rows = np.array([[each, *np.concatenate(_parity(market, chain, each, np.array([moment])))] for each in rungs])
-    strikes, low, high = rows[~np.isnan(rows).any(axis=1)].T
-    if len(strikes) < 2:
+    rows = []
+    for strike in rungs:
+        call, put = (market.ticker(chain.symbol(right, strike)).quote(moment) for right in "CP")
+        if call and put and min(call.bid, put.bid, call.ask, put.ask) > 0:
+            rows.append((strike, call.bid - put.ask, call.ask - put.bid))
+    if len(rows) < 2:
         return None
+    strikes, low, high = np.array(rows, np.float64).T
     weights = 1 / np.maximum(high - low, 1) ** 2
-    apart = strikes - np.average(strikes, weights=weights)
+    apart = strikes - (strikes * weights).sum() / weights.sum()
     slope = -(weights * apart * (low + high) / 2).sum() / (weights * apart**2).sum()
-    if abs(1 - slope) * np.ptp(strikes) / 2 <= product(chain.root).ticks[0]:
+    if abs(1 - slope) * (strikes[-1] - strikes[0]) / 2 <= product(chain.root).ticks[0]:
         return 1.0
     most, least = (math.exp(-rate * (chain.option("C", 0).expires - moment) / YEAR) for rate in RATES)
     return round(float(np.clip(slope, least, most)), 6)

@@ -27,6 +27,7 @@ from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.price_steps import Grid
 from kestrel_runtime.market.signal import Instants, Past, Signal
 from kestrel_runtime.market.symbol_day import StaleAfter, SymbolDay
+from kestrel_runtime.market.tracks import by_root
 from kestrel_runtime.spec import EVERY_SERIES, Action, FillSpec, Manifest
 
 STALE_AFTER = 2 * MINUTE
@@ -46,6 +47,7 @@ class Market:
         self._first = Batch(session.day, -1, {}, {})
         self._tickers: dict[str, SymbolDay] = {}
         self._chains: dict[str, dict[date, Chain]] = {}
+        self._lasts: dict[str, tuple[StaleAfter, bool]] = {}
         self._pennies_since: dict[str, Ns] = {}
         self._curves: dict[Hashable, Curve] = {}
         self.given = dict(pasts or {})
@@ -126,7 +128,7 @@ class Market:
         else:
             self._take_in(batch)
         if any(root not in PRODUCTS for root in self._chains):
-            for symbol, quotes in batch.quotes.items():
+            for symbol, quotes in by_root(batch.quotes):
                 if (contract := option(symbol)) and contract.root not in PRODUCTS:
                     self._look_for_pennies(contract.root, quotes)
         self.underlyings |= batch.underlyings
@@ -141,7 +143,7 @@ class Market:
             self.ticker(symbol).add(trades)
 
     def _look_for_pennies(self, root: str, quotes: Quotes) -> None:
-        if quotes.ts[0] < (since := self._pennies_since.get(root, NEVER)):
+        if quotes.ts.min() < (since := self._pennies_since.get(root, NEVER)):
             coarse = Grid(*NICKELS)
             bid, ask = ((side > ABSENT) & (side % coarse.tick(side) != 0) for side in (quotes.bid, quotes.ask))
             self._pennies_since[root] = int(quotes.ts[bid | ask].min(initial=since))
@@ -167,15 +169,21 @@ class Market:
 
     def ticker(self, symbol: str) -> SymbolDay:
         if symbol not in self._tickers:
-            usual = StaleAfter(self._stale_after or STALE_AFTER, partial(self.stale_after, underlying(symbol)))
-            stale_after = PAST_THE_CLOSE if self.is_daily(symbol) else usual
-            self._tickers[symbol] = SymbolDay(
-                symbol, self.horizon, stale_after, self.looked_at_every(symbol) is not None
-            )
+            self._tickers[symbol] = SymbolDay(symbol, self.horizon, *self._freshness(series(symbol), symbol))
             for first in (self._first.quotes, self._first.trades):
-                if symbol in first:
-                    self._tickers[symbol].add(first[symbol])
+                if rows := first.get(symbol):
+                    self._tickers[symbol].add(rows)
         return self._tickers[symbol]
+
+    def _freshness(self, name: str, symbol: str) -> tuple[StaleAfter, bool]:
+        """How long a series' rows last, and whether its quotes stand until they are replaced."""
+        if name not in self._lasts:
+            usual = StaleAfter(self._stale_after or STALE_AFTER, partial(self.stale_after, underlying(symbol)))
+            self._lasts[name] = (
+                PAST_THE_CLOSE if self.is_daily(symbol) else usual,
+                self.looked_at_every(symbol) is not None,
+            )
+        return self._lasts[name]
 
     def curve(self, key: Hashable, formula: Callable[..., Array], inputs: Callable[[], list[Curve]]) -> Curve:
         """One derived curve for every Book that reads it."""

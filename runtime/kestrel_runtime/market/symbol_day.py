@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from attrs import frozen
@@ -12,6 +12,7 @@ from kestrel_runtime.base.units import CENT, DAY, Ns, Usd, premium, span
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
 from kestrel_runtime.market.curve import NO_POINTS, NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
 
+NO_QUOTES, NO_TRADES = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
 WIDE = 50 * CENT
 LOOSE, WILD = (10 * CENT, 10), (WIDE, 50)
 """An underlying's spread, as money and in basis points. Past both, its mid is worse than a trade, or is no price."""
@@ -29,8 +30,7 @@ class StaleAfter:
 UNTIL_REPLACED = StaleAfter(DAY, lambda stamps: np.full(len(stamps), DAY))
 
 
-@frozen
-class Quote:
+class Quote(NamedTuple):
     ts: Ns
     bid: Usd
     ask: Usd
@@ -69,20 +69,20 @@ class SymbolDay:
     def __init__(self, symbol: str, horizon: Horizon, stale_after: StaleAfter, quotes_stand: bool) -> None:
         self.symbol, self._horizon, self._stale_after = symbol, horizon, stale_after
         self._quotes_stale_after = UNTIL_REPLACED if quotes_stand else stale_after
-        self.quotes, self.trades = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
+        self.quotes, self.trades = NO_QUOTES, NO_TRADES
         self.quoted_since: Ns | None = None
         """Its first quote with a side. An index's rows often carry zeros there beside its last price."""
         self._room: dict[type, list[Growing]] = {}
 
     def add(self, rows: Quotes | Trades) -> None:
-        if self.quoted_since is None and isinstance(rows, Quotes) and (sided := (rows.bid | rows.ask) != ABSENT).any():
-            self.quoted_since = int(rows.ts[sided.argmax()])
-        if room := self._room.get(type(rows)):
+        if self.quoted_since is None and isinstance(rows, Quotes):
+            sided = 0 if rows.ask.item(0) else ((rows.bid | rows.ask) != ABSENT).argmax()
+            self.quoted_since = rows.ts.item(sided) if rows.bid.item(sided) or rows.ask.item(sided) else None
+        if len((had := self.quotes if isinstance(rows, Quotes) else self.trades).ts):
+            room = self._room.get(type(rows)) or self._room.setdefault(type(rows), list(map(Growing, had)))
             for column, more in zip(room, rows, strict=True):
                 column.extend(more)
             rows = type(rows)(*(column.array for column in room))
-        else:
-            self._room[type(rows)] = [Growing(column) for column in rows]
         if isinstance(rows, Quotes):
             self.quotes = rows
         else:
@@ -93,8 +93,8 @@ class SymbolDay:
 
     def latest(self, moment: Ns) -> Quote | None:
         """The last quote by then, sane or not."""
-        row = self.quotes.ts.searchsorted(moment, "right") - 1
-        return Quote(*(int(column[row]) for column in self.quotes)) if row >= 0 else None
+        row = int(self.quotes.ts.searchsorted(moment, "right")) - 1
+        return Quote(*[column.item(row) for column in self.quotes]) if row >= 0 else None
 
     def quoted_at(self, moment: Ns) -> Ns:
         quote = self.latest(moment)
@@ -113,7 +113,10 @@ class SymbolDay:
 
     def quote(self, moment: Ns) -> Quote | None:
         """The quote that may price and fill then."""
-        return None if self.sane_row.known(moment) is None else self.latest(moment)
+        if not (quote := self.latest(moment)) or any(_faults(quote.bid, quote.ask).values()):
+            return None
+        age, limit = moment - quote.ts, self._quotes_stale_after
+        return quote if age <= limit.least or age <= limit.at(np.array([quote.ts]))[0] else None
 
     def fault(self, moment: Ns) -> Refusal:
         """Why no quote may price or fill then."""

@@ -1,6 +1,6 @@
 """Every tick as it came, in two tables. The core is given, for each symbol and stamp, the last quote and one trade."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import Any
@@ -40,7 +40,7 @@ class Ticks:
         """In time order."""
         symbols = {symbol: number for number, symbol in enumerate({**batch.quotes, **batch.trades})}
 
-        def table(tracks: dict[str, Any], width: int) -> Ints:
+        def table(tracks: Mapping[str, Any], width: int) -> Ints:
             parts = (np.column_stack([np.full(len(rows.ts), symbols[name]), *rows]) for name, rows in tracks.items())
             whole = np.concatenate([np.empty((0, width), np.int64), *parts])
             return whole[np.argsort(whole[:, 1], kind="stable")]

@@ -1,0 +1,43 @@
+"""A day's digest: of the rows as the core sees them, so that how a file was saved makes no difference."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.tracks import Tracks
+
+FEW_ROWS, MANY_SYMBOLS = 64, 8
+
+
+def digest(batch: Batch) -> str:
+    """For each symbol, a line with its name and its number of rows, and then each column as 64-bit integers."""
+    pin = sha256()
+    for kind, tracks in (("quotes", batch.quotes), ("trades", batch.trades)):
+        for piece in _pieces(kind, tracks) if isinstance(tracks, Tracks) else ():
+            pin.update(piece)
+    return pin.hexdigest()
+
+
+def _pieces(kind: str, tracks: Tracks[Any]) -> Iterator[Any]:
+    """Short tracks of one shape, as in a daily chain, are laid out together."""
+    counts, widths = np.diff(tracks.edges), np.char.str_len(tracks.names)
+    changes = np.flatnonzero((np.diff(counts) != 0) | (np.diff(widths) != 0)) + 1
+    for start, end in pairwise([0, *changes.tolist(), len(counts)]):
+        count, symbols = int(counts[start]), end - start
+        before, after = f"{kind} ".encode(), f" {count}\n".encode()
+        if count > FEW_ROWS or symbols < MANY_SYMBOLS:
+            for place in range(start, end):
+                yield before + tracks.names[place] + after
+                yield from (column.astype("<i8", copy=False).data for column in tracks.rows(place, place + 1))
+            continue
+        columns = tracks.rows(start, end)
+        line = [("before", f"S{len(before)}"), ("name", f"S{widths[start]}"), ("after", f"S{len(after)}")]
+        table = np.empty(symbols, [*line, ("columns", "<i8", (len(columns), count))])
+        table["before"], table["name"], table["after"] = before, tracks.names[start:end], after
+        for number, column in enumerate(columns):
+            table["columns"][:, number] = column.reshape(symbols, count)
+        yield table.tobytes()
