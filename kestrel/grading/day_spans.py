@@ -9,10 +9,12 @@ from attrs import evolve
 from kestrel.grading.store import key_of
 from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape
-from kestrel_runtime.grade.play import Stretch
+from kestrel_runtime.grade.play import Play, Stretch, play_until_flat
+from kestrel_runtime.grade.score import Score
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.shared import SharedMarkets
 from kestrel_runtime.market.signal import DayRange, Past, Signal
 from kestrel_runtime.spec import FillSpec, Manifest
 
@@ -25,7 +27,7 @@ class Stretches:
     def __init__(self, tape: Tape, fills: FillSpec, spill: Spill, only: Manifest | None = None) -> None:
         self._tape, self._fills, self._spill = tape, fills, spill
         self._whole = only or tape.manifest
-        self.days = self._whole.days
+        self.days, self.markets = self._whole.days, SharedMarkets()
         self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
         """Of each day and all before it."""
 
@@ -42,7 +44,11 @@ class Stretches:
         }
 
     def stretch(self, span: range) -> Stretch:
-        return Stretch(self.manifest(span), list(self.batches(span)), self.pasts(span.start))
+        return Stretch(self.manifest(span), list(self.batches(span)), self.pasts(span.start), self.markets)
+
+    def play_until_flat(self, job: Play, span: range) -> list[Score]:
+        rest = Stretch(self.manifest(span), [], self.pasts(span.start), self.markets)
+        return play_until_flat(job, rest, self.batches(span))
 
     @cached_property
     def _spilled(self) -> list[_Spilled]:

@@ -23,7 +23,7 @@ from kestrel_actors.pod import run_pod
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.core import Core
-from kestrel_runtime.grade.play import first_market
+from kestrel_runtime.grade.play import first_market, holds_overnight
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.triggers import Duration
 from kestrel_runtime.spec import Place, Tier
@@ -85,12 +85,12 @@ class ModelRunner:
 
     def run(self, pod: PodFile, cut: Stretches, span: range, until_flat: bool, overhear: Overhear = None) -> ModelRun:
         tape, meter, whole = cut.manifest(span), Meter(), trio.CancelScope()
-        core = Core(pod.spec, tape, first_market(pod.spec, tape, cut.pasts(span.start)))
+        core = Core(pod.spec, tape, first_market(pod.spec, tape, cut.pasts(span.start)), cut.markets)
         records: list[e.Record] = []
         last: list[int] = []
 
         def at_each_close(record: e.Record) -> None:
-            if isinstance(record.event, e.DayClosed) and until_flat and not _holds_overnight(core):
+            if isinstance(record.event, e.DayClosed) and until_flat and not holds_overnight(core):
                 last.append(record.seq)
                 whole.cancel()
 
@@ -108,11 +108,6 @@ class ModelRunner:
         core.listen(at_each_close)
         trio.run(host)
         return ModelRun(records[: min(last, default=None)], meter.milliseconds, meter.unanswered)
-
-
-def _holds_overnight(core: Core) -> bool:
-    plans = (plan for book in core.pod.books.values() for plan in book.plans.values())
-    return any(plan.deadline is None or plan.deadline > core.now for plan in plans)
 
 
 def _from_day(model: Model, day: date) -> Model:

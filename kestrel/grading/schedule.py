@@ -68,6 +68,8 @@ class _Job:
     uses: Sequence[list[Use]] = ()
     strategist_only: Sequence[list[Use]] = ()
     unanswered: bool = False
+    subject: list[Score] | None = None
+    """Where finding the stretch's end has played it already."""
 
 
 @define
@@ -104,7 +106,10 @@ class Schedule:
                     self._keep(variant, day, stored)
                 elif job := self._prepare(variant, day):
                     variant.reached = day + max(1, len(job.uses))
-                    waiting[range(day, variant.reached)].append(job)
+                    if job.subject and not job.play.baselines:
+                        self._take(job, range(day, variant.reached), PlayScores(job.subject, {}, []))
+                    else:
+                        waiting[range(day, variant.reached)].append(job)
             for days, jobs in waiting.items():
                 for first in range(0, len(jobs), PLAYS_AT_ONCE):
                     self._send(days, jobs[first : first + PLAYS_AT_ONCE], again=False)
@@ -130,6 +135,9 @@ class Schedule:
         if not needs_model_run(pod):
             return _Job(variant, variant.play)
         try:
+            if not pod.models:
+                scores = self.stretches.play_until_flat(variant.play, range(day, self._end))
+                return _Job(variant, variant.play, [[]] * len(scores), subject=scores)
             own = self.runner.run(pod, self.stretches, range(day, self._end), until_flat=True)
             play, unanswered = evolve(variant.play, turns=turns_of(own.records)), own.unanswered
             own_uses, alone_uses = list(uses(pod.spec, own)), []

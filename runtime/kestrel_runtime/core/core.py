@@ -17,6 +17,7 @@ from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.shared import SharedMarkets
 from kestrel_runtime.plans import days, exits, halts, lifecycle
 from kestrel_runtime.spec import OWNER, Author, Manifest, PodSpec, Signature, Tier, Usage
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
@@ -81,8 +82,14 @@ class Core:
     The live core overrides `_tend` and `_await`, and takes up a run through `_begin_day` and `_start_wakes`.
     """
 
-    def __init__(self, spec: PodSpec, tape: Manifest, first: Market | None = None) -> None:
-        """`first` is the first day's market, where earlier days have warmed its series."""
+    def __init__(
+        self, spec: PodSpec, tape: Manifest, first: Market | None = None, shared: SharedMarkets | None = None
+    ) -> None:
+        """`first` is the first day's market, where earlier days have warmed its series.
+
+        With `shared`, each batch must be a whole day.
+        """
+        self._shared = shared
         self._ctx = Context(spec, tape)
         self._ctx.market = first or self._ctx.market
         self.calls: dict[int, Call] = {}
@@ -190,8 +197,15 @@ class Core:
     def _load(self, batch: Batch) -> None:
         ctx, self._next = self._ctx, None
         today = calendar.session_by(batch.day)
-        if today != ctx.market.session:
-            ctx.market = ctx.market_for(today, ctx.market)
+
+        def todays() -> Market:
+            return ctx.market if today == ctx.market.session else ctx.market_for(today, ctx.market)
+
+        if self._shared and today.day != self._day:
+            ctx.market = self._shared.of(batch, ctx.spec.fills, self.pod.tape, todays)
+            self._begin_day(today.day, today.open, today.end)
+            return
+        ctx.market = todays()
         if batch.day < self.pod.tape.days[0].day:  # it only warms the series
             ctx.market.add(batch)
             return

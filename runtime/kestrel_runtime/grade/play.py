@@ -1,6 +1,6 @@
 """Play a stretch of days for a subject and its counterfactuals. No model is called, so this may run anywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from attrs import evolve, field, frozen
 
@@ -13,6 +13,7 @@ from kestrel_runtime.grade.subject import Subject
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.shared import SharedMarkets
 from kestrel_runtime.market.signal import Past
 from kestrel_runtime.spec import OWNER, Manifest, PodSpec
 from kestrel_runtime.turns.opening_turn import opening_turn
@@ -25,6 +26,7 @@ class Stretch:
     tape: Manifest
     batches: list[Batch]
     pasts: dict[str, Past]
+    markets: SharedMarkets = field(factory=SharedMarkets)
 
 
 @frozen
@@ -56,27 +58,50 @@ def first_market(spec: PodSpec, tape: Manifest, pasts: dict[str, Past]) -> Marke
     return Market(calendar.session_by(tape.days[0].day), spec.fills, tape, pasts)
 
 
-def play(job: Play, stretch: Stretch) -> PlayScores:
-    market, (first, *later) = first_market(job.spec, stretch.tape, stretch.pasts), stretch.batches
-    market.add(first)
-    batches = [Batch(first.day, first.through, {}, {}), *later]
+def holds_overnight(core: Core) -> bool:
+    return any(plan.deadline is None or plan.deadline > core.now for plan in core.pod.live_plans)
+
+
+def play_until_flat(job: Play, rest: Stretch, batches: Iterable[Batch]) -> list[Score]:
+    """The subject of a pod with no models, up to the first close that no Plan outlasts. That is its stretch."""
+
+    def until_flat(core: Core) -> Iterator[Batch]:
+        for batch in batches:
+            yield batch
+            if not holds_overnight(core):
+                return
+
+    return _scores(job, rest, until_flat, (), lambda turn: turn)
+
+
+def _scores(
+    job: Play,
+    stretch: Stretch,
+    batches: Callable[[Core], Iterable[Batch]],
+    turns: Iterable[RecordedTurn],
+    changed: Callable[[RecordedTurn], RecordedTurn],
+) -> list[Score]:
+    def owner(book: str, woke: Woke) -> Reply:
+        turn = RecordedTurn(woke.lands, OWNER, book, opening_turn(core.pod.books[book].spec, woke))
+        return Reply(woke.wake, OWNER, changed(turn).text)
+
     spec = tierless(job.spec)
-    books, turns = {book.name: book for book in spec.books}, [turn for turn, _ in job.turns]
+    core = Core(spec, stretch.tape, first_market(spec, stretch.tape, stretch.pasts), stretch.markets)
+    scorer = core.attach(lambda ctx: Scorer(ctx, job.subject))
+    core.retell(map(changed, turns))
+    for _ in drive(core, batches(core), owner):
+        pass
+    return scorer.scores
+
+
+def play(job: Play, stretch: Stretch) -> PlayScores:
+    turns = [turn for turn, _ in job.turns]
 
     def run(turns: Sequence[RecordedTurn], rewrite: Rewrite | None = None, leaders_only: bool = False) -> list[Score]:
         def changed(turn: RecordedTurn) -> RecordedTurn:
             return rewritten(turn, job.subject, rewrite, leaders_only) if rewrite else turn
 
-        def owner(book: str, woke: Woke) -> Reply:
-            turn = RecordedTurn(woke.lands, OWNER, book, opening_turn(books[book], woke))
-            return Reply(woke.wake, OWNER, changed(turn).text)
-
-        core = Core(spec, stretch.tape, market.afresh())
-        scorer = core.attach(lambda ctx: Scorer(ctx, job.subject))
-        core.retell(map(changed, turns))
-        for _ in drive(core, batches, owner):
-            pass
-        return scorer.scores
+        return _scores(job, stretch, lambda _: stretch.batches, turns, changed)
 
     others = {
         "ungated": lambda: run(turns, ungated),
@@ -88,5 +113,5 @@ def play(job: Play, stretch: Stretch) -> PlayScores:
     return PlayScores(
         run(turns),
         {name: others[name]() for name in job.baselines if name in others},
-        [run(turns, null(job.seed, draw, spec.expiry_cutoff), leaders_only=True) for draw in draws],
+        [run(turns, null(job.seed, draw, job.spec.expiry_cutoff), leaders_only=True) for draw in draws],
     )

@@ -113,9 +113,10 @@ class Market:
         other.add(Batch(self.session.day, self.horizon.through, tracks[Quotes], tracks[Trades]))
         return other
 
-    def afresh(self) -> "Market":
+    def afresh(self, tape: Manifest) -> "Market":
         """For another core on a day that is all in. Prices are shared. Series, which may read a Book, are not."""
         other = copy(self)
+        other._tape = tape
         other._signals = {symbol: Signal(self.session, each.past, each.days) for symbol, each in self._signals.items()}
         return other
 
