@@ -48,7 +48,7 @@ def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
     market, days, step = None, 0, dict[str, float]()
     for batch in tape.batches():
         today = calendar.session_by(batch.day)
-        market = Market(today, pod.spec.fills, manifest, market.pasts(today) if market else None)
+        market = Market(today, pod.spec.fills, manifest, market.leave(today) if market else None)
         market.add(batch)
         if batch.day < manifest.days[0].day or market.today.skipped:
             continue

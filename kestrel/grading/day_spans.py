@@ -58,7 +58,7 @@ class Stretches:
         for batch, after in zip(self._tape.batches(only=days[:-1]), days[1:], strict=True):
             market = Market(calendar.session_by(batch.day), self._fills, self._whole, pasts)
             market.add(batch)
-            pasts, before = market.pasts(calendar.session_by(after.day)), spilled[-1]
+            pasts, before = market.leave(calendar.session_by(after.day)), spilled[-1]
             spilled.append({})
             for symbol, (signals, closes) in pasts.items():
                 new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]

@@ -1,7 +1,6 @@
 """A pod's tapes as one: checked and pinned before the run, then streamed a day at a time."""
 
 import filecmp
-import gc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -31,7 +30,6 @@ from kestrel_runtime.market.curve import Growing
 from kestrel_runtime.market.tracks import Tracks, by_root
 from kestrel_runtime.spec import Manifest, TapeDay
 
-COLLECT_AFTER = 500_000
 TWINS_WITHIN = 8
 SAMPLED = -1
 SHARING: dict[type, str] = {
@@ -62,12 +60,7 @@ class Tape:
             yield from batch.split(rows) if rows else [batch]
 
     def as_read(self, only: Sequence[TapeDay] | None = None) -> Iterator[Batch]:
-        streamed = 0
         for day in self.manifest.every_day if only is None else only:
-            if streamed > COLLECT_AFTER:
-                gc.collect()  # a past day is a few objects in a cycle: too few to prompt this, however large they are
-                streamed = 0
-            streamed += day.rows
             yield self.days[day.day]()
 
 

@@ -190,13 +190,13 @@ def test_a_long_tape_that_is_read_in_stretches_and_shelved_gives_the_same_run(si
 
 
 @pytest.mark.slow
-def test_past_days_are_let_go(sim, monkeypatch):
+def test_past_days_are_let_go(sim):
     days = "\n".join(f"day 2025-03-{day} \n 10:00 SPY 500" for day in (10, 11, 12, 13, 14, 17, 18, 19, 20, 21))
-    monkeypatch.setattr("kestrel.tapes.tape.COLLECT_AFTER", 0)
     gc.collect()
     gc.disable()
     try:
-        kestrel.run(sim.write("", days))
+        text = plan("WHEN spot > ema(3, 1m) OR spot > 0", "DO buy 1 shares @ ask", "STOP -9%", ttl="+30d")
+        assert kestrel.run(sim.write(text, days)).fills
         assert sum(type(each) is Market for each in gc.get_objects()) <= 5
     finally:
         gc.enable()

@@ -198,7 +198,7 @@ class LiveCore(Core):
             before = ctx.market_for(calendar.session_by(batch.day), before)
             before.add(batch)
         so_far = history.between(calendar.at(today.day), ctx.now).batch(today.day, ctx.now)
-        ctx.market = ctx.market.with_history(so_far, before.pasts(today) if before else None)
+        ctx.market = ctx.market.with_history(so_far, before.leave(today) if before else None)
 
     def _fail_unanswered(self, records: Sequence[e.Record], again: bool) -> None:
         """A call that was in flight is charged at its worst. The owner's Plans are asked for again."""

@@ -19,6 +19,7 @@ def step_through(ctx: Context, records: Iterable[e.Record]) -> Iterator[e.Record
             continue
         ctx.agenda.now, ctx.seq = record.ts, record.seq
         if isinstance(record.event, e.DayOpened):
+            ctx.market.release()
             ctx.market = ctx.market_for(calendar.session_by(record.event.day))
         ctx.apply(record)
         yield record

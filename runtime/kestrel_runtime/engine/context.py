@@ -62,7 +62,7 @@ class Context:
         return self.agenda.now
 
     def market_for(self, session: calendar.Session, before: Market | None = None) -> Market:
-        return Market(session, self.spec.fills, self.pod.tape, before.pasts(session) if before else None)
+        return Market(session, self.spec.fills, self.pod.tape, before.leave(session) if before else None)
 
     def emit(self, event: e.Event, about: Subject = None, by: Author | None = None, plan: str | None = None) -> None:
         """Record an event and apply it. Unless `by` says otherwise, it is the doing of whoever wrote its Plan."""

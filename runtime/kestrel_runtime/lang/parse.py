@@ -43,7 +43,7 @@ def first_statement(text: str) -> s.Statement:
     return reread(text).statements[0]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _parse(text: str, file: str, first_line: int) -> s.Program:
     using: c.Using | None = None
     groups: list[tuple[s.Statement, list[c.Clause]]] = []

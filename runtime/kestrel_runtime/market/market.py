@@ -40,7 +40,7 @@ class Market:
         self, session: Session, fills: FillSpec, tape: Manifest, pasts: Mapping[str, Past] | None = None
     ) -> None:
         self.session, self.spread, self.today = session, fills.spread, tape.on(session.day)
-        self.horizon = Horizon()
+        self.horizon, self._is_a_view = Horizon(), False
         self.underlyings: set[str] = set()
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
         self._daily, self._looked_at_every = frozenset(self.today.daily), dict(tape.standing)
@@ -59,14 +59,24 @@ class Market:
         past, self.restated[symbol] = self.given[symbol], action
         self._signals[symbol] = Signal(self.session, *(past.after(action) if action else past))
 
-    def pasts(self, tomorrow: Session) -> dict[str, Past]:
-        """What each underlying's series take with them into the next day."""
+    def leave(self, tomorrow: Session) -> dict[str, Past]:
+        """Returns what each underlying's series take with them into the next day. It must not be read after this."""
         carried = self.underlyings | {symbol for symbol, signal in self._signals.items() if signal.past}
         pasts = {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
         for action in self._tape.on(tomorrow.day).actions:
             if action.symbol in pasts:
                 pasts[action.symbol] = pasts[action.symbol].after(action)
+        self.release()
         return pasts
+
+    def release(self) -> None:
+        """Curves refer to what made them, so a day's rows would otherwise wait for a garbage collection."""
+        self._signals.clear()
+        if not self._is_a_view:
+            for ticker in self._tickers.values():
+                vars(ticker).clear()
+            for each in (self._tickers, self._curves, self._lasts):
+                each.clear()
 
     def is_daily(self, name: str) -> bool:
         """Whether a symbol's series has only its closing instant today."""
@@ -116,7 +126,7 @@ class Market:
     def afresh(self, tape: Manifest) -> "Market":
         """For another core on a day that is all in. Prices are shared. Series, which may read a Book, are not."""
         other = copy(self)
-        other._tape = tape
+        other._tape, other._is_a_view = tape, True
         other._signals = {symbol: Signal(self.session, each.past, each.days) for symbol, each in self._signals.items()}
         return other
 

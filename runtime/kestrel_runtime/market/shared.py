@@ -26,5 +26,7 @@ class SharedMarkets:
             self._days[key] = market, batch.rows
             self._rows += self._days[key][1]
             while len(self._days) > 1 and (len(self._days) > MOST_DAYS or self._rows > MOST_ROWS):
-                self._rows -= self._days.pop(next(iter(self._days)))[1]
+                oldest, rows = self._days.pop(next(iter(self._days)))
+                oldest.release()
+                self._rows -= rows
         return self._days[key][0].afresh(tape)
