@@ -150,7 +150,7 @@ def test_a_real_model_on_a_real_day(sim, spy_days, ollama):
 @pytest.mark.xdist_group("ollama")
 def test_a_real_models_draft_is_checked(deck, ollama):
     """The server holds it to the schema. Whether its weights add up is the model's affair, and ours to check."""
-    Path("holdings.csv").write_text("Symbol,Quantity\nNVDA,30\nCash,4000")
+    deck.export({"NVDA": 30, "Cash": 4000})
     deck.edit('"script:drafts.script"', f'{{ model = "ollama:smol", host = "{ollama}", threads = 1, retries = 0 }}')
     outcome = deck.outcomes()["NVDA"]
     (answer,) = (each for each in Outcome(None, stored_records("deck.kestrel.db")).events("draft_answered"))
