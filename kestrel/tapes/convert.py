@@ -3,6 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 
 from kestrel.tapes.tape import Tape
@@ -31,7 +32,10 @@ def to_parquet(tape: Tape, target: Path) -> None:
 
 
 def _table(batch: Batch) -> pl.DataFrame:
-    tracks = (pl.DataFrame(track._asdict()).with_columns(symbol=pl.lit(symbol)) for symbol, track in batch.tracks)
+    tracks = []
+    for each in batch.columns:
+        symbols = pl.Series(list(each)).gather(np.repeat(np.arange(len(each)), np.diff(each.edges)))
+        tracks.append(pl.DataFrame(each.columns._asdict()).with_columns(symbol=symbols))
     rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *tracks], how="diagonal").sort("ts", maintain_order=True)
     times = pl.col("ts", "start").cast(pl.Datetime("ns", "UTC"))
-    return rows.with_columns(times, pl.col(_PRICES) / ONE).rename({"start": "bar_start"})
+    return rows.with_columns(times, (pl.col(_PRICES) / ONE).round(6)).rename({"start": "bar_start"})

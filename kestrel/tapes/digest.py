@@ -16,8 +16,8 @@ FEW_ROWS, MANY_SYMBOLS = 64, 8
 def digest(batch: Batch) -> str:
     """For each symbol, a line with its name and its number of rows, and then each column as 64-bit integers."""
     pin = sha256()
-    for kind, tracks in (("quotes", batch.quotes), ("trades", batch.trades)):
-        for piece in _pieces(kind, tracks) if isinstance(tracks, Tracks) else ():
+    for tracks in batch.columns:
+        for piece in _pieces("quotes" if tracks is batch.quotes else "trades", tracks):
             pin.update(piece)
     return pin.hexdigest()
 

@@ -13,6 +13,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, INVALID, Batch, Ints, Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.market import STALE_AFTER
+from kestrel_runtime.market.tracks import Tracks
 
 MAX_GAPS = 20
 
@@ -32,7 +33,7 @@ class SymbolSurvey:
     prices: int = 0
     """Rows of the underlying itself."""
     priced_days: set[date] = field(factory=set)
-    contracts: set[str] = field(factory=set)
+    contracts: set[bytes] = field(factory=set)
     intervals: Counter[Ns] = field(factory=Counter)
     gaps: list[Gap] = field(factory=list)
     """The longest."""
@@ -41,7 +42,7 @@ class SymbolSurvey:
 
     @property
     def expiries(self) -> list[date]:
-        return sorted({contract.expiry for each in self.contracts if (contract := option(each))})
+        return sorted({contract.expiry for each in self.contracts if (contract := option(each.decode()))})
 
     @property
     def interval(self) -> Ns | None:
@@ -53,19 +54,22 @@ def survey(tape: Tape) -> list[SymbolSurvey]:
     standing = dict(tape.manifest.standing)
     for batch in tape.as_read():
         stamps: dict[str, list[Ints]] = {}
-        for symbol, track in batch.tracks:
-            own = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner))
-            own.counts["quotes" if isinstance(track, Quotes) else "trades"] += len(track.ts)
-            if symbol == owner:
-                own.prices += len(track.ts)
-                own.priced_days.add(batch.day)
-            else:
-                own.contracts.add(symbol)
-            stamps.setdefault(owner, []).append(track.ts)
+        for tracks in batch.columns:
+            for symbol, start, end in tracks.roots():
+                own, rows = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner)), tracks.rows(start, end)
+                own.counts["quotes" if isinstance(rows, Quotes) else "trades"] += len(rows.ts)
+                if symbol == owner:
+                    own.prices += len(rows.ts)
+                    own.priced_days.add(batch.day)
+                else:
+                    own.contracts.update(tracks.names[start:end].tolist())
+                stamps.setdefault(owner, []).append(rows.ts)
         lifetimes = {owner: _time(found[owner], batch, np.unique(np.concatenate(ts))) for owner, ts in stamps.items()}
-        for symbol, quotes in batch.quotes.items():
-            fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
-            found[underlying(symbol)].counts.update(_faults(quotes, batch.day, fresh_for))
+        if isinstance(quotes := batch.quotes, Tracks):
+            for symbol, start, end in quotes.roots():
+                fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
+                lasts = quotes.edges[start + 1 : end + 1] - quotes.edges[start] - 1
+                found[underlying(symbol)].counts.update(_faults(quotes.rows(start, end), lasts, batch.day, fresh_for))
     return [found[each] for each in sorted(found)]
 
 
@@ -89,9 +93,11 @@ def _time(own: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
     return fresh_for
 
 
-def _faults(quotes: Quotes, day: date, fresh_for: Ns) -> dict[str, int]:
-    today = calendar.session_by(day)
-    waits = np.minimum(np.append(quotes.ts[1:], today.close), today.close) - np.maximum(quotes.ts, today.open)
+def _faults(quotes: Quotes, lasts: Ints, day: date, fresh_for: Ns) -> dict[str, int]:
+    """`lasts` are the rows that end a symbol's."""
+    today, following = calendar.session_by(day), np.roll(quotes.ts, -1)
+    following[lasts] = today.close
+    waits = np.minimum(following, today.close) - np.maximum(quotes.ts, today.open)
     found = {
         "crossed": (quotes.bid > quotes.ask) & (quotes.ask > ABSENT),
         "no_bid": quotes.bid == ABSENT,

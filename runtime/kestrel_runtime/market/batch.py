@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from attrs import frozen
@@ -71,6 +71,11 @@ class Batch:
     @cached_property
     def underlyings(self) -> frozenset[str]:
         return frozenset(symbol for symbol, _ in self.by_root() if not option(symbol))
+
+    @property
+    def columns(self) -> list[Tracks[Any]]:
+        """Its quotes and its trades, as a tape has read them. A live batch has none in this form."""
+        return [each for each in (self.quotes, self.trades) if isinstance(each, Tracks)]
 
     def by_root(self) -> Iterator[tuple[str, Quotes | Trades]]:
         yield from by_root(self.quotes)

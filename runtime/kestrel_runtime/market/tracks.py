@@ -69,6 +69,12 @@ class Tracks(Mapping[str, Columns], Generic[Columns]):
     def groups(self) -> list[Group]:
         return list(groups(self.names))
 
+    def roots(self) -> Iterator[tuple[str, int, int]]:
+        """Each run of one root's options, and each share: its first symbol, its first place, and its end."""
+        for _, alike in groupby(self.groups, lambda each: (each.contract.root,) if each.contract else each.symbol):
+            first, *rest = alike
+            yield first.symbol, first.start, (rest[-1] if rest else first).end
+
     def rows(self, start: int, end: int) -> Columns:
         """Of the symbols at those places."""
         span = slice(self.edges.item(start), self.edges.item(end))
@@ -87,6 +93,5 @@ def by_root(tracks: Mapping[str, Columns]) -> Iterator[tuple[str, Columns]]:
     if not isinstance(tracks, Tracks):
         yield from tracks.items()
         return
-    for _, alike in groupby(tracks.groups, lambda each: (each.contract.root,) if each.contract else each.symbol):
-        first, *rest = alike
-        yield first.symbol, tracks.rows(first.start, (rest[-1] if rest else first).end)
+    for symbol, start, end in tracks.roots():
+        yield symbol, tracks.rows(start, end)
