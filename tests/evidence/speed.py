@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +48,40 @@ def write_day(day):
     rows.sort("ts").write_csv(f"{day}.csv", float_precision=2, datetime_format="%Y-%m-%dT%H:%M:%SZ")
 
 
+def write_chains(days):
+    """A chain a day at the close: 13 weekly expiries, with a strike every two dollars within 20% of spot."""
+    spots, tables = 400 * np.exp(np.cumsum(np.random.default_rng(1).normal(0, 0.011, days))), []
+    for number, spot in enumerate(spots.round(2)):
+        day, strikes = (
+            calendar.sessions_later(date(2021, 1, 4), number).day,
+            np.arange(spot * 0.4 // 1 * 2, spot * 1.2, 2),
+        )
+        for week in range(13):
+            expiry = calendar.session_by(day + timedelta((4 - day.weekday()) % 7 + 7 * week)).day
+            width = 0.11 * spot * np.sqrt(((expiry - day).days + 0.01) / 365)
+            for right, money in (("C", spot - strikes), ("P", strikes - spot)):
+                mid = width * np.logaddexp(0, money / width)
+                row = {"date": day, "symbol": "SPY", "spot": spot, "expiry": expiry, "type": right, "strike": strikes}
+                tables.append(pl.DataFrame({**row, "bid": np.maximum(mid - 0.02, 0), "ask": mid + 0.03}))
+    rows = pl.concat(tables).with_columns(bid_size=100, ask_size=100)
+    rows.write_csv(f"chains-{days}.txt", float_precision=2)
+    return len(rows)
+
+
+def put_spread(_):
+    lines = "USING 45dte", "DO sell 1 30d P, buy 1 15d P @ credit bid", "TP +50%", "STOP -200%", "EXIT dte <= 21"
+    return plan(*lines, budget="10R", ttl="+40d")
+
+
+def years_of_chains():
+    sweep = "--vary", "TP +{30,40,50,60,70}%", "--vary", "STOP -{100,150,200,250,300}%"
+    for days in (100, 1000):
+        rows, path = write_chains(days), pod(put_spread, 1, f"chains-{days}.txt", "1000R")
+        lap(f"{days:,} daily chains, {rows:,} quotes", "run", path, "--json")
+    lap("The same, cached", "run", path, "--json", cached=True)
+    lap("A sweep of 25 on them", "grade", path, *sweep, "--json")
+
+
 def fixed(n, level=None):
     exits = "TP 2x", "EXIT spot < 499.50 held 120s @ bid"
     return plan(f"WHEN spot > {level or 500.25 + n % 1000 / 1000:.3f}", "DO buy 1 atm C @ ask", *exits)
@@ -58,8 +92,8 @@ def moving(n):
     return plan(f"WHEN time >= 10:00 AND {level[n % 3]}", "DO buy 1 atm C @ mid peg", "TP 2x", "STOP -40%")
 
 
-def pod(text, books, path="2025-03-03.csv"):
-    book = [{"name": f"b{n}", "budget": "1R", "coverage": ["SPY"], "text": text(n)} for n in range(books)]
+def pod(text, books, path="2025-03-03.csv", budget="1R"):
+    book = [{"name": f"b{n}", "budget": budget, "coverage": ["SPY"], "text": text(n)} for n in range(books)]
     tables = "".join(f"\n[[book]]\n{toml_of(each)}" for each in book)
     Path("pod.toml").write_text(f'r_usd = 1000\n[[tape]]\npath = "{path}"\n{tables}')
     return "pod.toml"
@@ -125,6 +159,7 @@ def main():
             lap(f"One day, cached, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json", cached=True)
         lap("One day, 1,000 Books on moving levels", "run", pod(moving, 1000), "--json")
         lap("Ten days, 1 Book", "run", pod(fixed, 1, "*.csv"), "--json")
+        years_of_chains()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import struct
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -67,11 +68,22 @@ def holding(sim):
     return write
 
 
-def test_rows_that_wait_on_disk_give_the_same_run(holding, monkeypatch):
+@pytest.mark.parametrize("mapped_from", [1, spill.MAPPED_FROM])
+def test_rows_that_wait_on_disk_give_the_same_run(holding, monkeypatch, mapped_from):
+    monkeypatch.setattr(spill, "MAPPED_FROM", mapped_from)
     in_memory = kestrel.run(holding(2))
     monkeypatch.setattr(spill, "IN_MEMORY", 0)
     assert len(in_memory.fills) > 3
     assert kestrel.run(holding(2)).hash == in_memory.hash
+
+
+def test_small_days_from_disk_hold_no_file_open(holding, monkeypatch):
+    monkeypatch.setattr(spill, "IN_MEMORY", 0)
+    pod = load_pod(holding(2))
+    with open_tape(pod.sources, pod.days) as tape:
+        before, days = len(list(Path("/dev/fd").iterdir())), list(tape.batches())
+        assert len(days) == 10
+        assert len(list(Path("/dev/fd").iterdir())) <= before
 
 
 def test_variants_that_share_their_days_each_make_what_they_would_alone(holding):
