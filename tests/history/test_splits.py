@@ -270,3 +270,50 @@ class TestAtABroker:
         assert self.fired(rig) == fires
         assert rig.alerts.count("2 for 1 split") == (not fires)
         assert rig.replays()
+
+    @pytest.mark.parametrize(("held", "left"), [(25, 2), (15, 1), (105, 10)])
+    async def test_a_reverse_split_of_an_odd_lot_goes_by_its_price(self, autojump_clock, rig, held, left):
+        text = plan(f"DO buy {held} shares @ ask", "STOP -10%", budget="60R", ttl="+3d")
+        rig.exchange.buying_power = 10**6
+        rig.write(text, book={"budget": "60R", "rearm": "once"})
+        async with rig.running():
+            await rig.until(lambda: rig.held == {"SPY": held})
+        rig.jump("2025-03-17 09:35")
+        rig.exchange.positions["SPY"] = left
+        rig.exchange.quote(SPY=(5199, 5200))
+        async with rig.running():
+            await trio.sleep(60)
+            assert [(each.new, each.old) for each in rig.outcome.events("split")] == [(1, 10)]
+            assert (rig.held, rig.pod.blocks) == ({"SPY": left}, {})
+            rig.exchange.quote(SPY=(4000, 4001))
+            await rig.until(lambda: not rig.exchange.positions["SPY"], within=5)
+
+    async def through_the_night(self, rig, told_at, more):
+        """It holds a call from the 12th, with no restart. The 14th opens at 260, after two for one."""
+        old, new = "500C@2025-03-21", "250C@2025-03-21"
+        rig.exchange.quote(**{old: (4, 4.1)})
+        rig.write(plan("USING 5dte", "DO buy 1 500 C @ ask", ttl="+5d") + more, book=ONCE)
+        rig.jump("2025-03-12 15:58")
+        stops = {"12 16:20": 5, "13 09:29:50": 20, "13 15:59": 90, "13 16:20": 5, "14 09:29": 100, told_at: 90}
+        async with rig.running():
+            await trio.sleep(100)
+            for when, seconds in sorted(stops.items()):
+                rig.jump(f"2025-03-{when}")
+                if when == "14 09:29":
+                    rig.exchange.quote(SPY=(259.99, 260.01), **{new: (2, 2.1), old: (0, 0)})
+                if when == told_at:
+                    rig.exchange.positions.update({occ(old): -1, occ(new): 2})
+                await trio.sleep(seconds)
+            assert (rig.held["250C"], rig.pod.blocks) == (2, {})
+        assert rig.replays()
+
+    @pytest.mark.parametrize("told_at", ["13 20:30", "14 04:00"])
+    async def test_a_split_that_is_told_in_the_night_divides_the_series(self, autojump_clock, rig, told_at):
+        await self.through_the_night(rig, told_at, self.GAP + self.LEVEL)
+        assert self.fired(rig) == ["p", "level"]
+
+    async def test_shares_that_were_bought_after_it_are_not_split_again(self, autojump_clock, rig):
+        await self.through_the_night(
+            rig, "14 09:31", plan("WHEN spot < 300", "DO buy 1 shares @ 261", name="b", ttl="+5d")
+        )
+        assert rig.held["SPY"] == rig.exchange.positions["SPY"] == 1

@@ -29,7 +29,7 @@ def _between(ctx: Context, symbol: str) -> Action | None:
     if not close or not (first := _first_price(ctx, symbol)):
         return None
     jump, (when, told) = close / first, ctx.pod.splits.get(symbol, (0, None))
-    if told and when >= calendar.at(ctx.market.session.day):
+    if told and when > calendar.sessions_later(ctx.market.session.day, -1).close:
         return told if shows(jump, told.ratio) else None
     if held := _held_at_a_broker(ctx, symbol):
         for book in ctx.pod.books:  # the account's next list may show a split

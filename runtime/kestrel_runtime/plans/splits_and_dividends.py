@@ -10,6 +10,7 @@ from kestrel_runtime.base.units import CENT, SECOND
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.market.contracts import option
+from kestrel_runtime.market.curve import Array
 from kestrel_runtime.market.package import Leg, Package
 from kestrel_runtime.market.splits import is_near, likely_split, undeclared
 from kestrel_runtime.risk.envelopes import committed
@@ -20,10 +21,13 @@ from kestrel_runtime.state.model import Position
 
 BROKER_WITHIN = 30 * SECOND
 MOST_WAYS = 100
+USUAL_REVERSALS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 35, 40, 50, 60, 75, 80, 100)
 
 
 def take(ctx: Context, action: Action) -> None:
     for position in [x for x in ctx.pod.open_positions.values() if x.held and x.package.underlying == action.symbol]:
+        if ctx.market.session.open < (position.opened_at or 0) <= ctx.now < ctx.market.session.close:
+            continue  # a broker has told of it late, and this was bought in the new terms
         if action.is_doubtful:
             _give_up(ctx, position, undeclared(action, ctx.market.session.day))
             continue
@@ -87,10 +91,21 @@ def _split_shares(ctx: Context, position: Position) -> Fraction | None:
     """Its price must agree too, or shares that were bought by hand would pass for a split."""
     symbol = position.package.underlying
     expected, found = ctx.pod.differences.get(symbol, (0, 0))
-    if min(expected, found) <= 0 or not (ratio := likely_split(found / expected)) or int(expected * ratio) != found:
+    if min(expected, found) <= 0:
+        return None
+    # A reverse split drops the fraction of a share, so several may give the same count.
+    likely = [Fraction(1, each) for each in USUAL_REVERSALS] + [likely_split(found / expected) or Fraction(0)]
+    if not (ratios := [each for each in likely if int(expected * each) == found]):
         return None
     close, spot = position.fair / position.held, ctx.market.ticker(symbol).spot
-    return ratio if ctx.holds(("split", ratio), [spot], lambda _, now: is_near(close / now, ratio, 0.2)) else None
+
+    def fits(_: Array, now: Array) -> Array:
+        return np.asarray(np.any([is_near(close / now, each, 0.2) for each in ratios], axis=0))
+
+    if not ctx.holds(("split", *ratios), [spot], fits):
+        return None
+    usual = [each for each in ratios if each.denominator in USUAL_REVERSALS] or ratios
+    return min(usual, key=lambda each: abs(close / spot.at(ctx.now) / each - 1))
 
 
 def _split_options(ctx: Context, position: Position) -> Fraction | None:
