@@ -9,8 +9,8 @@ from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.parse import MAX_TEXT, parse, reread, resolved
 from kestrel_runtime.lang.printer import show, show_head
 from kestrel_runtime.risk import authority
+from kestrel_runtime.risk import statements as rules
 from kestrel_runtime.risk.adds_risk import adds_risk
-from kestrel_runtime.risk.statements import signed_if_live
 from kestrel_runtime.spec import Signature, Tier, Usage
 from kestrel_runtime.turns import arm, guide, limits, manage, proposals
 from kestrel_runtime.turns.turn import Refuse, Turn, refuse_if
@@ -66,7 +66,7 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
         try:
             refuse_if(authority.admit(authority.Speech(statement, turn.author.tier, turn.home)))
             if not turn.is_signed:
-                refuse_if(signed_if_live(turn.pod, _adds_risk(turn, statement), turn.is_signed))
+                refuse_if(rules.signed_if_live(turn.pod, _adds_risk(turn, statement), turn.is_signed))
             if not isinstance(statement, s.PlanDef):
                 _handle(turn, statement)
             elif (statement.book, statement.name) not in submitted:
