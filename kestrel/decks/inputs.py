@@ -7,11 +7,12 @@ from pathlib import Path
 from attrs import frozen
 
 from kestrel.decks.deck_file import DeckFile
-from kestrel.decks.files.exports import read_export
+from kestrel.decks.files.exports import Export, read_export
 from kestrel.decks.files.quotes import read_quotes
 from kestrel.user.text_files import read_text
 from kestrel_actors.support import clock
 from kestrel_runtime.base.refusal import KestrelError
+from kestrel_runtime.base.units import Ns
 from kestrel_runtime.deck import events as d
 from kestrel_runtime.market import calendar
 
@@ -23,10 +24,8 @@ class Inputs:
     file: DeckFile
 
     def export(self) -> d.HoldingsImported:
-        """It is as of the moment that it states, or else of when it was saved."""
         path = self.file.holdings
-        found, saved = read_export(path), path.stat().st_mtime_ns
-        as_of = min(saved, found.as_of or saved)
+        found, saved, as_of = self._read_export()
         if _is_the_demos(path, "holdings.csv"):  # which no account ever held, so any of today's trades may follow it
             as_of = calendar.at(calendar.local(clock.now()).date())
         digest = sha256(read_text(path).encode()).hexdigest()[:32]
@@ -36,12 +35,16 @@ class Inputs:
         """Those of `quotes.file`, and else the export's own. A file that cannot be read gives none."""
         prices = {}
         with suppress(KestrelError):
-            found = read_export(path := self.file.holdings)
-            stamp = min(saved := path.stat().st_mtime_ns, found.as_of or saved)
+            found, _, stamp = self._read_export()
             prices = {name: d.Price(name, value, None, "placeholder", stamp) for name, value in found.prices.items()}
         with suppress(KestrelError):
             prices |= {} if self.has_made_up_prices() else self.quotes()
         return prices
+
+    def _read_export(self) -> tuple[Export, Ns, Ns]:
+        """With when it was saved, and its moment: the one that it states, or else that."""
+        found, saved = read_export(self.file.holdings), self.file.holdings.stat().st_mtime_ns
+        return found, saved, min(saved, found.as_of or saved)
 
     def quotes(self) -> dict[str, d.Price]:
         return read_quotes(self.file.quotes) if self.file.quotes else {}

@@ -109,11 +109,13 @@ class Rows(Generic[Columns]):
             return
         days = [first + timedelta(days=count) for count in range((last - first).days + 1)]
         index = np.searchsorted([calendar.end_of(day) for day in days], ts)
-        order = np.argsort(index, kind="stable")
-        is_in_order = bool((np.diff(index) >= 0).all())
-        for day, (start, end) in zip(days, pairwise(index[order].searchsorted(np.arange(len(days) + 1))), strict=True):
+        rows = self
+        if (np.diff(index) < 0).any():
+            order = np.argsort(index, kind="stable")
+            rows, index = self.take(order), index[order]
+        for day, (start, end) in zip(days, pairwise(index.searchsorted(np.arange(len(days) + 1))), strict=True):
             if start < end:
-                yield day, self.take(slice(start, end) if is_in_order else order[start:end])
+                yield day, rows.take(slice(start, end))
 
 
 AnyRows = Rows[Quotes] | Rows[Trades]

@@ -136,7 +136,7 @@ class _Intake:
     def _take_in(self, source: Source) -> str | None:
         """Returns the underlying that its settings are about, if it has any such."""
         if isinstance(source, SyntheticSource):
-            self._shelve(synthetic_rows(source, self._days, self._symbols))
+            self._set_aside(synthetic_rows(source, self._days, self._symbols))
             return None
         held, by_size, factors = set[str](), defaultdict[int, list[Path]](list), set[Path | None]()
         for path, name in find_files(source, self._days):
@@ -146,7 +146,7 @@ class _Intake:
                 continue
             is_run = path.name.lower().endswith(".db")  # which is never cached, since it may be growing
             rows = recorded.rows(path, name, reading) if is_run else cache.rows(path, name, source, reading)
-            found, quoted = self._shelve(self._renumber(rows, reading.symbols))
+            found, quoted = self._set_aside(self._renumber(rows, reading.symbols))
             if not found:
                 raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
             held |= found
@@ -177,7 +177,7 @@ class _Intake:
             numbers.extend(np.array(list(map(self._symbols.number, own.names[len(numbers.array) :])), np.int32))
             yield evolve(rows, ids=numbers.array[rows.ids])
 
-    def _shelve(self, stretches: Iterator[AnyRows]) -> tuple[set[str], set[str]]:
+    def _set_aside(self, stretches: Iterator[AnyRows]) -> tuple[set[str], set[str]]:
         """Returns the symbols that had rows, and those that had quotes."""
         ids: dict[type, set[int]] = {Quotes: set(), Trades: set()}
         for rows in stretches:

@@ -22,7 +22,7 @@ Window = tuple[Ns, Ns]
 PAID_WITHIN = timedelta(7)
 """How far a reinvestment may be from its dividend."""
 SMALL_CHANGE = 100 * ONE
-AGAIN = "Export the holdings again"
+REMEDY = "Export the holdings again"
 
 
 @frozen
@@ -133,14 +133,14 @@ class Accounts:
         moment = self.export.as_of
         for line, (earliest, latest) in self._windows.items():
             if earliest < moment < latest and line.row not in self.small_change:
-                yield f"{told(line.row)} may be before or after the export of {when(moment)}. {AGAIN}"
+                yield f"{told(line.row)} may be before or after the export of {when(moment)}. {REMEDY}"
             elif line.row.kind == "unread" and earliest >= moment:
-                yield f"a statement has {told(line.row)}, which could not be read. {AGAIN}"
+                yield f"a statement has {told(line.row)}, which could not be read. {REMEDY}"
         for (day, (symbol, _)), seen in self.shown.doubts.items():
             if calendar.at(day) >= moment or moment < min(seen, calendar.end_of(day)):
                 yield (
                     f"two statements differ about {symbol or 'cash'} on {day}. Reconcile the right one "
-                    f"with --replace, or with --add if both are right. Or {AGAIN.lower()}"
+                    f"with --replace, or with --add if both are right. Or {REMEDY.lower()}"
                 )
 
     def _unproven_fills(self) -> Iterator[str]:
@@ -150,19 +150,19 @@ class Accounts:
             if proof == "doubtful":
                 yield (
                     f"{fill} is not in a statement, which may end too soon or be another account's. Reconcile one that "
-                    f"has it, or that one with --replace if it is the whole truth. Or {AGAIN.lower()}"
+                    f"has it, or that one with --replace if it is the whole truth. Or {REMEDY.lower()}"
                 )
             elif proof == "awaited" and each.claims[0].approved < self.export.as_of:
-                yield f"{fill} may be before or after the export of {when(self.export.as_of)}. {AGAIN}"
+                yield f"{fill} may be before or after the export of {when(self.export.as_of)}. {REMEDY}"
 
     def _contradictions(self) -> Iterator[str]:
         for symbol, qty in self.expected.shares.items():
             if qty < 0:
-                yield f"more {symbol} has been sold than was held. {AGAIN}"
+                yield f"more {symbol} has been sold than was held. {REMEDY}"
         if stale := self._not_in_the_export():
             yield (
                 f"the holdings file was saved again, but still lacks what has happened to {', '.join(stale[:8])}. "
-                f"{AGAIN}, or save the file once more if it is right"
+                f"{REMEDY}, or save the file once more if it is right"
             )
 
     def _not_in_the_export(self) -> list[str]:
@@ -193,7 +193,7 @@ class Accounts:
         days = [day for day in days if calendar.session_by(day).close > self.export.as_of]
         if lacking := [day for day in days if not any(each.is_whole(day) for each in self.statements)]:
             span = " to ".join(dict.fromkeys(map(str, (lacking[0], lacking[-1]))))
-            yield f"no statement covers all of {span}. Reconcile one that does, or {AGAIN.lower()}"
+            yield f"no statement covers all of {span}. Reconcile one that does, or {REMEDY.lower()}"
 
 
 def when(moment: Ns) -> str:
