@@ -135,7 +135,7 @@ def _on_daily_data(plan: Plan, market: Market) -> Iterator[str]:
     if (hours.deadline(definition.ttl, today.open) or today.end) < today.close:
         yield f"`ttl {show_ttl(definition.ttl)}` runs out before it can enter, since {why}. Give it days, as in ttl +5d"
     options, priced = options_of(plan.underlying), market.ticker(plan.underlying).priced_at(today.close)
-    is_early = options in plan.traded and any(x.since < priced for x in market.chains(plan.root).values())
+    is_early = options in plan.traded and any(x.since < priced for x in market.chains.in_order(plan.root))
     if is_early and market.is_daily(options):
         yield f"its options are quoted only before {plan.underlying}'s close, so none can fill. Give their tape a spot"
     for trigger in filter(None, (getattr(each, "trigger", None) for each in definition.clauses)):

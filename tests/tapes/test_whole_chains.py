@@ -12,6 +12,7 @@ import kestrel
 from kestrel.pods.pod_file import load_pod
 from kestrel.tapes import spill
 from kestrel.tapes.tape import open_tape
+from kestrel_runtime.market.chain import Chains
 from tests.support.harness import DAY, moment, occ, plan
 
 TIMES = ["10:00", "10:01", "11:30"]
@@ -35,9 +36,8 @@ def test_each_symbol_has_its_own_rows_and_the_digest_is_of_them_in_order(sim, ch
     with open_tape(pod.sources, pod.days) as tape:
         (batch,) = tape.batches()
         assert {name: list(zip(*own, strict=True)) for name, own in batch.quotes.items()} == rows
-        listed = {
-            (x.root, str(x.expiry), right): x.strikes(right, moment("16:00")) for x in batch.chains for right in "CP"
-        }
+        every = [chain for root in ROOTS for chain in Chains(batch.quotes).in_order(root)]
+        listed = {(x.root, str(x.expiry), right): x.strikes(right, moment("16:00")) for x in every for right in "CP"}
         assert {key: own for key, own in listed.items() if own} == {
             key: [round(each * 1e6) for each in strikes] for key, (strikes, _) in chains.items()
         }

@@ -66,6 +66,11 @@ class Condition:
         self._hits, self.held_at = NO_TIMES, -1
         self.tripwire, self.is_parked = tripwire, False
 
+    @property
+    def may_come(self) -> bool:
+        """Whether the day has more tape to bring."""
+        return self._horizon.through < self._horizon.end
+
     def trip(self, since: Ns) -> None:
         """Until this moment its tripwire stood, so there is nothing to find before it."""
         self._scanned, self.is_parked = max(self._scanned, since - 1), False
@@ -224,7 +229,7 @@ class Agenda:
     def _look_ahead(self, task: Task, watch: Condition, since: Ns) -> None:
         if (moment := watch.first(since)) is not None:
             self._schedule(task, moment)
-        elif not watch.is_parked:
+        elif watch.may_come and not watch.is_parked:
             watch.is_parked, (name, gauge, level) = True, watch.tripwire()
             wire = self._wires.get(name) or self._wires.setdefault(name, _Wire(gauge))
             heappush(wire.parked, (level, next(self._parkings), task, watch))

@@ -145,6 +145,8 @@ class Context:
 
     def falls(self, curve: Curve, level: float) -> bool:
         """Whether a curve is at or under a level now. The task comes back when it next is."""
+        if curve.stays_above(level):
+            return False
         return self.agenda.holds((curve, level), lambda: watch_fall(self.market.horizon, curve, level, self.now))
 
     def follow_changes(self, key: Hashable, formula: Formula) -> int | None:

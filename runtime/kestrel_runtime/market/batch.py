@@ -10,7 +10,6 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns
-from kestrel_runtime.market.chain import Chain, list_contracts, list_tracks
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.tracks import Tracks, by_root
 
@@ -59,16 +58,6 @@ class Batch:
         return Batch(self.day, through, _between(self.quotes, after, through), _between(self.trades, after, through))
 
     @cached_property
-    def chains(self) -> list[Chain]:
-        """What it lists. A grade plays one batch many times."""
-        found: dict[str, dict[date, Chain]] = {}
-        if isinstance(self.quotes, Tracks):
-            list_tracks(found, self.quotes)
-        else:
-            list_contracts(found, ((symbol, int(quotes.ts[0])) for symbol, quotes in self.quotes.items()))
-        return [chain for own in found.values() for chain in own.values()]
-
-    @cached_property
     def underlyings(self) -> frozenset[str]:
         return frozenset(symbol for symbol, _ in self.by_root() if not option(symbol))
 
@@ -87,7 +76,7 @@ class Batch:
 
     @property
     def rows(self) -> int:
-        return sum(len(track.ts) for _, track in self.by_root())
+        return _rows(self.quotes) + _rows(self.trades)
 
     def split(self, rows: int) -> Iterator["Batch"]:
         """Batches of about that many rows. An instant is never divided."""
@@ -99,6 +88,10 @@ class Batch:
                     yield self.between(after, through)
                     after = through
         yield self if after < 0 else self.between(after, self.through)
+
+
+def _rows(tracks: Mapping[str, Columns]) -> int:
+    return len(tracks.columns.ts) if isinstance(tracks, Tracks) else sum(len(each.ts) for each in tracks.values())
 
 
 def _between(tracks: Mapping[str, Columns], after: Ns, through: Ns) -> dict[str, Columns]:

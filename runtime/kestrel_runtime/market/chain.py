@@ -1,33 +1,46 @@
-"""The contracts of one root and expiry that the tape has shown so far today."""
+"""The contracts that the tape has shown so far today, by root and expiry."""
 
-from collections.abc import Callable, Iterable
 from datetime import date
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import define, field
+from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns, Usd
-from kestrel_runtime.market.contracts import Option, occ, option, product
-from kestrel_runtime.market.tracks import Group, Tracks
+from kestrel_runtime.market.calendar import session_by
+from kestrel_runtime.market.contracts import Option, occ, product
+from kestrel_runtime.market.tracks import STRIKE_DIGITS, Tracks
+
+Ints = NDArray[np.int64]
+NEVER = 2**62
 
 
-@define(eq=False)
-class Chain:
-    root: str
-    expiry: date
+class Side(NamedTuple):
+    """A chain's calls, or its puts."""
+
+    strikes: Ints
+    """In order."""
+    seen: Ints
+    """When each was first quoted."""
     since: Ns
-    _seen: dict[str, dict[Usd, Ns]] = field(factory=lambda: {"C": {}, "P": {}})
-    _unread: list[tuple[str, Callable[[], dict[Usd, Ns]]]] = field(factory=list)
+    all_since: Ns
 
-    @property
-    def first_seen(self) -> dict[str, dict[Usd, Ns]]:
-        """By right and strike."""
-        while self._unread:
-            right, read = self._unread.pop()
-            self._seen[right] |= read()
-        return self._seen
+
+def _side(strikes: Ints, seen: Ints) -> Side:
+    stamps = seen.tolist()
+    return Side(strikes, seen, min(stamps, default=NEVER), max(stamps, default=-1))
+
+
+NO_STRIKES = _side(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+class Chain:
+    def __init__(self, root: str, expiry: date, first: Tracks[Any] | None) -> None:
+        """`first` has the day's first quotes."""
+        self.root, self.expiry, self._first = root, expiry, first
+        self._sides: dict[str, Side] = {}
+        self._starts: dict[str, int] = {}
+        self._added: dict[str, list[tuple[Usd, Ns]]] = {}
 
     @property
     def underlying(self) -> str:
@@ -35,31 +48,46 @@ class Chain:
 
     @property
     def expiry_day(self) -> date:
-        return self.option("C", 0).expiry_day
+        return session_by(self.expiry).day
+
+    @property
+    def since(self) -> Ns:
+        return min(self.side("C").since, self.side("P").since)
 
     def add(self, contract: Option, moment: Ns) -> None:
-        self.first_seen[contract.right][contract.strike] = moment
-        self.since = min(self.since, moment)
+        self._added.setdefault(contract.right, []).append((contract.strike, moment))
 
-    def add_later(self, right: str, since: Ns, read: Callable[[], dict[Usd, Ns]]) -> None:
-        """Most expiries of a whole chain are never looked into."""
-        self._unread.append((right, read))
-        self.since = min(self.since, since)
+    def side(self, right: str) -> Side:
+        side = self._sides.get(right) or self._sides.setdefault(right, self._first_side(right))
+        if right in self._added:
+            strikes, seen = np.concatenate([side[:2], np.array(self._added.pop(right)).T], axis=1)
+            side = self._sides[right] = _side(np.sort(strikes), seen[strikes.argsort()])
+        return side
 
-    def copy(self) -> "Chain":
-        seen = {right: dict(own) for right, own in self._seen.items()}
-        return Chain(self.root, self.expiry, self.since, seen, list(self._unread))
+    def _first_side(self, right: str) -> Side:
+        if not (quotes := self._first):
+            return NO_STRIKES
+        start, end = quotes.span(self.symbol(right, 0)[:-STRIKE_DIGITS])
+        self._starts[right] = start
+        return (
+            _side(quotes.strikes(start, end), quotes.columns.ts[quotes.edges[start:end]]) if start < end else NO_STRIKES
+        )
 
-    def strikes(self, right: str, moment: Ns) -> list[Usd]:
-        return sorted(strike for strike, seen in self.first_seen[right].items() if seen <= moment)
+    def places(self, right: str, strikes: Ints) -> Ints:
+        """Where these contracts stand among the day's first quotes, for as long as no more have come."""
+        return self.side(right).strikes.searchsorted(strikes) + self._starts[right]
 
-    def paired(self, moment: Ns = 2**62) -> list[Usd]:
+    def listed(self, right: str, moment: Ns = NEVER) -> Ints:
+        side = self.side(right)
+        return side.strikes if side.all_since <= moment else side.strikes[side.seen <= moment]
+
+    def strikes(self, right: str, moment: Ns = NEVER) -> list[Usd]:
+        return self.listed(right, moment).tolist()  # type: ignore[no-any-return]
+
+    def paired(self, moment: Ns = NEVER) -> Ints:
         """The strikes that have both a call and a put."""
-        calls, puts = self.first_seen["C"], self.first_seen["P"]
-        both = sorted(calls.keys() & puts.keys())
-        if both and max(*calls.values(), *puts.values()) > moment:
-            return [strike for strike in both if calls[strike] <= moment and puts[strike] <= moment]
-        return both
+        calls, puts = self.listed("C", moment), self.listed("P", moment)
+        return calls if calls.tobytes() == puts.tobytes() else np.intersect1d(calls, puts, assume_unique=True)
 
     def option(self, right: str, strike: Usd) -> Option:
         return Option(self.root, self.expiry, right, strike)
@@ -68,26 +96,30 @@ class Chain:
         return occ(self.root, self.expiry, right, strike)
 
 
-def list_contracts(chains: dict[str, dict[date, Chain]], first_quotes: Iterable[tuple[str, Ns]]) -> None:
-    """Add each symbol that is an option to its chain. `chains` are by root and expiry."""
-    for symbol, seen in first_quotes:
-        if contract := option(symbol):
-            _chain_of(chains, contract, seen).add(contract, seen)
+class Chains:
+    """A Plan looks into few of a day's expiries, so each is read from the day's first quotes only when asked for."""
 
+    def __init__(self, first: Tracks[Any] | None = None) -> None:
+        self._first = first
+        self._chains: dict[tuple[str, date], Chain] = {}
+        self._in_order: dict[str, list[Chain]] = {}
 
-def list_tracks(chains: dict[str, dict[date, Chain]], quotes: Tracks[Any]) -> None:
-    """The same for a whole day, at a cost for each expiry and not for each contract."""
-    seen = quotes.columns.ts[quotes.edges[:-1]]
+    def add(self, contract: Option, moment: Ns) -> None:
+        self._chain(contract.root, contract.expiry).add(contract, moment)
+        self._in_order.pop(contract.root, None)
 
-    def read(group: Group) -> dict[Usd, Ns]:
-        return dict(zip(group.strikes(quotes.names).tolist(), seen[group.start : group.end].tolist(), strict=True))
+    def of(self, contract: Option) -> Chain:
+        """It may have no strikes yet."""
+        return self._chain(contract.root, contract.expiry)
 
-    earliest = np.minimum.reduceat(seen, [each.start for each in quotes.groups]).tolist()
-    for group, since in zip(quotes.groups, earliest, strict=True):
-        if contract := group.contract:
-            _chain_of(chains, contract, since).add_later(contract.right, since, partial(read, group))
+    def in_order(self, root: str) -> list[Chain]:
+        """By expiry. Those that have not been quoted yet have a `since` of `NEVER`."""
+        if root not in self._in_order:
+            first = [each.contract for each in self._first.groups if each.contract] if self._first else []
+            keys = {*self._chains, *((each.root, each.expiry) for each in first)}
+            self._in_order[root] = [self._chain(*key) for key in sorted(keys) if key[0] == root]
+        return self._in_order[root]
 
-
-def _chain_of(chains: dict[str, dict[date, Chain]], contract: Option, seen: Ns) -> Chain:
-    own = chains.setdefault(contract.root, {})
-    return own.get(contract.expiry) or own.setdefault(contract.expiry, Chain(contract.root, contract.expiry, seen))
+    def _chain(self, root: str, expiry: date) -> Chain:
+        key = root, expiry
+        return self._chains.get(key) or self._chains.setdefault(key, Chain(root, expiry, self._first))

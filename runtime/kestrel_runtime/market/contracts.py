@@ -84,6 +84,11 @@ class Option:
         return product(self.root)
 
     @property
+    def pair(self) -> tuple[str, str]:
+        """The symbols of the call and the put at its strike."""
+        return occ(self.root, self.expiry, "C", self.strike), occ(self.root, self.expiry, "P", self.strike)
+
+    @property
     def expiry_day(self) -> date:
         """Until 2015, monthly options were dated the Saturday after it."""
         return session_by(self.expiry).day

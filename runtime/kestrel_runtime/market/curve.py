@@ -3,7 +3,7 @@
 Values are floats that hold whole millionths, so that NaN can mean unknown.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,9 +16,10 @@ from kestrel_runtime.market.batch import Ints
 
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
+Points = tuple[Ints, Floats]
 
 NO_TIMES: Ints = np.empty(0, np.int64)
-NO_POINTS: tuple[Ints, Floats] = NO_TIMES, np.empty(0)
+NO_POINTS: Points = NO_TIMES, np.empty(0)
 
 ROOM: ContextVar[Callable[[int, Any], Array]] = ContextVar("room", default=np.empty)
 """Makes an array that is to grow. A host whose day may outgrow its memory sets another."""
@@ -28,6 +29,8 @@ ROOM: ContextVar[Callable[[int, Any], Array]] = ContextVar("room", default=np.em
 class Horizon:
     """Every row up to this moment has arrived. It runs ahead of the core, so every read names its own moment."""
 
+    end: Ns
+    """Of the day. Once the horizon is there, nothing more will come."""
     through: Ns = -1
 
 
@@ -55,47 +58,69 @@ class Growing:
 class Curve:
     """`grow(after, through)` gives the moments in that span at which the value is set, and the values."""
 
-    __slots__ = ("_grow", "_horizon", "_last", "_through", "_times", "_values")
+    __slots__ = ("_grow", "_horizon", "_last", "_lowest", "_points", "_room", "_through")
 
-    def __init__(self, horizon: Horizon, grow: Callable[[Ns, Ns], tuple[Ints, Floats]]) -> None:
-        self._horizon, self._grow, self._through, self._last = horizon, grow, -1, -1
-        self._times, self._values = Growing(NO_TIMES), Growing(np.empty(0))
+    def __init__(self, horizon: Horizon, grow: Callable[[Ns, Ns], Points]) -> None:
+        self._horizon, self._grow, self._points = horizon, grow, NO_POINTS
+        self._through = self._last = -1
+        self._room: tuple[Growing, Growing] | None = None
+        self._lowest: float | None = None
 
     @property
-    def points(self) -> tuple[Ints, Floats]:
-        if self._through < self._horizon.through:
-            times, values = self._grow(self._through, self._horizon.through)
-            self._through = self._horizon.through
-            if len(times):
-                self._times.extend(times)
-                self._values.extend(values)
-                self._last = int(times[-1])
-        return self._times.array, self._values.array
+    def points(self) -> Points:
+        if self._through < (through := self._horizon.through):
+            more, self._through = self._grow(self._through, through), through
+            if len(more[0]):
+                self._points = self._extended(*more) if self._last >= 0 else more
+                self._last = more[0].item(-1)
+        return self._points
+
+    def _extended(self, more_times: Ints, more_values: Floats) -> Points:
+        times, values = self._room = self._room or (Growing(self._points[0]), Growing(self._points[1]))
+        times.extend(more_times)
+        values.extend(more_values)
+        return times.array, values.array
 
     def is_still(self, after: Ns) -> bool:
         """Whether the tape in hand sets no value after that moment."""
         return not len(self.points[0]) or self._last <= after
 
+    def stays_above(self, level: float) -> bool:
+        """Whether the day is all in, and no value of it is at or under that level."""
+        if self._lowest is None:
+            if self._horizon.through < self._horizon.end:
+                return False
+            self._lowest = float(np.fmin.reduce(self.points[1], initial=np.inf))
+        return self._lowest > level
+
     def at(self, moment: Ns) -> float:
         times, values = self.points
-        index = times.searchsorted(moment, "right")
-        return float(values[index - 1]) if index else np.nan
+        count = len(times) if moment >= self._last else int(times.searchsorted(moment, "right"))
+        return float(values.item(count - 1)) if count else np.nan
 
     def known(self, moment: Ns) -> int | None:
         value = self.at(moment)
         return None if value != value else int(value)
 
     def last_known(self, moment: Ns) -> int | None:
+        if (now := self.known(moment)) is not None:
+            return now
         values = self.between(-1, moment)[1]
         return int(known[-1]) if len(known := values[values == values]) else None
 
-    def between(self, after: Ns, through: Ns) -> tuple[Ints, Floats]:
-        times, values = self.points
+    def between(self, after: Ns, through: Ns) -> Points:
+        times, values = points = self.points
+        if after >= self._last:
+            return NO_POINTS
+        if after < times.item(0) and through >= self._last:
+            return points
         start, end = times.searchsorted(after, "right"), times.searchsorted(through, "right")
         return times[start:end], values[start:end]
 
     def sample(self, moments: Ints) -> Floats:
-        return as_of(*self.points, moments)
+        """The result may be the curve's own values, so it must not be written to."""
+        times, values = self.points
+        return values if _are_same(times, moments) else as_of(times, values, moments)
 
 
 @frozen
@@ -106,7 +131,7 @@ class Formula:
     value: Callable[..., Any]
 
     def at(self, moment: Ns) -> int | None:
-        value = float(self.value(*(curve.at(moment) for curve in self.curves)))
+        value = float(self.value(*[curve.at(moment) for curve in self.curves]))
         return None if value != value else int(value)
 
 
@@ -118,39 +143,41 @@ def as_of(times: Ints, values: Array, moments: Ints) -> Floats:
     return np.where(index >= 0, values[index], np.nan)
 
 
-def merged(grids: Sequence[Ints]) -> Ints:
+def _are_same(one: Ints, other: Ints) -> bool:
+    return one is other or (len(one) == len(other) and one.tobytes() == other.tobytes())
+
+
+def merged(grids: Iterable[Ints]) -> Ints:
     """Every moment in any of the grids. Tapes mostly stamp their symbols alike, and then this copies nothing."""
-    grids = [grid for grid in grids if len(grid)]
-    if all(len(grid) == len(grids[0]) and (grid == grids[0]).all() for grid in grids[1:]):
-        return grids[0] if grids else NO_TIMES
-    moments = np.sort(np.concatenate([[-1], *grids]), kind="stable")
+    distinct: list[Ints] = []
+    for grid in grids:
+        if len(grid) and not (distinct and _are_same(grid, distinct[-1])):
+            distinct.append(grid)
+    if len(distinct) < 2:
+        return distinct[0] if distinct else NO_TIMES
+    moments = np.concatenate([[-1], *distinct])
+    moments.sort(kind="stable")
     return moments[1:][moments[1:] > moments[:-1]]
 
 
 def align(curves: Sequence[Curve], after: Ns, through: Ns, also: Ints = NO_TIMES) -> tuple[Ints, list[Floats]]:
     """The moments in a span at which any curve is set, and every curve's value at each."""
-    parts = [curve.between(after, through) for curve in curves]
-    grid = merged([also, *(times for times, _ in parts)])
-    columns = [
-        values if len(values) == len(grid) else curve.sample(grid)
-        for curve, (_, values) in zip(curves, parts, strict=True)
-    ]
+    all_times, all_values = zip(*[curve.between(after, through) for curve in curves], strict=True)
+    grid, columns = merged((also, *all_times)), list(all_values)
+    for number, values in enumerate(columns):
+        if len(values) < len(grid):
+            columns[number] = as_of(*curves[number].points, grid)
     return grid, columns
-
-
-def _alone(curve: Curve, after: Ns) -> tuple[Ints, list[Floats]]:
-    times, values = curve.points
-    start = times.searchsorted(after, "right")
-    return times[start:], [values[start:]]
 
 
 def derive(horizon: Horizon, formula: Callable[..., Array], *curves: Curve) -> Curve:
     """The curve `formula(times, *values)`."""
 
-    def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
-        if all(curve.is_still(after) for curve in curves):
-            return NO_POINTS
-        grid, columns = align(curves, after, through) if len(curves) > 1 else _alone(curves[0], after)
-        return grid, formula(grid, *columns)
+    def grow(after: Ns, through: Ns) -> Points:
+        if len(curves) == 1:
+            times, values = curves[0].between(after, through)
+            return (times, formula(times, values)) if len(times) else NO_POINTS
+        grid, columns = align(curves, after, through)
+        return (grid, formula(grid, *columns)) if len(grid) else NO_POINTS
 
     return Curve(horizon, grow)

@@ -15,6 +15,7 @@ from kestrel_runtime.market.market import Market
 
 WORTHLESS_ASK = 5 * CENT
 PRECISION = 100  # a hundredth of a cent
+SMILES_KEPT = 32
 
 
 @frozen
@@ -47,6 +48,9 @@ class Smile(NamedTuple):
     forward: float
 
 
+NO_SMILE = Smile(np.empty(0), dict.fromkeys("CP", np.empty(0)), np.empty(0), np.nan)
+
+
 def fair(market: Market, symbol: str) -> Curve:
     spot = market.ticker(underlying(symbol)).spot
     if not (contract := option(symbol)):
@@ -58,8 +62,7 @@ def fair(market: Market, symbol: str) -> Curve:
         return _held_or_exercised(contract, np.rint(discount * intrinsic(contract, forward)) + time_value, spot)
 
     def inputs() -> list[Curve]:
-        quotes = (market.ticker(evolve(contract, right=right).symbol).sane_row for right in "CP")
-        return [forwards.forward(market, contract), spot, *quotes]
+        return [forwards.forward(market, contract), spot, *(market.ticker(each).sane_row for each in contract.pair)]
 
     return market.curve(("fair", symbol), value, inputs)
 
@@ -113,7 +116,7 @@ def at_the_money_volatility(market: Market, chain: Chain, times: Ints) -> Floats
     """In millionths of a percent, at the listed strike nearest to the forward."""
     forward = forwards.forward(market, chain.option("C", 0)).sample(times)
     strikes, distance = np.full(len(times), np.nan), np.full(len(times), np.inf)
-    for strike, seen in sorted((*chain.first_seen["C"].items(), *chain.first_seen["P"].items())):
+    for strike, seen in sorted(each for right in "CP" for each in np.transpose(chain.side(right)[:2]).tolist()):
         nearer = (times >= seen) & (np.abs(forward - strike) < distance)
         strikes[nearer], distance[nearer] = strike, np.abs(forward - strike)[nearer]
     found = np.full(len(times), np.nan)
@@ -124,20 +127,30 @@ def at_the_money_volatility(market: Market, chain: Chain, times: Ints) -> Floats
 
 
 def smile(market: Market, chain: Chain, moment: Ns) -> Smile:
-    rows, any_one = [], chain.option("C", 0)
-    history = forwards.forward(market, any_one)
-    for right in "PC" if (forward := history.known(moment)) else "":
-        for strike in chain.strikes(right, moment):
-            is_out = (strike >= (forward or 0)) == (right == "C")
-            if is_out and (quote := market.ticker(chain.symbol(right, strike)).quote(moment)):
-                rows.append((strike, quote.bid, quote.ask or np.nan, history.known(quote.ts) or forward, quote.ts))
-    if not rows or not forward:
-        return Smile(np.empty(0), dict.fromkeys("CP", np.empty(0)), np.empty(0), np.nan)
-    *floats, quoted = map(np.array, zip(*rows, strict=True))
-    strikes, bid, ask, then = (column.astype(np.float64) for column in floats)
-    now, discount = np.full(len(rows), float(forward)), forwards.discounts(market, any_one, np.array([moment]))
+    """Books and variants mostly ask for the same few."""
+    recent = market.shared(("smiles", chain.root, chain.expiry), dict[tuple[Ns, Ns], Smile])
+    if (key := (moment, market.horizon.through)) not in recent:
+        if len(recent) >= SMILES_KEPT:
+            del recent[next(iter(recent))]
+        recent[key] = _smile(market, chain, moment)
+    return recent[key]
+
+
+def _smile(market: Market, chain: Chain, moment: Ns) -> Smile:
+    history = forwards.forward(market, any_one := chain.option("C", 0))
+    if not (forward := history.known(moment)):
+        return NO_SMILE
+    puts, calls = chain.listed("P", moment), chain.listed("C", moment)
+    out = {"P": puts[puts < forward], "C": calls[calls >= forward]}
+    quoted, bid, ask, is_sane = market.quotes(chain, out, moment)
+    if not is_sane.any():
+        return NO_SMILE
+    rows = np.array([np.concatenate([*out.values()]), bid, np.where(ask > 0, ask, np.nan), history.sample(quoted)])
+    (strikes, bid, ask, then), quoted = rows.compress(is_sane, axis=1), quoted[is_sane]
+    now, discount = np.full(len(quoted), float(forward)), forwards.discounts(market, any_one, np.array([moment]))
+    then = np.where(then > 0, then, now)
     evidence = Evidence(_quoted_time_value(strikes, bid, ask, now, then, discount), then, quoted)
-    spread = _carried(evidence, strikes, any_one.expires, np.full(len(rows), moment))
+    spread = _carried(evidence, strikes, any_one.expires, np.full(len(quoted), moment))
     known, value = ~np.isnan(spread), _quantised(discount * black76.time_value(now, strikes, spread))
     inside = {"C": np.maximum(0, now - strikes), "P": np.maximum(0, strikes - now)}
     values = {right: (value + discount * each)[known] for right, each in inside.items()}
@@ -148,14 +161,21 @@ def _time_value(market: Market, contract: Option, times: Ints, forward: Floats) 
     own = _evidence(market, contract, times, forward)
     # A quote made at this very moment implies the volatility that gives it back, so there is nothing to solve.
     value = np.where(own.quoted == times, own.value, np.nan)
-    if (rest := np.isnan(value) & ~np.isnan(forward)).any():
-        spread = _spread(market, contract, times[rest], forward[rest])[0]
-        value[rest] = black76.time_value(forward[rest], contract.strike, spread)
+    if np.count_nonzero(rest := np.isnan(value)):
+        value[rest] = _unquoted_time_value(market, contract, times[rest], forward[rest])
+    return np.where(times >= contract.expires, 0, value)
+
+
+def _unquoted_time_value(market: Market, contract: Option, times: Ints, forward: Floats) -> Floats:
+    value = np.full(len(times), np.nan)
+    if (known := ~np.isnan(forward)).any():
+        spread = _spread(market, contract, times[known], forward[known])[0]
+        value[known] = black76.time_value(forward[known], contract.strike, spread)
     if (rest := np.isnan(value)).any():
-        other = market.ticker(evolve(contract, right="C" if contract.right == "P" else "P").symbol)
+        other = market.ticker(contract.pair[contract.right == "C"])
         is_trifling = 100 * other.ask.sample(times[rest]) <= intrinsic(contract, forward[rest])
         value[rest] = np.where(is_trifling & (other.bid.sample(times[rest]) == 0), 0, np.nan)
-    return np.where(times >= contract.expires, 0, value)
+    return value
 
 
 def _spread(market: Market, contract: Option, times: Ints, forward: Floats) -> tuple[Floats, Floats, Floats]:
@@ -165,8 +185,7 @@ def _spread(market: Market, contract: Option, times: Ints, forward: Floats) -> t
     missing = np.isnan(own)
     if not missing.any():
         return own, np.full(len(times), float(strike)), np.full(len(times), np.nan)
-    chain = market.chains(contract.root).get(contract.expiry)
-    listed = {*chain.first_seen["C"], *chain.first_seen["P"]} if chain else set()
+    listed = {each for right in "CP" for each in market.chains.of(contract).strikes(right)}
     near = sorted(each for each in listed if abs(each - strike) <= max(strike // 50, 5 * ONE // 2))
     sides = []
     for neighbours in ([each for each in reversed(near) if each < strike], [each for each in near if each > strike]):
@@ -185,14 +204,18 @@ def _spread(market: Market, contract: Option, times: Ints, forward: Floats) -> t
 
 def _evidence(market: Market, contract: Option, times: Ints, forward: Floats) -> Evidence:
     bid, ask, quoted = np.full(len(times), np.nan), np.full(len(times), np.nan), times.copy()
-    for right, out in (("C", forward <= contract.strike), ("P", forward > contract.strike)):
-        ticker = market.ticker(evolve(contract, right=right).symbol)
-        if out.any() and len(stamps := ticker.quotes.ts):
+    for symbol, out in zip(contract.pair, (forward <= contract.strike, forward > contract.strike), strict=True):
+        if np.count_nonzero(out) and len((ticker := market.ticker(symbol)).quotes.ts):
             moments = times[out]
-            bid[out], ask[out] = ticker.bid.sample(moments), ticker.ask.sample(moments)
-            quoted[out] = stamps[stamps.searchsorted(moments, "right") - 1]
-    then = forward if (quoted == times).all() else forwards.forward(market, contract).sample(quoted)
-    then = np.where(np.isnan(then), forward, then)
+            bid[out], ask[out], quoted[out] = (
+                ticker.bid.sample(moments),
+                ticker.ask.sample(moments),
+                ticker.stamps(moments),
+            )
+    then = forward
+    if np.count_nonzero(quoted != times):
+        then = forwards.forward(market, contract).sample(quoted)
+        then = np.where(np.isnan(then), forward, then)
     value = _quoted_time_value(contract.strike, bid, ask, forward, then, forwards.discounts(market, contract, times))
     return Evidence(value, then, quoted)
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from datetime import date, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from kestrel_runtime.base.units import MINUTE, Ns
+from kestrel_runtime.base.units import DAY, MINUTE, Ns
 from kestrel_runtime.market.batch import ABSENT, Batch, Ints, Quotes, Trades
-from kestrel_runtime.market.calendar import Session
-from kestrel_runtime.market.chain import Chain, list_contracts
+from kestrel_runtime.market.calendar import Session, end_of
+from kestrel_runtime.market.chain import NEVER, Chain, Chains
 from kestrel_runtime.market.contracts import (
     NICKELS,
     PRODUCTS,
@@ -26,13 +26,16 @@ from kestrel_runtime.market.curve import NO_POINTS, Array, Curve, Floats, Horizo
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.price_steps import Grid
 from kestrel_runtime.market.signal import Instants, Past, Signal
-from kestrel_runtime.market.symbol_day import StaleAfter, SymbolDay
-from kestrel_runtime.market.tracks import by_root
+from kestrel_runtime.market.symbol_day import UNTIL_REPLACED, Freshness, StaleAfter, SymbolDay, is_faulty
+from kestrel_runtime.market.tracks import Tracks, by_root
 from kestrel_runtime.spec import EVERY_SERIES, Action, FillSpec, Manifest
 
 STALE_AFTER = 2 * MINUTE
-PAST_THE_CLOSE = StaleAfter(45 * MINUTE, lambda stamps: np.full(len(stamps), 45 * MINUTE))
-NEVER = 2**62
+OPEN_LASTS = 45 * MINUTE
+"""For a daily bar. A daily close lasts out its day."""
+ALL_DAY = StaleAfter(DAY, lambda stamps: np.full(len(stamps), DAY))
+
+Shared = TypeVar("Shared")
 
 
 class Market:
@@ -40,16 +43,18 @@ class Market:
         self, session: Session, fills: FillSpec, tape: Manifest, pasts: Mapping[str, Past] | None = None
     ) -> None:
         self.session, self.spread, self.today = session, fills.spread, tape.on(session.day)
-        self.horizon, self._is_a_view = Horizon(), False
-        self.underlyings: set[str] = set()
+        self.horizon, self._is_a_view = Horizon(end_of(session.day)), False
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
         self._daily, self._looked_at_every = frozenset(self.today.daily), dict(tape.standing)
         self._first = Batch(session.day, -1, {}, {})
         self._tickers: dict[str, SymbolDay] = {}
-        self._chains: dict[str, dict[date, Chain]] = {}
-        self._lasts: dict[str, tuple[StaleAfter, bool]] = {}
+        self._whole: Tracks[Quotes] | None = None
+        """Every quote so far, while they have all come in one set of columns."""
+        self.chains = Chains()
+        self._lasts: dict[str, Freshness] = {}
+        self._has_other_roots = not PRODUCTS.keys() >= set(tape.roots)
         self._pennies_since: dict[str, Ns] = {}
-        self._curves: dict[Hashable, Curve] = {}
+        self._shared: dict[Hashable, Any] = {}
         self.given = dict(pasts or {})
         self.restated: dict[str, Action | None] = {}
         """What today has shown to lie between it and each `given` past."""
@@ -61,7 +66,8 @@ class Market:
 
     def leave(self, tomorrow: Session) -> dict[str, Past]:
         """Returns what each underlying's series take with them into the next day. It must not be read after this."""
-        carried = self.underlyings | {symbol for symbol, signal in self._signals.items() if signal.past}
+        carried = {symbol for symbol in self._tape.underlyings if self.ticker(symbol).has_rows}
+        carried.update(symbol for symbol, signal in self._signals.items() if signal.past)
         pasts = {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
         for action in self._tape.on(tomorrow.day).actions:
             if action.symbol in pasts:
@@ -75,7 +81,7 @@ class Market:
         if not self._is_a_view:
             for ticker in self._tickers.values():
                 vars(ticker).clear()
-            for each in (self._tickers, self._curves, self._lasts):
+            for each in (self._tickers, self._shared, self._lasts):
                 each.clear()
 
     def is_daily(self, name: str) -> bool:
@@ -84,7 +90,7 @@ class Market:
 
     def is_a_snapshot(self, symbol: str) -> bool:
         """It is daily, and trades at that instant. A daily bar has an open, and trades at the next."""
-        return self.is_daily(symbol) and self.session.open not in self.ticker(symbol).trades.ts[:1]
+        return self.is_daily(symbol) and self.ticker(symbol).first_traded != self.session.open
 
     @property
     def daily_close(self) -> Ns:
@@ -132,23 +138,22 @@ class Market:
 
     def add(self, batch: Batch) -> None:
         """A day's first rows are taken in only as they are asked for, since a Plan reads few of a whole chain."""
-        if self.horizon.through < 0 and not self._tickers:
-            self._first = batch
-            for chain in batch.chains:
-                self._chains.setdefault(chain.root, {})[chain.expiry] = chain.copy()
+        if self.horizon.through < 0 and not self._tickers and isinstance(batch.quotes, Tracks):
+            self._first, self._whole, self.chains = batch, batch.quotes, Chains(batch.quotes)
         else:
             self._take_in(batch)
-        if any(root not in PRODUCTS for root in self._chains):
+        if self._has_other_roots:
             for symbol, quotes in by_root(batch.quotes):
                 if (contract := option(symbol)) and contract.root not in PRODUCTS:
                     self._look_for_pennies(contract.root, quotes)
-        self.underlyings |= batch.underlyings
         self.horizon.through = batch.through
 
     def _take_in(self, batch: Batch) -> None:
         for symbol, quotes in batch.quotes.items():
-            if not len((ticker := self.ticker(symbol)).quotes.ts):
-                list_contracts(self._chains, [(symbol, int(quotes.ts[0]))])
+            ticker, self._whole = self.ticker(symbol), None
+            if not len(ticker.quotes.ts) and (contract := option(symbol)):
+                self.chains.add(contract, quotes.ts.item(0))
+                self._has_other_roots |= contract.root not in PRODUCTS
             ticker.add(quotes)
         for symbol, trades in batch.trades.items():
             self.ticker(symbol).add(trades)
@@ -166,9 +171,7 @@ class Market:
             since = self._pennies_since.get(root, NEVER)
             return (np.array([since]), np.ones(1)) if after < since <= through else NO_POINTS
 
-        if (key := ("pennies", root)) not in self._curves:
-            self._curves[key] = Curve(self.horizon, grow)
-        return self._curves[key]
+        return self.shared(("pennies", root), lambda: Curve(self.horizon, grow))
 
     def in_nickels(self, package: Package, moment: Ns) -> bool:
         """Until a class's quotes show finer steps. An order in nickels and dimes is valid either way."""
@@ -179,28 +182,33 @@ class Market:
         return Grid.of(package, self.in_nickels(package, moment))
 
     def ticker(self, symbol: str) -> SymbolDay:
-        if symbol not in self._tickers:
-            self._tickers[symbol] = SymbolDay(symbol, self.horizon, *self._freshness(series(symbol), symbol))
+        if (ticker := self._tickers.get(symbol)) is None:
+            ticker = self._tickers[symbol] = SymbolDay(symbol, self.horizon, self._freshness(symbol))
             for first in (self._first.quotes, self._first.trades):
                 if rows := first.get(symbol):
-                    self._tickers[symbol].add(rows)
-        return self._tickers[symbol]
+                    ticker.add(rows)
+        return ticker
 
-    def _freshness(self, name: str, symbol: str) -> tuple[StaleAfter, bool]:
-        """How long a series' rows last, and whether its quotes stand until they are replaced."""
-        if name not in self._lasts:
-            usual = StaleAfter(self._stale_after or STALE_AFTER, partial(self.stale_after, underlying(symbol)))
-            self._lasts[name] = (
-                PAST_THE_CLOSE if self.is_daily(symbol) else usual,
-                self.looked_at_every(symbol) is not None,
-            )
+    def _freshness(self, symbol: str) -> Freshness:
+        if (name := series(symbol)) not in self._lasts:
+            if self.is_daily(symbol):
+                opens = self.session.open
+                quotes, trades = ALL_DAY, StaleAfter(OPEN_LASTS, lambda ts: np.where(ts > opens, DAY, OPEN_LASTS))
+            else:
+                usual = partial(self.stale_after, underlying(symbol))
+                quotes = trades = StaleAfter(self._stale_after or STALE_AFTER, usual)
+            self._lasts[name] = Freshness(quotes if self.looked_at_every(symbol) is None else UNTIL_REPLACED, trades)
         return self._lasts[name]
+
+    def shared(self, key: Hashable, build: Callable[[], Shared]) -> Shared:
+        """Worked out once for every Book that reads it."""
+        found: Shared | None = self._shared.get(key)
+        return self._shared.setdefault(key, build()) if found is None else found
 
     def curve(self, key: Hashable, formula: Callable[..., Array], inputs: Callable[[], list[Curve]]) -> Curve:
         """One derived curve for every Book that reads it."""
-        if key not in self._curves:
-            self._curves[key] = derive(self.horizon, formula, *inputs())
-        return self._curves[key]
+        found: Curve = self._shared.get(key) or self._shared.setdefault(key, derive(self.horizon, formula, *inputs()))
+        return found
 
     def chain(self, root: str, dte: int | None, moment: Ns, counted_from: date | None = None) -> Chain | None:
         """The first expiry at least `dte` days away. 0 is today only, and None is the nearest that has time left."""
@@ -208,12 +216,21 @@ class Market:
         is_over = moment >= self.session.close or not product(root).cash_settled
         is_too_late = is_over and self.is_daily(options_of(product(root).underlying))
         first = today + timedelta(is_too_late if dte is None else dte)
-        listed = [x for x in self._chains.get(root, {}).values() if x.since <= moment and x.expiry >= first]
-        nearest = next((x for x in sorted(listed, key=lambda each: each.expiry) if x.expiry_day >= first), None)
+        nearest = next((x for x in self.chains.in_order(root) if x.expiry_day >= first and x.since <= moment), None)
         return None if dte == 0 and nearest and nearest.expiry_day != today else nearest
 
-    def chains(self, root: str) -> dict[date, Chain]:
-        return self._chains.get(root, {})
+    def quotes(self, chain: Chain, strikes: dict[str, Ints], moment: Ns) -> tuple[Ints, Ints, Ints, Array]:
+        """The latest stamps, bids and asks at strikes that are listed by then, and which may price and fill."""
+        if whole := self._whole:
+            rows = whole.latest(np.concatenate([chain.places(*each) for each in strikes.items()]), moment)
+            ts, bid, ask = (column[rows] for column in whole.columns[:3])
+        else:
+            symbols = (chain.symbol(right, each) for right, own in strikes.items() for each in own.tolist())
+            ts, bid, ask = (
+                np.array([self.ticker(each).latest(moment) for each in symbols], np.int64).reshape(-1, 5).T[:3]
+            )
+        is_fresh = self._freshness(chain.symbol("C", 0)).quotes.are_fresh(ts, moment)
+        return ts, bid, ask, is_fresh & ~is_faulty(bid, ask)
 
     def stale_after(self, symbol: str, stamps: Ints) -> Ints:
         """How long a row stays fresh on this underlying's tape."""
@@ -230,16 +247,16 @@ class Market:
 
     def interval(self, symbol: str) -> Curve:
         """At each of the symbol's instants in regular hours, the tape's usual step so far."""
-        key = ("interval", symbol)
-        if key not in self._curves:
+
+        def build() -> Curve:
             first = self.session.open + self.is_daily(symbol)  # a daily bar's open is a price, and no instant
-            cadence = _Cadence(self.ticker(symbol), self.session, first, self._usual(symbol))
-            self._curves[key] = Curve(self.horizon, cadence)
-        return self._curves[key]
+            return Curve(self.horizon, _Cadence(self.ticker(symbol), self.session, first, self._usual(symbol)))
+
+        return self.shared(("interval", symbol), build)
 
     def _usual(self, symbol: str) -> float:
         past = self._signals[symbol].past if symbol in self._signals else ()
-        return next((float(day.rows.interval[-1]) for day in reversed(past) if len(day.rows.ts) > 1), 0.0)
+        return next((day.interval for day in reversed(past) if day.interval is not None), 0.0)
 
 
 class _Cadence:

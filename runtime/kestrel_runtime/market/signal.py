@@ -46,6 +46,7 @@ class DayRange:
 
 
 MISSING = DayRange(np.nan, np.nan, np.nan)
+NO_INSTANTS = Instants(NO_TIMES, NO_TIMES, *[np.empty(0)] * 7)
 
 
 class Past(NamedTuple):
@@ -72,8 +73,9 @@ class Signal:
         self.past = past
         self.days = days
         """One for each trading day up to yesterday, unknown where the tape lacks its close."""
-        self.rows = Instants(NO_TIMES, NO_TIMES, *[np.empty(0)] * 7)
-        self._room = [Growing(column) for column in self.rows]
+        self.rows, self._room = NO_INSTANTS, list[Growing]()
+        self.interval: float | None = None
+        """The tape's usual step, once the day has two instants."""
         self._series: dict[Hashable, tuple[int, Reader]] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -81,9 +83,12 @@ class Signal:
         return {**vars(self), "_series": {}}
 
     def extend(self, more: Instants) -> None:
-        for column, values in zip(self._room, more, strict=True):
-            column.extend(values)
-        self.rows = Instants._make(column.array for column in self._room)
+        if len(self.rows.ts):
+            self._room = self._room or [Growing(column) for column in self.rows]
+            for column, values in zip(self._room, more, strict=True):
+                column.extend(values)
+            more = Instants._make(column.array for column in self._room)
+        self.rows, self.interval = more, more.interval.item(-1) if len(more.ts) > 1 else None
 
     def shared(self, key: Hashable, build: Callable[[], Reader], revision: int = 0) -> Reader:
         """One series for all who read it. A new revision takes the old one's place."""
@@ -110,10 +115,11 @@ class Signal:
 
     def as_past(self, session: Session) -> Past:
         bare = Signal(self.session)
-        bare.extend(Instants._make(column.copy() for column in self.rows))  # a view would pin the whole day's tape
+        bare.extend(Instants._make([column.copy() for column in self.rows]))  # a view would pin the whole day's tape
         past = (*self.past, bare)[-PAST_DAYS:]
-        while len(past) > 1 and sum(len(day.rows.ts) for day in past) > PAST_INSTANTS:
-            past = past[1:]
+        counts = [len(day.rows.ts) for day in past]
+        while len(past) > 1 and sum(counts) > PAST_INSTANTS:
+            past, counts = past[1:], counts[1:]
         days, day = (*self.days, self._summary()), self.session.day
         for _ in range(LONGEST_HOLE + 1):
             if (day := sessions_later(day, 1).day) >= session.day:
@@ -134,7 +140,7 @@ class Signal:
         known = np.flatnonzero(rows.spot == rows.spot)
         if not len(known) or rows.ts[known[-1]] < self.session.close - 15 * MINUTE:
             return MISSING
-        return DayRange(float(rows.spot[known[-1]]), float(np.nanmax(rows.high)), float(np.nanmin(rows.low)))
+        return DayRange(float(rows.spot[known[-1]]), float(np.fmax.reduce(rows.high)), float(np.fmin.reduce(rows.low)))
 
 
 def remembered(compute: Reader) -> Reader:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,18 @@ from attrs import frozen
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.base.units import CENT, DAY, Ns, Usd, premium, span
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
-from kestrel_runtime.market.curve import NO_POINTS, NO_TIMES, Array, Curve, Floats, Growing, Horizon, derive, merged
+from kestrel_runtime.market.curve import (
+    NO_POINTS,
+    NO_TIMES,
+    Array,
+    Curve,
+    Floats,
+    Growing,
+    Horizon,
+    Points,
+    derive,
+    merged,
+)
 
 NO_QUOTES, NO_TRADES = Quotes(*[NO_TIMES] * 5), Trades(*[NO_TIMES] * 8)
 WIDE = 50 * CENT
@@ -26,8 +38,16 @@ class StaleAfter:
     at: Callable[[Ints], Ints]
     """For a row stamped at each of these moments."""
 
+    def are_fresh(self, stamps: Ints, moment: Ns) -> Array:
+        return moment - stamps <= self.at(stamps)
+
 
 UNTIL_REPLACED = StaleAfter(DAY, lambda stamps: np.full(len(stamps), DAY))
+
+
+class Freshness(NamedTuple):
+    quotes: StaleAfter
+    trades: StaleAfter
 
 
 class Quote(NamedTuple):
@@ -42,15 +62,18 @@ class Quote(NamedTuple):
         return self.bid == self.ask == ABSENT
 
 
-def _faults(bid: Any, ask: Any) -> dict[str, Any]:
-    """What can be wrong with a quote, or with each of an array of quotes."""
-    both = (bid > ABSENT) & (ask > ABSENT)
-    return {
-        "not a valid price": (bid < ABSENT) | (ask < ABSENT),
-        "empty": (bid == ABSENT) & (ask == ABSENT),
-        "crossed": both & (bid > ask),
-        "too wide": both & (ask - bid > WIDE) & (2 * (ask - bid) > ask),
-    }
+FAULTS = ("not a valid price", "empty", "crossed", "too wide")
+
+
+def _faults(bid: Any, ask: Any) -> tuple[Any, Any, Any, Any]:
+    """Whether a quote has each of the `FAULTS`, or which of an array of quotes do."""
+    both, spread = (bid > ABSENT) & (ask > ABSENT), ask - bid
+    invalid, empty = (bid < ABSENT) | (ask < ABSENT), (bid | ask) == ABSENT
+    return invalid, empty, both & (spread < 0), both & (spread > WIDE) & (2 * spread > ask)
+
+
+def is_faulty(bid: Any, ask: Any) -> Any:
+    return reduce(or_, _faults(bid, ask))
 
 
 def is_wider(bid: Any, ask: Any, than: tuple[Usd, int]) -> Any:
@@ -66,12 +89,13 @@ def _spot(bid: Floats, ask: Floats, last: Floats) -> Floats:
 
 
 class SymbolDay:
-    def __init__(self, symbol: str, horizon: Horizon, stale_after: StaleAfter, quotes_stand: bool) -> None:
-        self.symbol, self._horizon, self._stale_after = symbol, horizon, stale_after
-        self._quotes_stale_after = UNTIL_REPLACED if quotes_stand else stale_after
+    def __init__(self, symbol: str, horizon: Horizon, freshness: Freshness) -> None:
+        self.symbol, self._horizon = symbol, horizon
+        self._quotes_stale_after, self._trades_stale_after = freshness
         self.quotes, self.trades = NO_QUOTES, NO_TRADES
         self.quoted_since: Ns | None = None
         """Its first quote with a side. An index's rows often carry zeros there beside its last price."""
+        self.first_traded: Ns | None = None
         self._room: dict[type, list[Growing]] = {}
 
     def add(self, rows: Quotes | Trades) -> None:
@@ -86,7 +110,11 @@ class SymbolDay:
         if isinstance(rows, Quotes):
             self.quotes = rows
         else:
-            self.trades = rows
+            self.trades, self.first_traded = rows, rows.ts.item(0)
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self.quotes.ts) + len(self.trades.ts) > 0
 
     def is_quoted(self, moment: Ns) -> bool:
         return self.quoted_since is not None and self.quoted_since <= moment
@@ -99,6 +127,10 @@ class SymbolDay:
     def quoted_at(self, moment: Ns) -> Ns:
         quote = self.latest(moment)
         return quote.ts if quote else 0
+
+    def stamps(self, moments: Ints) -> Ints:
+        """Of its latest quote at each moment. It means nothing before the first."""
+        return self.quotes.ts[self.quotes.ts.searchsorted(moments, "right") - 1]
 
     def priced_at(self, moment: Ns) -> Ns:
         """The stamp of its last quote or trade by then, or 0."""
@@ -113,10 +145,10 @@ class SymbolDay:
 
     def quote(self, moment: Ns) -> Quote | None:
         """The quote that may price and fill then."""
-        if not (quote := self.latest(moment)) or any(_faults(quote.bid, quote.ask).values()):
+        if not (quote := self.latest(moment)) or is_faulty(quote.bid, quote.ask):
             return None
-        age, limit = moment - quote.ts, self._quotes_stale_after
-        return quote if age <= limit.least or age <= limit.at(np.array([quote.ts]))[0] else None
+        limit = self._quotes_stale_after
+        return quote if moment - quote.ts <= limit.least or limit.are_fresh(np.array([quote.ts]), moment)[0] else None
 
     def fault(self, moment: Ns) -> Refusal:
         """Why no quote may price or fill then."""
@@ -126,11 +158,11 @@ class SymbolDay:
             return Refusal("no_quote", f"{self.symbol} has no quote yet", "Check that the tape quotes it by then.")
         if quote.is_empty and self._quotes_stale_after is UNTIL_REPLACED:
             return Refusal("no_quote", f"the feed has no quote for {self.symbol}", "Wait for one.")
-        for fault, found in _faults(quote.bid, quote.ask).items():
+        for fault, found in zip(FAULTS, _faults(quote.bid, quote.ask), strict=True):
             if found:
                 sides = "/".join("invalid" if side < 0 else premium(side) for side in (quote.bid, quote.ask))
                 return Refusal("bad_quote", f"{self.symbol}'s quote of {sides} is {fault}", "Wait for a sane quote.")
-        limit = int(self._stale_after.at(np.array([quote.ts]))[0])
+        limit = int(self._quotes_stale_after.at(np.array([quote.ts]))[0])
         reason = f"{self.symbol}'s quote is {span(moment - quote.ts)} old, and the limit is {span(limit)}"
         return Refusal("stale_quote", reason, "Check the tape for a hole, or raise fills.stale_after.")
 
@@ -138,9 +170,8 @@ class SymbolDay:
     def sane_row(self) -> Curve:
         """The row number of the sane quote."""
 
-        def sane(rows: Ints) -> Floats:
-            faulty = reduce(np.logical_or, _faults(self.quotes.bid[rows], self.quotes.ask[rows]).values(), rows < 0)
-            return np.where(faulty, np.nan, rows)
+        def sane(rows: Any) -> Floats:
+            return np.where(is_faulty(self.quotes.bid[rows], self.quotes.ask[rows]) | (rows < 0), np.nan, rows)
 
         return self._while_fresh(lambda: self.quotes.ts, sane, self._quotes_stale_after)
 
@@ -168,7 +199,7 @@ class SymbolDay:
         return self._while_fresh(
             lambda: self.trades.ts,
             lambda rows: _present(np.where(rows < 0, ABSENT, self.trades.last[rows])),
-            self._stale_after,
+            self._trades_stale_after,
         )
 
     @cached_property
@@ -184,47 +215,47 @@ class SymbolDay:
 
     def _quoted_or_last(self, from_quote: Callable[[Floats, Floats, Floats], Floats], shift: Usd) -> Curve:
         def formula(times: Ints, bid: Floats, ask: Floats, last: Floats) -> Floats:
-            quoted = self.quoted_since is not None and times >= self.quoted_since
-            return np.where(quoted, from_quote(bid, ask, last), last + shift)
+            if self.quoted_since is None:
+                return last + shift
+            return np.where(times >= self.quoted_since, from_quote(bid, ask, last), last + shift)
 
         return derive(self._horizon, formula, self.bid, self.ask, self.last)
 
     def _while_fresh(
-        self, all_stamps: Callable[[], Ints], value: Callable[[Ints], Floats], stale_after: StaleAfter
+        self, all_stamps: Callable[[], Ints], value: Callable[[Any], Floats], stale_after: StaleAfter
     ) -> Curve:
         """Set whenever a row arrives or goes stale, to the value of the fresh row's number, or of -1."""
-        seen, lapse = 0, -1  # how many rows it has read, and when the last of them goes stale
+        seen, lapse = 0, -1  # how many rows it has read, and the soonest that the last of them can go stale
 
-        def grow(after: Ns, through: Ns) -> tuple[Ints, Floats]:
+        def grow(after: Ns, through: Ns) -> Points:
             nonlocal seen, lapse
             stamps, start = all_stamps(), seen
             if start == len(stamps) and not after < lapse <= through:
                 return NO_POINTS
-            times = stamps[start:]
-            before, following = np.concatenate([[lapse], times]), np.concatenate([times, [through + 1]])
-            may_lapse = following - before > stale_after.least
-            may_lapse[0] = may_lapse[-1] = True
-            stale = before[may_lapse]
-            stale[1:] += stale_after.at(stale[1:]) + 1
-            lapses = stale[(stale < following[may_lapse]) & (stale > after)]
-            seen, lapse = len(stamps), int(stale[-1])
-            if not len(lapses):
-                return times, value(np.arange(start, seen))
-            times = merged([times, lapses])
-            rows = stamps.searchsorted(times, "right") - 1
-            return times, value(np.where(stamps[rows] == times, rows, -1))
+            times, recent = stamps[start:], stamps[max(0, start - 1) :]
+            seen, lapse = len(stamps), stamps.item(-1) + stale_after.least + 1
+            if through - recent.item(0) > stale_after.least:
+                following = np.concatenate([recent[1:], [through + 1]])
+                may_lapse = following - recent > stale_after.least
+                may_lapse[-1] = True
+                stale = recent[may_lapse] + stale_after.at(recent[may_lapse]) + 1
+                lapse = stale.item(-1)
+                if len(lapses := stale[(stale < following[may_lapse]) & (stale > after)]):
+                    times = merged([times, lapses])
+                    rows = stamps.searchsorted(times, "right") - 1
+                    return times, value(np.where(stamps[rows] == times, rows, -1))
+            # A feed and a daily chain bring one row at a time, and numpy is far faster on a number than on an array.
+            return times, value(start).reshape(1) if len(times) == 1 else value(np.arange(start, seen))
 
         return Curve(self._horizon, grow)
 
 
 def pick(column: Array, rows: Floats) -> Floats:
     """A column's values at row numbers that may be unknown."""
-    known = rows == rows
-    if known.all():
+    unknown = rows != rows
+    if not (count := np.count_nonzero(unknown)):
         return column[rows.astype(np.intp)].astype(np.float64)
-    if not known.any():
-        return np.full(len(rows), np.nan)
-    return np.where(known, column[np.where(known, rows, 0).astype(np.intp)], np.nan)
+    return rows if count == len(rows) else np.where(unknown, np.nan, column[np.where(unknown, 0, rows).astype(np.intp)])
 
 
 def _present(prices: Array) -> Floats:

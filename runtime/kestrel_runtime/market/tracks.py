@@ -14,6 +14,7 @@ Columns = TypeVar("Columns", bound=tuple[Any, ...])
 Names = NDArray[np.bytes_]
 STRIKE_DIGITS = 8
 _PLACES = 1000 * 10 ** np.arange(STRIKE_DIGITS - 1, -1, -1)
+_ZERO = ord("0") * int(_PLACES.sum())
 
 
 class Group(NamedTuple):
@@ -24,11 +25,6 @@ class Group(NamedTuple):
     contract: Option | None
     start: int
     end: int
-
-    def strikes(self, names: Names) -> NDArray[np.int64]:
-        letters = names[self.start : self.end].view(np.uint8).reshape(self.end - self.start, -1)
-        digits = letters[:, len(self.symbol) - STRIKE_DIGITS : len(self.symbol)].astype(np.int64) - ord("0")
-        return digits @ _PLACES
 
 
 def groups(names: Names) -> Iterator[Group]:
@@ -79,6 +75,24 @@ class Tracks(Mapping[str, Columns], Generic[Columns]):
         """Of the symbols at those places."""
         span = slice(self.edges.item(start), self.edges.item(end))
         return tuple.__new__(type(self.columns), [column[span] for column in self.columns])
+
+    def span(self, prefix: str) -> tuple[int, int]:
+        """The places of the options whose symbols differ only in the strike that follows `prefix`."""
+        lowest, highest = (prefix.encode() + digit * STRIKE_DIGITS for digit in (b"0", b"9"))
+        return int(self.names.searchsorted(lowest)), int(self.names.searchsorted(highest, "right"))
+
+    def strikes(self, start: int, end: int) -> NDArray[np.int64]:
+        """Of the options in such a span."""
+        letters, width = self.names[start:end].view(np.uint8).reshape(end - start, -1), len(self.names[start])
+        return letters[:, width - STRIKE_DIGITS : width] @ _PLACES - _ZERO
+
+    def latest(self, places: NDArray[np.int64], moment: int) -> NDArray[np.int64]:
+        """The last row by that moment of the symbol at each place, which must have one. They are bisected together."""
+        rows, last = self.edges[places], self.edges[places + 1] - 1
+        for power in reversed(range(int((last - rows).max(initial=0)).bit_length())):
+            further = np.minimum(rows + (1 << power), last)
+            rows = np.where(self.columns[0][further] <= moment, further, rows)
+        return rows
 
     def get(self, symbol: str) -> Columns | None:  # type: ignore[override]
         if symbol not in self._asked:

@@ -114,9 +114,9 @@ def _settlement(ctx: Context, contract: Option) -> Usd | None:
 def _doubt(ctx: Context, position: Position, contract: Option, price: Usd) -> str | None:
     """Expiring options that still hold time value show that a day's snapshot was taken well before the close."""
     market, symbol = ctx.market, contract.product.underlying
-    chain = market.chains(contract.root).get(contract.expiry)
+    chain = market.chains.of(contract)
     is_given = (contract.root, contract.expiry_day) in ctx.pod.tape.settlement
-    if is_given or not chain or not market.is_a_snapshot(symbol) or not (strikes := chain.paired(ctx.now)):
+    if is_given or not market.is_a_snapshot(symbol) or not (strikes := chain.paired(ctx.now).tolist()):
         return None
     nearest = min(strikes, key=lambda each: abs(each - price))
     left = min(market.ticker(chain.option(right, nearest).symbol).bid.last_known(ctx.now) or 0 for right in "CP")

@@ -12,7 +12,7 @@ from kestrel_runtime.base.units import ONE
 from kestrel_runtime.lang.triggers import Source, Term, meaning
 from kestrel_runtime.market import fair_value
 from kestrel_runtime.market.batch import Ints
-from kestrel_runtime.market.chain import Chain
+from kestrel_runtime.market.chain import NEVER, Chain
 from kestrel_runtime.market.curve import Floats, as_of
 from kestrel_runtime.market.indicators import indicator, is_settled, percentile
 from kestrel_runtime.market.market import Market
@@ -91,7 +91,7 @@ def _from_signal(scope: Scope, term: Term, rank: int | None) -> Reader:
 def _by_chain(scope: Scope, times: Ints, read: Callable[[Chain, Ints], Floats | int]) -> Floats:
     """Read from the expiry that the Plan would trade, which changes only when the tape first shows another."""
     values = np.full(len(times), np.nan)
-    for since in sorted({chain.since for chain in scope.market.chains(scope.root).values()}):
+    for since in sorted({chain.since for chain in scope.market.chains.in_order(scope.root)} - {NEVER}):
         if (chain := scope.market.chain(scope.root, scope.dte, since)) and chain.since == since <= times[-1]:
             values[times >= since] = read(chain, times[times >= since])
     return values
