@@ -179,3 +179,17 @@ def test_older_bars_keep_their_hour_and_dropped_rows_are_still_news(sim):
 def test_a_result_that_cannot_be_valued_is_missing(sim):
     pod = sim.write(HOLDING, "09:30 SPY 500 | 510C 0.99 1.01", fills={"stale_after": "1m"})
     assert re.search(r"fair missing\n.*today missing", kestrel.frame(pod, "10:00").text, re.S)
+
+
+def test_books_that_wake_together_each_see_what_they_would_alone(sim):
+    views = {"a": "tape 1m last 3\nchain", "b": "tape 1m last 5\nchain", "c": "tape 1m last 3\nlevels"}
+    books = {name: f"VIEW default\n{panes}\n{HOLDING}" for name, panes in views.items()}
+
+    def frames(of):
+        records = sim.scripted(of, RISING, watcher="").records
+        woken = [each for each in records if each.event.kind == "woke" and each.event.frame]
+        return {name: [each.event.frame for each in woken if each.book == name] for name in of}
+
+    together = frames(books)
+    assert len(together["a"]) > 5
+    assert together == {name: frames({name: text})[name] for name, text in books.items()}

@@ -10,8 +10,10 @@ from kestrel_runtime.frames.short_names import undated
 from kestrel_runtime.frames.token_estimate import estimate
 from kestrel_runtime.frames.views import built_in_views
 from kestrel_runtime.lang.clauses import Pane
+from kestrel_runtime.lang.statements import ViewDef
 from kestrel_runtime.lang.triggers import Duration
 from kestrel_runtime.market import calendar
+from kestrel_runtime.market.signal import Signal
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.model import Book
 
@@ -34,33 +36,55 @@ class FrameRequest:
     most_tokens: int = 1_000_000
 
 
-def compose(ctx: Context, journal: Journal, request: FrameRequest) -> tuple[Frame, Seen]:
-    """The Frame, and what the transcript holds once it has been shown."""
-    book, seen = request.book, request.seen
-    name = book.name if book else None
-    view = ctx.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
-    symbols = (book or ctx.pod).limits.coverage or (book or ctx.pod).coverage
-    sections = kernel.book_kernel(ctx, book) if book else kernel.pod_kernel(ctx)
-    sections += [*([Section("WHY", request.why)] if request.why else []), panes.spot(ctx, symbols)]
-    for pane in view.every(Pane):
-        if pane.name == "journal":
-            told = {int(row.key) for row in request.why if row.key.isdigit()}
-            sections.append(journal.section(name, request.tier if seen else None, told))
-        else:
-            sections += (panes.pane(ctx, symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
-    by_title = {each.title: each for each in sections}
-    sections = [each if ctx.spec.show_date else _without_dates(ctx, each) for each in by_title.values()]
-    after = seen | {each.title: {row.key: row.text for row in each.rows} for each in sections}
-    for title in (each.title for each in sections if each.is_history):
-        after[title] = seen.get(title, {}) | after[title]
-    after["JOURNAL"] = after.get("JOURNAL", {}) | {row.key: "" for row in request.why}
-    news = [new for each in sections if (new := _news(each, seen))] if seen else sections
-    fitted = _fitted(_frame(ctx, name, news, seen), min(view.tokens or BUDGET, request.most_tokens))
-    kept = {id(row) for section in fitted.sections for row in section.rows}
-    for section in (each for each in news if not each.is_history):
-        for row in (each for each in section.rows if id(each) not in kept):
-            after[section.title].pop(row.key, None)  # it was dropped, so it is still news
-    return fitted, after
+class Composer:
+    """Books are mostly woken together, so the market's panes are made once for each instant."""
+
+    def __init__(self, ctx: Context, journal: Journal) -> None:
+        self._ctx, self._journal = ctx, journal
+        self._made_at = (-1, -1)
+        self._made: dict[tuple[Signal, Pane], Section] = {}
+
+    def compose(self, request: FrameRequest) -> tuple[Frame, Seen]:
+        """The Frame, and what the transcript holds once it has been shown."""
+        ctx, seen, name = self._ctx, request.seen, request.book.name if request.book else None
+        view = ctx.guidance.of(name).views.get(request.view) or built_in_views()[request.view]
+        sections = self._sections(request, view)
+        after = seen | {each.title: {row.key: row.text for row in each.rows} for each in sections}
+        for title in (each.title for each in sections if each.is_history):
+            after[title] = seen.get(title, {}) | after[title]
+        after["JOURNAL"] = after.get("JOURNAL", {}) | {row.key: "" for row in request.why}
+        news = [new for each in sections if (new := _news(each, seen))] if seen else sections
+        fitted = _fitted(_frame(ctx, name, news, seen), min(view.tokens or BUDGET, request.most_tokens))
+        if fitted.dropped:
+            kept = {id(row) for section in fitted.sections for row in section.rows}
+            for section in (each for each in news if not each.is_history):
+                for row in (each for each in section.rows if id(each) not in kept):
+                    after[section.title].pop(row.key, None)  # it is still news
+        return fitted, after
+
+    def _sections(self, request: FrameRequest, view: ViewDef) -> list[Section]:
+        ctx, book = self._ctx, request.book
+        symbols = (book or ctx.pod).limits.coverage or (book or ctx.pod).coverage
+        leading = kernel.book_kernel(ctx, book) if book else kernel.pod_kernel(ctx)
+        leading += [*([Section("WHY", request.why)] if request.why else []), panes.spot(ctx, symbols)]
+        sections = [_without_dates(ctx, each) for each in leading]
+        for pane in view.every(Pane):
+            if pane.name == "journal":
+                told = {int(row.key) for row in request.why if row.key.isdigit()}
+                journal = self._journal.section(book.name if book else None, request.tier if request.seen else None, told)
+                sections.append(_without_dates(ctx, journal))
+            else:
+                sections += (self._pane(symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
+        return list({each.title: each for each in sections}.values())
+
+    def _pane(self, symbol: str, asked: Pane) -> Section:
+        ctx = self._ctx
+        if self._made_at != (moment := (ctx.now, ctx.market.horizon.through)):
+            self._made_at, self._made = moment, {}
+        key = ctx.market.signal(symbol), asked  # a live Pod's Signal is replaced when it learns of history or a split
+        if key not in self._made:
+            self._made[key] = _without_dates(ctx, panes.pane(ctx, symbol, asked))
+        return self._made[key]
 
 
 def spectate(ctx: Context, symbol: str, dte: int | None = None) -> Frame:
@@ -80,7 +104,9 @@ def _frame(ctx: Context, name: str | None, sections: list[Section], seen: Seen) 
 
 def _without_dates(ctx: Context, section: Section) -> Section:
     """An author's own words are left alone: turning its dates into days from today would tell it what day it is."""
-    today = ctx.market.session.day
+    today, texts = ctx.market.session.day, "\n".join(row.text for row in section.rows)
+    if ctx.spec.show_date or undated(texts, today) == texts:
+        return section
 
     def clean(row: Row) -> Row:
         if any(each.kind == Kind.MODEL for each in row.values.values()) or undated(row.text, today) == row.text:

@@ -1,6 +1,7 @@
 """A Frame: rows of text for a model, and behind each row its values and where they came from."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
@@ -117,7 +118,7 @@ class Frame:
     """The sections that the transcript has already introduced."""
     dropped: int = 0
 
-    @property
+    @cached_property
     def text(self) -> str:
         head = f"FRAME {self.book or 'pod'} {self.when} {self.not_live or 'LIVE'}"
         lines = [head if self.keyframe else f"+ {self.when}"]

@@ -1,10 +1,11 @@
 """The market panes of a View. Each reads one symbol, as of now."""
 
 from collections.abc import Iterator
+from math import isnan
 
 import numpy as np
 
-from kestrel_runtime.base.units import MINUTE, ONE, SECOND, decimal, span
+from kestrel_runtime.base.units import MINUTE, ONE, SECOND, Ns, decimal, span
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.frames.model import MISSING, Kind, Row, Section, Value, calculated, number, observed
 from kestrel_runtime.frames.short_names import price
@@ -12,6 +13,7 @@ from kestrel_runtime.lang.clauses import Pane
 from kestrel_runtime.lang.printer import show_duration, show_term
 from kestrel_runtime.lang.triggers import Duration, Term
 from kestrel_runtime.market import calendar, fair_value
+from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import USUAL_ROOTS
 from kestrel_runtime.market.indicators import indicator
@@ -60,21 +62,18 @@ def _read(ctx: Context, symbol: str, term: Term) -> float:
 
 def _bar(label: str, prices: dict[str, float], base: float) -> tuple[str, dict[str, Value]]:
     """A bar's text and values, in basis points from `base`."""
-    points = {name: None if np.isnan(x + base) else round((x - base) / base * 10_000) for name, x in prices.items()}
+    points = {name: None if isnan(x + base) else round((x - base) / base * 10_000) for name, x in prices.items()}
     text = " ".join([label, *(MISSING if each is None else f"{each:+}" for each in points.values())])
     return text, {name: calculated(each) for name, each in points.items()}
 
 
 def _tape(ctx: Context, symbol: str, bar: Duration, last: int) -> Section:
     """Finished bars only, so that a row never changes once it has been shown."""
-    today, rows, count = ctx.market.session, ctx.market.signal(symbol).rows, _seen(ctx, symbol)
-    base, finished = _read(ctx, symbol, Term("open")), (ctx.now - today.open) // bar.ns
-    numbers = (rows.ts[:count] - (rows.bar[:count] > 0) - today.open) // bar.ns
-    shown = np.unique(numbers[numbers < finished])[-last:].tolist()
+    today, rows = ctx.market.session, ctx.market.signal(symbol).rows
+    base, shown = _read(ctx, symbol, Term("open")), _last_bars(ctx, symbol, bar.ns, last)
     ranged, bars = bar.ns >= 5 * MINUTE, []
-    for age, index in zip(range(len(shown), 0, -1), shown, strict=True):
-        start, end = numbers.searchsorted([index, index + 1])
-        prices = {"close": rows.spot[end - 1]}
+    for age, (index, start, end) in zip(range(len(shown), 0, -1), shown, strict=True):
+        prices = {"close": float(rows.spot[end - 1])}
         if ranged:
             prices |= {"high": np.fmax.reduce(rows.high[start:end]), "low": np.fmin.reduce(rows.low[start:end])}
         time = calendar.clock(today.open + (index + 1) * bar.ns)[: 8 if bar.ns % MINUTE else 5]
@@ -82,6 +81,23 @@ def _tape(ctx: Context, symbol: str, bar: Duration, last: int) -> Section:
         bars.append(Row(time, text, values, age / len(shown), text[2:]))
     legend = f"bar end, {'close high low' if ranged else 'close'}, in basis points from the open"
     return Section(f"TAPE {symbol} {show_duration(bar)}", bars, legend, is_history=True)
+
+
+def _last_bars(ctx: Context, symbol: str, length: Ns, last: int) -> list[tuple[int, int, int]]:
+    """The finished bars that have any instants: each one's number in the day, and where its instants start and end."""
+    signal, opens = ctx.market.signal(symbol), ctx.market.session.open
+
+    def numbered(start: int, end: int) -> Ints:
+        rows = signal.rows
+        return (rows.ts[start:end] - (rows.bar[start:end] > 0) - opens) // length
+
+    numbers = signal.shared(("bar number", length), lambda: numbered)(0, _seen(ctx, symbol))
+    bars, end = list[tuple[int, int, int]](), int(numbers.searchsorted((ctx.now - opens) // length))
+    while end and len(bars) < last:
+        start = int(numbers.searchsorted(index := int(numbers[end - 1])))
+        bars.append((index, start, end))
+        end = start
+    return bars[::-1]
 
 
 def _days(ctx: Context, symbol: str, last: int) -> Section:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from kestrel_runtime.base.refusal import KestrelError, suggest
 from kestrel_runtime.engine.context import Context
-from kestrel_runtime.frames.compose import FrameRequest, compose, spectate
+from kestrel_runtime.frames.compose import Composer, FrameRequest, spectate
 from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.frames.model import Frame
 from kestrel_runtime.oversight.build import oversee
@@ -18,7 +18,7 @@ class Inspector:
     """Made by `core.attach(Inspector)`. Its journal and timeline begin then, so a run that nobody sees keeps none."""
 
     def __init__(self, ctx: Context) -> None:
-        self._ctx, self._journal, self.timeline = ctx, Journal(ctx), Timeline(ctx)
+        self._ctx, self._composer, self.timeline = ctx, Composer(ctx, Journal(ctx)), Timeline(ctx)
 
     def frame(self, book: str | None, view: str) -> Frame:
         """A Book's keyframe, or with None the PM's."""
@@ -26,7 +26,7 @@ class Inspector:
         if book is not None:
             _known("Book", book, ctx.pod.books)
         _known("View", view, ctx.guidance.of(book).view_names)
-        return compose(ctx, self._journal, FrameRequest(ctx.pod.books.get(book or ""), view))[0]
+        return self._composer.compose(FrameRequest(ctx.pod.books.get(book or ""), view))[0]
 
     def spectate(self, symbol: str, dte: int | None = None) -> Frame:
         _known("symbol on the tape", symbol, self._ctx.pod.tape.underlyings)

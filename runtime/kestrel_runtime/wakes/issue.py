@@ -5,8 +5,7 @@ from attrs import evolve
 from kestrel_runtime.base.units import MINUTE, Usd, dollars
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import Context
-from kestrel_runtime.frames.compose import FrameRequest, compose
-from kestrel_runtime.frames.journal import Journal
+from kestrel_runtime.frames.compose import Composer, FrameRequest
 from kestrel_runtime.frames.system_prompts import system_prompt
 from kestrel_runtime.frames.token_estimate import at_most, estimate
 from kestrel_runtime.lang.clauses import Reload
@@ -24,7 +23,7 @@ BILLS = "bills"
 """The topic for a slot that waits on what other calls turn out to cost."""
 
 
-def call(ctx: Context, journal: Journal, slot: WakeSlot, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
+def call(ctx: Context, composer: Composer, slot: WakeSlot, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
     """Without a wake, the causes have been dropped, or put back to wait for other calls' bills."""
     spec, system = slot.spec, system_prompt(slot.tier)
     causes = sorted(causes, key=lambda cause: -cause.priority)
@@ -34,9 +33,9 @@ def call(ctx: Context, journal: Journal, slot: WakeSlot, causes: list[Cause]) ->
     known, why = ctx.guidance.of(slot.name).view_names, [each.row for each in causes]
     request = FrameRequest(slot.book, view if view in known else "default", slot.tier, why, slot.seen, room)
     afresh = any(cause.keyframe for cause in causes) or ctx.now - slot.shown_at > AWAY_TOO_LONG
-    frame, seen = compose(ctx, journal, evolve(request, seen={}) if afresh else request)
+    frame, seen = composer.compose(evolve(request, seen={}) if afresh else request)
     if not frame.keyframe and slot.tokens + estimate(frame.text) > room:
-        frame, seen = compose(ctx, journal, evolve(request, seen={}))
+        frame, seen = composer.compose(evolve(request, seen={}))
     text, (tokens, most) = frame.text, (0, 0) if frame.keyframe else (slot.tokens, slot.most_tokens)
     tokens, most = tokens + estimate(text), most + at_most(text) + MESSAGE_TOKENS
     reserve = _worst_cost(slot, most + at_most(system) + MESSAGE_TOKENS)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import Context
+from kestrel_runtime.frames.compose import Composer
 from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.lang.triggers import Amount, Compare, Series, Term
 from kestrel_runtime.plans import triggers
@@ -22,7 +23,7 @@ LOOK_EVERY = 5 * MINUTE
 
 class WakeScheduler:
     def __init__(self, ctx: Context, journal: Journal, expect: Callable[[e.Woke, WakeSlot, Call], None]) -> None:
-        self._ctx, self._journal, self._expect = ctx, journal, expect
+        self._ctx, self._composer, self._expect = ctx, Composer(ctx, journal), expect
         self._routes = WakeRoutes(ctx)
         self._landing: list[e.Record] | None = None
         ctx.listeners.append(self._hear)
@@ -99,7 +100,7 @@ class WakeScheduler:
             return
         causes, slot.next_look = slot.take_causes(ready), every and ctx.now + every
         left = len(slot.pending)
-        if called := issue.call(ctx, self._journal, slot, causes):
+        if called := issue.call(ctx, self._composer, slot, causes):
             slot.waiting_on = called[0].wake
             self._expect(called[0], slot, called[1])
         if len(slot.pending) == left:
