@@ -24,7 +24,8 @@ def map_watchers(
     pod: Path, watchers: tuple[str, ...], over: str | None, tolerance: float, sample: int, html: Path | None
 ) -> None:
     """Grade these Watchers against the pod's own, and name the cheapest that holds its grade."""
-    from kestrel.cli.print.result import console, plain_table
+    from kestrel.cli.print.layout import plain_table
+    from kestrel.cli.print.result import console
     from kestrel.reports import breakout, save
     from kestrel.training.breakout_map import breakout_map
 

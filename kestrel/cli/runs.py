@@ -19,7 +19,8 @@ def runs(folder: Path) -> None:
     if caller().wants_json or not found:
         say_result(found, [f"There are no runs in {folder}. `kestrel run pod.toml` makes one."])
         return
-    from kestrel.cli.print.result import console, money, plain_table
+    from kestrel.cli.print.layout import plain_table, print_table
+    from kestrel.cli.print.result import console, money
 
     table = plain_table("run")
     for heading in ("days", "P&L", "status", "hash"):
@@ -29,4 +30,4 @@ def runs(folder: Path) -> None:
         pnl = "" if each["pnl"] is None else money(each["pnl"])
         status = each["status"] + (", synthetic" if each["synthetic"] else "")
         table.add_row(inert(each["run"]), inert(days), pnl, status, inert((each["hash"] or "")[:12]))
-    console().print(table)
+    print_table(console(), table, indent=0)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
-from kestrel.cli.print.result import console, plain_table
+from kestrel.cli.print.layout import plain_table, print_table
+from kestrel.cli.print.result import console
 from kestrel.grading import result as r
 from kestrel.grading import wording
 from kestrel_runtime.base.text import inert
@@ -77,4 +77,4 @@ def _table(screen: Console, heads: Sequence[str], rows: Iterable[Sequence[object
         table.add_row(*(Text(inert(str(cell))) for cell in row))
     if table.row_count:
         screen.print()
-        screen.print(Padding(table, (0, 0, 0, 2), expand=False))
+        print_table(screen, table)

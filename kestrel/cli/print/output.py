@@ -41,7 +41,7 @@ def say(*lines: str, err: bool = False) -> None:
 
 
 def say_json(value: object) -> None:
-    click.echo(json.dumps(value, default=asdict))
+    click.echo(json.dumps(value, default=partial(asdict, recurse=False)))
 
 
 def say_result(value: object, lines: Iterable[str]) -> None:

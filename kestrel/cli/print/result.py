@@ -6,11 +6,11 @@ from textwrap import shorten
 from typing import NamedTuple
 
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from kestrel.cli.caller import caller
+from kestrel.cli.print.layout import plain_table, print_indented, print_line, print_table
 from kestrel.cli.print.output import in_new_york
 from kestrel.results.result import BookResult, Holding, Result, TierResult, Trade
 from kestrel_runtime.base.text import inert
@@ -33,10 +33,6 @@ def console() -> Console:
     return Console(markup=False, highlight=False, emoji=False, color_system=None, width=WIDTH_FOR_AGENTS, height=50)
 
 
-def plain_table(*headings: str) -> Table:
-    return Table(*(Column(each, overflow="fold") for each in headings), box=None, header_style="dim", pad_edge=False)
-
-
 def money(amount: float) -> Text:
     text = f"{'-' if amount < 0 else '+' if amount else ''}${abs(amount):,.2f}"
     return Text(text, "green" if amount > 0 else "red" if amount < 0 else "")
@@ -49,18 +45,20 @@ def show_result(result: Result) -> None:
     screen.print(Text.assemble((result.name, "bold"), f"  {result.mode}, {span}, {result.fill_model} fills", label))
     if any(tier.scripted for tier in result.tiers):
         screen.print("SCRIPTED TIERS: their turns were written in advance, and no model wrote them.", style=WARNING)
-    timed = _timed_lines(result, dated)
+    timed, tiers = _timed_lines(result, dated), defaultdict(list)
+    for tier in result.tiers:
+        tiers[tier.book].append(_tier(tier))
     for book in result.books:
-        screen.print()
-        screen.print(_total(book.name, book.pnl, book.r, book.fees), _sat_out(book, len(days)), sep="")
+        screen.line()
+        print_line(screen, _total(book.name, book.pnl, book.r, book.fees) + _sat_out(book, len(days)))
         if book.trades:
-            screen.print(Padding(_trades(book.trades, dated), (0, 0, 0, 2), expand=False))
+            print_table(screen, _trades(book.trades, dated))
         _print_lines(screen, [*map(_held, book.open), *timed[book.name]])
-        _print_lines(screen, [_tier(each) for each in result.tiers if each.book == book.name])
+        _print_lines(screen, tiers[book.name])
     screen.print()
     screen.print(_total("Pod", result.pnl, result.r, result.fees))
     _print_lines(screen, timed[None])
-    _print_lines(screen, [*(_tier(each) for each in result.tiers if each.book is None), *map(Text, result.notes)])
+    _print_lines(screen, [*tiers[None], *map(Text, result.notes)])
     if result.model_dollars:
         screen.print(f"Models cost ${result.model_dollars:,.4f}, which is not in the P&L.")
     if not result.complete:
@@ -74,9 +72,7 @@ def _print_lines(screen: Console, lines: list[Text]) -> None:
     if len(lines) > MAX_REMARKS + 1:
         lines = [*lines[:MAX_REMARKS], Text(f"and {len(lines) - MAX_REMARKS} more; --json has them all", "dim")]
     for line in lines:
-        for part in line.wrap(screen, screen.width - 2):
-            part.rstrip()
-            screen.print(Text("  ") + part)
+        print_indented(screen, line)
 
 
 def _total(name: str, pnl: float, r: float, fees: float) -> Text:
@@ -107,7 +103,7 @@ def _trades(trades: list[Trade], dated: bool) -> Table:
         if exit and trade.exits > 1:
             exit += " avg"
         cells = (trade.plan, f"{trade.qty} {trade.instrument}", entry, exit, trade.exit_reason)
-        table.add_row(*(Text(inert(cell)) for cell in cells), money(trade.pnl), f"{trade.r:+.2f}")
+        table.add_row(*map(inert, cells), money(trade.pnl), f"{trade.r:+.2f}")
     return table
 
 
