@@ -1,6 +1,7 @@
 """`kestrel log`."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from kestrel.cli.print.output import say
 from kestrel_runtime.base.refusal import KestrelError, suggest
 
 TIERS = ("owner", "pm", "strategist", "watcher", "runtime", "caller")
+LINES_A_WRITE = 200
 
 
 @click.command()
@@ -22,6 +24,7 @@ TIERS = ("owner", "pm", "strategist", "watcher", "runtime", "caller")
 def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[str, ...]) -> None:
     """Print a run's Bus, one event a line."""
     from kestrel.cli.print.log import describe
+    from kestrel.results.selection import select
     from kestrel_actors.runfile.bus_file import read_bus
     from kestrel_runtime.bus.events import KINDS
     from kestrel_runtime.deck import events  # noqa: F401  # a deck's kinds
@@ -32,8 +35,11 @@ def log(run: Path, books: tuple[str, ...], kinds: tuple[str, ...], tiers: tuple[
         for name in asked:
             if name not in known:
                 raise KestrelError("unknown_name", f"there is no {what} called {name}", suggest(name, known))
-    for line, digest in zip(stored.lines, stored.hashes, strict=True):
-        event = json.loads(line)
-        filters = ((event["book"], books), (event["kind"], kinds), (event["authored_by"]["tier"], tiers))
-        if all(value in wanted for value, wanted in filters if wanted):
-            say(f'{line[:-1]},"hash":"{digest}"}}' if as_json else describe(event))
+
+    def shown(place: int) -> str:
+        line = stored.lines[place]
+        return f'{line[:-1]},"hash":"{stored.hashes[place]}"}}' if as_json else describe(json.loads(line))
+
+    lines = map(shown, select(stored, kinds, books, tiers))
+    while some := list(islice(lines, LINES_A_WRITE)):
+        say(*some)

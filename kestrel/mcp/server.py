@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ from kestrel.mcp.serving import tool_server
 from kestrel.models.providers import Model
 from kestrel.pods.pod_file import load_pod
 from kestrel.results.run_list import list_runs
+from kestrel.results.selection import select
 from kestrel.running import frame
 from kestrel.user.aliases import Json
 from kestrel.user.sandbox import permitted
@@ -95,11 +97,15 @@ class Tools:
         self, run: str, kind: str | None = None, book: str | None = None, after: int = 0, limit: int = 50
     ) -> Json:
         """A run's events after a seq, of one kind or Book if given. Money is in millionths of a dollar."""
-        stored = await trio.to_thread.run_sync(lambda: read_bus(self._path(run)).verified())
-        events = (json.loads(line) for line in stored.lines[max(0, after) :])
-        found = [each for each in events if kind in (None, each["kind"]) and book in (None, each["book"])]
-        page = found[: min(max(1, limit), MOST_EVENTS)]
-        return {"events": page, "more_after": page[-1]["seq"] if len(page) < len(found) else None}
+        kinds, books = ([] if each is None else [each] for each in (kind, book))
+
+        def read() -> Json:
+            stored = read_bus(self._path(run)).verified()
+            found = iter(select(stored, kinds, books, after=max(0, after)))
+            page = [json.loads(stored.lines[place]) for place in islice(found, min(max(1, limit), MOST_EVENTS))]
+            return {"events": page, "more_after": None if next(found, None) is None else page[-1]["seq"]}
+
+        return await trio.to_thread.run_sync(read)
 
     async def wait_for_wake(self, pod: str, book: str | None = None, seconds: float = 30) -> Json:
         """Wait for a running pod to wake its mcp Strategist. Gives the Frame, or the result once it has ended."""

@@ -81,6 +81,7 @@ def test_log_filters_by_book_kind_and_tier(cli, sim):
         ("a", "order_filled"),
     ]
     assert events("--book", "b", "--tier", "runtime") == [("b", "woke")]
+    assert events("--tier", "owner", "--kind", "woke") == []  # it names that tier, and is not by it
     assert "fee=0.00 net=1.00" in cli("log", "r.db", "--kind", "order_filled").stdout
     typo = cli("log", "r.db", "--kind", "order_filed")
     assert typo.exit_code == 2

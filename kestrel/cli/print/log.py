@@ -1,13 +1,14 @@
 """An event as one line for a person. It reads the stored JSON, so it shows a Bus of any version."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from kestrel.user.aliases import Json
-from kestrel_runtime.base.units import MILLISECOND, SECOND, premium, span
+from kestrel_runtime.base.units import MILLISECOND, SECOND, Ns, premium, span
 from kestrel_runtime.market import calendar
 
-PLACE = ("seq", "ts", "kind", "book", "plan", "authored_by")
+PLACE = {"seq", "ts", "kind", "book", "plan", "authored_by"}
 PRICES = {"limit", "net", "prices", "price", "spot", "fair", "best", "peak", "trough", "against"}
 AMOUNTS = {"fee", "amount", "result", "value", "cost", "paid", "lost", "today"}
 LIMITS = {"budget", "at_risk", "day_loss", "reserve", "buying_power"}
@@ -16,11 +17,15 @@ MOMENTS = {"deadline", "lands", "start", "end"}
 
 
 def describe(event: Json) -> str:
-    ts, author = event["ts"], event["authored_by"]
-    when = f"{calendar.local(ts):%Y-%m-%d %H:%M:%S}.{ts % SECOND // MILLISECOND:03}"
+    when, author = _when(event["ts"]), event["authored_by"]
     where = "/".join(filter(None, (event["book"], event["plan"]))) or "pod"
     who = author["tier"] + (f":{author['model']}" if author["model"] else "")
     return f"{event['seq']:>5} {when} {who:<8} {where}  {event['kind']}  {_details(event)}".rstrip()
+
+
+@lru_cache(maxsize=1)  # events come in order, many to a moment
+def _when(ts: Ns) -> str:
+    return f"{calendar.local(ts):%Y-%m-%d %H:%M:%S}.{ts % SECOND // MILLISECOND:03}"
 
 
 def _details(event: Json) -> str:
@@ -28,7 +33,7 @@ def _details(event: Json) -> str:
         pod, tape = event["pod"], event["tape"]
         counts = f"engine={event['engine']} books={len(pod['books'])} days={len(tape['days'])}"
         return f"name={pod['name']} mode={pod['mode']} {counts}{' SYNTHETIC' if tape['synthetic'] else ''}"
-    money = MONEY | ({"asked", "given"} if event.get("what") == "budget" else set())
+    money = MONEY | {"asked", "given"} if event.get("what") == "budget" else MONEY
     return _fields({name: value for name, value in event.items() if name not in PLACE}, money)
 
 
