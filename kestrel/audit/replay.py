@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby, zip_longest
+from itertools import chain, groupby, islice, zip_longest
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -26,7 +26,7 @@ from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.bus import codec
 from kestrel_runtime.bus.events import Record, RunEnded, RunStarted
 from kestrel_runtime.core.live import LiveCore
-from kestrel_runtime.core.replay import replay_sim, replay_stretch
+from kestrel_runtime.core.replay import input_of, replay_sim, replay_stretch
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.spec import Manifest
@@ -43,16 +43,18 @@ def replay(run: StrPath, pod: StrPath | None = None) -> Result:
     """
     stored = read_bus(Path(run))
     own = [each for each in stretches(stored) if each.engine == ENGINE]
-    header, records = records_of(stored, needed=own[-1].end if own else 1)
+    header, every = streamed(stored, needed=own[-1].end if own else 1)
+    is_sim = header.pod.mode == "sim"
+    records = [each for each in every if not is_sim or input_of(each) or isinstance(each.event, RunEnded)]
     if not own and header.engine != ENGINE:
         stored.verified()
         reason = f"the hash chain of {stored.path} is intact, but engine {header.engine} wrote it and this is {ENGINE}"
         hint = "CHANGELOG.md names the release to replay it with. `kestrel log` reads it in any."
         raise Failure("other_version", reason, hint)
-    if header.pod.mode == "sim":
-        changed, difference, notes = _on_its_tape(stored, records, header, pod)
+    if is_sim:
+        changed, difference, summary = _on_its_tape(stored, records, header, pod)
     else:
-        changed, difference, notes = "", _on_its_ticks(stored, records, header, own), _unaudited(stored, len(records))
+        changed, difference, summary = "", _on_its_ticks(stored, records, header, own), None
     if damage := stored.damage:
         raise damaged(stored.path, f"{damage}{f', and {difference}' if difference else ''}")
     if changed:
@@ -60,8 +62,8 @@ def replay(run: StrPath, pod: StrPath | None = None) -> Result:
         raise Failure("tape_differs", reason, "Restore the tape, or run the pod again.")
     if difference:
         raise Failure("replay_differs", difference, "The run file has been altered, or was not written by this engine.")
-    summary = Summary(header, notes)
-    summary.add(records)
+    if not summary:
+        (summary := Summary(header, _unaudited(stored, len(records)))).add(records)
     return summary.result(str(run), stored.hashes[-1])
 
 
@@ -90,15 +92,17 @@ def _unaudited(stored: StoredBus, readable: int) -> list[str]:
 
 
 def _on_its_tape(
-    stored: StoredBus, records: list[Record], header: RunStarted, pod: StrPath | None
-) -> tuple[str, str | None, list[str]]:
+    stored: StoredBus, inputs: list[Record], header: RunStarted, pod: StrPath | None
+) -> tuple[str, str | None, Summary]:
+    """`inputs` end with the run's `run_ended`, if it has one. The other records are summed up as they are decided."""
     sources, days = tape_of(stored, pod)
-    finished = isinstance(records[-1].event, RunEnded) or "result" in stored.notes
+    finished = any(isinstance(each.event, RunEnded) for each in inputs) or "result" in stored.notes
     try:
         with open_tape(sources, days) as tape:
             batches = tape.batches(only=[each for each in header.tape.every_day if each.day in tape.days])
-            difference = _difference(stored, replay_sim(header, records, batches), finished)
-            return _changed_days(header.tape, tape.manifest), difference, tape.notes()
+            again, summary = replay_sim(header, inputs, batches), Summary(header, tape.notes())
+            decided = chain(summary.passing(islice(again, len(stored.lines))), again)
+            return _changed_days(header.tape, tape.manifest), _difference(stored, decided, finished), summary
     except KestrelError as error:
         stored.verified()
         hint = "If the tape has moved, name a pod file that reads it with --pod."
@@ -128,23 +132,34 @@ def tape_of(stored: StoredBus, pod: StrPath | None) -> tuple[Sequence[Source], D
 
 
 def records_of(stored: StoredBus, needed: int | None = None) -> tuple[RunStarted, list[Record]]:
-    """With `needed`, what a later engine wrote after so many is left out if it cannot be read."""
+    header, records = streamed(stored, needed)
+    return header, list(records)
+
+
+def streamed(stored: StoredBus, needed: int | None = None) -> tuple[RunStarted, Iterator[Record]]:
+    """The header, and every record as it is asked for, since together they take several times the file's size.
+
+    With `needed`, what a later engine wrote after so many is left out if it cannot be read.
+    """
     if not stored.lines and stored.verified():
         raise KestrelError("empty_run", f"{stored.path} was stopped before its first event", "Run the pod again.")
     if '"kind":"deck_opened"' in stored.lines[0]:
         raise KestrelError("no_such_run", f"{stored.path} is a deck's Bus", "`kestrel deck ledger` reads it.")
-    records = []
+    first = next(records := _decoded(stored, needed))
+    if not isinstance(first.event, RunStarted):
+        raise damaged(stored.path, "its first event is not run_started")
+    return first.event, chain([first], records)
+
+
+def _decoded(stored: StoredBus, needed: int | None) -> Iterator[Record]:
     for seq, line in enumerate(stored.lines, 1):
         try:
-            records.append(codec.decode(line))
+            yield codec.decode(line)
         except (ValueError, KeyError, TypeError, AttributeError, BaseValidationError):
             later = (x for x in stretches(stored) if x.start < seq and x.engine != ENGINE)
             if needed and seq > needed and not stored.damage and any(later):
-                break
+                return
             raise damaged(stored.path, stored.damage or f"event {seq} cannot be read") from None
-    if not isinstance(header := records[0].event, RunStarted):
-        raise damaged(stored.path, "its first event is not run_started")
-    return header, records
 
 
 def _changed_days(pinned: Manifest, found: Manifest) -> str:

@@ -1,12 +1,13 @@
 """Follow a stored Bus through its days, for what a report draws. Nothing is decided again."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import define, evolve, field, frozen
+from attrs import define, field
 
 from kestrel.user.aliases import Json
 from kestrel_runtime.base.units import MINUTE, ONE, Ns, Usd
@@ -26,11 +27,11 @@ from kestrel_runtime.state.model import Book, Plan
 
 POINTS, MOST_A_DAY, FEWEST_A_DAY = 6000, 780, 4
 BOOKS_DRAWN = 30
+SERIES = ("pnl", "risk", "envelope")
 AFTER_HOURS = 30 * MINUTE
 
 
-@frozen
-class _Step:
+class _Step(NamedTuple):
     ts: Ns
     balance: Balance
     risk: Usd
@@ -55,21 +56,24 @@ class PlanStory:
 class ChartData:
     """Times become minutes along one axis, from which the nights are left out."""
 
-    def __init__(self, header: e.RunStarted, days: Mapping[date, Callable[[], Batch]]) -> None:
-        self._ctx, self._tape = Context(header.pod, header.tape), days
+    def __init__(self, header: e.RunStarted, days: Mapping[date, Callable[[], Batch]], most_stories: int) -> None:
+        self._ctx, self._tape, self._most_stories = Context(header.pod, header.tape), days, most_stories
         self._timeline = Timeline(self._ctx)
         self._each_day = min(max(POINTS // max(len(header.tape.days), len(days)), FEWEST_A_DAY), MOST_A_DAY)
         self._steps: dict[str, list[_Step]] = defaultdict(list)
         self._funds: dict[Ns, Usd] = {}
-        self._drawn = [None, *list(self._ctx.pod.books)[: BOOKS_DRAWN if len(header.pod.books) > 1 else 0]]
+        books = list(self._ctx.pod.books)[: BOOKS_DRAWN if len(header.pod.books) > 1 else 0]
+        self._drawn: dict[str | None, list[Floats]] = {name: [] for name in (None, *books)}
+        """Each day's series, for the Pod and its first Books."""
         self._lines: dict[Any, list[Floats]] = defaultdict(list)
         self._start = self._next_start = 0.0
         self.days: list[Json] = []
         self.marks: list[Json] = []
         self.stories: dict[int, PlanStory] = {}
+        self.armed = 0
 
-    def follow(self, records: Sequence[e.Record]) -> None:
-        ctx = self._ctx
+    def follow(self, records: Iterable[e.Record]) -> None:
+        ctx, record = self._ctx, None
         for record in step_through(ctx, records):
             if isinstance(record.event, e.DayOpened):
                 self._open(record.event.day)
@@ -80,23 +84,23 @@ class ChartData:
                 self._funds[record.ts] = ctx.pod.budget
             if isinstance(record.event, e.DayClosed):
                 self._draw(record.ts)
-        if self.days and not isinstance(records[-1].event, e.DayClosed | e.RunEnded):
-            self._draw(records[-1].ts)
+        if record and self.days and not isinstance(record.event, e.DayClosed | e.RunEnded):
+            self._draw(record.ts)
 
     def charts(self) -> Json:
         def line(*key: object) -> list[float | None]:
-            values = np.concatenate([[], *self._lines[key]])
-            return [None if each != each else each for each in np.round(values, 4).tolist()]
+            return _listed(np.concatenate([[], *self._lines[key]]))
+
+        def series(days: list[Floats]) -> Json:
+            dollars = np.round(np.hstack([np.empty((len(SERIES), 0)), *days]) / ONE, 2)
+            return dict(zip(SERIES, map(_listed, dollars), strict=True))
 
         pod = self._ctx.pod
         return {
             "days": self.days,
             "x": line("x"),
             "prices": {symbol: line("spot", symbol) for symbol in self._ctx.spec.coverage},
-            "books": [
-                {"name": name, **{each: line(each, name) for each in ("pnl", "risk", "envelope")}}
-                for name in self._drawn
-            ],
+            "books": [{"name": name, **series(days)} for name, days in self._drawn.items()],
             "seats": [[book, tier.value] for book, tier in pod.spec.seats],
             "marks": self.marks,
         }
@@ -118,17 +122,18 @@ class ChartData:
         risk = max(0, -book.realised) + sum(map(plan_used, book.plans.values()))
         step = _Step(ts, book.tally.to_date, risk, book.limits.budget or 0)
         steps = self._steps[book.name]
-        if not steps or evolve(steps[-1], ts=ts) != step:
+        if not steps or steps[-1][1:] != step[1:]:
             steps.append(step)
 
     def _note(self, record: e.Record) -> None:
         pod, event, book = self._ctx.pod, record.event, record.book or ""
         lines = self._timeline.lines[record.book]
         told = [lines[-1]] if lines and lines[-1].seq == record.seq else []
-        if isinstance(event, e.PlanArmed):
+        self.armed += isinstance(event, e.PlanArmed)
+        if isinstance(event, e.PlanArmed) and self.armed <= self._most_stories:
             day, plan = self.days[-1]["day"], pod.plans[event.arming]
             self.stories[plan.id] = PlanStory(book, plan.name, plan.author.tier.value, day, event.text, plan)
-        if told and (about := self._plan_of(record)):
+        if told and (about := self._plan_of(record)) and about.id in self.stories:
             self.stories[about.id].lines += told
         match event:
             case e.OrderFilled(order):
@@ -162,23 +167,28 @@ class ChartData:
         self._lines["x",].append(self._x(grid))
         for symbol in self._ctx.spec.coverage:
             self._lines["spot", symbol].append(market.ticker(symbol).spot.sample(grid) / ONE)
-        books = {name: self._series(steps, grid) for name, steps in self._steps.items()}
-        whole = np.sum(list(books.values()), axis=0)
+        whole, prices = np.zeros((len(SERIES), len(grid))), cache(partial(_last_known, moments=grid))
+        for name, steps in self._steps.items():
+            whole += (own := self._series(steps, grid, prices))
+            if name in self._drawn:
+                self._drawn[name].append(own)
         whole[2] = as_of(np.array(list(self._funds)), np.array(list(self._funds.values())), grid)
-        for name in self._drawn:
-            for what, values in zip(("pnl", "risk", "envelope"), books[name] if name else whole, strict=True):
-                self._lines[what, name].append(np.round(values / ONE, 2))
+        self._drawn[None].append(whole)
 
-    def _series(self, steps: list[_Step], grid: Ints) -> Floats:
+    def _series(self, steps: list[_Step], grid: Ints, prices: Callable[[Curve], Floats]) -> Floats:
         """A Book's P&L, its risk in use and its envelope."""
-        values = np.empty((3, len(grid)))
+        values = np.empty((len(SERIES), len(grid)))
         edges = [*grid.searchsorted([step.ts for step in steps]).tolist(), len(grid)]
         for step, start, end in zip(steps, edges, edges[1:], strict=False):
             if start < end:
                 result = valuation.result(step.balance, self._ctx.market)
-                values[0, start:end] = result.value(*(_last_known(each, grid[start:end]) for each in result.curves))
-                values[1:, start:end] = [[step.risk], [step.envelope]]
+                values[0, start:end] = result.value(*(prices(each)[start:end] for each in result.curves))
+                values[1, start:end], values[2, start:end] = step.risk, step.envelope
         return values
+
+
+def _listed(values: Floats) -> list[float | None]:
+    return [None if each != each else each for each in np.round(values, 4).tolist()]
 
 
 def _last_known(curve: Curve, moments: Ints) -> Floats:

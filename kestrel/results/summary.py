@@ -1,7 +1,7 @@
 """Fold a Bus into a Result."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 
 from kestrel.results import result as r
@@ -69,6 +69,12 @@ class Summary:
             elif not isinstance(event, _ROUTINE):
                 self._note(record)
                 self._turns.add(record)
+
+    def passing(self, records: Iterable[e.Record]) -> Iterator[e.Record]:
+        """Add each on its way to another reader, so that none need be kept."""
+        for record in records:
+            self.add((record,))
+            yield record
 
     def result(self, run: str, digest: str) -> r.Result:
         held = [each for each in self._pod.open_positions.values() if each.held]

@@ -91,3 +91,11 @@ def test_fills_export_as_a_table_that_runs_nothing(run):
     by = {"tier": "-2+3", "model": "=cmd|' /c calc'!A0", "version": "1;@SUM(A1)"}
     (row,) = csv.DictReader(io.StringIO(evolve(run, fills=[evolve(run.fills[0], authored_by=by)]).fills_csv()))
     assert [row[name] for name in ("price", *by)] == ["1.0", "'-2+3", "'=cmd|' /c calc'!A0", "1;'@SUM(A1)"]
+
+
+def test_plans_past_the_most_that_are_shown_are_counted(sim, cli, monkeypatch):
+    monkeypatch.setattr("kestrel.reports.run.MOST_ROWS", 2)
+    run = sim(dict.fromkeys("abcde", plan("DO buy 1 500 C @ ask", "TP 3x")), ROWS).result.run
+    assert cli("report", run, "--out", "r.html").exit_code == 0
+    plans = Path("r.html").read_text().partition("<h2>Plans</h2>")[2].partition("</section>")[0]
+    assert (plans.count('class="story"'), plans.count("entry filled"), "And 3 more." in plans) == (2, 2, True)
