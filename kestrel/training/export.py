@@ -48,7 +48,7 @@ def export(runs: Sequence[Path], out: Path, held_out: float = 0.2, view: str | N
     for run in runs:
         source = {"run": os.path.relpath(run.resolve(), out.resolve())}
         for each in _examples(run):  # a run that is named twice, or a day that was run twice, counts once
-            found[each["day"], sha256(json.dumps(each["messages"]).encode()).digest()] = each | source
+            found[each["day"], tuple(message["content"] for message in each["messages"])] = each | source
     if not (examples := list(found.values())):
         raise KestrelError("no_examples", "no Watcher has an admitted turn in these runs", "Give a Book a watcher.")
     views = sorted({each["view"] for each in examples})
@@ -93,14 +93,16 @@ def _examples(run: Path) -> Iterator[Example]:
     books, defined = {each.name: each for each in header.pod.books}, defaultdict[str, dict[str, ViewDef]](dict)
     system = {"role": "system", "content": system_prompt(Tier.WATCHER)}
     transcripts, views = defaultdict[str, list[dict[str, str]]](list), dict[int | None, str]()
+    seats, versions = header.pod.seats, dict[str, str]()
     good = admitted(records).keys() - wakes_for_chat(records)
     for record in records:
         book, author = record.book or "", record.authored_by
         match record.event:
             case e.Said(text) if isinstance(said := reread(text).statements[0], ViewDef):
                 defined[book][said.name] = said
+                versions.pop(book, None)
             case e.Woke(wake, Tier.WATCHER, frame=str(frame), keyframe=keyframe):
-                views[wake] = view_version(books[book], defined[book])
+                views[wake] = versions[book] = versions.get(book) or view_version(books[book], defined[book])
                 transcripts[book] = [*([] if keyframe else transcripts[book]), {"role": "user", "content": frame}]
             case e.TurnLanded(number, text) if number in views:
                 transcripts[book].append({"role": "assistant", "content": text})
@@ -109,8 +111,8 @@ def _examples(run: Path) -> Iterator[Example]:
                         "messages": [system, *transcripts[book]],
                         "kind": kind_of(text, books[book]),
                         "view": views[number],
-                        "context": header.pod.seats[book, Tier.WATCHER].context,
-                        "max_tokens": header.pod.seats[book, Tier.WATCHER].max_tokens,
+                        "context": seats[book, Tier.WATCHER].context,
+                        "max_tokens": seats[book, Tier.WATCHER].max_tokens,
                         "teacher": "@".join(filter(None, (author.model, author.version))),
                         "day": calendar.local(record.ts).date().isoformat(),
                         "synthetic": header.tape.synthetic,
