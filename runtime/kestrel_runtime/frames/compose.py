@@ -71,7 +71,9 @@ class Composer:
         for pane in view.every(Pane):
             if pane.name == "journal":
                 told = {int(row.key) for row in request.why if row.key.isdigit()}
-                journal = self._journal.section(book.name if book else None, request.tier if request.seen else None, told)
+                journal = self._journal.section(
+                    book.name if book else None, request.tier if request.seen else None, told
+                )
                 sections.append(_without_dates(ctx, journal))
             else:
                 sections += (self._pane(symbol, pane) for symbol in symbols[:SYMBOLS_WITH_PANES])
