@@ -33,7 +33,7 @@ def to_parquet(tape: Tape, target: Path) -> None:
 
 def _table(batch: Batch) -> pl.DataFrame:
     tracks = []
-    for each in batch.columns:
+    for each in filter(None, batch.columns):
         symbols = pl.Series(list(each)).gather(np.repeat(np.arange(len(each)), np.diff(each.edges)))
         tracks.append(pl.DataFrame(each.columns._asdict()).with_columns(symbol=symbols))
     rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *tracks], how="diagonal").sort("ts", maintain_order=True)

@@ -1,14 +1,14 @@
 """Daily data: a series with one instant a day, at the close."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from datetime import date
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve
 
-from kestrel.tapes.rows import Rows, single_trades
+from kestrel.tapes.rows import single_trades
+from kestrel.tapes.sorting import Mask, only
 from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch, Quotes, Trades
@@ -20,7 +20,8 @@ from kestrel_runtime.spec import EVERY_SERIES
 EARLIEST, LATEST = 15 * MINUTE, 17 * 60 + 30
 """Vendors take their snapshots from so long before the close, until that minute of the day."""
 
-Track = TypeVar("Track", Quotes, Trades)
+INTRADAY, SNAPSHOT, BAR = range(3)
+"""A series' cadence on one day."""
 
 
 def is_daily(stamps: Collection[Ns], today: Session) -> bool:
@@ -28,49 +29,46 @@ def is_daily(stamps: Collection[Ns], today: Session) -> bool:
     return len(stamps) == 1 and today.close - EARLIEST <= min(stamps) <= calendar.at(today.day, LATEST)
 
 
-def without_doubles(today: Session, trades: list[Rows[Trades]], quotes: list[Rows[Quotes]]) -> list[Rows[Trades]]:
+def without_doubles(today: Session, trades: Tracks[Trades], quotes: Iterable[Tracks[Quotes]]) -> Tracks[Trades]:
     """A daily bar gives way to its symbol's rows through the day. A chain's spot at the close gives way to it."""
-    bars = [(each.columns.start == today.open) & (each.columns.ts == today.close) for each in trades]
-    if not any(each.any() for each in bars):
+    is_bar = (trades.columns.start == today.open) & (trades.columns.ts == today.close)
+    if not is_bar.any():
         return trades
-    pieces: list[Rows[Trades] | Rows[Quotes]] = [*trades, *quotes]
-    finer = np.concatenate([x.ids[(x.columns.ts >= today.open) & (x.columns.ts < today.close)] for x in pieces])
-    whole = np.setdiff1d(np.concatenate([each.ids[is_bar] for each, is_bar in zip(trades, bars, strict=True)]), finer)
-    return [each.take(is_bar == np.isin(each.ids, whole)) for each, is_bar in zip(trades, bars, strict=True)]
+
+    def has_finer(tracks: Tracks[Any]) -> Mask:
+        return _any_of_each(tracks, (tracks.columns.ts >= today.open) & (tracks.columns.ts < today.close))
+
+    is_whole = _any_of_each(trades, is_bar) & ~has_finer(trades)
+    for piece in quotes:
+        places = np.minimum(piece.names.searchsorted(trades.names), len(piece) - 1)
+        is_whole &= ~((piece.names[places] == trades.names) & has_finer(piece)[places])
+    return only(trades, is_bar == is_whole.repeat(np.diff(trades.edges)))
 
 
-class Cadences:
-    """Which series are daily on which days."""
-
-    def __init__(self) -> None:
-        self._daily: dict[date, set[str]] = {}
-        self._bars: dict[date, set[str]] = {}
-        self._counts: dict[date, int] = {}
-        self._lead = Counter[str]()
-        """By how many each series' daily days outnumber its others."""
-
-    def take(self, batch: Batch) -> Batch:
-        """A day's one instant that was stamped after the close is moved to it."""
-        today, stamps = calendar.session_by(batch.day), dict[str, set[Ns]]()
-        for symbol, track in batch.by_root():
-            stamps.setdefault(series(symbol), set()).update((int(track.ts.min()), int(track.ts.max())))
-        daily = {name for name, own in stamps.items() if is_daily(own, today)}
-        self._daily[batch.day], self._counts[batch.day] = daily, len(stamps)
-        self._bars[batch.day] = {x for x in daily if x in batch.trades and batch.trades[x].start[0] == today.open}
-        self._lead.update({name: 1 if name in daily else -1 for name in stamps})
-        if late := {name for name in daily if min(stamps[name]) > today.close}:
-            return evolve(batch, quotes=_moved(batch.quotes, late, today), trades=_moved(batch.trades, late, today))
-        return batch
-
-    def on(self, day: date) -> tuple[str, ...]:
-        """Among days with many snapshots, a day with one is only a broken day."""
-        daily = sorted(name for name in self._daily[day] if self._lead[name] >= 0 or name in self._bars[day])
-        return (EVERY_SERIES,) if len(daily) == self._counts[day] else tuple(daily)
+def _any_of_each(tracks: Tracks[Any], rows: Mask) -> Mask:
+    found: Mask = np.logical_or.reduceat(rows, tracks.edges[:-1])
+    return found
 
 
-def _moved(tracks: Mapping[str, Track], late: Collection[str], today: Session) -> Mapping[str, Track]:
-    if not isinstance(tracks, Tracks):  # there are none
-        return tracks
+def cadence(stamps: Collection[Ns], own: Trades | None, today: Session) -> int:
+    """Of a series, by its distinct stamps and any trades that go by its name."""
+    if not is_daily(stamps, today):
+        return INTRADAY
+    return BAR if own and own.start[0] == today.open else SNAPSHOT
+
+
+def daily_series(days: Sequence[Mapping[str, int]]) -> Iterator[tuple[str, ...]]:
+    """For each day, by its cadences. Among days with many snapshots, a day with one is only a broken day."""
+    lead: dict[str, int] = defaultdict(int)
+    for name, own in (each for cadences in days for each in cadences.items()):
+        lead[name] += -1 if own == INTRADAY else 1
+    for cadences in days:
+        daily = sorted(name for name, own in cadences.items() if own == BAR or (own == SNAPSHOT and lead[name] >= 0))
+        yield (EVERY_SERIES,) if len(daily) == len(cadences) else tuple(daily)
+
+
+def moved(tracks: Tracks[Any], late: Collection[str], today: Session) -> Tracks[Any]:
+    """Those series' one instant, which was stamped after the close, is moved to it."""
     is_late = np.concatenate([np.full(len(rows.ts), series(symbol) in late) for symbol, rows in by_root(tracks)])
     columns = tracks.columns
     times = {x: np.where(is_late, today.close, getattr(columns, x)) for x in ("ts", "start") if x in columns._fields}

@@ -1,31 +1,31 @@
 """A day's digest: of the rows as the core sees them, so that how a file was saved makes no difference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from kestrel_runtime.market.batch import Batch
+from kestrel_runtime.market.batch import Quotes
 from kestrel_runtime.market.tracks import Tracks
 
 FEW_ROWS, MANY_SYMBOLS = 64, 8
 
 
-def digest(batch: Batch) -> str:
+def digest(pieces: Iterable[Tracks[Any]]) -> str:
     """For each symbol, a line with its name and its number of rows, and then each column as 64-bit integers."""
     pin = sha256()
-    for tracks in batch.columns:
-        for piece in _pieces("quotes" if tracks is batch.quotes else "trades", tracks):
-            pin.update(piece)
+    for tracks in pieces:
+        for each in _bytes("quotes" if isinstance(tracks.columns, Quotes) else "trades", tracks):
+            pin.update(each)
     return pin.hexdigest()
 
 
-def _pieces(kind: str, tracks: Tracks[Any]) -> Iterator[Any]:
+def _bytes(kind: str, tracks: Tracks[Any]) -> Iterator[Any]:
     """Short tracks of one shape, as in a daily chain, are laid out together."""
-    counts, widths = np.diff(tracks.edges), np.char.str_len(tracks.names)
-    changes = np.flatnonzero((np.diff(counts) != 0) | (np.diff(widths) != 0)) + 1
+    counts, widths = tracks.edges[1:] - tracks.edges[:-1], np.strings.str_len(tracks.names)
+    changes = ((counts[1:] != counts[:-1]) | (widths[1:] != widths[:-1])).nonzero()[0] + 1
     for start, end in pairwise([0, *changes.tolist(), len(counts)]):
         count, symbols = int(counts[start]), end - start
         before, after = f"{kind} ".encode(), f" {count}\n".encode()
@@ -40,4 +40,4 @@ def _pieces(kind: str, tracks: Tracks[Any]) -> Iterator[Any]:
         table["before"], table["name"], table["after"] = before, tracks.names[start:end], after
         for number, column in enumerate(columns):
             table["columns"][:, number] = column.reshape(symbols, count)
-        yield table.tobytes()
+        yield table.view(np.uint8)

@@ -17,7 +17,7 @@ from kestrel.tapes.containers.table import Table
 from kestrel.tapes.formats import Reader
 from kestrel.tapes.layout import Layout, layout
 from kestrel.tapes.missing_settings import with_the_rest
-from kestrel.tapes.rows import AnyRows, Reading
+from kestrel.tapes.rows import AnyRows, Reading, Symbols
 from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import plain, recognise
 from kestrel_runtime.base.refusal import KestrelError
@@ -33,14 +33,17 @@ def _parquet(path: Path, name: str, source: FileSource) -> Table:
 CONTAINERS = {".parquet": _parquet, ".pq": _parquet, ".json": nested.read, ".zip": lean.read, ".dbn": dbn.read}
 
 
-def read_rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:
+def read_rows(path: Path, name: str, source: FileSource, reading: Reading, symbols: Symbols) -> Iterator[AnyRows]:
+    def attempt(tried: FileSource) -> None:
+        next(_rows(path, name, tried, Reading(), Symbols()), None)
+
     try:
-        yield from _rows(path, name, source, reading)
+        yield from _rows(path, name, source, reading, symbols)
     except KestrelError as error:
-        raise with_the_rest(error, source, lambda tried: next(_rows(path, name, tried, Reading()), None)) from None
+        raise with_the_rest(error, source, attempt) from None
 
 
-def _rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterator[AnyRows]:
+def _rows(path: Path, name: str, source: FileSource, reading: Reading, symbols: Symbols) -> Iterator[AnyRows]:
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
     table = None
     try:
@@ -60,7 +63,7 @@ def _rows(path: Path, name: str, source: FileSource, reading: Reading) -> Iterat
         found = layout(name, header, source, vendor)
         reading.format = vendor.name
         reading.notes += table.notes
-        reader = Reader(found, reading)
+        reader = Reader(found, reading, symbols)
         for stretch in _stretches(name, table, found):
             yield from reader.rows(stretch)
         reader.finish()

@@ -10,7 +10,7 @@ from attrs import evolve
 from kestrel.tapes.bars import Bars, sessions
 from kestrel.tapes.cells import BadRows, Cells
 from kestrel.tapes.layout import Layout
-from kestrel.tapes.rows import Announced, AnyRows, Ids, Reading, Rows, single_trades
+from kestrel.tapes.rows import Announced, AnyRows, Ids, Reading, Rows, Symbols, single_trades
 from kestrel.tapes.splits_and_dividends import as_ratio
 from kestrel.tapes.symbols import RIGHTS, Naming
 from kestrel.tapes.times import TimeReader, are_dates
@@ -23,11 +23,11 @@ FEW = 0.01
 
 
 class Reader:
-    def __init__(self, layout: Layout, reading: Reading) -> None:
-        self._layout, self._settings, self._reading, self._symbols = layout, layout.settings, reading, reading.symbols
+    def __init__(self, layout: Layout, reading: Reading, symbols: Symbols) -> None:
+        self._layout, self._settings, self._reading, self._symbols = layout, layout.settings, reading, symbols
         self._clock = TimeReader(layout.file, self._settings.timezone, self._settings.dates)
         self._bars = Bars(self._settings, self._clock, layout.vendor.regular_hours)
-        self._naming = Naming(layout, reading.symbols, self._clock)
+        self._naming = Naming(layout, symbols, self._clock)
         self._first = self._invalid = self._count = self._grid = 0
         self._is_dated: bool | None = None
         self._bad: list[BadRows] = []
@@ -90,7 +90,7 @@ class Reader:
         ids = self._naming.ids(cells)
         if "type" in cells and "strike" not in cells:
             is_option = cells.frame["type"].cast(pl.String).str.strip_chars().str.to_uppercase().is_in(RIGHTS)
-            unnamed = is_option.fill_null(False).to_numpy() & self._symbols.are_shares()[ids]
+            unnamed = is_option.fill_null(False).to_numpy() & self._symbols.are_shares(ids)
             hint = 'Name its strikes with columns = { strike = "..." }.'
             cells.reject(unnamed, "type", ", and no column gives its strike", hint)
         if "close" in cells:
@@ -121,7 +121,7 @@ class Reader:
             yield self._spots(cells, cells.stamps("spot_ts", self._clock) if "spot_ts" in cells else ts, ids)
 
     def _quotes(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Quotes]:
-        is_option = ~self._symbols.are_shares()[ids]
+        is_option = ~self._symbols.are_shares(ids)
         bid, ask = cells.prices("bid"), cells.prices("ask")
         bid_size, ask_size = (
             cells.sizes(name, price > ABSENT) if name in cells else (price > ABSENT) * (self._settings.size or 0)
@@ -133,7 +133,7 @@ class Reader:
 
     def _spots(self, cells: Cells, ts: Ints, ids: Ids) -> Rows[Trades]:
         """The underlying's price, which stands beside each contract's quote."""
-        spot, owner = cells.prices("spot"), self._symbols.underlyings()[ids]
+        spot, owner = cells.prices("spot"), self._symbols.underlyings(ids)
         repeated = np.append((np.diff(ts) == 0) & (np.diff(owner) == 0) & (np.diff(spot) == 0), False)
         return Rows(owner, single_trades(ts, spot, np.zeros_like(ts))).take((spot > ABSENT) & ~repeated)
 

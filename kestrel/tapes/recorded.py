@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kestrel.tapes.rows import AnyRows, Reading, Rows
+from kestrel.tapes.rows import AnyRows, Reading, Rows, Symbols
 from kestrel_actors.runfile.bus_file import reading as opened
 from kestrel_actors.runfile.recording import Recording
 from kestrel_runtime.base.refusal import KestrelError
@@ -14,7 +14,7 @@ from kestrel_runtime.base.units import MINUTE
 from kestrel_runtime.market.batch import Quotes, Trades
 
 
-def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:
+def rows(path: Path, name: str, reading: Reading, symbols: Symbols) -> Iterator[AnyRows]:
     with opened(path) as db:
         if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ticks'").fetchone():
             raise KestrelError("bad_tape", f"{name} has no ticks", "Only paper and live runs record theirs.")
@@ -25,13 +25,13 @@ def rows(path: Path, name: str, reading: Reading) -> Iterator[AnyRows]:
                 reading.notes += ("its option prices are indicative, and not the market's",)
             reading.looked_at_every = None if tape["not_live"] == "recorded" else 0
         reading.format = "a Kestrel recording"
-        stretches = _stretches(Recording(db), reading)
+        stretches = _stretches(Recording(db), symbols)
         yield from stretches if reading.looked_at_every is None else _emptied_at_silences(stretches)
 
 
-def _stretches(recording: Recording, reading: Reading) -> Iterator[AnyRows]:
+def _stretches(recording: Recording, symbols: Symbols) -> Iterator[AnyRows]:
     for ticks in recording.stretches():
-        numbers = np.array(list(map(reading.symbols.number, ticks.symbols)), np.int32)
+        numbers = np.array(list(map(symbols.number, ticks.symbols)), np.int32)
         if len(ticks.quotes):
             yield Rows(numbers[ticks.quotes[:, 0]], Quotes(*ticks.quotes.T[1:]))
         if len(ticks.trades):

@@ -1,7 +1,7 @@
 """Which options a `[[tape]]`'s settlement values are for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 
 from kestrel.tapes.source import FileSource
@@ -11,7 +11,7 @@ from kestrel_runtime.market.contracts import option, product
 from kestrel_runtime.spec import Settlement
 
 
-def settlements(source: FileSource, underlying: str, symbols: Collection[str]) -> Iterator[Settlement]:
+def settlements(source: FileSource, underlying: str, symbols: Iterable[str]) -> Iterator[Settlement]:
     """A value that names no root is the close's, unless only morning-settled options expire that day."""
     roots: dict[date, set[str]] = defaultdict(set)
     for contract in filter(None, map(option, symbols)):

@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from fractions import Fraction
 from itertools import pairwise
@@ -14,9 +14,8 @@ from kestrel.tapes.rows import Announced
 from kestrel.user.text_files import read_text
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import CENT, ONE, Usd
-from kestrel_runtime.market import calendar
-from kestrel_runtime.market.batch import ABSENT, Batch
-from kestrel_runtime.market.contracts import INDEXES
+from kestrel_runtime.market.batch import ABSENT, Quotes, Trades
+from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.splits import likely_split, shows
 from kestrel_runtime.market.symbol_day import WILD, is_wider
 from kestrel_runtime.spec import Action
@@ -73,13 +72,14 @@ class Actions:
         paid = new if new.dividend or new.share else old
         own[new.day] = evolve(paid, ratio=new.ratio or old.ratio)
 
-    def on(self, batch: Batch, symbols: list[str]) -> tuple[Action, ...]:
+    def on(self, day: date, prices: Mapping[str, Sequence[Usd]]) -> tuple[Action, ...]:
+        """`prices` are each share's first and last."""
         found = []
-        for symbol in symbols:
-            if symbol not in INDEXES and (prices := _first_and_last(batch, symbol)):
-                if before := self._closes.get(symbol):
-                    found.append(self._between(symbol, *before, batch.day, prices[0]))
-                self._closes[symbol] = batch.day, prices[1]
+        for symbol, (first, last) in prices.items():
+            before, close = self._closes.get(symbol, (None, 0))
+            if before and (symbol in self._announced or likely_split(max(CENT, close) / first)):
+                found.append(self._between(symbol, before, close, day, first))
+            self._closes[symbol] = day, last
         return tuple(each for each in found if each.ratio != 1 or each.dividend)
 
     def _between(self, symbol: str, before: date, close: Usd, today: date, opening: Usd) -> Action:
@@ -100,14 +100,15 @@ class Actions:
         return Action(symbol, ratio.numerator, ratio.denominator, int(paid / ratio))
 
 
-def _first_and_last(batch: Batch, symbol: str) -> tuple[Usd, Usd] | None:
-    """In regular hours."""
-    today = calendar.session_by(batch.day)
-    if bars := batch.trades.get(symbol):
+def first_and_last(
+    today: Session, traded: Mapping[str, Trades], quoted: Mapping[str, Quotes], symbol: str
+) -> tuple[Usd, Usd] | None:
+    """Of a share's prices in regular hours."""
+    if bars := traded.get(symbol):
         priced = (bars.last > ABSENT) & (bars.ts >= today.open) & (bars.ts <= today.close)
         if priced.any():
             return int(bars.open[priced][0]), int(bars.last[priced][-1])
-    if quotes := batch.quotes.get(symbol):
+    if quotes := quoted.get(symbol):
         is_sane = (quotes.bid > ABSENT) & (quotes.bid <= quotes.ask) & ~is_wider(quotes.bid, quotes.ask, WILD)
         if len(bids := quotes.bid[is_sane & (quotes.ts >= today.open) & (quotes.ts <= today.close)]):
             return int(bids[0]), int(bids[-1])

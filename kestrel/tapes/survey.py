@@ -13,7 +13,6 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, INVALID, Batch, Ints, Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.market import STALE_AFTER
-from kestrel_runtime.market.tracks import Tracks
 
 MAX_GAPS = 20
 
@@ -65,7 +64,7 @@ def survey(tape: Tape) -> list[SymbolSurvey]:
                     own.contracts.update(tracks.names[start:end].tolist())
                 stamps.setdefault(owner, []).append(rows.ts)
         lifetimes = {owner: _time(found[owner], batch, np.unique(np.concatenate(ts))) for owner, ts in stamps.items()}
-        if isinstance(quotes := batch.quotes, Tracks):
+        for quotes in (each for each in batch.columns if each is batch.quotes):
             for symbol, start, end in quotes.roots():
                 fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
                 lasts = quotes.edges[start + 1 : end + 1] - quotes.edges[start] - 1

@@ -1,47 +1,44 @@
 """A pod's tapes as one: checked and pinned before the run, then streamed a day at a time."""
 
 import filecmp
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 
-from kestrel.tapes import cache, daily, recorded
+from kestrel.tapes import daily
+from kestrel.tapes.cache import Cache
 from kestrel.tapes.choose_days import choose
-from kestrel.tapes.digest import digest
 from kestrel.tapes.paths import find_files
-from kestrel.tapes.rows import Announced, AnyRows, Index, Reading, Rows, Symbols, tracks
+from kestrel.tapes.rows import Announced, Reading
 from kestrel.tapes.settlements import settlements
 from kestrel.tapes.source import Days, FileSource, Source, SyntheticSource
-from kestrel.tapes.spill import Spill
 from kestrel.tapes.splits_and_dividends import Actions, factor_file, from_factors
-from kestrel.tapes.synthetic import synthetic_rows
+from kestrel.tapes.store import Store
+from kestrel.tapes.stored import StoredDay, load
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.batch import Batch, Quotes, Trades
-from kestrel_runtime.market.contracts import INDEXES, option, series, underlying
-from kestrel_runtime.market.curve import Growing
-from kestrel_runtime.market.tracks import Tracks, by_root
+from kestrel_runtime.market.batch import Batch, Quotes
+from kestrel_runtime.market.contracts import INDEXES
 from kestrel_runtime.spec import Manifest, TapeDay
 
 TWINS_WITHIN = 8
 SAMPLED = -1
-SHARING: dict[type, str] = {
-    Quotes: "quotes are left out, since a later row has the same symbol and stamp",
-    Trades: "trades or bars are merged with a later one that has the same symbol and stamp",
-}
+SHARING = (
+    "quotes are left out, since a later row has the same symbol and stamp",
+    "trades or bars are merged with a later one that has the same symbol and stamp",
+)
 
 
 @frozen
 class Tape:
     manifest: Manifest
-    days: dict[date, Callable[[], Batch]]
+    days: dict[date, StoredDay]
     """Those that are run, and those that warm them."""
     readings: dict[str, Reading]
     merged: list[str]
@@ -66,17 +63,14 @@ class Tape:
 
 @contextmanager
 def open_tape(sources: Sequence[Source], days: Days) -> Iterator[Tape]:
-    with closing(Spill()) as spill:
-        yield _Intake(days, spill).read(sources)
+    with Cache() as cache:
+        yield _Intake(days, cache).read(sources)
 
 
 class _Intake:
-    def __init__(self, days: Days, spill: Spill) -> None:
-        self._days, self._spill, self._symbols = days, spill, Symbols()
-        self._pieces: dict[date, list[Callable[[], AnyRows]]] = defaultdict(list)
-        self._seen: set[date] = set()
+    def __init__(self, days: Days, cache: Cache) -> None:
+        self._days, self._cache, self._store = days, cache, Store(days, cache)
         self._readings: dict[str, Reading] = {}
-        self._surplus: Counter[type] = Counter()
         self._looks: dict[str, set[Ns]] = defaultdict(set)
         self._actions = Actions()
 
@@ -84,79 +78,70 @@ class _Intake:
         if not sources:
             raise KestrelError("no_tape", "this needs a tape, and the pod has none", "Add a [[tape]] to it.")
         settling = [(source, self._take_in(source)) for source in sources]
-        index, loaders, pinned, present = Index(self._symbols), {}, [], {}
-        cadences = daily.Cadences()
-        symbols, quoted, with_volume = set[str](), set[str](), set[str]()
-        for day in sorted(self._pieces):
-            batch = cadences.take(self._batch(day, index))
-            shares = sorted(batch.underlyings)
-            pinned.append(TapeDay(day, batch.rows, digest(batch), actions=self._actions.on(batch, shares)))
-            loaders[day] = self._spill.put(batch, batch.rows)
-            if day in self._days:
-                symbols.update(shares)
-                listed = [each.symbol for each in batch.quotes.groups] if isinstance(batch.quotes, Tracks) else []
-                quoted.update(listed)
-                with_volume.update(each for each in shares if each in batch.trades and batch.trades[each].volume.any())
-                present[day] = {*shares, *map(series, listed)}
-        pinned = [evolve(each, daily=cadences.on(each.day)) for each in pinned]
-        if not (chosen := choose(pinned, present, self._days)):
+        loaders, summaries = self._store.finished()
+        cadences = daily.daily_series([each.cadences for each in summaries.values()])
+        pinned = [
+            TapeDay(day, each.rows, each.digest, once, self._actions.on(day, each.prices))
+            for (day, each), once in zip(summaries.items(), cadences, strict=True)
+        ]
+        run = {day: each for day, each in summaries.items() if day in self._days}
+        if not (chosen := choose(pinned, {day: {*x.shares, *x.quoted} for day, x in run.items()}, self._days)):
             raise self._nothing_to_run()
         warm_up, days, notes = chosen
+
+        def every(name: str) -> set[str]:
+            return {each for summary in run.values() for each in getattr(summary, name)}
+
+        def listed() -> Iterator[str]:
+            return (x.symbol for day in run for x in load(loaders[day].quotes, Quotes).groups)
+
         manifest = Manifest(
             days,
-            tuple(sorted(symbols)),
-            roots=tuple(sorted({contract.root for symbol in quoted if (contract := option(symbol))})),
-            with_volume=tuple(sorted(with_volume)),
+            tuple(sorted(every("shares"))),
+            roots=tuple(sorted(every("roots"))),
+            with_volume=tuple(sorted(every("with_volume"))),
             settlements=tuple(
                 each
                 for source, own in settling
-                if own and isinstance(source, FileSource)
-                for each in settlements(source, own, quoted)
+                if own and isinstance(source, FileSource) and (source.settle or source.settle_roots)
+                for each in settlements(source, own, listed())
             ),
             synthetic=any(isinstance(source, SyntheticSource) for source in sources)
             or any(each.is_synthetic for each in self._readings.values()),
-            closed_days=tuple(day for day in sorted(self._seen) if day in self._days and not calendar.session(day)),
+            closed_days=tuple(day for day in self._store.days if day in self._days and not calendar.session(day)),
             warm_up=warm_up,
             standing=tuple((name, max(own)) for name, own in sorted(self._looks.items()) if SAMPLED not in own),
-            unquoted=tuple(sorted(symbols - quoted - INDEXES)),
+            unquoted=tuple(sorted(every("shares") - every("quoted") - INDEXES)),
         )
-        merged = [f"{count:,} {SHARING[kind]}" for kind, count in self._surplus.items() if count]
+        surplus = map(sum, zip(*(each.surplus for each in summaries.values()), strict=True))
+        merged = [f"{count:,} {words}" for count, words in zip(surplus, SHARING, strict=True) if count]
         return Tape(manifest, loaders, self._readings, [*merged, *self._actions.notes, *notes])
-
-    def _batch(self, day: date, index: Index) -> Batch:
-        pieces = [fetch() for fetch in self._pieces.pop(day)]
-        quotes = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Quotes)]
-        trades = [Rows(piece.ids, piece.columns) for piece in pieces if isinstance(piece.columns, Trades)]
-        trades = [each for each in daily.without_doubles(calendar.session_by(day), trades, quotes) if len(each.ids)]
-        batch = Batch(day, calendar.end_of(day), tracks(quotes, index), tracks(trades, index))
-        self._surplus[Quotes] += sum(len(x.ids) for x in quotes) - sum(len(x.ts) for _, x in by_root(batch.quotes))
-        self._surplus[Trades] += sum(len(x.ids) for x in trades) - sum(len(x.ts) for _, x in by_root(batch.trades))
-        return batch
 
     def _take_in(self, source: Source) -> str | None:
         """Returns the underlying that its settings are about, if it has any such."""
         if isinstance(source, SyntheticSource):
-            self._set_aside(synthetic_rows(source, self._days, self._symbols))
+            self._store.add_synthetic(source)
             return None
-        held, by_size, factors = set[str](), defaultdict[int, list[Path]](list), set[Path | None]()
+        shares, optioned = set[str](), set[str]()
+        by_size, factors = defaultdict[int, list[Path]](list), set[Path | None]()
         for path, name in find_files(source, self._days):
-            reading = self._readings[name] = Reading()
             if twin := _twin(path, by_size):
-                reading.notes = (f"it is a copy of {twin.name}, and is left out",)
+                self._readings[name] = Reading(notes=(f"it is a copy of {twin.name}, and is left out",))
                 continue
-            is_run = path.name.lower().endswith(".db")  # which is never cached, since it may be growing
-            rows = recorded.rows(path, name, reading) if is_run else cache.rows(path, name, source, reading)
-            found, quoted = self._set_aside(self._renumber(rows, reading.symbols))
-            if not found:
+            found = self._store.add(path, name, source)
+            if not found.days:
                 raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
-            held |= found
+            self._readings[name] = found.reading
+            shares |= found.shares
+            optioned |= found.optioned
             factors.add(factor_file(path))
-            self._learn(source, reading, quoted)
+            self._learn(source, found.reading, found.quoted)
         for each in (each for path in sorted(filter(None, factors)) for each in from_factors(path)):
             self._actions.add(each)
         if not (source.settle or source.settle_roots or source.splits or source.dividends):
             return None
-        symbol = _only_underlying(held, "settle" if source.settle or source.settle_roots else "splits or dividends")
+        setting = "settle" if source.settle or source.settle_roots else "splits or dividends"
+        symbol = _only_underlying(optioned or shares, setting)
         for day, (new, old) in source.splits.items():
             self._actions.add(Announced(symbol, day, Fraction(new, old)))
         for day, paid in source.dividends.items():
@@ -165,35 +150,15 @@ class _Intake:
 
     def _learn(self, source: FileSource, reading: Reading, quoted: set[str]) -> None:
         stands = reading.looked_at_every is not None if source.changes_only is None else source.changes_only
-        for name in set(map(series, quoted)):
+        for name in quoted:
             self._looks[name].add((reading.looked_at_every or 0) if stands else SAMPLED)
         for each in reading.announced:
             self._actions.add(each)
 
-    def _renumber(self, stretches: Iterator[AnyRows], own: Symbols) -> Iterator[AnyRows]:
-        """From a file's own numbers for its symbols to the tape's."""
-        numbers = Growing(np.empty(0, np.int32))
-        for rows in stretches:
-            numbers.extend(np.array(list(map(self._symbols.number, own.names[len(numbers.array) :])), np.int32))
-            yield evolve(rows, ids=numbers.array[rows.ids])
-
-    def _set_aside(self, stretches: Iterator[AnyRows]) -> tuple[set[str], set[str]]:
-        """Returns the symbols that had rows, and those that had quotes."""
-        ids: dict[type, set[int]] = {Quotes: set(), Trades: set()}
-        for rows in stretches:
-            ids[type(rows.columns)].update(rows.present)
-            for day, piece in rows.by_day():
-                self._seen.add(day)
-                if self._days.warms(day):
-                    piece = piece.take(self._symbols.are_shares()[piece.ids])
-                if (day in self._days or self._days.warms(day)) and calendar.session(day) and len(piece.ids):
-                    self._pieces[day].append(self._spill.put(piece, len(piece.ids)))
-        names = self._symbols.names
-        return {names[each] for each in ids[Quotes] | ids[Trades]}, {names[each] for each in ids[Quotes]}
-
     def _nothing_to_run(self) -> KestrelError:
         hint = "Check the pod's start, end and skip, and the tape's timezone."
-        span = f"the tape runs from {min(self._seen)} to {max(self._seen)}, and " if self._seen else ""
+        seen = self._store.days
+        span = f"the tape runs from {seen[0]} to {seen[-1]}, and " if seen else ""
         return KestrelError("empty_tape", f"{span}no trading day is left to run", hint)
 
 
@@ -205,8 +170,7 @@ def _twin(path: Path, by_size: dict[int, list[Path]]) -> Path | None:
     return twin
 
 
-def _only_underlying(held: set[str], setting: str) -> str:
-    found = {underlying(each) for each in held if option(each)} or held
+def _only_underlying(found: set[str], setting: str) -> str:
     if len(found := {each for each in found if each.rstrip("0123456789") not in found - {each}}) > 1:
         reason = f"{setting} does not say which of {', '.join(sorted(found)[:5])} it is for"
         raise KestrelError("ambiguous_settle", reason, "Give each underlying its own [[tape]].")

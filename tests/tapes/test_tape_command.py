@@ -1,4 +1,4 @@
-"""`kestrel tape`, and the cache of parsed files."""
+"""`kestrel tape`."""
 
 import json
 import tomllib
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from kestrel.tapes import cache, files
 from kestrel.tapes.containers import delimited
 from kestrel.tapes.source import Days, FileSource
 from kestrel.tapes.tape import open_tape
@@ -108,46 +107,6 @@ def test_a_zip_that_is_not_leans_is_refused(cli):
     with zipfile.ZipFile("a.zip", "w") as archive:
         archive.writestr("day.csv", FAULTY)
     assert "Unpack" in cli("tape", "a.zip").stderr
-
-
-class TestTheCache:
-    @pytest.fixture
-    def parsed(self, monkeypatch):
-        """The names of the files that had to be parsed."""
-        names, read = [], files.read_rows
-        monkeypatch.setattr(files, "read_rows", lambda path, *rest: names.append(path.name) or read(path, *rest))
-        Path("a.csv").write_text(FAULTY)
-        return names
-
-    def test_it_goes_by_content_and_settings(self, parsed):
-        first = pinned("a.csv", timezone="UTC")
-        Path("copy.csv").write_text(FAULTY)
-        assert pinned("a.csv", timezone="UTC") == pinned("copy.csv", timezone="UTC") == first
-        assert parsed == ["a.csv"]
-        assert pinned("a.csv", timezone="America/Chicago") != first
-        Path("a.csv").write_text(FAULTY.replace("500.02", "500.03"))
-        assert pinned("a.csv", timezone="UTC") != first
-
-    def test_damage_anywhere_in_an_entry_changes_nothing(self, parsed):
-        first = pinned("a.csv", timezone="UTC")
-        (entry,) = cache.folder().iterdir()
-        whole = entry.read_bytes()
-        for at in range(0, len(whole), 53):
-            for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]):
-                entry.write_bytes(damaged)
-                assert pinned("a.csv", timezone="UTC") == first
-
-    def test_the_least_recently_used_go_when_it_is_full(self, parsed, monkeypatch):
-        pinned("a.csv", timezone="UTC")
-        monkeypatch.setattr(cache, "MAX_BYTES", int(2.5 * next(cache.folder().iterdir()).stat().st_size))
-        for zone in ("Etc/GMT+1", "UTC", "Etc/GMT+2", "UTC", "Etc/GMT+2"):
-            pinned("a.csv", timezone=zone)
-        assert (len(parsed), len(list(cache.folder().iterdir()))) == (3, 2)
-
-    def test_one_that_cannot_be_written_stops_nothing(self, parsed, monkeypatch):
-        first = pinned("a.csv", timezone="UTC")
-        monkeypatch.setenv("XDG_CACHE_HOME", str(Path("a.csv").resolve()))
-        assert pinned("a.csv", timezone="UTC") == first
 
 
 @pytest.mark.parametrize(("time", "interval"), [("15:45", 86_400), ("17:30", 86_400), ("19:00", None)])

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import kestrel
-from kestrel.tapes import cache, spill
+from kestrel.tapes import cache, sorted_file
 from kestrel.tapes.containers import delimited
 from kestrel_runtime.market.market import Market
 from tests.support.harness import plan
@@ -180,12 +180,12 @@ def test_trades_that_share_a_stamp_all_count_toward_vwap(sim):
     assert "VWAP was 101.00" in sim(plan("WHEN spot < VWAP", "DO buy 1 shares @ ask"), tape).idle[0]
 
 
-def test_a_long_tape_that_is_read_in_stretches_and_shelved_gives_the_same_run(sim, monkeypatch):
+def test_a_long_tape_that_is_read_in_stretches_and_stored_in_parts_gives_the_same_run(sim, monkeypatch):
     days = "\n".join(f"day 2025-03-{day} \n 10:00 SPY 500 | 500C 0.95 1.00 \n 11:00 500C 2 2.1" for day in (12, 14, 13))
     whole = sim(PLAN, days).result
     monkeypatch.setattr(delimited, "BLOCK", 100)
     shutil.rmtree(cache.folder())
-    monkeypatch.setattr(spill, "IN_MEMORY", 3)
+    monkeypatch.setattr(sorted_file, "MOST_WAITING", 0)
     assert (sim(PLAN, days).result.hash, whole.pnl) == (whole.hash, 300)
 
 

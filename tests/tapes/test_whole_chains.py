@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import kestrel
 from kestrel.pods.pod_file import load_pod
-from kestrel.tapes import spill
+from kestrel.tapes import stored
 from kestrel.tapes.tape import open_tape
 from kestrel_runtime.market.chain import Chains
 from tests.support.harness import DAY, moment, occ, plan
@@ -68,17 +68,14 @@ def holding(sim):
     return write
 
 
-@pytest.mark.parametrize("mapped_from", [1, spill.MAPPED_FROM])
-def test_rows_that_wait_on_disk_give_the_same_run(holding, monkeypatch, mapped_from):
-    monkeypatch.setattr(spill, "MAPPED_FROM", mapped_from)
-    in_memory = kestrel.run(holding(2))
-    monkeypatch.setattr(spill, "IN_MEMORY", 0)
-    assert len(in_memory.fills) > 3
-    assert kestrel.run(holding(2)).hash == in_memory.hash
+def test_rows_that_are_mapped_give_the_same_run(holding, monkeypatch):
+    read = kestrel.run(holding(2))
+    monkeypatch.setattr(stored, "MAPPED_FROM", 1)
+    assert len(read.fills) > 3
+    assert kestrel.run(holding(2)).hash == read.hash
 
 
-def test_small_days_from_disk_hold_no_file_open(holding, monkeypatch):
-    monkeypatch.setattr(spill, "IN_MEMORY", 0)
+def test_small_days_from_disk_hold_no_file_open(holding):
     pod = load_pod(holding(2))
     with open_tape(pod.sources, pod.days) as tape:
         before, days = len(list(Path("/dev/fd").iterdir())), list(tape.batches())
