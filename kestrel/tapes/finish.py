@@ -91,9 +91,9 @@ def _note_stamps(side: _Side, stamps: dict[str, set[Ns]]) -> set[str]:
 
 
 def _shares(part: Stored, put: Put) -> Stored | None:
-    if not (shares := shares_of(part.load())):
-        return None
-    return part if len(shares) == part.symbols else put(lambda: [shares], len(shares.columns.ts))
+    """A copy, so that the options beside them can leave the cache."""
+    shares = shares_of(part.load())
+    return put(lambda: [shares], len(shares.columns.ts)) if shares else None
 
 
 def _quotes(parts: list[Stored], put: Put) -> _Side:
