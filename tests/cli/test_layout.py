@@ -11,7 +11,7 @@ from rich.text import Text
 from kestrel.cli.print.layout import plain_table, print_indented, print_table
 
 words = st.lists(st.text("ab$1日é", min_size=1, max_size=12), max_size=4).map(" ".join)
-widths = st.integers(10, 160)
+widths = st.integers(3, 160)
 
 
 def look(width, draw):
