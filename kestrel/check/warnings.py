@@ -45,7 +45,7 @@ def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
     """By Book and Plan. The tape is read only as far as it takes for each term to be known."""
     books, manifest = start(RunStarted(ENGINE, pod.spec, tape.manifest)).books, tape.manifest
     cases = [_case(plan, book) for name, book in books.items() for plan in pod.plans_of(name)]
-    market, days, step = None, 0, dict[str, float]()
+    market, days, step, undecided = None, 0, dict[str, float](), cases
     for batch in tape.batches():
         today = calendar.session_by(batch.day)
         market = Market(today, pod.spec.fills, manifest, market.leave(today) if market else None)
@@ -53,11 +53,11 @@ def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
         if batch.day < manifest.days[0].day or market.today.skipped:
             continue
         days += 1
-        for case in cases:
+        for case in undecided:
             case.said += _on_daily_data(case.plan, market) if days == 1 else ()
             _look(case, market, days >= PRICED_WITHIN or batch.day == manifest.days[-1].day)
             step[case.plan.signal] = market.interval(case.plan.signal).at(today.close)
-        if not any(each.unknown or each.unpriced for each in cases):
+        if not (undecided := [each for each in undecided if each.unknown or each.unpriced]):
             break
     for case in cases:
         case.said += [_never_known(each, step.get(case.plan.signal, 0)) for each in case.unknown]

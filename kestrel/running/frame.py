@@ -16,7 +16,7 @@ from kestrel_actors.pod import run_pod
 from kestrel_runtime.base.refusal import KestrelError, suggest
 from kestrel_runtime.core.core import Core
 from kestrel_runtime.frames.model import Frame
-from kestrel_runtime.oversight.inspector import Inspector
+from kestrel_runtime.oversight.inspector import Viewer
 
 
 def frame(
@@ -34,6 +34,6 @@ def frame(
     with open_tape(file.sources, file.days) as tape:
         vet_pod(file, tape.manifest)
         core, moment = Core(spec, tape.manifest), moment_on(tape, at)
-        inspector = core.attach(Inspector)
+        viewer = core.attach(Viewer)
         trio.run(run_pod, SimGate(core, tape.batches(), until=moment), connect_all(free))
-    return inspector.frame(None if pm else name, view)
+    return viewer.frame(None if pm else name, view)

@@ -14,11 +14,11 @@ from kestrel_runtime.oversight.timeline import Timeline
 from kestrel_runtime.oversight.worst_case import weigh
 
 
-class Inspector:
-    """Made by `core.attach(Inspector)`. Its journal and timeline begin then, so a run that nobody sees keeps none."""
+class Viewer:
+    """Made by `core.attach(Viewer)`. Its journal begins then, so a run that nobody sees keeps none."""
 
     def __init__(self, ctx: Context) -> None:
-        self._ctx, self._composer, self.timeline = ctx, Composer(ctx, Journal(ctx)), Timeline(ctx)
+        self._ctx, self._composer = ctx, Composer(ctx, Journal(ctx))
 
     def frame(self, book: str | None, view: str) -> Frame:
         """A Book's keyframe, or with None the PM's."""
@@ -31,6 +31,14 @@ class Inspector:
     def spectate(self, symbol: str, dte: int | None = None) -> Frame:
         _known("symbol on the tape", symbol, self._ctx.pod.tape.underlyings)
         return spectate(self._ctx, symbol, dte)
+
+
+class Inspector(Viewer):
+    """It also keeps a timeline of every Book, for a person."""
+
+    def __init__(self, ctx: Context) -> None:
+        super().__init__(ctx)
+        self.timeline = Timeline(ctx)
 
     def oversee(self, pace: Pace, books: tuple[str, ...]) -> Oversight:
         return oversee(self._ctx, self.timeline, pace, books)
