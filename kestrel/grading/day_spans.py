@@ -4,21 +4,29 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import accumulate
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from kestrel.grading.store import key_of
 from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape
-from kestrel_runtime.grade.play import Play, Stretch, play_until_flat
-from kestrel_runtime.grade.score import Score
+from kestrel_runtime.grade.play import Stretch
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
-from kestrel_runtime.market.shared import SharedMarkets
 from kestrel_runtime.market.signal import DayRange, Past, Signal
 from kestrel_runtime.spec import FillSpec, Manifest
 
 _Spilled = dict[str, tuple[list[Callable[[], Signal]], tuple[DayRange, ...]]]
+
+
+@frozen
+class _Batches:
+    """Each is read only when it is reached, by whichever process plays it."""
+
+    tape: Tape
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.tape.batches()
 
 
 class Stretches:
@@ -27,7 +35,7 @@ class Stretches:
     def __init__(self, tape: Tape, fills: FillSpec, spill: Spill, only: Manifest | None = None) -> None:
         self._tape, self._fills, self._spill = tape, fills, spill
         self._whole = only or tape.manifest
-        self.days, self.markets = self._whole.days, SharedMarkets()
+        self.days = self._whole.days
         self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
         """Of each day and all before it."""
 
@@ -44,11 +52,12 @@ class Stretches:
         }
 
     def stretch(self, span: range) -> Stretch:
-        return Stretch(self.manifest(span), list(self.batches(span)), self.pasts(span.start), self.markets)
-
-    def play_until_flat(self, job: Play, span: range) -> list[Score]:
-        rest = Stretch(self.manifest(span), [], self.pasts(span.start), self.markets)
-        return play_until_flat(job, rest, self.batches(span))
+        days = self.manifest(span)
+        return Stretch(
+            days,
+            _Batches(Tape(days, {x.day: self._tape.days[x.day] for x in days.days}, {}, [])),
+            self.pasts(span.start),
+        )
 
     @cached_property
     def _spilled(self) -> list[_Spilled]:

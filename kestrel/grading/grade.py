@@ -11,6 +11,7 @@ from kestrel.grading import result as r
 from kestrel.grading.day_spans import Stretches
 from kestrel.grading.findings import Findings
 from kestrel.grading.leaderboard import rank
+from kestrel.grading.loads import Loads
 from kestrel.grading.model_cache import SpendCap
 from kestrel.grading.model_runs import ModelRunner
 from kestrel.grading.request import Flags, Question, questions
@@ -122,7 +123,7 @@ class _Grader:
         def enter(pod: PodFile, baselines: tuple[str, ...]) -> VariantRun:
             return schedule.enter(pod, Play(pod.spec, question.subject, baselines, self.nulls, self.seed))
 
-        schedule = Schedule(stretches, self.store, self.spend_cap, self.runner, self.workers, advance)
+        schedule = Schedule(Loads(stretches, self.workers), self.store, self.spend_cap, self.runner, advance)
         runs = [enter(each.pod, ()) for each in grid]
         finalists = {id(each): enter(each.pod, _baselines(question, each.pod)) for each in grid}
         expected = sum(schedule.expected_cost(each, choosing) for each in runs)

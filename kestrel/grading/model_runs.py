@@ -43,9 +43,9 @@ class ModelRun:
         return sum(isinstance(each.event, e.DayClosed) for each in self.records)
 
 
-def needs_model_run(pod: PodFile) -> bool:
+def may_hold_overnight(pod: PodFile) -> bool:
     plans = (plan for book in pod.spec.books for plan in pod.plans_of(book.name))
-    return bool(pod.models) or any(
+    return any(
         plan.ttl.in_days if isinstance(plan.ttl, Duration) else plan.ttl == s.AtExpiry() and plan.using.dte != 0
         for plan in plans
     )
@@ -85,7 +85,7 @@ class ModelRunner:
 
     def run(self, pod: PodFile, cut: Stretches, span: range, until_flat: bool, overhear: Overhear = None) -> ModelRun:
         tape, meter, whole = cut.manifest(span), Meter(), trio.CancelScope()
-        core = Core(pod.spec, tape, first_market(pod.spec, tape, cut.pasts(span.start)), cut.markets)
+        core = Core(pod.spec, tape, first_market(pod.spec, tape, cut.pasts(span.start)))
         records: list[e.Record] = []
         last: list[int] = []
 

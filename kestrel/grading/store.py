@@ -1,7 +1,8 @@
 """What grades remember: models' turns by prompt, days that have been played, and the variants that were tried."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -49,6 +50,13 @@ class Store:
 
     def put(self, table: str, key: str, value: str) -> None:
         self._db.execute(f"REPLACE INTO {table} VALUES (?, ?)", (key, value))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What is put meanwhile costs one write to the disk."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
 
     def forget_days(self, keys: Iterable[str]) -> None:
         self._db.executemany("DELETE FROM days WHERE key = ?", ((key,) for key in keys))

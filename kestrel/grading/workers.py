@@ -7,35 +7,29 @@ from contextlib import contextmanager
 from signal import SIG_IGN, SIGINT, signal
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from kestrel.grading.store import engine
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_runtime.base.refusal import KestrelError
-from kestrel_runtime.grade.play import Play, PlayScores, Stretch, play
+from kestrel_runtime.grade.play import Stretch
+from kestrel_runtime.grade.together import Part, Played, play_together
 
 CONNECT_WITHIN = 10
-
-Outcomes = list[PlayScores | str]
-"""For each Play, its scores or what went wrong."""
 
 
 @frozen
 class Workers:
     count: int
-    submit: Callable[[list[Play], Stretch], Future[Outcomes]]
+    submit: Callable[[list[Part], Stretch], Future[list[Played]]]
 
 
-def work(plays: list[Play], stretch: Stretch, wanted: str) -> Outcomes:
+def work(parts: list[Part], stretch: Stretch, wanted: str) -> list[Played]:
     if engine() != wanted:
-        return ["a worker has another version of Kestrel"] * len(plays)
-    outcomes: Outcomes = []
-    for each in plays:
-        try:
-            outcomes.append(play(each, stretch))
-        except Exception as error:
-            outcomes.append(f"{type(error).__name__}: {error}")
-    return outcomes
+        return [
+            Played(number, each.days, "a worker has another version of Kestrel") for number, each in enumerate(parts)
+        ]
+    return list(play_together(parts, stretch))
 
 
 @contextmanager
@@ -47,9 +41,9 @@ def open_workers(count: int | None, cluster: str | None) -> Iterator[Workers]:
             yield workers
 
 
-def _here(plays: list[Play], stretch: Stretch) -> Future[Outcomes]:
-    done: Future[Outcomes] = Future()
-    done.set_result(work(plays, stretch, engine()))
+def _here(parts: list[Part], stretch: Stretch) -> Future[list[Played]]:
+    done: Future[list[Played]] = Future()
+    done.set_result(work(parts, stretch, engine()))
     return done
 
 
@@ -61,10 +55,10 @@ def _cores(count: int | None) -> Iterator[Workers]:
     pools: list[Any] = []
     count = count or loky.cpu_count()
 
-    def submit(plays: list[Play], stretch: Stretch) -> Future[Outcomes]:
+    def submit(parts: list[Part], stretch: Stretch) -> Future[list[Played]]:
         # Ctrl-C is left to this process.
         pools[:] = [loky.get_reusable_executor(count, initializer=signal, initargs=(SIGINT, SIG_IGN))]
-        sent: Future[Outcomes] = pools[0].submit(work, plays, stretch, engine())
+        sent: Future[list[Played]] = pools[0].submit(work, parts, stretch, engine())
         return sent
 
     try:
@@ -94,4 +88,9 @@ def _cluster(address: str) -> Iterator[Workers]:
         except TimeoutError:
             raise Failure("no_cluster", f"the scheduler at {address} has no workers", "Start `dask worker`.") from None
         pool = client.get_executor(pure=False)
-        yield Workers(sum(client.nthreads().values()), lambda *job: pool.submit(work, *job, engine()))
+
+        def submit(parts: list[Part], stretch: Stretch) -> Future[list[Played]]:
+            sent: Future[list[Played]] = pool.submit(work, parts, evolve(stretch, batches=[*stretch.batches]), engine())
+            return sent
+
+        yield Workers(sum(client.nthreads().values()), submit)

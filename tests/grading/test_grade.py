@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import kestrel
-from kestrel.grading import workers
+from kestrel_runtime.grade.play import Playing
 from kestrel_runtime.market import calendar
 from tests.support.harness import plan
 from tests.support.servers import KEY, api_error, chat, like_anthropic, like_ollama, message, serving
@@ -345,14 +345,14 @@ class TestSweeps:
         assert calls == [False, True]
 
     def test_one_bad_day_does_not_sink_the_rest(self, sim, monkeypatch):
-        play = workers.play
-        monkeypatch.setattr(workers, "play", lambda job, on: play(job, None if on.batches[0].day.day == 4 else on))
+        play = Playing.day
+        monkeypatch.setattr(Playing, "day", lambda self, on, *rest: play(self, "bad" if on.day.day == 4 else on, *rest))
         grade = graded(sim.write(BUY, tape(UP, UP, UP)))
         assert (list(grade.failed), grade.cohorts[0].daily) == (["2025-03-04"], [0.1, 0.1])
 
     def test_a_stopped_grade_resumes_where_it_was(self, sim, monkeypatch):
-        pod, played, play = sim.write(BUY, tape(*self.DAYS)), [], workers.play
-        monkeypatch.setattr(workers, "play", lambda job, on: (played.append(on.batches[0].day), play(job, on))[1])
+        pod, played, play = sim.write(BUY, tape(*self.DAYS)), [], Playing.day
+        monkeypatch.setattr(Playing, "day", lambda self, on, *rest: (played.append(on.day), play(self, on, *rest))[1])
         with pytest.raises(KeyboardInterrupt):
             graded(pod, progress=lambda done, _: done > 0.35 and signal.raise_signal(signal.SIGINT))
         assert (len(played), len(graded(pod).cohorts[0].days), len(played)) == (4, 10, 10)

@@ -17,7 +17,6 @@ from kestrel_runtime.frames.journal import Journal
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Batch
 from kestrel_runtime.market.market import Market
-from kestrel_runtime.market.shared import SharedMarkets
 from kestrel_runtime.plans import days, exits, halts, lifecycle
 from kestrel_runtime.spec import OWNER, Author, Manifest, PodSpec, Signature, Tier, Usage
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
@@ -82,14 +81,8 @@ class Core:
     The live core overrides `_tend` and `_await`, and takes up a run through `_begin_day` and `_start_wakes`.
     """
 
-    def __init__(
-        self, spec: PodSpec, tape: Manifest, first: Market | None = None, shared: SharedMarkets | None = None
-    ) -> None:
-        """`first` is the first day's market, where earlier days have warmed its series.
-
-        With `shared`, each batch must be a whole day.
-        """
-        self._shared = shared
+    def __init__(self, spec: PodSpec, tape: Manifest, first: Market | None = None) -> None:
+        """`first` is the first day's market, where earlier days have warmed its series."""
         self._ctx = Context(spec, tape)
         self._ctx.market = first or self._ctx.market
         self.calls: dict[int, Call] = {}
@@ -98,7 +91,7 @@ class Core:
         self._wakes: WakeScheduler | None = None
         self._venue = SimulatedVenue(self._ctx)
         self._replies: dict[int, Reply] = {}
-        self._next: Batch | None = None
+        self._next: Batch | Market | None = None
         self._day: date | None = None
         self._tape_ended = self._ended = False
         if spec.mode == "sim":  # a live core does so once it has been restored
@@ -140,8 +133,8 @@ class Core:
         records, self._ctx.outbox = self._ctx.outbox, []
         return records
 
-    def feed(self, batch: Batch | None) -> None:
-        """Answer `Need.TAPE` with the next batch, or with None when there is no more."""
+    def feed(self, batch: Batch | Market | None) -> None:
+        """Answer `Need.TAPE` with the next batch, a whole day that other cores read too, or None at the end."""
         self._next, self._tape_ended = batch, batch is None
         if batch is None:
             day = self._ctx.market.session.day
@@ -194,18 +187,15 @@ class Core:
             return calendar.at(waiting.day) - 1
         return market.horizon.through
 
-    def _load(self, batch: Batch) -> None:
+    def _load(self, batch: Batch | Market) -> None:
         ctx, self._next = self._ctx, None
         today = calendar.session_by(batch.day)
-
-        def todays() -> Market:
-            return ctx.market if today == ctx.market.session else ctx.market_for(today, ctx.market)
-
-        if self._shared and today.day != self._day:
-            ctx.market = self._shared.of(batch, ctx.spec.fills, self.pod.tape, todays)
+        if isinstance(batch, Market):
+            ctx.market = batch
             self._begin_day(today.day, today.open, today.end)
             return
-        ctx.market = todays()
+        if today != ctx.market.session:
+            ctx.market = ctx.market_for(today, ctx.market)
         if batch.day < self.pod.tape.days[0].day:  # it only warms the series
             ctx.market.add(batch)
             return

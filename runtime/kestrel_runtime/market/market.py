@@ -1,7 +1,6 @@
 """One day of the tape, as far as it has arrived."""
 
 from collections.abc import Callable, Hashable, Mapping
-from copy import copy
 from datetime import date, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -43,7 +42,7 @@ class Market:
         self, session: Session, fills: FillSpec, tape: Manifest, pasts: Mapping[str, Past] | None = None
     ) -> None:
         self.session, self.spread, self.today = session, fills.spread, tape.on(session.day)
-        self.horizon, self._is_a_view = Horizon(end_of(session.day)), False
+        self.horizon = Horizon(end_of(session.day))
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
         self._daily, self._looked_at_every = frozenset(self.today.daily), dict(tape.standing)
         self._first = Batch(session.day, -1, {}, {})
@@ -64,25 +63,32 @@ class Market:
         past, self.restated[symbol] = self.given[symbol], action
         self._signals[symbol] = Signal(self.session, *(past.after(action) if action else past))
 
-    def leave(self, tomorrow: Session) -> dict[str, Past]:
-        """Returns what each underlying's series take with them into the next day. It must not be read after this."""
+    @property
+    def day(self) -> date:
+        return self.session.day
+
+    def pasts(self, tomorrow: Session) -> dict[str, Past]:
+        """What each underlying's series take with them into the next day."""
         carried = {symbol for symbol in self._tape.underlyings if self.ticker(symbol).has_rows}
         carried.update(symbol for symbol, signal in self._signals.items() if signal.past)
         pasts = {symbol: self.signal(symbol).as_past(tomorrow) for symbol in sorted(carried)}
         for action in self._tape.on(tomorrow.day).actions:
             if action.symbol in pasts:
                 pasts[action.symbol] = pasts[action.symbol].after(action)
+        return pasts
+
+    def leave(self, tomorrow: Session) -> dict[str, Past]:
+        """Returns its `pasts`. It must not be read after this."""
+        pasts = self.pasts(tomorrow)
         self.release()
         return pasts
 
     def release(self) -> None:
         """Curves refer to what made them, so a day's rows would otherwise wait for a garbage collection."""
-        self._signals.clear()
-        if not self._is_a_view:
-            for ticker in self._tickers.values():
-                vars(ticker).clear()
-            for each in (self._tickers, self._shared, self._lasts):
-                each.clear()
+        for ticker in self._tickers.values():
+            vars(ticker).clear()
+        for each in (self._signals, self._tickers, self._shared, self._lasts):
+            each.clear()
 
     def is_daily(self, name: str) -> bool:
         """Whether a symbol's series has only its closing instant today."""
@@ -127,13 +133,6 @@ class Market:
         for symbol in self.restated.keys() & other.given.keys():
             other.restate(symbol, self.restated[symbol])
         other.add(Batch(self.session.day, self.horizon.through, tracks[Quotes], tracks[Trades]))
-        return other
-
-    def afresh(self, tape: Manifest) -> "Market":
-        """For another core on a day that is all in. Prices are shared. Series, which may read a Book, are not."""
-        other = copy(self)
-        other._tape, other._is_a_view = tape, True
-        other._signals = {symbol: Signal(self.session, each.past, each.days) for symbol, each in self._signals.items()}
         return other
 
     def add(self, batch: Batch) -> None:

@@ -41,6 +41,11 @@ class Scope:
         return cls(market, plan.book, plan.signal, plan.root, plan.definition.using.dte, latest, held)
 
     @property
+    def whose(self) -> int:
+        """Tells its Book from those of other cores, which may share the market."""
+        return id(self.book)
+
+    @property
     def signal(self) -> Signal:
         return self.market.signal(self.symbol)
 
@@ -128,7 +133,7 @@ def _extreme_since_entry(scope: Scope, name: str) -> Reader:
 def _fact(scope: Scope, term: Term) -> Reader:
     plan = scope.book.latest.get(term.plan or "")
     if not term.plan:
-        return _tallied(scope, term.name, scope.book.name, scope.book.tally)
+        return _tallied(scope, term.name, None, scope.book.tally)
     if plan and term.name == "pnl":
         return _tallied(scope, term.name, plan.id, plan.tally)
     fired = plan.rounds[0].fired_at if plan and plan.rounds else None
@@ -136,7 +141,7 @@ def _fact(scope: Scope, term: Term) -> Reader:
     return _by_time(scope.signal, lambda times: np.where(times >= (since or 0), float(since is not None), 0))
 
 
-def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
+def _tallied(scope: Scope, name: str, of: int | None, tally: Tally) -> Reader:
     """`pnl` or `position`. What came before the tally's last change is final, and is worked out once."""
     signal, history = scope.signal, tally.history
 
@@ -149,7 +154,10 @@ def _tallied(scope: Scope, name: str, whose: int | str, tally: Tally) -> Reader:
                 values[low:high] = _result(scope, balance, times[low:high]) if name == "pnl" else balance.units * ONE
         return values
 
-    past, final = signal.shared((name, whose), lambda: compute), int(signal.rows.ts.searchsorted(tally.now.since))
+    past, final = (
+        signal.shared((name, scope.whose, of), lambda: compute),
+        int(signal.rows.ts.searchsorted(tally.now.since)),
+    )
 
     def read(start: int, end: int) -> Floats:
         middle = min(max(final, start), end)
