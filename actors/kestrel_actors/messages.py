@@ -4,15 +4,19 @@ All that the Gate is told comes by mailbox, and so do wakes. On today's market t
 since it may never wait on a send: `Venue.want` and the Feed's `want`. Each only replaces what was wanted before.
 """
 
+from typing import TYPE_CHECKING
+
 import trio
 from attrs import frozen
 
-from kestrel_actors.door.protocol import Request, Response
 from kestrel_runtime.base.units import Ns
 from kestrel_runtime.bus.events import Alerted, Event, Woke
 from kestrel_runtime.core.core import Reply
 from kestrel_runtime.market.tick_log import Ticks
 from kestrel_runtime.wakes.slot import Call
+
+if TYPE_CHECKING:
+    from kestrel_actors.door.protocol import Request, Response
 
 TICK = 0.05
 
@@ -49,11 +53,11 @@ class ActorStopped:
 
 @frozen
 class OverseerRequest:
-    request: Request
-    reply: trio.MemorySendChannel[Response]
+    request: "Request"
+    reply: trio.MemorySendChannel["Response"]
     """It has room for one, so the Gate never waits on it."""
 
-    def answer(self, response: Response) -> None:
+    def answer(self, response: "Response") -> None:
         self.reply.send_nowait(response)
 
 
@@ -77,8 +81,8 @@ TickChannel = trio.MemorySendChannel[Tick | None]
 WakeChannel = trio.MemoryReceiveChannel[Wake]
 
 
-async def ask_gate(gate: GateMailbox, request: Request) -> Response:
-    reply, response = trio.open_memory_channel[Response](1)
+async def ask_gate(gate: GateMailbox, request: "Request") -> "Response":
+    reply, response = trio.open_memory_channel["Response"](1)
     await gate.send(OverseerRequest(request, reply))
     return await response.receive()
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 from kestrel_actors.book import run_book
-from kestrel_actors.door.protocol import Link
 from kestrel_actors.gate.gate import Gate
 from kestrel_actors.messages import ActorStopped, ask_gate
 from kestrel_actors.models.call import REASON_LENGTH, TierModel
@@ -15,8 +14,11 @@ from kestrel_actors.support.errors import described
 from kestrel_actors.tier import run_tier
 from kestrel_runtime.spec import Place, Tier
 
+if TYPE_CHECKING:
+    from kestrel_actors.door.protocol import Link
+
 Actor = Callable[..., Awaitable[None]]
-Overseer = Callable[[Link], Awaitable[None]]
+Overseer = Callable[["Link"], Awaitable[None]]
 """A cockpit, or the Door."""
 TierModels = Mapping[Place, TierModel]
 

@@ -1,7 +1,5 @@
 """The `kestrel` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
-import atexit
-import gc
 import os
 
 import click
@@ -32,6 +30,7 @@ from kestrel.cli.supervise import supervise
 from kestrel.cli.tape import tape
 from kestrel.cli.tape_record import record
 from kestrel.cli.train import train
+from kestrel.user.process import collect_seldom
 from kestrel_runtime import ENGINE, VERSION
 
 
@@ -72,9 +71,7 @@ def main() -> None:
 
     Start with: kestrel init && kestrel run pod.toml
     """
-    # A run makes many objects that live to its end. Collecting less often spares passes over all of them.
-    gc.set_threshold(200_000, 20, 20)
-    atexit.register(gc.freeze)
+    collect_seldom()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing multiplies matrices, and its idle threads spin
     if click.get_current_context().invoked_subcommand is None:
         orient()

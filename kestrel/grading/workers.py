@@ -10,6 +10,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from kestrel.grading.store import engine
+from kestrel.user.process import collect_seldom
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.grade.play import Stretch
@@ -47,6 +48,11 @@ def _here(parts: list[Part], stretch: Stretch) -> Future[list[Played]]:
     return done
 
 
+def _set_up() -> None:
+    signal(SIGINT, SIG_IGN)  # Ctrl-C is left to the main process
+    collect_seldom()
+
+
 @contextmanager
 def _cores(count: int | None) -> Iterator[Workers]:
     # Unlike the standard pool, loky replaces dead workers and needs no `__main__` guard in a user's script.
@@ -56,8 +62,7 @@ def _cores(count: int | None) -> Iterator[Workers]:
     count = count or loky.cpu_count()
 
     def submit(parts: list[Part], stretch: Stretch) -> Future[list[Played]]:
-        # Ctrl-C is left to this process.
-        pools[:] = [loky.get_reusable_executor(count, initializer=signal, initargs=(SIGINT, SIG_IGN))]
+        pools[:] = [loky.get_reusable_executor(count, initializer=_set_up)]
         sent: Future[list[Played]] = pools[0].submit(work, parts, stretch, engine())
         return sent
 

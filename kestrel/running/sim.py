@@ -17,7 +17,6 @@ from kestrel.results.tape_origin import describe
 from kestrel.tapes.tape import open_tape
 from kestrel.user.aliases import Progress
 from kestrel.user.sandbox import permitted
-from kestrel_actors.gate.overseer_requests import OverseerRequests
 from kestrel_actors.gate.pacer import USUAL_SPEED
 from kestrel_actors.gate.sim import SimGate
 from kestrel_actors.pod import Overseer, run_pod
@@ -64,11 +63,13 @@ def run_sim(
                 progress((places[today.day] + part) / len(places), f"{now:%Y-%m-%d %H:%M}")
 
         async def play(bus: BusWriter) -> None:
-            requests, overseer = OverseerRequests(core, speed) if is_overseen else None, None
-            gate = SimGate(core, tape.batches(batch_rows), bus, observe, requests=requests, mailbox=mailbox)
-            if is_overseen:
-                from kestrel.oversight.host import sim_overseer  # the Door is slow to import, and most runs have none
+            gate, overseer = SimGate(core, tape.batches(batch_rows), bus, observe, mailbox=mailbox), None
+            if is_overseen:  # these are slow to import, and most runs have no overseer
+                from kestrel.oversight.host import sim_overseer
+                from kestrel_actors.gate.overseer_requests import OverseerRequests
 
+                requests = OverseerRequests(core, speed)
+                gate = SimGate(core, tape.batches(batch_rows), bus, observe, requests=requests, mailbox=mailbox)
                 overseer = sim_overseer(file, models, screen, gate.ended)
             try:
                 await run_pod(gate, models, overseer)

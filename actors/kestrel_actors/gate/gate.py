@@ -6,25 +6,29 @@ This is what a sim's Gate and a live one share. They differ in what moves time o
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import trio
 
-from kestrel_actors.gate.overseer_requests import OverseerRequests
 from kestrel_actors.gate.wake_router import WakeRouter
 from kestrel_actors.messages import ActorStopped, OverseerRequest, ToGate
-from kestrel_actors.venue.venue import Venue
 from kestrel_runtime.bus.events import Record
 from kestrel_runtime.core.core import Core, Reply
+
+if TYPE_CHECKING:  # most sims have neither, and start sooner without them
+    from kestrel_actors.gate.overseer_requests import OverseerRequests
+    from kestrel_actors.venue.venue import Venue
 
 Observer = Callable[[list[Record]], None]
 C = TypeVar("C", bound=Core)
 
 
 class Gate(ABC, Generic[C]):
-    venue: Venue | None = None
+    venue: "Venue | None" = None
 
-    def __init__(self, core: C, observer: Observer | None, requests: OverseerRequests | None, mailbox: int = 1) -> None:
+    def __init__(
+        self, core: C, observer: Observer | None, requests: "OverseerRequests | None", mailbox: int = 1
+    ) -> None:
         self.core, self._observer, self._requests = core, observer, requests
         self.mailbox, self._inbox = trio.open_memory_channel[ToGate](mailbox)
         self.wake_router = WakeRouter(core, mailbox)

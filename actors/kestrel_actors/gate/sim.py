@@ -1,12 +1,13 @@
 """The Gate in a sim. It runs the core as far as its tape goes, and waits at each landing for that turn."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import trio
 
 from kestrel_actors.gate.gate import Gate, Observer
-from kestrel_actors.gate.overseer_requests import OverseerRequests
 from kestrel_actors.messages import TICK
 from kestrel_actors.runfile.bus_file import BusWriter
 from kestrel_runtime.base.units import Ns
@@ -14,6 +15,11 @@ from kestrel_runtime.bus.events import Record, Woke
 from kestrel_runtime.core.core import Core, Need, Reply
 from kestrel_runtime.market.batch import Batch
 
+if TYPE_CHECKING:
+    from kestrel_actors.gate.overseer_requests import OverseerRequests
+
+ROWS_AT_ONCE, BATCHES_AT_ONCE = 100_000, 32
+"""A thread's turn and a commit each cost as much as a small batch does."""
 ATTENDED_STRIDE = 50
 """Short enough for a cockpit in this process to answer a key between steps."""
 
@@ -26,27 +32,38 @@ class SimGate(Gate[Core]):
         bus: BusWriter | None = None,
         observer: Observer | None = None,
         *,
-        requests: OverseerRequests | None = None,
+        requests: "OverseerRequests | None" = None,
         recorded: Mapping[int, Reply] | None = None,
         until: Ns | None = None,
         mailbox: int = 1,
     ) -> None:
         """An overseer needs `requests`. In a replay, `recorded` turns answer the wakes."""
         super().__init__(core, observer, requests, mailbox)
-        self._to_tape, self._tape = trio.open_memory_channel[Batch | None](mailbox)
+        self._to_tape, self._tape = trio.open_memory_channel[list[Batch | None]](mailbox)
+        self._in_hand: deque[Batch | None] = deque()
         self._batches, self._bus, self._recorded, self._until = batches, bus, recorded, until
         self._cut_at, self.ended = math.inf, trio.Event()
 
     async def feed(self) -> None:
         """Batches of tape, read off the event loop's thread."""
-        while batch := await trio.to_thread.run_sync(next, self._batches, None):
-            await self._to_tape.send(batch)
-        await self._to_tape.send(None)
+        while (batches := await trio.to_thread.run_sync(self._read))[-1]:
+            await self._to_tape.send(batches)
+        await self._to_tape.send(batches)
+
+    def _read(self) -> list[Batch | None]:
+        """None ends the tape."""
+        batches, rows = list[Batch | None](), 0
+        for batch in self._batches:
+            batches.append(batch)
+            if (rows := rows + batch.rows) >= ROWS_AT_ONCE or len(batches) == BATCHES_AT_ONCE:
+                return batches
+        return [*batches, None]
 
     async def run(self) -> None:
         while (need := self._step()) != Need.ENDED:
             if need == Need.TAPE:
-                self.core.feed(await self._tape.receive())
+                self._in_hand = self._in_hand or deque(await self._tape.receive())
+                self.core.feed(self._in_hand.popleft())
             elif need == Need.REPLY:
                 if self.core.due >= self._cut_at:
                     return  # the recorded run was stopped before this turn landed
@@ -70,6 +87,8 @@ class SimGate(Gate[Core]):
     def _step(self) -> Need:
         if not self._requests:
             need = self.core.advance(self._until)
+            if need == Need.TAPE and self._in_hand:
+                return need
         else:
             # Stopping just short of a turn that is not in yet lets the owner act while its model thinks.
             now = self.core.now

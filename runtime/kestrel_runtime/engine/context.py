@@ -77,15 +77,15 @@ class Context:
         self.outbox.append(record)
         self.apply(record)
         for subject in (order, position, armed):
-            if subject:
+            if subject and not isinstance(event, e.Marked):  # which comes when the day's work is over
                 self.tend(subject)
         if book and (book.revision != revision or isinstance(event, e.OrderReported)):
             self.agenda.announce((FACTS, book.name))
         if book and isinstance(event, _NEW_RESULTS):
-            self._watch_losses([book])
+            self.watch_losses([book])
         elif isinstance(event, _NEW_LIMITS):
             books = [book] if book else list(self.pod.books.values())
-            self._watch_losses(books)
+            self.watch_losses(books)
             for each in books:
                 self.agenda.announce((LIMITS, each.name))
 
@@ -116,9 +116,8 @@ class Context:
 
     def in_session(self, *series: str) -> bool:
         """It takes in the close where any of these is daily, or else any of the Pod's."""
-        market, covered = self.market, self.pod.coverage
-        is_daily = market.today.daily and any(map(market.is_daily, series or (*covered, *map(options_of, covered))))
-        return self._is_before(market.daily_close if is_daily else market.session.close)
+        covered = self.pod.coverage
+        return self._is_before(self.market.stops_reading(series or (*covered, *map(options_of, covered))))
 
     def trades(self, package: Package) -> bool:
         return self._is_before(self.market.stops_trading(package.legs[0].symbol))
@@ -162,7 +161,7 @@ class Context:
             self.holds((key, current), formula.curves, differs)
         return current
 
-    def _watch_losses(self, books: list[Book]) -> None:
+    def watch_losses(self, books: list[Book]) -> None:
         for envelope in (*books, self.pod):
             if envelope.limits.day_loss is not None:
                 self.tend(envelope)

@@ -133,13 +133,14 @@ TILDE: "~"
 # Words that the builder needs to see. Lark drops the ones that are written in quotes.
 KEPT = """above after allow atm below budget buy cap cooldown credit day-loss debit esc exec expiry floor held hours
 journal keyframe levels max max-dte max-qty min peg priority regime sell signal stop tp trail ttl velocity wing"""
+WORD_ENDS = r"(?!\w|-[a-z])"
 
 
 def _whole_word(terminal: TerminalDef) -> None:
     """Let a keyword match only as a whole word, and before any name: `buy1` is not `buy 1`."""
     word = terminal.pattern.value
     if terminal.pattern.type == "str" and word[0].isalpha():
-        terminal.pattern = PatternRE(rf"{re.escape(word)}(?!\w|-[a-z])", raw=word)
+        terminal.pattern = PatternRE(re.escape(word) + WORD_ENDS, raw=word)
         terminal.priority = 1
 
 
@@ -148,9 +149,11 @@ def line_parser() -> Lark:
     kept = "".join(f'{word.upper().replace("-", "_")}: "{word}"\n' for word in KEPT.split())
     one_case = re.sub(r'"[A-Z-]{2,}"', lambda keyword: keyword[0].lower(), GRAMMAR)
     return Lark(
-        one_case + kept,
+        f"{one_case}{kept}// {WORD_ENDS}\n",
         parser="lalr",
         transformer=Builder(),
         edit_terminals=_whole_word,
         g_regex_flags=re.IGNORECASE | re.ASCII,
+        # Building the tables is a sixth of a short run. lark keeps them beside the bytecode, under the grammar's hash.
+        cache=f"{__spec__.cached}.lark" if __spec__.cached else False,
     )

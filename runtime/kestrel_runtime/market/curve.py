@@ -5,10 +5,10 @@ Values are floats that hold whole millionths, so that NaN can mean unknown.
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import define, frozen
+from attrs import define
 from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns
@@ -123,8 +123,7 @@ class Curve:
         return values if _are_same(times, moments) else as_of(times, values, moments)
 
 
-@frozen
-class Formula:
+class Formula(NamedTuple):
     """A function of curves that is one Book's own, so nothing is stored. It works on arrays and on single values."""
 
     curves: Sequence[Curve]

@@ -43,6 +43,8 @@ class Market:
     ) -> None:
         self.session, self.spread, self.today = session, fills.spread, tape.on(session.day)
         self.horizon = Horizon(end_of(session.day))
+        self.daily_close = session.end - MINUTE
+        """A daily instant stands until then, so that what it sets off can run its course."""
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
         self._daily, self._looked_at_every = frozenset(self.today.daily), dict(tape.standing)
         self._first = Batch(session.day, -1, {}, {})
@@ -92,16 +94,14 @@ class Market:
 
     def is_daily(self, name: str) -> bool:
         """Whether a symbol's series has only its closing instant today."""
-        return bool(self._daily) and not self._daily.isdisjoint((EVERY_SERIES, series(name)))
+        return bool(daily := self._daily) and (EVERY_SERIES in daily or series(name) in daily)
 
     def is_a_snapshot(self, symbol: str) -> bool:
         """It is daily, and trades at that instant. A daily bar has an open, and trades at the next."""
         return self.is_daily(symbol) and self.ticker(symbol).first_traded != self.session.open
 
-    @property
-    def daily_close(self) -> Ns:
-        """A daily instant stands until then, so that what it sets off can run its course."""
-        return self.session.end - MINUTE
+    def stops_reading(self, names: tuple[str, ...]) -> Ns:
+        return self.daily_close if self._daily and any(map(self.is_daily, names)) else self.session.close
 
     def stops_entering(self, symbol: str) -> Ns:
         return self.daily_close if self.is_a_snapshot(symbol) else self.session.close
@@ -239,9 +239,10 @@ class Market:
 
     def signal(self, symbol: str) -> Signal:
         signal = self._signals.get(symbol) or self._signals.setdefault(symbol, Signal(self.session))
-        times, intervals = self.interval(symbol).points
-        if (known := len(signal.rows.ts)) < len(times):
-            signal.extend(_instants(self.ticker(symbol), times[known:], intervals[known:]))
+        if signal.through < self.horizon.through:
+            (times, intervals), signal.through = self.interval(symbol).points, self.horizon.through
+            if (known := len(signal.rows.ts)) < len(times):
+                signal.extend(_instants(self.ticker(symbol), times[known:], intervals[known:]))
         return signal
 
     def interval(self, symbol: str) -> Curve:

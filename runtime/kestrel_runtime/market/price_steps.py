@@ -1,9 +1,8 @@
 """The prices at which a package may trade."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from kestrel_runtime.base.units import CENT, ONE, Usd
 from kestrel_runtime.market.contracts import NICKELS
@@ -12,8 +11,7 @@ from kestrel_runtime.market.package import Package
 STEP_RISES_AT = 3 * ONE
 
 
-@frozen
-class Grid:
+class Grid(NamedTuple):
     """Each function takes a price, or an array of prices."""
 
     small: Usd

@@ -74,6 +74,8 @@ class Signal:
         self.days = days
         """One for each trading day up to yesterday, unknown where the tape lacks its close."""
         self.rows, self._room = NO_INSTANTS, list[Growing]()
+        self.through: Ns = -1
+        """How far into the tape its rows have been read."""
         self.interval: float | None = None
         """The tape's usual step, once the day has two instants."""
         self._series: dict[Hashable, tuple[int, Reader]] = {}

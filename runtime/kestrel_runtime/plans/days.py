@@ -21,8 +21,7 @@ def tend_everything(ctx: Context) -> None:
     for position in ctx.pod.open_positions.values():
         for each in (position, *position.orders.values()):
             ctx.tend(each)  # type: ignore[arg-type]
-        ctx.tend(position.plan.book)
-        ctx.tend(ctx.pod)
+        ctx.watch_losses([position.plan.book])
     for plan in ctx.pod.live_plans:
         ctx.tend(plan)
 

@@ -1,10 +1,9 @@
 """A closing order as it ought to be now."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from kestrel_runtime.base.units import SECOND, Usd
 from kestrel_runtime.engine.context import Context
@@ -18,8 +17,7 @@ OrderKey = tuple[int | None, int | None]
 STRAGGLE = 5 * SECOND
 
 
-@frozen
-class WantedClose:
+class WantedClose(NamedTuple):
     package: Package
     qty: int
     limit: Usd | None

@@ -81,11 +81,12 @@ def mark(ctx: Context, position: Position) -> None:
     market, round, size = ctx.market, position.round, position.held * position.package.multiplier
     fair, value = package_prices.mark(market, position.package, "fair"), closing_value(position, ctx.market, ctx.now)
     since, last = position.opened_at or 0, fair.last_known(ctx.now)
-    seen = [fair.between(since, ctx.now)[1], np.array([fair.at(since)]), bar_stops.highs(ctx, position)]
-    best = _extreme(np.fmax, position.best, np.concatenate(seen))
+    best = _extreme(
+        np.fmax, position.best, fair.at(since), fair.between(since, ctx.now)[1], bar_stops.highs(ctx, position)
+    )
     rows = market.signal(position.plan.signal).rows
-    spots = rows.spot[rows.ts >= (round.filled_at or 0)]
-    peak, trough = _extreme(np.fmax, round.peak, spots), _extreme(np.fmin, round.trough, spots)
+    spots = rows.spot[rows.ts.searchsorted(round.filled_at or 0) :]
+    peak, trough = _extreme(np.fmax, round.peak, np.nan, spots), _extreme(np.fmin, round.trough, np.nan, spots)
     at_fair = value if last is None else last * size
     ctx.emit(e.Marked(position.id, value, at_fair, best, peak, trough, _is_worthless(ctx, position)), position, RUNTIME)
 
@@ -142,5 +143,7 @@ def _last(values: Floats) -> Usd | None:
     return int(known[-1]) if len(known) else None
 
 
-def _extreme(pick: np.ufunc, earlier: Usd | None, values: Floats) -> Usd | None:
-    return _last(pick.accumulate(np.append(np.nan if earlier is None else earlier, values)))
+def _extreme(pick: np.ufunc, earlier: Usd | None, found: float, *stretches: Floats) -> Usd | None:
+    for values in filter(len, stretches):
+        found = pick.reduce(values, initial=found)
+    return earlier if found != found else int(found if earlier is None else pick(earlier, found))

@@ -1,5 +1,6 @@
 """Splits and dividends: what they do to positions and Plans. In a sim the tape tells of them, and else the broker."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -141,7 +142,7 @@ def awaits_the_account(ctx: Context) -> bool:
     return STARTING in ctx.pod.blocks and not ctx.agenda.reached(ctx.pod.started_at + BROKER_WITHIN)
 
 
-def _agree(ctx: Context, symbol: str, ratio: Fraction, old: dict[str, int]) -> None:
+def _agree(ctx: Context, symbol: str, ratio: Fraction, old: Mapping[str, int]) -> None:
     """What the split explains is no longer a difference, and what it brought is not the owner's own."""
     pod, new = ctx.pod, ctx.pod.tally.now.holdings
     others = {x: int(qty * ratio) if x == symbol else qty for x, qty in pod.others.items()}

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
 from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal
@@ -117,10 +118,11 @@ def _strike(
         return listed[index] if 0 <= index < len(listed) else None
     strikes, worth, call_delta, forward = smile()
     values = worth[right] if wanted.by != "delta" else call_delta if right == "C" else 100 * ONE - call_delta
-    misses = zip((values - wanted.value).tolist(), map(int, strikes), strict=True)
-    if not (nearest := min(((abs(miss), strike, miss) for miss, strike in misses if strike in listed), default=None)):
+    shown = np.flatnonzero(np.isin(strikes, listed, assume_unique=True))
+    if not len(shown):
         return None
-    _, strike, miss = nearest
+    nearest = shown[np.abs(values[shown] - wanted.value).argmin()]
+    strike, miss = int(strikes[nearest]), values[nearest] - wanted.value
     # The next strike toward the target may be nearer, and only not quoted yet.
     if miss and 0 <= (index := listed.index(strike) + (1 if (miss > 0) == (right == "C") else -1)) < len(listed):
         beside = chain.option("C" if listed[index] >= forward else "P", listed[index])

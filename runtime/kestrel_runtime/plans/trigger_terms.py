@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from kestrel_runtime.base.units import ONE
 from kestrel_runtime.lang.triggers import Source, Term, meaning
@@ -22,8 +22,7 @@ from kestrel_runtime.results.valuation import result_at_fair
 from kestrel_runtime.state.model import Book, Plan, Position, Round
 
 
-@frozen
-class Scope:
+class Scope(NamedTuple):
     """Whose trigger it is."""
 
     market: Market

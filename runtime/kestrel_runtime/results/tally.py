@@ -1,16 +1,19 @@
 """Cash and holdings through today, from which a result can be worked out at any moment."""
 
-from attrs import define, evolve, field, frozen
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from attrs import define, field
 
 from kestrel_runtime.base.units import Ns, Usd
 from kestrel_runtime.market.package import Package
 
 
-@frozen
-class Balance:
+class Balance(NamedTuple):
     since: Ns = 0
     cash: Usd = 0
-    holdings: dict[str, int] = field(factory=dict)
+    holdings: Mapping[str, int] = MappingProxyType({})
     """By symbol, in shares: a contract counts as its multiplier."""
     units: int = 0
 
@@ -38,7 +41,7 @@ class Tally:
         self.history.append(Balance(ts, self.now.cash + cash, holdings, self.now.units + units))
 
     def shift(self, ts: Ns, cash: Usd) -> None:
-        self.history.append(evolve(self.now, since=ts, cash=self.now.cash + cash))
+        self.history.append(self.now._replace(since=ts, cash=self.now.cash + cash))
 
     def start_day(self, cash: Usd) -> None:
         self.history = [Balance(0, cash, self.now.holdings, self.now.units)]

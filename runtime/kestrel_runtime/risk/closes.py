@@ -1,9 +1,8 @@
 """Admission of an order that closes. No budget, halt or pause stands in its way: only the floor, and what is held."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.base.units import ONE, Ns, Usd, premium
@@ -19,8 +18,7 @@ from kestrel_runtime.state.model import Closing, Order, Position
 ANY_PRICE = 10**12
 
 
-@frozen
-class Exit:
+class Exit(NamedTuple):
     position: Position
     package: Package
     qty: int

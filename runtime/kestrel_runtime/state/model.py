@@ -2,6 +2,7 @@
 
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 from attrs import Factory, define, field, frozen
 
@@ -19,8 +20,7 @@ from kestrel_runtime.spec import Action, Author, BookSpec, Limits, Manifest, Pod
 from kestrel_runtime.state.order_status import Status, is_final
 
 
-@frozen
-class OrderTerms:
+class OrderTerms(NamedTuple):
     qty: int
     limit: Usd
 
@@ -73,12 +73,14 @@ class Order:
     def exposures(self) -> list[OrderTerms]:
         """What may yet fill, under each set of terms that the venue may be holding."""
         if is_final(self.status):
-            return [OrderTerms(max(0, self.reported - self.filled), max(self.terms.limit, self.latest_limit))]
+            return [OrderTerms(self.unfilled, max(self.terms.limit, self.latest_limit))]
         return [OrderTerms(max(0, each.qty - self.filled), each.limit) for each in (self.terms, self.pending) if each]
 
     @property
     def unfilled(self) -> int:
-        return max(each.qty for each in self.exposures)
+        if is_final(self.status):
+            return max(0, self.reported - self.filled)
+        return max(0, max(self.terms.qty, (self.pending or self.terms).qty) - self.filled)
 
     @property
     def odd(self) -> int:
@@ -216,7 +218,7 @@ class Plan:
     def underlying(self) -> str:
         return product(self.root).underlying
 
-    @property
+    @cached_property
     def traded(self) -> list[str]:
         """The series that each of its tickets trades."""
         symbol = self.underlying

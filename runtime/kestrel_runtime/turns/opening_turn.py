@@ -1,5 +1,7 @@
 """The owner's turn at each open: the Plans that the pod file gives a Book."""
 
+from functools import lru_cache
+
 from kestrel_runtime.bus.events import Woke
 from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.lang.printer import show
@@ -11,7 +13,10 @@ FIRST_OPEN, OPEN = "first open", "open"
 
 def opening_turn(book: BookSpec, wake: Woke) -> str:
     """Everything on the first day. After that, each Plan afresh unless it, or one that THEN joins to it, is live."""
-    if FIRST_OPEN in wake.causes:
-        return book.plans
-    plans = parse(book.plans).plans
-    return "\n".join(show(plan) for plan in plans if all(each.name not in wake.live for each in family(plan, plans)))
+    return book.plans if FIRST_OPEN in wake.causes else _afresh(book.plans, wake.live)
+
+
+@lru_cache(maxsize=4096)
+def _afresh(text: str, live: tuple[str, ...]) -> str:
+    plans = parse(text).plans
+    return "\n".join(show(plan) for plan in plans if all(each.name not in live for each in family(plan, plans)))

@@ -1,0 +1,10 @@
+"""Settings for a process that is Kestrel's own, and never for a user's."""
+
+import atexit
+import gc
+
+
+def collect_seldom() -> None:
+    """A run makes many objects that live to its end. Collecting less often spares passes over all of them."""
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
