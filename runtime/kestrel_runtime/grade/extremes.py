@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,11 +24,16 @@ def extremes(positions: Iterable[Position], market: Market) -> tuple[Usd, Usd]:
 
 
 def _of_options(own: list[Position]) -> tuple[Usd, Usd]:
-    whole = Package(tuple(Leg(leg.symbol, leg.ratio * each.held) for each in own for leg in each.package.legs))
+    whole = _together(*[(each.package, each.held) for each in own])
     (least, most), fee = whole.payoff_range, own[0].plan.book.pod.spec.fills.fee
     paid = sum(each.cost + each.entry_fees for each in own)
     worst = max(0, paid + fee * whole.contracts - (least or 0) * whole.multiplier)
     return worst, worst if most is None else max(0, most * whole.multiplier - paid)
+
+
+@lru_cache(maxsize=1024)
+def _together(*held: tuple[Package, int]) -> Package:
+    return Package(tuple(Leg(leg.symbol, leg.ratio * units) for package, units in held for leg in package.legs))
 
 
 def _of_shares(own: list[Position], market: Market) -> tuple[Usd, Usd]:

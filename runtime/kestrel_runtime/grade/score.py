@@ -17,6 +17,9 @@ from kestrel_runtime.results.ledger import Trade
 from kestrel_runtime.risk.envelopes import committed
 from kestrel_runtime.state.model import Position
 
+_UNSCORED = (e.OrderReported, e.OrderSent, e.Woke, e.TurnLanded)
+"""Most of a Bus."""
+
 
 @frozen
 class Stake:
@@ -78,7 +81,7 @@ class Scorer:
         ctx.listeners.append(self._hear)
 
     def _hear(self, record: e.Record) -> None:
-        if record.plan and not self._subject.includes(record.plan):
+        if isinstance(record.event, _UNSCORED) or (record.plan and not self._subject.includes(record.plan)):
             return
         pod = self._ctx.pod
         match record.event:

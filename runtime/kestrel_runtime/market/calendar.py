@@ -2,18 +2,17 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache, lru_cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import holidays
-from attrs import frozen
 
 from kestrel_runtime.base.units import MINUTE, SECOND, Ns
 
 NEW_YORK = ZoneInfo("America/New_York")
 
 
-@frozen
-class Session:
+class Session(NamedTuple):
     """One trading day's regular hours."""
 
     day: date
@@ -54,6 +53,7 @@ def sessions_later(day: date, count: int) -> Session:
     return session_by(day)
 
 
+@lru_cache(maxsize=4096)
 def at(day: date, minute: int = 0) -> Ns:
     """That minute of the day on New York's clocks."""
     return int(datetime.combine(day, time(*divmod(minute, 60)), NEW_YORK).timestamp()) * SECOND

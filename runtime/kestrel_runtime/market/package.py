@@ -21,9 +21,20 @@ class Leg:
     """Contracts or shares in one unit, negative where sold."""
 
 
-@frozen(cache_hash=True)
+@frozen(eq=False)
 class Package:
     legs: tuple[Leg, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Package) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @cached_property
+    def key(self) -> str:
+        """Text is far faster to hash and compare than its legs are, and each look at a price does both."""
+        return " ".join(f"{leg.ratio} {leg.symbol}" for leg in self.legs)
 
     @classmethod
     def of(cls, symbol: str, ratio: int = 1) -> "Package":
@@ -37,16 +48,16 @@ class Package:
     def options(self) -> tuple[tuple[Option, int], ...]:
         return tuple((contract, leg.ratio) for leg in self.legs if (contract := option(leg.symbol)))
 
-    @property
+    @cached_property
     def contract(self) -> Option | None:
         """A leg that stands for the package's product and expiry; none for shares."""
         return self.options[0][0] if self.options else None
 
-    @property
+    @cached_property
     def underlying(self) -> str:
         return underlying(self.legs[0].symbol)
 
-    @property
+    @cached_property
     def multiplier(self) -> int:
         return multiplier(self.legs[0].symbol)
 

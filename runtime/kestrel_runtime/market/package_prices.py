@@ -39,7 +39,7 @@ def mark(market: Market, package: Package, name: str) -> Curve:
     def total(_: Ints, *prices: Floats) -> Floats:
         return _net(package, prices)
 
-    return market.curve((name, package), total, lambda: [of(leg) for leg in package.legs])
+    return market.curve((name, package.key), total, lambda: [of(leg) for leg in package.legs])
 
 
 def cost(market: Market, package: Package) -> Curve:
@@ -51,13 +51,13 @@ def cost(market: Market, package: Package) -> Curve:
     def sides() -> list[Curve]:
         return [side(market, leg.symbol, "ask" if leg.ratio > 0 else "bid") for leg in package.legs]
 
-    return market.curve(("cost", package), total, sides)
+    return market.curve(("cost", package.key), total, sides)
 
 
 def stop_reading(market: Market, package: Package) -> Curve:
     """Fair; while that is unknown, the most favourable side of sane quotes."""
     return market.curve(
-        ("stop", package),
+        ("stop", package.key),
         _first_known,
         lambda: [mark(market, package, "fair"), mark(market, package, "ask")],
     )
@@ -92,7 +92,7 @@ def closing_cost(market: Market, held: Package) -> Curve:
     def sides() -> list[Curve]:
         return [sale(market, leg.symbol) if leg.ratio > 0 else side(market, leg.symbol, "ask") for leg in held.legs]
 
-    return market.curve(("closing", held), total, sides)
+    return market.curve(("closing", held.key), total, sides)
 
 
 def closing_legs(market: Market, held: Package, moment: Ns) -> Package:

@@ -33,7 +33,7 @@ class Grid(NamedTuple):
 
     def down(self, net: Any) -> Any:
         """Round to the tick without paying more, or accepting less."""
-        whole = np.rint(net)
+        whole = net if isinstance(net, int) else np.rint(net)
         return whole - whole % self.tick(whole)
 
     def up(self, net: Any) -> Any:

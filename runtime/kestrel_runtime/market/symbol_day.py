@@ -125,8 +125,7 @@ class SymbolDay:
         return Quote(*[column.item(row) for column in self.quotes]) if row >= 0 else None
 
     def quoted_at(self, moment: Ns) -> Ns:
-        quote = self.latest(moment)
-        return quote.ts if quote else 0
+        return _last_by(self.quotes.ts, moment)
 
     def stamps(self, moments: Ints) -> Ints:
         """Of its latest quote at each moment. It means nothing before the first."""
@@ -134,8 +133,7 @@ class SymbolDay:
 
     def priced_at(self, moment: Ns) -> Ns:
         """The stamp of its last quote or trade by then, or 0."""
-        rows = (ts[: ts.searchsorted(moment, "right")] for ts in (self.quotes.ts, self.trades.ts))
-        return max((int(each[-1]) for each in rows if len(each)), default=0)
+        return max(_last_by(self.quotes.ts, moment), _last_by(self.trades.ts, moment))
 
     def lost_or_regained(self, moment: Ns) -> Ns:
         """When its quote last became empty or ceased to be, or 0."""
@@ -248,6 +246,10 @@ class SymbolDay:
             return times, value(start).reshape(1) if len(times) == 1 else value(np.arange(start, seen))
 
         return Curve(self._horizon, grow)
+
+
+def _last_by(stamps: Ints, moment: Ns) -> Ns:
+    return stamps.item(stamps.searchsorted(moment, "right") - 1) if len(stamps) and stamps.item(0) <= moment else 0
 
 
 def pick(column: Array, rows: Floats) -> Floats:

@@ -23,9 +23,8 @@ def level(position: Position, target: TakeProfit) -> Usd:
 
 def resting(ctx: Context, position: Position, left: int, orders: Mapping[OrderKey, Order]) -> list[WantedClose]:
     """The TP orders for that much of a position. The nearest target takes its share first."""
-    targets = [(index, each) for index, each in enumerate(position.plan.definition.every(TakeProfit)) if not each.price]
-    wanted = []
-    nearest_first = sorted((level(position, each), index, each.frac) for index, each in targets) if left else ()
+    targets, wanted = enumerate(position.plan.definition.every(TakeProfit) if left else ()), []
+    nearest_first = sorted([(level(position, each), index, each.frac) for index, each in targets if not each.price])
     for value, clause, frac in nearest_first:
         qty = min(left, share_of(position.bought, frac) - position.taken.get(clause, 0)) if frac else left
         if qty > 0:

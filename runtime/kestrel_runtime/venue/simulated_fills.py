@@ -49,8 +49,7 @@ class SimulatedVenue:
 
     def _meet_quotes(self, order: Order, live_at: Ns, closes: Ns) -> None:
         ctx, package, limit = self._ctx, order.package, order.terms.limit
-        met_at = self._first_meeting(order, live_at)
-        if met_at is None or ctx.now >= closes:
+        if ctx.now >= closes or (met_at := self._first_meeting(order, live_at)) is None:
             return
         cost = package_prices.cost(ctx.market, package)
         # A TP was resting at its limit all along, though it has had to wait for a quote or leave out a wing.
