@@ -45,6 +45,19 @@ _NEW_LIMITS = (
 )
 
 
+def _concerned(
+    event: e.Event, order: Order | None, position: Position | None, plan: Plan | None
+) -> tuple[Order | Position | Plan | None, ...]:
+    """Whose next step an event may change. A Plan has no say in how its positions' closing orders are worked."""
+    if isinstance(event, e.Marked):
+        return ()
+    if not position or (order and order.is_entry) or not position.held:
+        return order, position, plan
+    if isinstance(event, (e.OrderSent, e.AmendSent, e.CancelSent)):
+        return (order,)  # nothing changes until the venue answers
+    return (order, position) if isinstance(event, (e.OrderReported, e.Flagged)) else (order, position, plan)
+
+
 class Context:
     def __init__(self, spec: PodSpec, tape: Manifest) -> None:
         header, first = e.RunStarted(ENGINE, spec, tape), calendar.session_by(tape.days[0].day)
@@ -76,8 +89,8 @@ class Context:
         record = e.Record(self.seq, self.now, book.name if book else None, armed.name if armed else plan, author, event)
         self.outbox.append(record)
         self.apply(record)
-        for subject in (order, position, armed):
-            if subject and not isinstance(event, e.Marked):  # which comes when the day's work is over
+        for subject in _concerned(event, order, position, armed):
+            if subject:
                 self.tend(subject)
         if book and (book.revision != revision or isinstance(event, e.OrderReported)):
             self.agenda.announce((FACTS, book.name))

@@ -1,10 +1,12 @@
 """Opening and closing a day."""
 
+from functools import partial
+
 import numpy as np
 
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import Context
-from kestrel_runtime.market.market import STALE_AFTER
+from kestrel_runtime.market.market import STALE_AFTER, Market
 from kestrel_runtime.plans import expiry, splits_and_dividends
 
 MAX_GAPS = 10
@@ -30,18 +32,22 @@ def close_day(ctx: Context) -> None:
     for position in list(ctx.pod.open_positions.values()):
         if position.held:
             expiry.mark(ctx, position)
-    gaps = (gap for symbol in ctx.pod.coverage for gap in _gaps(ctx, symbol))
-    ctx.emit(e.DayClosed(ctx.market.session.day, tuple(gaps)))
+    market = ctx.market
+    gaps = (
+        gap for symbol in ctx.pod.coverage for gap in market.shared(("gaps", symbol), partial(_gaps, market, symbol))
+    )
+    ctx.emit(e.DayClosed(market.day, tuple(gaps)))
 
 
-def _gaps(ctx: Context, symbol: str) -> list[e.Gap]:
+def _gaps(market: Market, symbol: str) -> list[e.Gap]:
     """The longest stretches of regular hours with no instant: a late start, a hole or an early end."""
-    today, rows = ctx.market.session, ctx.market.signal(symbol).rows
-    if ctx.market.today.skipped or (ctx.market.is_daily(symbol) and len(rows.ts)):
+    today, rows = market.session, market.signal(symbol).rows
+    if market.today.skipped or (market.is_daily(symbol) and len(rows.ts)):
         return []
     stamps = np.concatenate([[today.open], rows.ts, [today.close]])
     lengths = np.diff(stamps)
-    usual = np.median(np.diff(rows.ts)) if len(rows.ts) > 2 else 0
+    steps = np.sort(lengths[1:-1]) if len(rows.ts) > 2 else [0]
+    usual = (steps[len(steps) // 2] + steps[(len(steps) - 1) // 2]) / 2  # np.median would import numpy.ma
     bars = np.append(rows.bar, 0)
     long = np.flatnonzero(lengths > np.maximum(max(STALE_AFTER, 2 * usual), bars))
     longest = np.sort(long[np.argsort(-lengths[long], kind="stable")[:MAX_GAPS]])
