@@ -118,11 +118,11 @@ def _strike(
         return listed[index] if 0 <= index < len(listed) else None
     strikes, worth, call_delta, forward = smile()
     values = worth[right] if wanted.by != "delta" else call_delta if right == "C" else 100 * ONE - call_delta
-    shown = np.flatnonzero(np.isin(strikes, listed, assume_unique=True))
-    if not len(shown):
+    misses, candidates = values - wanted.value, strikes.tolist()
+    by_nearness = (each for each in np.abs(misses).argsort(kind="stable").tolist() if candidates[each] in listed)
+    if (nearest := next(by_nearness, None)) is None:
         return None
-    nearest = shown[np.abs(values[shown] - wanted.value).argmin()]
-    strike, miss = int(strikes[nearest]), values[nearest] - wanted.value
+    strike, miss = int(candidates[nearest]), misses.item(nearest)
     # The next strike toward the target may be nearer, and only not quoted yet.
     if miss and 0 <= (index := listed.index(strike) + (1 if (miss > 0) == (right == "C") else -1)) < len(listed):
         beside = chain.option("C" if listed[index] >= forward else "P", listed[index])
