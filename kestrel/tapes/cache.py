@@ -113,7 +113,7 @@ class Cache(ExitStack):
                     except OSError:
                         del choices[0]
                 held = bytearray()
-                return lay_out(pieces(), room, partial(_write_into, held))._replace(place=held)
+                return lay_out(pieces(), room, partial(_write_into, held), held, 0)
 
             yield put
 
@@ -196,10 +196,10 @@ class Cache(ExitStack):
 
     def _append(self, file: int, path: str, pieces: Iterable[Tracks[Any]], room: int) -> Stored:
         start = -(-os.lseek(file, 0, os.SEEK_END) // 8) * 8  # an array starts at a multiple of its items' size
-        stored = Stored(path, start, *lay_out(pieces, room, partial(_write_at, file, start))[2:])
+        stored = lay_out(pieces, room, partial(_write_at, file), path, start)
         self._written += stored.size
         self._new.add(path)
-        return stored._replace(checksum=stored.sum_now())
+        return stored
 
     def _drop_unrecorded(self) -> None:
         for name in self._unrecorded:
@@ -224,8 +224,8 @@ def _create(path: Path, stack: ExitStack) -> int:
     return file
 
 
-def _write_at(file: int, start: int, arrays: Sequence[Any], offset: int) -> None:
-    if os.pwritev(file, arrays, start + offset) < sum(each.nbytes for each in arrays):
+def _write_at(file: int, arrays: Sequence[Any], offset: int) -> None:
+    if os.pwritev(file, arrays, offset) < sum(each.nbytes for each in arrays):
         raise OSError("the disk is full")
 
 

@@ -4,18 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 import polars as pl
-from attrs import frozen
+from attrs import field, frozen
 from numpy.typing import NDArray
 
 from kestrel.tapes.source import NeedsSetting
-from kestrel.tapes.times import TimeReader
+from kestrel.tapes.times import TimeReader, tidy_days, tidy_times
 from kestrel_runtime.base.units import ONE, SECOND
 from kestrel_runtime.market.batch import ABSENT, INVALID, Ints
 
 BLANKS = ["", "na", "n/a", "null", "none", "-"]
 DOUBTFUL = r"^[1-9]\d{0,2}[.,]\d{3}$"
 Mask = NDArray[np.bool_]
-DEAREST = 10_000_000
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+NUMBERS = ("bid", "ask", "bid_size", "ask_size", "last", "volume", "spot", "strike", "open", "high", "low", "close")
+WORDS = ("symbol", "root", "expiry", "type")
+FEW_RUNS = 2000
+DEAREST, LARGEST = 10_000_000, 1e12
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100, in seconds
 
 
@@ -34,6 +39,20 @@ class Cells:
     unit: str
     """`line` for text, and `row` for anything else."""
     decimal_comma: bool = False
+    _plain: dict[str, Floats] = field(init=False, factory=dict)
+    """The columns that are known to hold a plain number in every cell."""
+    _coded: dict[str, tuple[list[str], Codes]] = field(init=False, factory=dict)
+    _stamps: dict[str, tuple[pl.Series, Codes]] = field(init=False, factory=dict)
+
+    def prepare(self) -> None:
+        """Do ahead of time the work that needs no other stretch, and can find no fault."""
+        kinds = self.frame.schema
+        if not self.decimal_comma and (texts := [each for each in NUMBERS if kinds.get(each) == pl.String]):
+            cast = self.frame.lazy().select(pl.col(texts).cast(pl.Float64, strict=False)).collect(engine="in-memory")
+            self._plain.update((each.name, each.to_numpy()) for each in cast if not each.has_nulls())
+        self._stamps_of("ts")
+        for name in kinds.keys() & WORDS:
+            self._codes_of(name)
 
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
@@ -48,8 +67,10 @@ class Cells:
             reason = f"{self.file}, {self.unit} {self.lines[row]}: {name} {found}{problem}"
             raise BadRows(reason, hint, wrong, is_alone, *needs)
 
-    def numbers(self, name: str, whole: bool = False) -> tuple[NDArray[np.float64], Mask]:
+    def numbers(self, name: str, whole: bool = False) -> tuple[Floats, Mask]:
         """The values, with zero for a blank, and which were blank."""
+        if name in self._plain:
+            return self._plain[name], np.zeros(len(self.lines), np.bool_)
         cells = self.frame[name]
         cells = cells if cells.dtype.is_integer() or cells.dtype == pl.Float64 else cells.cast(pl.String)
         if self.decimal_comma and cells.dtype == pl.String:
@@ -87,7 +108,10 @@ class Cells:
 
     def prices(self, name: str) -> Ints:
         values, _ = self.numbers(name)
-        return np.rint(np.where((values >= ABSENT) & (values < DEAREST), values * ONE, INVALID)).astype(np.int64)
+        scaled = values * ONE
+        if not (values.min() >= ABSENT and values.max() < DEAREST):
+            scaled[~((values >= ABSENT) & (values < DEAREST))] = INVALID
+        return np.rint(scaled, out=scaled).astype(np.int64)
 
     def sizes(self, name: str, needed: Mask | bool = False) -> Ints:
         values, blank = self.numbers(name, whole=True)
@@ -96,11 +120,12 @@ class Cells:
             grouped = grouped & (values < 1000)
             self.reject(grouped, name, ", which may or may not be thousands", "Write sizes with digits only.")
         self.reject(blank & needed, name, " beside a price", "Is the file cut short? Write 0 where no size was shown.")
-        return np.where((values > 0) & (values < 1e12), values, 0).astype(np.int64)
+        if not (values.min() >= 0 and values.max() < LARGEST):
+            values = np.where((values > 0) & (values < LARGEST), values, 0)
+        return values.astype(np.int64)
 
     def stamps(self, name: str, clock: TimeReader) -> Ints:
-        runs = self.frame[name].rle()  # a chain repeats each stamp many times
-        cells, repeats = runs.struct.field("value"), runs.struct.field("len").to_numpy()
+        cells, repeats = self._stamps_of(name)
         stamps = clock.moments(cells).fill_null(0).to_numpy()
         wrong = np.repeat((stamps < EARLIEST * SECOND) | (stamps > LATEST * SECOND), repeats)
         hint = "Write times as 2025-03-14T13:30:00Z, as 2025-03-14 09:30:00 with a timezone, or as Unix time."
@@ -109,8 +134,9 @@ class Cells:
 
     def days(self, name: str, clock: TimeReader) -> Ints:
         """As ordinals."""
-        distinct = self.frame[name].cast(pl.String).str.strip_chars().unique()
-        days = dict(zip(distinct, clock.days(distinct), strict=True))
+        if (days := tidy_days(self._codes_of(name)[0])) is None:
+            distinct = self.frame[name].cast(pl.String).str.strip_chars().unique()
+            days = dict(zip(distinct, clock.days(distinct), strict=True))
 
         def ordinal(text: str) -> int:
             if not (day := days.get(text)) or not 1990 <= day.year < 2100:
@@ -121,9 +147,7 @@ class Cells:
 
     def coded(self, name: str, read: Callable[[str], int], problem: str, hint: str) -> Ints:
         """`read` each distinct text once. It raises ValueError for one that is wrong."""
-        cells = self.frame[name].cast(pl.String).fill_null("")
-        distinct = cells.unique(maintain_order=True)
-        codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        distinct, codes = self._codes_of(name)
         values, is_wrong = np.empty(len(distinct), np.int64), np.zeros(len(distinct), np.bool_)
         for code, text in enumerate(distinct):
             try:
@@ -132,4 +156,32 @@ class Cells:
                 is_wrong[code] = True
         if is_wrong.any():
             self.reject(is_wrong[codes], name, problem, hint)
-        return np.take(values, codes)
+        return values[codes]
+
+    def _stamps_of(self, name: str) -> tuple[pl.Series, Codes]:
+        if name not in self._stamps:
+            cells, repeats = _runs(self.frame[name])
+            self._stamps[name] = cells if (parsed := tidy_times(cells)) is None else parsed, repeats
+        return self._stamps[name]
+
+    def _codes_of(self, name: str) -> tuple[list[str], Codes]:
+        if name not in self._coded:
+            self._coded[name] = _codes(self.frame[name].cast(pl.String))
+        return self._coded[name]
+
+
+def _runs(cells: pl.Series) -> tuple[pl.Series, Codes]:
+    """A chain repeats a cell many times over. Each run's cell, and its length."""
+    repeats, values = cells.rle().struct.unnest()
+    return values, repeats.to_numpy().astype(np.intp)
+
+
+def _codes(cells: pl.Series) -> tuple[list[str], Codes]:
+    """The distinct texts, and each row's place among them."""
+    if cells[0] == cells[min(1, len(cells) - 1)] and len((runs := _runs(cells))[0]) < FEW_RUNS:
+        places: dict[str, int] = {}
+        codes = np.array([places.setdefault(each or "", len(places)) for each in runs[0].to_list()], np.intp)
+        return list(places), codes.repeat(runs[1])
+    cells = cells.fill_null("") if cells.has_nulls() else cells
+    distinct = cells.unique(maintain_order=True)
+    return distinct.to_list(), cells.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)

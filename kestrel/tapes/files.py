@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -22,7 +23,7 @@ from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import plain, recognise
 from kestrel_runtime.base.refusal import KestrelError
 
-STRETCH = 250_000
+STRETCH, AHEAD = 250_000, 2
 LINE = "the line"
 
 
@@ -64,7 +65,7 @@ def _rows(path: Path, name: str, source: FileSource, reading: Reading, symbols: 
         reading.format = vendor.name
         reading.notes += table.notes
         reader = Reader(found, reading, symbols)
-        for stretch in _stretches(name, table, found):
+        for stretch in _ahead(_stretches(name, table, found)):
             yield from reader.rows(stretch)
         reader.finish()
     except (pl.exceptions.PolarsError, OSError, EOFError, ValueError, RecursionError, BadZipFile, zlib.error) as error:
@@ -78,14 +79,15 @@ def _rows(path: Path, name: str, source: FileSource, reading: Reading, symbols: 
 
 def _stretches(name: str, table: Table, found: Layout) -> Iterator[Cells]:
     for frame in _whole_instants(_numbered(table, found)):
-        frame, lines = frame.drop(LINE), frame[LINE].to_numpy()
+        lines = frame.drop_in_place(LINE).to_numpy()
         if any(each.is_nested() or each == pl.Binary for each in frame.dtypes):
             raise KestrelError("bad_tape", f"{name} has lists or bytes in its columns", "Give each cell one value.")
-        blank = frame.select(pl.all_horizontal(pl.all().is_null()) | _is_spaces(frame)).to_series()
-        if blank.any():
+        if (blank := _blank(frame)) is not None:
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
         if len(frame):
-            yield Cells(name, frame, lines, "line" if table.first_line else "row", table.decimal_comma)
+            cells = Cells(name, frame, lines, "line" if table.first_line else "row", table.decimal_comma)
+            cells.prepare()
+            yield cells
 
 
 def _numbered(table: Table, found: Layout) -> Iterator[pl.DataFrame]:
@@ -100,8 +102,8 @@ def _numbered(table: Table, found: Layout) -> Iterator[pl.DataFrame]:
         yield from chosen(table.cells).collect_batches(chunk_size=STRETCH)
         return
     # Every column of text is read: polars only notices a line with too many fields when it is asked for them all.
-    for block in _one_ahead(chain([table.cells], table.more)):
-        yield chosen(block.lazy()).collect()
+    for block in (each.collect(engine="in-memory") for each in chain([table.cells], table.more)):
+        yield chosen(block.lazy()).collect(engine="in-memory")
         line += len(block)
 
 
@@ -120,21 +122,19 @@ def _whole_instants(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     yield from [] if held is None else [held]
 
 
-def _one_ahead(blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
-    """Split the next block on another core while this one is worked on."""
-
-    def fetch() -> pl.DataFrame | None:
-        return next((each.collect() for each in blocks), None)
-
+def _ahead(stretches: Iterator[Cells]) -> Iterator[Cells]:
+    """Split the next stretches on another core while this one is worked on."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(fetch)
-        while (frame := coming.result()) is not None:
-            coming = thread.submit(fetch)
-            yield frame
+        coming = deque(thread.submit(next, stretches, None) for _ in range(AHEAD))
+        while (cells := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, stretches, None))
+            yield cells
 
 
-def _is_spaces(frame: pl.DataFrame) -> pl.Expr:
-    """Only a row with no time can be nothing but spaces."""
-    if set(frame.dtypes) != {pl.String} or not (frame["ts"].has_nulls() or (frame["ts"] < "!").any()):
-        return pl.lit(False)
-    return pl.all_horizontal((pl.all().str.strip_chars() == "").fill_null(True))
+def _blank(frame: pl.DataFrame) -> pl.Series | None:
+    """Only a row with no time can be empty, or nothing but spaces."""
+    is_text, ts = set(frame.dtypes) == {pl.String}, frame["ts"]
+    if not ts.has_nulls() and not (is_text and (ts < "!").any()):
+        return None
+    is_blank = (pl.all().str.strip_chars() == "").fill_null(True) if is_text else pl.all().is_null()
+    return frame.select(pl.all_horizontal(is_blank)).to_series()

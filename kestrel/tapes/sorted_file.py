@@ -1,7 +1,7 @@
 """One file's rows, sorted and stored by day. A file is parsed only if the cache lacks what is needed of it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from fractions import Fraction
@@ -15,17 +15,18 @@ from attrs import asdict, astuple, define, evolve, field
 
 from kestrel.tapes.cache import Cache, Put, key_of
 from kestrel.tapes.rows import Announced, AnyRows, Reading, Symbols
-from kestrel.tapes.sorting import roots, shares_of, sort
+from kestrel.tapes.sorting import joined_in_pieces, roots, rows_in, shares_of, sort
 from kestrel.tapes.source import Days, FileSource
 from kestrel.tapes.stored import Stored
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import MILLISECOND, SECOND, Ns
+from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.tracks import Tracks
 
-FEWEST_WAITING, MOST_WAITING = 100_000, 1_500_000
-"""Rows. Past the first, days that the file has moved on from are stored. Past the second, all are."""
+SORTED_AT_ONCE, MOST_WAITING = 150_000, 1_500_000
+"""Rows. A day waits in memory until the file has moved on from it, or it has too many."""
 FINE_CLOCK, COARSE_CLOCK = 100 * MILLISECOND, 3 * SECOND
 """A file system may give two changes one stamp if they are this close."""
 
@@ -51,55 +52,59 @@ class SortedFile:
 
 def store(found: SortedFile, stretches: Iterable[AnyRows], symbols: Symbols, wanted: Days, cache: Cache) -> SortedFile:
     """A day that comes all together, and fits in memory, makes one part of quotes and one of trades."""
-    waiting: dict[date, list[AnyRows]] = defaultdict(list)
-    count = 0
+    waiting: dict[tuple[date, type], list[Tracks[Any]]] = defaultdict(list)
     with cache.writing() as put:
 
-        def set_down(days: Iterable[date]) -> int:
-            pieces = {day: waiting.pop(day) for day in list(days)}
-            for day, tracks in _sorted(pieces, symbols):
-                _add(found, day, tracks, put, is_partial=day not in wanted and cache.is_full)
-            return sum(len(each.ids) for own in pieces.values() for each in own)
+        def set_down(but: Collection[date] = ()) -> None:
+            for day, kind in [each for each in waiting if each[0] not in but]:
+                _add(found, day, waiting.pop((day, kind)), put, is_partial=day not in wanted and cache.is_full)
 
-        for rows in stretches:
-            latest: dict[date, Any] = dict(rows.by_day())
-            for day, piece in latest.items():
-                waiting[day].append(piece)
-            count += len(rows.ids)
-            if count > FEWEST_WAITING and latest and isinstance(rows.columns, Quotes):  # trades may be sparse
-                count -= set_down(day for day in waiting if day not in latest)
-            if count > MOST_WAITING:
-                count -= set_down(waiting)
-        set_down(waiting)
+        for several in _gathered(stretches):
+            for day, tracks in _sorted(several, symbols):
+                waiting[day, type(tracks.columns)].append(tracks)
+            set_down(but={calendar.local(int(x.columns.ts[end])).date() for x in several[-2:] for end in (0, -1)})
+            if sum(rows_in(each) for own in waiting.values() for each in own) > MOST_WAITING:
+                set_down()
+        set_down()
     return found
 
 
-def _sorted(days: dict[date, list[AnyRows]], symbols: Symbols) -> Iterable[tuple[date, Tracks[Any]]]:
-    if not days:
-        return
+def _gathered(stretches: Iterable[AnyRows]) -> Iterator[list[AnyRows]]:
+    several, count = [], 0
+    for rows in (each for each in stretches if len(each.ids)):
+        several.append(rows)
+        if (count := count + len(rows.ids)) >= SORTED_AT_ONCE:
+            yield several
+            several, count = [], 0
+    yield from filter(None, [several])
+
+
+def _sorted(several: list[AnyRows], symbols: Symbols) -> Iterator[tuple[date, Tracks[Any]]]:
     is_present = np.zeros(len(symbols.names), np.bool_)
-    for piece in (each for pieces in days.values() for each in pieces):
-        is_present[piece.ids] = True
+    days: dict[tuple[date, type], list[Any]] = defaultdict(list)
+    for rows in several:
+        is_present[rows.ids] = True
+        for day, piece in rows.by_day():
+            days[day, type(rows.columns)].append(piece)
     present = sorted(is_present.nonzero()[0].tolist(), key=symbols.names.__getitem__)
     names = np.array([symbols.names[each] for each in present], np.bytes_)
     places = np.empty(len(is_present), np.uint16 if len(present) <= 65536 else np.int32)
     places[present] = np.arange(len(present))
-    for day, pieces in days.items():
-        for kind in dict.fromkeys(type(each.columns) for each in pieces):
-            own = [each for each in pieces if type(each.columns) is kind]
-            yield day, sort(names, np.concatenate([places.take(x.ids) for x in own]), [x.columns for x in own])
+    for (day, _), pieces in days.items():
+        yield day, sort(names, np.concatenate([places.take(x.ids) for x in pieces]), [x.columns for x in pieces])
 
 
-def _add(found: SortedFile, day: date, tracks: Tracks[Any], put: Put, is_partial: bool) -> None:
-    for symbol, _, _ in roots(tracks.names):
-        (found.optioned if option(symbol) else found.shares).add(underlying(symbol))
-        if isinstance(tracks.columns, Quotes):
-            found.quoted.add(series(symbol))
+def _add(found: SortedFile, day: date, several: list[Tracks[Any]], put: Put, is_partial: bool) -> None:
+    for tracks in several:
+        for symbol, _, _ in roots(tracks.names):
+            (found.optioned if option(symbol) else found.shares).add(underlying(symbol))
+            if isinstance(tracks.columns, Quotes):
+                found.quoted.add(series(symbol))
     parts = found.days.setdefault(day, [])
     if is_partial:
         found.partial.add(day)
-    if kept := shares_of(tracks) if is_partial else tracks:
-        parts.append(put(lambda: [kept], len(kept.columns.ts)))
+    if kept := list(filter(None, map(shares_of, several))) if is_partial else several:
+        parts.append(put(lambda: joined_in_pieces(kept), sum(map(rows_in, kept))))
 
 
 def read(path: Path, name: str, source: FileSource, wanted: Days, cache: Cache, afresh: bool = False) -> SortedFile:

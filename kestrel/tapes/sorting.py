@@ -16,8 +16,10 @@ Mask = NDArray[np.bool_]
 
 def sort(names: Names, places: NDArray[np.integer], pieces: Sequence[Quotes | Trades]) -> Tracks[Any]:
     """`places` gives each row's symbol among the names, which are in order."""
-    columns = (_whole(parts) for parts in zip(*pieces, strict=True))
+    kind, columns = type(pieces[0]), (_whole(parts) for parts in zip(*pieces, strict=True))
     ts, places = next(columns), places.astype(np.uint16 if len(names) <= 65536 else np.int32, copy=False)
+    if (places[1:] > places[:-1]).all():  # as in a daily chain
+        return Tracks(names.take(places), np.arange(len(places) + 1), kind(ts, *columns))
     order = places.argsort(kind="stable")  # which is fastest on 16 bits
     symbols, stamps = places.take(order), ts.take(order)
     is_edge = np.ones(len(order) + 1, np.bool_)
@@ -25,8 +27,8 @@ def sort(names: Names, places: NDArray[np.integer], pieces: Sequence[Quotes | Tr
     if ((stamps[1:] < stamps[:-1]) & ~is_edge[1:-1]).any():
         order = np.lexsort((ts, places))
         stamps = ts.take(order)
-    edges, ordered = is_edge.nonzero()[0], type(pieces[0])(stamps, *(each.take(order) for each in columns))
-    return Tracks(names.take(symbols.take(edges[:-1])), edges, ordered)
+    edges = is_edge.nonzero()[0]
+    return Tracks(names.take(symbols.take(edges[:-1])), edges, kind(stamps, *(each.take(order) for each in columns)))
 
 
 def _whole(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -41,23 +43,33 @@ def joined(several: Sequence[Tracks[Any]]) -> Tracks[Any]:
     return sort(names, places.repeat(counts), [each.columns for each in several])
 
 
-def joined_in_pieces(several: Sequence[Stored]) -> Iterator[Tracks[Any]]:
+def joined_in_pieces(several: Sequence[Stored | Tracks[Any]]) -> Iterator[Tracks[Any]]:
     """A few symbols at a time, so that memory does not grow with the day."""
-    if is_one_piece(sum(each.rows for each in several)):
-        yield joined([each.load() for each in several])
+    if is_one_piece(sum(map(rows_in, several))):
+        yield joined([each.load() if isinstance(each, Stored) else each for each in several])
         return
-    indexes = [(each.names.copy(), np.diff(each.edges)) for each in (x.load(mapped=True) for x in several)]
+    indexes = [(each.names.copy(), np.diff(each.edges)) for each in map(_opened, several)]
     names, places = _distinct(np.concatenate([own for own, _ in indexes]))
     counts = np.bincount(places, np.concatenate([each for _, each in indexes])).astype(np.int64)
     for first, end in cuts(np.append(0, counts.cumsum())):
         spans = ((int(x.searchsorted(names[first])), int(x.searchsorted(names[end - 1], "right"))) for x, _ in indexes)
-        yield joined([copied(x.load(mapped=True), a, b) for x, (a, b) in zip(several, spans, strict=True) if a < b])
+        yield joined([_part(each, a, b) for each, (a, b) in zip(several, spans, strict=True) if a < b])
 
 
-def copied(tracks: Tracks[Any], start: int, end: int) -> Tracks[Any]:
-    """A part that does not hold its map open."""
-    view = part(tracks, start, end)
-    return Tracks(view.names.copy(), view.edges, view.columns._make(each.copy() for each in view.columns))
+def rows_in(each: Stored | Tracks[Any]) -> int:
+    return each.rows if isinstance(each, Stored) else len(each.columns.ts)
+
+
+def _opened(each: Stored | Tracks[Any]) -> Tracks[Any]:
+    return each.load(mapped=True) if isinstance(each, Stored) else each
+
+
+def _part(each: Stored | Tracks[Any], start: int, end: int) -> Tracks[Any]:
+    """Of stored rows it is a copy, which holds no map open."""
+    view = part(_opened(each), start, end)
+    if not isinstance(each, Stored):
+        return view
+    return Tracks(view.names.copy(), view.edges, view.columns._make(column.copy() for column in view.columns))
 
 
 def _distinct(names: Names) -> tuple[Names, NDArray[np.int32]]:
@@ -118,5 +130,5 @@ def roots(names: Names) -> Iterator[tuple[str, int, int]]:
 
 def shares_of(tracks: Tracks[Any]) -> Tracks[Any] | None:
     """Without the options."""
-    shares = [copied(tracks, start, end) for symbol, start, end in roots(tracks.names) if not option(symbol)]
+    shares = [part(tracks, start, end) for symbol, start, end in roots(tracks.names) if not option(symbol)]
     return joined(shares) if shares else None

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
+from functools import reduce
 from itertools import pairwise
 from mmap import ACCESS_READ, ALLOCATIONGRANULARITY, mmap
 from typing import Any, NamedTuple
@@ -113,24 +114,25 @@ def load(stored: Stored | None, kind: Any) -> Tracks[Any]:
     return Tracks(np.empty(0, "S1"), none, kind._make([none[:0]] * len(kind._fields)))
 
 
-def lay_out(pieces: Iterable[Tracks[Any]], room: int, write: Write) -> Stored:
-    """Write pieces whose symbols follow one another. The result does not yet know where it lies."""
+def lay_out(pieces: Iterable[Tracks[Any]], room: int, write: Write, place: str | bytearray, start: int) -> Stored:
+    """Write pieces whose symbols follow one another."""
     rows, names, edges, has_repeats = 0, [], [np.zeros(1, np.int64)], False
-    last: list[Ints] = []
+    whole: list[Ints] = []
     for piece in pieces:
         names.append(piece.names.copy())
         edges.append(piece.edges[1:] + rows)
-        columns = list(map(np.ascontiguousarray, piece.columns))
         has_repeats |= bool(repeats(piece).any())
+        columns = list(map(np.ascontiguousarray, piece.columns))
         if len(columns[0]) == room:  # it is the only piece, so one write will do
-            last = columns
+            whole = columns
         else:
             for number, column in enumerate(columns):
-                write([column], 8 * (number * room + rows))
+                write([column], start + 8 * (number * room + rows))
         rows += len(columns[0])
-    every = np.concatenate(names)
-    write([*last, np.concatenate(edges), every], 0 if last else 8 * len(columns) * room)
-    return Stored("", 0, len(columns), room, rows, len(every), every.itemsize, has_repeats)
+    last: list[Any] = [*whole, np.concatenate(edges), every := np.concatenate(names)]
+    write(last, start if whole else start + 8 * len(columns) * room)
+    stored = Stored(place, start, len(columns), room, rows, len(every), every.itemsize, has_repeats)
+    return stored._replace(checksum=reduce(lambda found, x: crc32(x, found), last, 0) if whole else stored.sum_now())
 
 
 def repeats(tracks: Tracks[Any]) -> NDArray[np.bool_]:

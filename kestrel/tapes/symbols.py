@@ -1,10 +1,12 @@
 """Which symbol each row is of. Two contracts are never taken for one."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.layout import Layout
@@ -26,16 +28,22 @@ class Naming:
         self._layout, self._symbols, self._clock = layout, symbols, clock
         self._guessed: set[int] = set()
         """Contracts that were taken for weeklies, on a day when monthlies expire too."""
+        self._listed: dict[tuple[str, date, str], dict[int, int]] = defaultdict(dict)
+        """By root, expiry and right, the number of each strike's symbol."""
 
     def ids(self, cells: Cells) -> Ids:
         return self._contracts(cells) if "strike" in cells else self._as_written(cells)
 
     def check_apart(self, cells: Cells, ids: Ids, ts: Ints) -> None:
-        if self._guessed and (doubtful := np.isin(ids, list(self._guessed))).any():
-            distinct = np.unique(np.stack([ids[doubtful], ts[doubtful]]), axis=1).shape[1]
-            if doubtful.sum() > 1.25 * distinct:
-                reason = f"{cells.file} quotes its monthly expiries twice, as if for two roots such as SPX and SPXW"
-                raise KestrelError("bad_tape", reason, 'Name the column that tells with columns = { root = "..." }.')
+        if not self._guessed:
+            return
+        is_guessed = np.zeros(len(self._symbols.names), np.bool_)
+        is_guessed[list(self._guessed)] = True
+        doubtful = is_guessed.take(ids)
+        pairs = _distinct(ts[doubtful])[1] * len(is_guessed) + ids[doubtful]
+        if len(pairs) > 1.25 * len(_in_order(pairs)):
+            reason = f"{cells.file} quotes its monthly expiries twice, as if for two roots such as SPX and SPXW"
+            raise KestrelError("bad_tape", reason, 'Name the column that tells with columns = { root = "..." }.')
 
     def _as_written(self, cells: Cells) -> Ids:
         def number(text: str) -> int:
@@ -49,7 +57,7 @@ class Naming:
     def _contracts(self, cells: Cells) -> Ids:
         """For options that go by expiry, type and strike."""
         ids, names, written = self._as_written(cells), self._symbols.names, Symbols()
-        if all(option(names[each]) for each in np.flatnonzero(np.bincount(ids))):
+        if not self._symbols.are_shares(ids).any():
             return ids
         right = cells.coded("type", lambda text: RIGHTS.index(text.upper()) % 2, ", and not C or P", "Write C or P.")
         strike = cells.prices("strike")
@@ -59,18 +67,23 @@ class Naming:
         # Sorting one number is many times faster than sorting rows of several.
         series, places = _distinct(((ids * np.int64(len(told)) + roots) * ORDINALS + days) * 2 + right)
         contracts, which = _distinct(places * STRIKES + strike // 1000)
-        prefixes, are_guessed = [], []
-        for each in series.tolist():
+        starts = contracts.searchsorted(np.arange(len(series) + 1) * STRIKES).tolist()
+        strikes, numbers = (contracts % STRIKES).tolist(), list[int]()
+        for each, (start, end) in zip(series.tolist(), pairwise(starts), strict=True):
             (name, root), day = divmod(each // 2 // ORDINALS, len(told)), date.fromordinal(each // 2 % ORDINALS)
-            own = Option(self._root_of(names[name], told[root]), day, RIGHTS[each % 2], 0)
-            prefixes.append(own.symbol[:-STRIKE_DIGITS])
-            is_third_week = 15 <= day.day <= 22
-            are_guessed.append(names[name] in INDEXES and own.root != names[name] and not told[root] and is_third_week)
-        places, strikes = np.divmod(contracts, STRIKES)
-        symbols = (f"{prefixes[place]}{each:08}" for place, each in zip(places.tolist(), strikes.tolist(), strict=True))
-        numbers = np.array(list(map(self._symbols.number, symbols)), np.int32)
-        self._guessed.update(numbers[np.array(are_guessed)[places]].tolist())
-        return numbers[which]
+            own = self._root_of(names[name], told[root])
+            numbers += self._numbers(own, day, RIGHTS[each % 2], strikes[start:end])
+            if names[name] in INDEXES and own != names[name] and not told[root] and 15 <= day.day <= 22:
+                self._guessed.update(numbers[start:end])
+        return np.array(numbers, np.int32).take(which)
+
+    def _numbers(self, root: str, expiry: date, right: str, strikes: list[int]) -> Iterable[int]:
+        listed = self._listed[root, expiry, right]
+        if new := [each for each in strikes if each not in listed]:
+            prefix, number = Option(root, expiry, right, 0).symbol[:-STRIKE_DIGITS], self._symbols.number
+            like = next(iter(listed.values())) if listed else number(f"{prefix}{new[0]:08}")
+            listed.update({each: number(f"{prefix}{each:08}", like) for each in new})
+        return map(listed.__getitem__, strikes)
 
     def _root_of(self, name: str, told: str | None) -> str:
         if contract := option(name):
@@ -84,8 +97,17 @@ class Naming:
 
 def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
     """In order, and each one's place among them."""
-    distinct = pl.Series(numbers).unique().sort().to_numpy()
+    distinct = _in_order(numbers)
     return distinct, distinct.searchsorted(numbers)
+
+
+def _in_order(numbers: Ints) -> Ints:
+    """Each once. `np.unique` is several times slower."""
+    return _without_runs(np.sort(_without_runs(numbers)))
+
+
+def _without_runs(numbers: Ints) -> Ints:
+    return np.append(numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]])
 
 
 def _root(text: str) -> str:

@@ -13,6 +13,8 @@ _PARTS = (
     r"^(?<day>.+?)(?:(?:T|,? +)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
     r" *(?<half>[AP]M)? *(?<zone>Z|UTC|GMT|E[SD]T|[+-]\d\d(?::?\d\d)?)?)?$"
 )
+_DATE = "(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}"
+_TIDY = rf"^{_DATE}[T ][0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}(\.[0-9]{{1,9}})?(Z|[+-][0-9]{{2}}:[0-9]{{2}})?$"
 _OFFSETS = {"UTC": "Z", "GMT": "Z", "EST": "-05", "EDT": "-04"}
 _NUMBERED = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)")
 _SPELLINGS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%d%b%Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
@@ -31,7 +33,7 @@ class TimeReader:
         text = cells.cast(pl.String).str.strip_chars()
         if (unix := _unix(text)) is not None:
             return unix
-        for form in (_ZONED, _LOCAL):  # most files are tidy, and respelling is slow
+        for form in (_ZONED, _LOCAL):  # respelling is slow
             if not _parse(text.head(1), form).has_nulls() and not (tidy := _parse(text, form)).has_nulls():
                 return self.moments(tidy)
         text = self._respell(text)
@@ -90,6 +92,25 @@ class TimeReader:
             hint = 'Add timezone = "America/New_York", or whichever it is, to its [[tape]].'
             raise NeedsSetting("no_timezone", f"the times in {self._file} do not say their zone", hint, "timezone")
         return local.dt.replace_time_zone(self._zone, ambiguous="null", non_existent="null").dt.epoch("ns")
+
+
+def tidy_days(texts: list[str]) -> dict[str, date] | None:
+    """If every one is a date, written as 2025-03-14."""
+    with suppress(ValueError):
+        if all(re.fullmatch(_DATE, each) for each in texts):
+            return {each: date.fromisoformat(each) for each in texts}
+    return None
+
+
+def tidy_times(cells: pl.Series) -> pl.Series | None:
+    """If every one is a time, written as 2025-03-14 09:30:00, and all or none have an offset."""
+    if cells.dtype != pl.String or not len(cells) or not (first := re.match(_TIDY, cells[0] or "")):
+        return None
+    cell = pl.first()
+    spelled = pl.when(cell.str.contains(_TIDY)).then(cell.str.replace(" ", "T", literal=True))
+    parsed = spelled.str.to_datetime(_ZONED if first[3] else _LOCAL, time_unit="ns", strict=False, cache=False)
+    found = cells.to_frame().lazy().select(parsed).collect(engine="in-memory").to_series()
+    return None if found.has_nulls() else found
 
 
 def are_dates(cells: pl.Series) -> bool:

@@ -215,7 +215,7 @@ ROW = st.tuples(
     st.sampled_from(["14:00", "14:01", "20:00", "21:00"]),
     st.sampled_from(["SPY", "F", CALL, "SPY1250321P00005000", "SPY250321P00500000"]),
     st.integers(1, 9),
-    st.sampled_from(["", 3, 4]),
+    st.sampled_from(["", "3", "4"]),
 )
 
 
@@ -231,6 +231,7 @@ def test_how_rows_are_divided_among_files_parts_and_pieces_changes_nothing(table
     shutil.rmtree(cache.folder())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK", 200)
+        patch.setattr(sorted_file, "SORTED_AT_ONCE", 2)
         patch.setattr(sorted_file, "MOST_WAITING", 3)
         patch.setattr(stored, "PIECE", 2)
         assert read("part*.csv", start=start) == read("part*.csv", start=start) == whole

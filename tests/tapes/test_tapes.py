@@ -185,6 +185,7 @@ def test_a_long_tape_that_is_read_in_stretches_and_stored_in_parts_gives_the_sam
     whole = sim(PLAN, days).result
     monkeypatch.setattr(delimited, "BLOCK", 100)
     shutil.rmtree(cache.folder())
+    monkeypatch.setattr(sorted_file, "SORTED_AT_ONCE", 1)
     monkeypatch.setattr(sorted_file, "MOST_WAITING", 0)
     assert (sim(PLAN, days).result.hash, whole.pnl) == (whole.hash, 300)
 

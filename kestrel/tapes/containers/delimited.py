@@ -34,7 +34,7 @@ def read(path: Path, name: str, source: FileSource) -> Table:
     scan = partial(pl.scan_csv, separator=separator, eol_char=ending, infer_schema=False)
     header, decimal_comma = top[skipped].encode(), separator == ";"
     blocks = _blocks(path, skipped + 1, ending.encode(), separator, top[skipped])
-    cells, more = scan(header), (scan(header + each) for each in blocks)
+    cells, more = scan(header), map(scan, blocks)
     if {"calls", "puts", "bid_duplicated_0"} <= set(map(str.lower, cells.collect_schema())):
         table = _cboe_chain(pl.concat([cells, *more]).rename(str.lower), "".join(top[:skipped]), name)
         return evolve(table, decimal_comma=decimal_comma)
@@ -53,18 +53,20 @@ def _too_long(path: Path, skipped: int, separator: str) -> int | None:
 
 
 def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str) -> Iterator[bytes]:
-    """Whole rows, a few megabytes at a time, so that memory does not grow with the file."""
+    """The header and whole rows, a few megabytes at a time, so that memory does not grow with the file."""
     with opener(path)(path, "rb") as file:
-        block = b"".join(file.read(BLOCK).split(ending, skipped)[skipped:])
-        while fresh := file.read(BLOCK):
+        rest, block = b"", b"".join(file.read(BLOCK).split(ending, skipped)[skipped:])
+        while file.peek(1):
             end = block.rfind(ending) + 1
-            if end and (b'"' not in block or block.count(b'"', 0, end) % 2 == 0):  # not inside a quoted cell
-                yield block[:end]
-                block = block[end:]
-            elif len(block) > 8 * BLOCK:
+            quotes = rest.count(b'"') + (b'"' in block and block.count(b'"', 0, end))
+            if end and quotes % 2 == 0:  # not inside a quoted cell
+                yield b"".join([header.encode(), rest, memoryview(block)[:end]])
+                rest = block[end:]
+            elif len(rest := rest + block) > 8 * BLOCK:
                 raise ValueError("a line or a quoted cell never ends")
-            block += fresh
-        unended = block.rpartition(ending)[2]
+            block = file.read(BLOCK)
+        block = b"".join([header.encode(), rest, block])
+        unended = block[block.rfind(ending) + 1 :] if len(block) > len(header.encode()) else b""
         is_row = unended.strip(f"{separator} ".encode()) and not unended.startswith(FOOTER.encode())
         if is_row and b'"' not in unended and unended.count(separator.encode()) < header.count(separator):
             raise EOFError("it is cut short, in the middle of its last line")

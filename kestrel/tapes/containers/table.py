@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 from attrs import frozen
@@ -31,7 +31,7 @@ class Table:
     """Finds the first line that has more fields than the header."""
 
 
-def opener(path: Path) -> Callable[..., IO[Any]]:
+def opener(path: Path) -> Callable[..., Any]:
     return gzip.open if path.suffix.lower() == ".gz" else open
 
 
