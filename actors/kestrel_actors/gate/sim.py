@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kestrel_actors.gate.overseer_requests import OverseerRequests
 
 ROWS_AT_ONCE, BATCHES_AT_ONCE = 100_000, 32
-"""A thread's turn and a commit each cost as much as a small batch does."""
+"""A message and a commit each cost as much as a small batch does."""
 ATTENDED_STRIDE = 50
 """Short enough for a cockpit in this process to answer a key between steps."""
 
@@ -45,8 +45,8 @@ class SimGate(Gate[Core]):
         self._cut_at, self.ended = math.inf, trio.Event()
 
     async def feed(self) -> None:
-        """Batches of tape, read off the event loop's thread."""
-        while (batches := await trio.to_thread.run_sync(self._read))[-1]:
+        """The tape's days lie ready in its store, and a thread to fetch them would only fight the core for the lock."""
+        while (batches := self._read())[-1]:
             await self._to_tape.send(batches)
         await self._to_tape.send(batches)
 

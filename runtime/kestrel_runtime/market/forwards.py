@@ -70,14 +70,15 @@ def implied_forward(market: Market, contract: Option) -> Curve:
 
 def discount(market: Market, contract: Option) -> Curve:
     """It hardly moves in a day, so it is read afresh only each time that the chain's age doubles."""
-    spot, known = market.ticker(contract.product.underlying).spot, dict[tuple[Ns, int], float]()
+    spot, known = market.ticker(contract.product.underlying).spot, dict[Ns, float | None]()
 
     def read(chain: Chain, since: Ns, doublings: int) -> float:
-        if (since, doublings) not in known:
-            moment = since + (2**doublings - 1) * SECOND
-            found = _discount_at(market, chain, moment, spot.known(moment))
-            known[since, doublings] = found or (read(chain, since, doublings - 1) if doublings else 1.0)
-        return known[since, doublings]
+        for moment in (since + (2**each - 1) * SECOND for each in range(doublings, -1, -1)):
+            if moment not in known:
+                known[moment] = _discount_at(market, chain, moment, spot.known(moment))
+            if found := known[moment]:
+                return found
+        return 1.0
 
     def value(times: Ints, _: Floats) -> Floats:
         chain, found = market.chains.of(contract), np.ones(len(times))

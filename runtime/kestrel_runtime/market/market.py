@@ -33,6 +33,7 @@ STALE_AFTER = 2 * MINUTE
 OPEN_LASTS = 45 * MINUTE
 """For a daily bar. A daily close lasts out its day."""
 ALL_DAY = StaleAfter(DAY, lambda stamps: np.full(len(stamps), DAY))
+NO_ROWS = Batch(date.min, -1, {}, {})
 
 Shared = TypeVar("Shared")
 
@@ -47,7 +48,7 @@ class Market:
         """A daily instant stands until then, so that what it sets off can run its course."""
         self._fills, self._tape, self._stale_after = fills, tape, fills.stale_after
         self._daily, self._looked_at_every = frozenset(self.today.daily), dict(tape.standing)
-        self._first = Batch(session.day, -1, {}, {})
+        self._first = NO_ROWS
         self._tickers: dict[str, SymbolDay] = {}
         self._whole: Tracks[Quotes] | None = None
         """Every quote so far, while they have all come in one set of columns."""
@@ -91,6 +92,7 @@ class Market:
             vars(ticker).clear()
         for each in (self._signals, self._tickers, self._shared, self._lasts):
             each.clear()
+        self._first, self._whole, self.chains = NO_ROWS, None, Chains()
 
     def is_daily(self, name: str) -> bool:
         """Whether a symbol's series has only its closing instant today."""
