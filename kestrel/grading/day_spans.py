@@ -1,8 +1,7 @@
 """A tape cut into stretches, each with the past that its series would have had in one long run."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from attrs import evolve, frozen
 
@@ -33,8 +32,8 @@ class Stretches:
     """Days go by their place on the tape."""
 
     def __init__(self, tape: Tape, fills: FillSpec, spill: Spill, only: Manifest | None = None) -> None:
-        self._tape, self._fills, self._spill = tape, fills, spill
-        self._whole = only or tape.manifest
+        self._tape, self._whole = tape, only or tape.manifest
+        self._spilled, self._to_spill = [_Spilled()], _each_past(tape, self._whole, fills, spill)
         self.days = self._whole.days
         self.digests = list(accumulate(self.days, key_of, initial=key_of(evolve(tape.manifest, days=()))))[1:]
         """Of each day and all before it."""
@@ -46,32 +45,30 @@ class Stretches:
         return self._tape.batches(only=self.manifest(span).days)
 
     def pasts(self, day: int) -> dict[str, Past]:
+        """They are worked out only as far as is asked, so that the first days can be played meanwhile."""
+        day += len(self._whole.warm_up)
+        self._spilled += islice(self._to_spill, max(0, day + 1 - len(self._spilled)))
         return {
             symbol: Past(tuple(fetch() for fetch in signals), days)
             for symbol, (signals, days) in self._spilled[day].items()
         }
 
     def stretch(self, span: range) -> Stretch:
-        days = self.manifest(span)
-        return Stretch(
-            days,
-            _Batches(Tape(days, {x.day: self._tape.days[x.day] for x in days.days}, {}, [])),
-            self.pasts(span.start),
-        )
+        manifest = self.manifest(span)
+        stored = {each.day: self._tape.days[each.day] for each in manifest.days}
+        return Stretch(manifest, _Batches(Tape(manifest, stored, {}, [])), self.pasts(span.start))
 
-    @cached_property
-    def _spilled(self) -> list[_Spilled]:
-        spilled: list[_Spilled] = [{}]
-        pasts: dict[str, Past] = {}
-        days = self._whole.every_day
-        for batch, after in zip(self._tape.batches(only=days[:-1]), days[1:], strict=True):
-            market = Market(calendar.session_by(batch.day), self._fills, self._whole, pasts)
-            market.add(batch)
-            pasts, before = market.leave(calendar.session_by(after.day)), spilled[-1]
-            spilled.append({})
-            for symbol, (signals, closes) in pasts.items():
-                new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]
-                earlier = before[symbol][0] if symbol in before else []
-                kept = earlier + [self._spill.put(each, 2 * len(each.rows.ts)) for each in new]
-                spilled[-1][symbol] = kept[len(kept) - len(signals) :], closes
-        return spilled[len(self._whole.warm_up) :]
+
+def _each_past(tape: Tape, whole: Manifest, fills: FillSpec, spill: Spill) -> Iterator[_Spilled]:
+    """From the second day on."""
+    pasts, spilled = dict[str, Past](), _Spilled()
+    for batch, after in zip(tape.batches(only=whole.every_day[:-1]), whole.every_day[1:], strict=True):
+        market = Market(calendar.session_by(batch.day), fills, whole, pasts)
+        market.add(batch)
+        pasts, before, spilled = market.leave(calendar.session_by(after.day)), spilled, {}
+        for symbol, (signals, closes) in pasts.items():
+            new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]
+            earlier = before[symbol][0] if symbol in before else []
+            kept = earlier + [spill.put(each, 2 * len(each.rows.ts)) for each in new]
+            spilled[symbol] = kept[len(kept) - len(signals) :], closes
+        yield spilled

@@ -95,11 +95,11 @@ class Schedule:
 
     def expected_cost(self, variant: VariantRun, span: range) -> Usd:
         pods = [variant.pod, *([strategist_only(variant.pod)] if "strategist-only" in variant.play.baselines else [])]
-        left, day = 0, span.start
-        while day < span.stop:
+        cost, left, day = sum(expected_cost(pod.spec, pod.models) for pod in pods), 0, span.start
+        while cost and day < span.stop:
             stored = self._stored(variant, day, span.stop)
             left, day = left + (not stored), day + (len(stored) or 1)
-        return left * sum(expected_cost(pod.spec, pod.models) for pod in pods)
+        return left * cost
 
     def run(self, variants: Sequence[VariantRun], span: range) -> None:
         workers, work = self.loads.workers.count, len(span) * sum(each.play.work_a_day for each in variants)
