@@ -24,7 +24,7 @@ from kestrel_runtime import VERSION
 from kestrel_runtime.base.units import MINUTE
 from kestrel_runtime.market.tracks import Tracks
 
-MAX_BYTES = 10_000_000_000
+MAX_BYTES, MAX_FILES = 10_000_000_000, 100_000
 DISK_SHARE = 4
 """The cache takes no more than one part in so many of the space that it could."""
 SMALLEST = 4096
@@ -143,8 +143,8 @@ class Cache(ExitStack):
                     files[entry.path] = entry.stat()
         sizes = {path: max(each.st_size, SMALLEST) for path, each in files.items()}
         total, limit = 0, _limit(self._folder, sum(sizes.values()))
-        for path in sorted(files, key=lambda each: (-files[each].st_mtime_ns, sizes[each])):
-            if (total := total + sizes[path]) > limit:
+        for count, path in enumerate(sorted(files, key=lambda each: (-files[each].st_mtime_ns, sizes[each]))):
+            if (total := total + sizes[path]) > limit or count >= MAX_FILES:
                 Path(path).unlink(missing_ok=True)
 
     @cached_property

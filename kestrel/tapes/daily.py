@@ -77,10 +77,14 @@ def moved(tracks: Tracks[Any], late: Collection[str], today: Session) -> Tracks[
 
 def with_opens(batch: Batch) -> Batch:
     """A daily bar's open is known at the open, and is the price that yesterday's orders get."""
-    today, opened = calendar.session_by(batch.day), {}
-    for symbol, bar in by_root(batch.trades):
-        is_whole_day = bar.start[0] == today.open and bar.ts[0] == today.close
-        if is_whole_day and symbol not in batch.quotes and not option(symbol):
-            first = single_trades(bar.start[:1], bar.open[:1], np.zeros(1, np.int64))
-            opened[symbol] = Trades._make(map(np.concatenate, zip(first, bar, strict=True)))
-    return evolve(batch, trades={**batch.trades, **opened}) if opened else batch
+    today, (_, trades) = calendar.session_by(batch.day), batch.columns
+    firsts, bars = trades.edges[:-1], trades.columns
+    if not len(whole_days := ((bars.start[firsts] == today.open) & (bars.ts[firsts] == today.close)).nonzero()[0]):
+        return batch
+    named = zip(whole_days.tolist(), map(bytes.decode, trades.names[whole_days].tolist()), strict=True)
+    if not (opened := [place for place, symbol in named if symbol not in batch.quotes and not option(symbol)]):
+        return batch
+    rows = firsts[opened]
+    opens = single_trades(bars.start[rows], bars.open[rows], np.zeros(len(rows), np.int64))
+    columns = Trades._make(np.ascontiguousarray(np.insert(np.array(bars), rows, opens, axis=1)))
+    return evolve(batch, trades=Tracks(trades.names, trades.edges + rows.searchsorted(trades.edges), columns))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kestrel.tapes.stored import Stored, cuts, is_one_piece, part, repeats
-from kestrel_runtime.market.batch import ABSENT, Quotes, Trades
+from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
 from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.tracks import Names, Tracks
 
@@ -132,3 +132,12 @@ def shares_of(tracks: Tracks[Any]) -> Tracks[Any] | None:
     """Without the options."""
     shares = [part(tracks, start, end) for symbol, start, end in roots(tracks.names) if not option(symbol)]
     return joined(shares) if shares else None
+
+
+def in_order(numbers: Ints) -> Ints:
+    """Each once. `np.unique` is several times slower."""
+    return _without_runs(np.sort(_without_runs(numbers)))
+
+
+def _without_runs(numbers: Ints) -> Ints:
+    return np.append(numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]])

@@ -68,7 +68,8 @@ class Store:
 
     def _month(self, files: tuple[int, ...], days: list[date], shares_only: bool) -> Finished:
         cache, names = self._cache, [(self._files[each].key, self._files[each].reading.named) for each in files]
-        key = key_of(names, days, shares_only) if all(own for own, _ in names) else None
+        hours = [(each.open, each.close) for each in map(calendar.session_by, days)]
+        key = key_of(names, hours, shares_only) if all(own for own, _ in names) else None
         if key and (found := self._recalled(key)) is not None:
             return found
         found = []

@@ -1,18 +1,24 @@
 """What a tape holds, and what is wrong with it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import date
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from attrs import define, field
 
 from kestrel.tapes.daily import is_daily
+from kestrel.tapes.sorting import in_order, roots
+from kestrel.tapes.stored import Stored, part
 from kestrel.tapes.tape import Tape
 from kestrel_runtime.base.units import DAY, Ns
 from kestrel_runtime.market import calendar
-from kestrel_runtime.market.batch import ABSENT, INVALID, Batch, Ints, Quotes
+from kestrel_runtime.market.batch import ABSENT, INVALID, Ints, Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.market import STALE_AFTER
+from kestrel_runtime.market.tracks import STRIKE_DIGITS, Tracks
 
 MAX_GAPS = 20
 
@@ -41,7 +47,8 @@ class SymbolSurvey:
 
     @property
     def expiries(self) -> list[date]:
-        return sorted({contract.expiry for each in self.contracts if (contract := option(each.decode()))})
+        one_of_each = {each[:-STRIKE_DIGITS]: each for each in self.contracts}.values()
+        return sorted({contract.expiry for each in one_of_each if (contract := option(each.decode()))})
 
     @property
     def interval(self) -> Ns | None:
@@ -51,35 +58,38 @@ class SymbolSurvey:
 def survey(tape: Tape) -> list[SymbolSurvey]:
     found: dict[str, SymbolSurvey] = {}
     standing = dict(tape.manifest.standing)
-    for batch in tape.as_read():
-        stamps: dict[str, list[Ints]] = {}
-        for tracks in batch.columns:
-            for symbol, start, end in tracks.roots():
-                own, rows = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner)), tracks.rows(start, end)
-                own.counts["quotes" if isinstance(rows, Quotes) else "trades"] += len(rows.ts)
-                if symbol == owner:
-                    own.prices += len(rows.ts)
-                    own.priced_days.add(batch.day)
-                else:
-                    own.contracts.update(tracks.names[start:end].tolist())
-                stamps.setdefault(owner, []).append(rows.ts)
-        lifetimes = {owner: _time(found[owner], batch, np.unique(np.concatenate(ts))) for owner, ts in stamps.items()}
-        for quotes in (each for each in batch.columns if each is batch.quotes):
-            for symbol, start, end in quotes.roots():
-                fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
-                lasts = quotes.edges[start + 1 : end + 1] - quotes.edges[start] - 1
-                found[underlying(symbol)].counts.update(_faults(quotes.rows(start, end), lasts, batch.day, fresh_for))
+    for stored in (tape.days[each.day] for each in tape.manifest.every_day):
+        day, stamps = stored.day, dict[str, Ints]()
+        for symbol, tracks in chain(_by_root(stored.quotes), _by_root(stored.trades)):
+            own, ts = found.setdefault(owner := underlying(symbol), SymbolSurvey(owner)), tracks.columns.ts
+            own.counts["quotes" if isinstance(tracks.columns, Quotes) else "trades"] += len(ts)
+            if symbol == owner:
+                own.prices += len(ts)
+                own.priced_days.add(day)
+            else:
+                own.contracts.update(tracks.names.tolist())
+            stamps[owner] = in_order(np.append(stamps.get(owner, ts[:0]), ts))
+        lifetimes = {owner: _time(found[owner], day, ts) for owner, ts in stamps.items()}
+        for symbol, quotes in _by_root(stored.quotes):
+            fresh_for = DAY if series(symbol) in standing else lifetimes[underlying(symbol)]
+            found[underlying(symbol)].counts.update(_faults(quotes.columns, quotes.edges[1:] - 1, day, fresh_for))
     return [found[each] for each in sorted(found)]
 
 
-def _time(own: SymbolSurvey, batch: Batch, stamps: Ints) -> Ns:
+def _by_root(stored: Stored | None) -> Iterator[tuple[str, Tracks[Any]]]:
+    """A long day's root comes in several pieces."""
+    for piece in stored.pieces() if stored else ():
+        yield from ((symbol, part(piece, start, end)) for symbol, start, end in roots(piece.names))
+
+
+def _time(own: SymbolSurvey, day: date, stamps: Ints) -> Ns:
     """Note a day's interval and gaps. Returns how long a quote stays fresh on it."""
-    today = calendar.session_by(batch.day)
+    today = calendar.session_by(day)
     regular = stamps[(stamps >= today.open) & (stamps <= today.close)]
     steps = np.diff(regular if len(regular) > 1 else stamps)
     usual = int(np.median(steps)) if len(steps) else 0
     fresh_for = max(STALE_AFTER, 2 * usual)
-    own.days.append(batch.day)
+    own.days.append(day)
     own.intervals.update([usual] if usual else [])
     if is_daily(stamps, today):
         own.intervals[DAY] += 1

@@ -11,6 +11,7 @@ import numpy as np
 from kestrel.tapes.cells import Cells
 from kestrel.tapes.layout import Layout
 from kestrel.tapes.rows import Ids, Symbols
+from kestrel.tapes.sorting import in_order
 from kestrel.tapes.times import TimeReader
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.base.units import ONE
@@ -41,7 +42,7 @@ class Naming:
         is_guessed[list(self._guessed)] = True
         doubtful = is_guessed.take(ids)
         pairs = _distinct(ts[doubtful])[1] * len(is_guessed) + ids[doubtful]
-        if len(pairs) > 1.25 * len(_in_order(pairs)):
+        if len(pairs) > 1.25 * len(in_order(pairs)):
             reason = f"{cells.file} quotes its monthly expiries twice, as if for two roots such as SPX and SPXW"
             raise KestrelError("bad_tape", reason, 'Name the column that tells with columns = { root = "..." }.')
 
@@ -97,17 +98,8 @@ class Naming:
 
 def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
     """In order, and each one's place among them."""
-    distinct = _in_order(numbers)
+    distinct = in_order(numbers)
     return distinct, distinct.searchsorted(numbers)
-
-
-def _in_order(numbers: Ints) -> Ints:
-    """Each once. `np.unique` is several times slower."""
-    return _without_runs(np.sort(_without_runs(numbers)))
-
-
-def _without_runs(numbers: Ints) -> Ints:
-    return np.append(numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]])
 
 
 def _root(text: str) -> str:
