@@ -1,47 +1,61 @@
-"""The least that any run could take on these libraries: python tests/evidence/floor.py RUN [TAPE.csv]
+"""A run whose decisions cost nothing: python -m tests.evidence.floor POD RUN [TAPE.csv]
 
-It imports the libraries and none of Kestrel, reads and hashes the tape if one is given, and writes a finished run's
-events again as a Bus. It checks no cell, prices nothing and decides nothing. Time it as a whole process.
+It loads the pod, and then applies, writes and sums up the events of that pod's finished RUN. At each close it reads the
+fair value of what is held, from the cached tape. There is no core, no Gate and no actor. TAPE is read by polars alone,
+with no check of any cell, and its prices are hashed. Time it as a whole process, after one run to get the events ready.
 """
 
-import gc
-import importlib
-import json
 import os
-import sqlite3
+import pickle
 import sys
 from hashlib import sha256
+from itertools import groupby
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-gc.disable()
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-for library in ("attrs", "cattrs", "click", "holidays", "lark", "numpy", "trio"):
-    importlib.import_module(library)
+from kestrel.cli.print.output import say_json
+from kestrel.user.process import collect_seldom
 
 
-def read(path):
+def read(tape):
     import polars as pl
 
-    columns = pl.scan_csv(path).drop("delta", strict=False)
-    rows = columns.with_columns(pl.col(pl.String).cast(pl.Categorical).to_physical()).collect(engine="streaming")
-    for column in rows.select(pl.all().cast(pl.Float64).cast(pl.Int64)).select("ts", "^(bid|ask).*$"):
+    cells = pl.scan_csv(tape).drop("delta", strict=False)
+    rows = cells.with_columns(pl.col(pl.String).cast(pl.Categorical).to_physical()).collect(engine="streaming")
+    for column in rows.select("ts", "^(bid|ask).*$").cast(pl.Float64):
         sha256(column.to_numpy())
 
 
-def write(run):
-    lines, head = sqlite3.connect(run).execute("SELECT seq, line FROM events").fetchall(), ""
-    with TemporaryDirectory() as folder, sqlite3.connect(f"{folder}/bus", isolation_level=None) as bus:
-        bus.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        bus.executescript("CREATE TABLE events (seq INTEGER PRIMARY KEY, line TEXT, hash TEXT); BEGIN")
-        for seq, stored in lines:
-            line = json.dumps(event := json.loads(stored), sort_keys=True)  # loading stands in for making the event
-            head = sha256(f"{head}{line}".encode()).hexdigest()
-            bus.execute("INSERT INTO events VALUES (?, ?, ?)", (seq, line, head))
-            if event["kind"] == "day_opened":  # a Book is told of its wake only once that is written
-                bus.executescript("BEGIN")
+def main(pod, run, tape=None):
+    collect_seldom()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from kestrel.running.run import load_pod
+    from kestrel.running.sim import BusWriter, Summary, open_tape
+    from kestrel_runtime.market import calendar, package_prices
+    from kestrel_runtime.market.market import Market
+    from kestrel_runtime.state.apply import apply, start
+
+    file = load_pod(Path(pod))
+    if tape:
+        read(tape)
+    if not (ready := Path(f"{run}.pickle")).exists():
+        ready.write_bytes(pickle.dumps(BusWriter.resume(Path(run)).catch_up()))
+    records = pickle.loads(ready.read_bytes())  # which stands in for making them
+    state, summary = start(records[0].event), Summary(records[0].event)
+    with TemporaryDirectory() as folder, open_tape(file.sources, file.days) as days:
+        bus = BusWriter.create(Path(folder, "bus"))
+        by_day = groupby(records, lambda each: each.ts // (86_400 * 10**9))
+        for batch, (_, day) in zip(days.batches(), by_day, strict=True):
+            for record in (day := list(day)):
+                apply(state, record)
+            (market := Market(calendar.session_by(batch.day), file.spec.fills, days.manifest)).add(batch)
+            for position in state.open_positions.values():
+                package_prices.mark(market, position.package, "fair").at(batch.through)
+            market.release()
+            bus.append(day)
+            summary.add(day)
+        say_json(summary.result(run, bus.hash))
 
 
 if __name__ == "__main__":
-    if sys.argv[2:]:
-        read(sys.argv[2])
-    write(sys.argv[1])
+    main(*sys.argv[1:])

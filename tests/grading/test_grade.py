@@ -344,6 +344,11 @@ class TestSweeps:
                 retrained.append({"models": [{"model": "tiny", "digest": "f" * 16}]})
         assert calls == [False, True]
 
+    def test_variants_that_share_a_market_each_read_their_own_book(self, sim):
+        pod = sim.write(BUY + "EXIT pnl > 0.15R", tape(*[{9: 1, 11: 2, 12: 5, 13: 1}] * 30))
+        board = graded(pod, vary=["buy {1,3} 600"], holdout=1 / 3).sweep.leaderboard
+        assert [(each.choices, each.r) for each in board] == [(["buy 1 600"], 20 * 0.4), (["buy 3 600"], 20 * 0.3)]
+
     def test_one_bad_day_does_not_sink_the_rest(self, sim, monkeypatch):
         play = Playing.day
         monkeypatch.setattr(Playing, "day", lambda self, on, *rest: play(self, "bad" if on.day.day == 4 else on, *rest))

@@ -245,6 +245,19 @@ class TestStartAndSkip:
             "10:00 buy 1 SPY 97.01 entry",
         ]
 
+    def test_a_sweep_of_short_and_very_long_holds_makes_what_each_run_does(self, sim):
+        prices = [100 + (7 * day) % 11 + day / 4 for day in range(200)]
+
+        def pod(days, count):
+            text = plan("DO buy 10 shares @ ask", budget="2R", ttl=f"+{days}d")
+            return sim.write(text, bars(*prices[:count]), book={"budget": "30R"})
+
+        (grade,) = kestrel.grade(pod(2, 200), vary=["ttl +{2,9,70}d"], holdout=0.1, workers=1, nulls=1)
+        # Of the 180 days that choose, the last is left out, since a position is still held at its close.
+        runs = {f"ttl +{days}d": kestrel.run(pod(days, 179)).r for days in (2, 9, 70)}
+        assert {each.choices[0]: each.r for each in grade.sweep.leaderboard} == pytest.approx(runs)
+        assert len(set(runs.values())) == 3
+
     def test_a_skipped_day_is_still_yesterday_and_is_not_graded(self, sim):
         path = sim.write(plan("WHEN prev-close < 95", "DO buy 1 shares @ ask"), self.TAPE, skip="2025-03-13")
         (grade,) = kestrel.grade(path, workers=1, nulls=1)
