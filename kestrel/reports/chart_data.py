@@ -58,7 +58,7 @@ class ChartData:
 
     def __init__(self, header: e.RunStarted, days: Mapping[date, Callable[[], Batch]], most_stories: int) -> None:
         self._ctx, self._tape, self._most_stories = Context(header.pod, header.tape), days, most_stories
-        self._timeline = Timeline(self._ctx)
+        self.pod, self._timeline = self._ctx.pod, Timeline(self._ctx)
         self._each_day = min(max(POINTS // max(len(header.tape.days), len(days)), FEWEST_A_DAY), MOST_A_DAY)
         self._steps: dict[str, list[_Step]] = defaultdict(list)
         self._funds: dict[Ns, Usd] = {}
@@ -72,8 +72,9 @@ class ChartData:
         self.stories: dict[int, PlanStory] = {}
         self.armed = 0
 
-    def follow(self, records: Iterable[e.Record]) -> None:
+    def follow(self, records: Iterable[e.Record], listener: Callable[[e.Record], None]) -> None:
         ctx, record = self._ctx, None
+        ctx.listeners.append(listener)
         for record in step_through(ctx, records):
             if isinstance(record.event, e.DayOpened):
                 self._open(record.event.day)

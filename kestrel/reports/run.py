@@ -32,11 +32,11 @@ def result_of(run: Path) -> Result:
 
 def report(run: Path, pod: Path | None = None) -> str:
     header, records = replay.streamed(stored := read_bus(run).verified())
-    summary = Summary(header)
     with ExitStack() as stack:
         days = _on_tape(stack, stored, header, pod) if header.pod.mode == "sim" else _recorded(stack, stored, header)
         drawn = ChartData(header, days, MOST_ROWS)
-        drawn.follow(summary.passing(records))
+        summary = Summary(header, pod=drawn.pod)
+        drawn.follow(records, summary.hear)
     result, taped = summary.result(run.name, stored.hashes[-1]), set(map(str, days))
     without_tape = [each["day"] for each in drawn.days if each["day"] not in taped]
     plans = {"stories": drawn.stories.values(), "armed": drawn.armed}

@@ -15,7 +15,7 @@ from kestrel_runtime.results.ledger import Trade
 from kestrel_runtime.results.wording import words
 from kestrel_runtime.state.apply import apply, start
 from kestrel_runtime.state.apply_account import UNCANCELLED
-from kestrel_runtime.state.model import Position
+from kestrel_runtime.state.model import Pod, Position
 
 _EXERCISED = "At a broker this would deliver shares."
 _MODELLED = "shares had no quotes, so they filled at bar prices with an assumed spread of {}"
@@ -34,9 +34,10 @@ _ROUTINE = (e.OrderSent, e.OrderReported, e.AmendSent, e.CancelSent)
 
 
 class Summary:
-    def __init__(self, header: e.RunStarted, notes: Iterable[str] = ()) -> None:
+    def __init__(self, header: e.RunStarted, notes: Iterable[str] = (), pod: Pod | None = None) -> None:
+        """Given the `pod` to which another applies the records, it only has to `hear` them."""
         self._spec, self._tape = header.pod, header.tape
-        self._pod = start(header)
+        self._pod = pod or start(header)
         self._trades: dict[str, dict[int, Trade]] = defaultdict(dict)
         self._unsettled: dict[str, dict[int, r.Holding]] = defaultdict(dict)
         """Both by Book and position."""
@@ -58,17 +59,19 @@ class Summary:
 
     def add(self, records: Iterable[e.Record]) -> None:
         for record in records:
-            if isinstance(event := record.event, e.Unsettled):  # once that is applied, it holds nothing
-                position = self._pod.positions[event.position]
-                self._unsettled[record.book or ""][position.id] = _holding(position, event.value, event.reason)
             apply(self._pod, record)
-            if isinstance(event, e.OrderFilled):
-                self._add_fill(record, event)
-            elif isinstance(event, e.OrderSent) and event.purpose == e.Purpose.ENTRY:
+            self.hear(record)
+
+    def hear(self, record: e.Record) -> None:
+        """A record that has just been applied to the Pod."""
+        if isinstance(event := record.event, _ROUTINE):
+            if isinstance(event, e.OrderSent) and event.purpose == e.Purpose.ENTRY:
                 self._entered[record.book or ""].add(calendar.local(record.ts).date())
-            elif not isinstance(event, _ROUTINE):
-                self._note(record)
-                self._turns.add(record)
+        elif isinstance(event, e.OrderFilled):
+            self._add_fill(record, event)
+        else:
+            self._note(record)
+            self._turns.add(record)
 
     def passing(self, records: Iterable[e.Record]) -> Iterator[e.Record]:
         """Add each on its way to another reader, so that none need be kept."""
@@ -80,7 +83,7 @@ class Summary:
         held = [each for each in self._pod.open_positions.values() if each.held]
         holdings = {name: dict(self._unsettled[name]) for name in self._pod.books}
         for each in held:
-            holdings[each.trade.book][each.id] = _holding(each, each.value, self._why_held(each))
+            holdings[each.trade.book][each.id] = _holding(each, each.held, each.value, self._why_held(each))
         trades = [trade for own in self._trades.values() for trade in own.values()]
         pnl = sum(trade.pnl for trade in trades)
         is_open = any(self._unsettled.values()) or not all(each.is_worthless for each in held)
@@ -139,6 +142,9 @@ class Summary:
             case e.Settled(position, "exercised", against) if not self._spec.account:
                 what = f"{pod.positions[position].package} was exercised against {premium(against or 0)}"
                 self._notice(record, "exercised", f"{what}, and is booked in cash", _EXERCISED)
+            case e.Unsettled(number, value):
+                lost = pod.positions[number]
+                self._unsettled[book][number] = _holding(lost, lost.given_up, value, event.reason)
             case e.TurnFailed(is_fault=True):
                 self._faulted = True
             case e.PlanEnded(arming, reason) if not pod.plans[arming].trades:
@@ -198,8 +204,8 @@ class Summary:
         return round(amount / self._spec.r, 6)
 
 
-def _holding(position: Position, value: Usd, reason: str) -> r.Holding:
-    return r.Holding(position.plan.name, str(position.package), position.held, value / ONE, reason)
+def _holding(position: Position, qty: int, value: Usd, reason: str) -> r.Holding:
+    return r.Holding(position.plan.name, str(position.package), qty, value / ONE, reason)
 
 
 def _describe(gap: e.Gap, day: calendar.Session) -> str:

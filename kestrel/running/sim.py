@@ -51,12 +51,12 @@ def run_sim(
     is_overseen = speed or any(model.kind == "mcp" for model in file.models.values())
     with open_tape(file.sources, file.days) as tape:
         vet_pod(file, tape.manifest)
-        summary = Summary(RunStarted(ENGINE, file.spec, tape.manifest), tape.notes())
         places = {each.day: n for n, each in enumerate(tape.manifest.days)}
         core, models = Core(file.spec, tape.manifest), connect_all(file.models)
+        summary = Summary(RunStarted(ENGINE, file.spec, tape.manifest), tape.notes(), core.pod)
+        core.listen(summary.hear)
 
         def observe(records: list[Record]) -> None:
-            summary.add(records)
             if progress and (now := calendar.local(records[-1].ts)).date() in places:
                 today = calendar.session_by(now.date())
                 part = min(1.0, max(0.0, (records[-1].ts - today.open) / (today.close - today.open)))

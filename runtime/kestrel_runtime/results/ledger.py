@@ -71,6 +71,8 @@ class Holding:
     is_marked: bool = False
     """It has been through a close."""
     is_worthless: bool = False
+    given_up: int = 0
+    """What it held when it was found to be unsettled."""
 
     @property
     def basis(self) -> Usd:
@@ -118,6 +120,7 @@ class Holding:
 
     def give_up(self, value: Usd, at_risk: Usd) -> Posting:
         """Nobody knows how it came out. Its Trade counts its last value, and its envelope the worst."""
+        self.given_up = self.held
         released = self._release(self.held, value)
         return Posting(released.cash, released.units, -at_risk)
 
