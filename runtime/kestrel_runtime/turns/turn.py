@@ -50,10 +50,10 @@ class Turn:
         return books[name] if name else None
 
     def book(self, statement: Statement) -> Book:
-        books = list(self.pod.books.values())
-        if book := self.addressed(statement) or (len(books) == 1 and books[0]):
+        first = next(iter(self.pod.books.values()))
+        if book := self.addressed(statement) or (len(self.pod.books) == 1 and first):
             return book
-        hint = f"Put its name first, as in `{books[0].name}: {show_head(statement)}`."
+        hint = f"Put its name first, as in `{first.name}: {show_head(statement)}`."
         raise Refuse("which_book", f"{keyword(type(statement))} needs a Book", hint)
 
     def books(self, statement: Statement) -> list[Book]:
