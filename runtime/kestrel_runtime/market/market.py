@@ -90,6 +90,8 @@ class Market:
         """Curves refer to what made them, so a day's rows would otherwise wait for a garbage collection."""
         for ticker in self._tickers.values():
             vars(ticker).clear()
+        for signal in self._signals.values():
+            signal.release()
         for each in (self._signals, self._tickers, self._shared, self._lasts):
             each.clear()
         self._first, self._whole, self.chains = NO_ROWS, None, Chains()

@@ -98,6 +98,10 @@ class Signal:
             self._series[key] = (revision, remembered(build()))
         return self._series[key][1]
 
+    def release(self) -> None:
+        """Its series refer back to it, and its rows may be views of the whole day's tape."""
+        self._series.clear()
+
     def slack(self, window: Ns | Ints, start: int, end: int) -> Ints:
         """How far a stamp may miss a window's edge: a tenth of the window, but less than reaches another instant."""
         return np.minimum(window / 10, self.rows.interval[start:end] / 2).astype(np.int64)
