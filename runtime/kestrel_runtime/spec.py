@@ -189,7 +189,7 @@ class PodSpec:
         """The same Books, with nobody to write for them."""
         return evolve(self, books=tuple(evolve(book, plans="", tiers=()) for book in self.books), pm=None)
 
-    @property
+    @cached_property
     def seats(self) -> dict[Place, TierSpec]:
         """Every tier that has a model, by its Book. The PM has no Book."""
         seats: dict[Place, TierSpec] = {(None, Tier.PM): self.pm} if self.pm else {}

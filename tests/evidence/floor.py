@@ -41,19 +41,19 @@ def main(pod, run, tape=None):
     if not (ready := Path(f"{run}.pickle")).exists():
         ready.write_bytes(pickle.dumps(BusWriter.resume(Path(run)).catch_up()))
     records = pickle.loads(ready.read_bytes())  # which stands in for making them
-    state, summary = start(records[0].event), Summary(records[0].event)
+    summary = Summary(records[0].event, pod=(state := start(records[0].event)))
     with TemporaryDirectory() as folder, open_tape(file.sources, file.days) as days:
         bus = BusWriter.create(Path(folder, "bus"))
         by_day = groupby(records, lambda each: each.ts // (86_400 * 10**9))
         for batch, (_, day) in zip(days.batches(), by_day, strict=True):
             for record in (day := list(day)):
                 apply(state, record)
+                summary.hear(record)
             (market := Market(calendar.session_by(batch.day), file.spec.fills, days.manifest)).add(batch)
             for position in state.open_positions.values():
                 package_prices.mark(market, position.package, "fair").at(batch.through)
             market.release()
             bus.append(day)
-            summary.add(day)
         say_json(summary.result(run, bus.hash))
 
 
