@@ -1,4 +1,7 @@
-"""The figures in docs/evidence.md: python -m tests.evidence.speed"""
+"""Kestrel's own figures in docs/speed.md: python -m tests.evidence.speed [PART ...]
+
+It times the `kestrel` that stands beside this Python, or the one that KESTREL_TIMED names.
+"""
 
 import os
 import shutil
@@ -15,14 +18,16 @@ import polars as pl
 
 from kestrel.pods.pod_file import load_pod
 from kestrel.tapes.tape import open_tape
+from kestrel_runtime.base.units import MINUTE
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.core import Core, Need
-from kestrel_runtime.market import calendar
+from kestrel_runtime.market import black76, calendar
 from kestrel_runtime.market.batch import Batch, Quotes
 from tests.support.harness import owner_replies, plan, toml_of
 
 ROUNDS, SECONDS, STRIKES = 3, 23_400, np.arange(490, 511)
-KESTREL = Path(sys.executable).with_name("kestrel")
+STAMP = "%Y-%m-%dT%H:%M:%SZ"
+KESTREL = Path(os.environ.get("KESTREL_TIMED") or Path(sys.executable).with_name("kestrel"))
 # Spawned from a small process, since a child's peak memory starts from its parent's.
 MEASURE = """import os, sys, time
 start, child = time.perf_counter(), os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
@@ -45,7 +50,7 @@ def write_day(day):
     )
     rows = rows.with_columns(pl.col("ts").cast(pl.Datetime("ns", "UTC")), bid_size=500, ask_size=500)
     rows = rows.with_columns(last=pl.when(symbol="SPY").then("bid"), volume=pl.when(symbol="SPY").then(100))
-    rows.sort("ts").write_csv(f"{day}.csv", float_precision=2, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    rows.sort("ts").write_csv(f"{day}.csv", float_precision=2, datetime_format=STAMP)
 
 
 def write_chains(days):
@@ -68,6 +73,58 @@ def write_chains(days):
     return len(rows)
 
 
+def write_minutes(path, symbol, day, spot, strikes, expiries, chance):
+    """Every contract at every minute, in time order as vendors write it. Returns the last spot."""
+    today = calendar.session(day)
+    ts = np.arange(today.open, today.close, MINUTE) + MINUTE
+    spots = (spot * np.exp(np.cumsum(chance.normal(0, 0.008 / 390**0.5, len(ts))))).round(2)
+    with Path(path).open("wb") as file:
+        for first in range(0, len(ts), step := max(1, 10**6 // (2 * len(strikes) * len(expiries)))):
+            axes = np.arange(len(ts))[first : first + step], np.arange(len(expiries)), strikes, [0, 1]
+            minute, later, strike, is_put = (each.ravel() for each in np.meshgrid(*axes, indexing="ij"))
+            now, days = spots[minute], np.array([(each - day).days for each in expiries])[later]
+            value = black76.time_value(now, strike, 0.008 * np.sqrt(days + 1 - minute / 390))
+            value += np.maximum(np.where(is_put, strike - now, now - strike), 0)
+            columns = {
+                "ts": pl.Series(ts[minute]).cast(pl.Datetime("ns", "UTC")),
+                "symbol": symbol,
+                "spot": now,
+                "expiry": pl.Series(expiries).gather(later),
+                "type": pl.Series(["C", "P"]).gather(is_put),
+                "strike": strike,
+                "bid": np.maximum(np.floor(value * 99.7 - 0.5), 0) / 100,
+                "ask": np.ceil(value * 100.3 + 0.5) / 100,
+                **{name: chance.integers(10, 900, len(now)) for name in ("bid_size", "ask_size")},
+            }
+            pl.DataFrame(columns).write_csv(file, include_header=not first, float_precision=2, datetime_format=STAMP)
+    return spots[-1]
+
+
+def year_of_minutes():
+    chance, spot = np.random.default_rng(3), 400.0
+    Path("year").mkdir()
+    for day in (calendar.sessions_later(date(2023, 1, 3), count).day for count in range(250)):
+        spot = write_minutes(f"year/{day}.csv", "SPY", day, spot, round(spot) + np.arange(-40, 41), [day], chance)
+    lines = "WHEN time >= 10:00", "DO sell 1 20d P, buy 1 wing 3 P @ credit bid", "TP +50%", "STOP -100%"
+    path = pod(lambda _: plan(*lines, ttl="T-20"), 1, "year/*.csv", "300R")
+    sweep = "--vary", "TP +{10,20,30,40,50,60,70,80,85,90}%", "--vary", "STOP -{50,75,100,125,150,175,200,250,300,400}%"
+    lap("A year of minute 0DTE chains", "run", path, "--json", rounds=1)
+    lap("The same, cached", "run", path, "--json", cached=True)
+    lap("A grade of it, cached", "grade", path, "--json", cached=True, rounds=1)
+    lap("A sweep of 100 on it, cached", "grade", path, *sweep, "--json", cached=True, rounds=1)
+
+
+def one_huge_day():
+    day = date(2025, 3, 3)
+    expiries = [calendar.sessions_later(day, count).day for count in range(64)]
+    write_minutes("huge.txt", "SPX", day, 5800, np.arange(4800, 6805, 5), expiries, np.random.default_rng(4))
+    lines = "WHEN time >= 10:00", "DO sell 1 20d P, buy 1 wing 5 P @ credit bid", "TP +50%", "STOP -100%"
+    path = Path(pod(lambda _: plan(*lines), 1, "huge.txt"))
+    path.write_text(path.read_text().replace("SPY", "SPX"))
+    lap("One SPX day of 20 million quotes", "run", path, "--json", rounds=1)
+    lap("The same, cached", "run", path, "--json", cached=True)
+
+
 def put_spread(_):
     lines = "USING 45dte", "DO sell 1 30d P, buy 1 15d P @ credit bid", "TP +50%", "STOP -200%", "EXIT dte <= 21"
     return plan(*lines, budget="10R", ttl="+40d")
@@ -79,7 +136,10 @@ def years_of_chains():
         rows, path = write_chains(days), pod(put_spread, 1, f"chains-{days}.txt", "1000R")
         lap(f"{days:,} daily chains, {rows:,} quotes", "run", path, "--json")
     lap("The same, cached", "run", path, "--json", cached=True)
-    lap("A sweep of 25 on them", "grade", path, *sweep, "--json")
+    lap("A sweep of 25 on them", "grade", path, *sweep, "--json", rounds=1)
+    targets = ",".join(map(str, range(21, 71)))
+    many = "--vary", f"TP +{{{targets}}}%", *sweep[2:]
+    lap("A sweep of 250 on them", "grade", path, *many, "--json", rounds=1)
 
 
 def fixed(n, level=None):
@@ -99,15 +159,17 @@ def pod(text, books, path="2025-03-03.csv", budget="1R"):
     return "pod.toml"
 
 
-def lap(name, *arguments, cached=False):
+def lap(name, *arguments, cached=False, rounds=ROUNDS):
     laps = []
-    for _ in range(ROUNDS + cached):
+    if cached:
+        subprocess.run([KESTREL, "run", arguments[1]], stdout=subprocess.DEVNULL, check=True)
+    for _ in range(rounds):
         for folder in ("runs",) if cached else ("runs", "cache"):
             shutil.rmtree(folder, ignore_errors=True)
         command = [sys.executable, "-c", MEASURE, KESTREL, *arguments]
         said = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr
         laps.append([float(each) for each in said.split()[-2:]])
-    seconds, megabytes = map(statistics.median, zip(*laps[cached:], strict=True))
+    seconds, megabytes = map(statistics.median, zip(*laps, strict=True))
     print(f"| {name} | {seconds:.2f} s | {megabytes:.0f} MB |", flush=True)
 
 
@@ -122,6 +184,7 @@ def one_at_a_time(day, seconds):
 
 def quote_to_order():
     """The core alone: the time until it has dealt with a quote, and until it has admitted the order that one fires."""
+    write_day(date(2025, 3, 3))
     file = load_pod(Path(pod(lambda n: fixed(0, 500.25 + n / 20), 100)))
     with open_tape(file.sources, file.days) as tape:
         (day,) = tape.batches()
@@ -143,23 +206,29 @@ def quote_to_order():
         print(f"{len(found):,} {name}: median {median:.2f} ms, 99th percentile {tail:.2f} ms")
 
 
+def dense_days():
+    for count in range(10):
+        write_day(calendar.sessions_later(date(2025, 3, 3), count).day)
+    Path("p.kestrel").write_text(fixed(0))
+    lap("`kestrel --help`", "--help")
+    lap("`kestrel check`", "check", "p.kestrel")
+    for books in (1, 100, 1000):
+        lap(f"One day, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json")
+    for books in (1, 1000):
+        lap(f"One day, cached, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json", cached=True)
+    lap("One day, 1,000 Books on moving levels", "run", pod(moving, 1000), "--json")
+    lap("Ten days, 1 Book", "run", pod(fixed, 1, "*.csv"), "--json")
+
+
+PARTS = {each.__name__: each for each in (quote_to_order, dense_days, years_of_chains, year_of_minutes, one_huge_day)}
+
+
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
-        for count in range(10):
-            write_day(calendar.sessions_later(date(2025, 3, 3), count).day)
-        quote_to_order()
-        Path("p.kestrel").write_text(fixed(0))
-        lap("`kestrel --help`", "--help")
-        lap("`kestrel check`", "check", "p.kestrel")
-        for books in (1, 100, 1000):
-            lap(f"One day, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json")
-        for books in (1, 1000):
-            lap(f"One day, cached, {books:,} Book{'s' * (books > 1)}", "run", pod(fixed, books), "--json", cached=True)
-        lap("One day, 1,000 Books on moving levels", "run", pod(moving, 1000), "--json")
-        lap("Ten days, 1 Book", "run", pod(fixed, 1, "*.csv"), "--json")
-        years_of_chains()
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
+            PARTS[name]()
 
 
 if __name__ == "__main__":
