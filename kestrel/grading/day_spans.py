@@ -5,8 +5,8 @@ from itertools import accumulate, islice
 
 from attrs import evolve, frozen
 
+from kestrel.grading.spill import Spill
 from kestrel.grading.store import key_of
-from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape
 from kestrel_runtime.grade.play import Stretch
 from kestrel_runtime.market import calendar
@@ -69,6 +69,6 @@ def _each_past(tape: Tape, whole: Manifest, fills: FillSpec, spill: Spill) -> It
         for symbol, (signals, closes) in pasts.items():
             new = signals if any(each.symbol == symbol for each in after.actions) else signals[-1:]
             earlier = before[symbol][0] if symbol in before else []
-            kept = earlier + [spill.put(each, 2 * len(each.rows.ts)) for each in new]
+            kept = earlier + [spill.put(each) for each in new]
             spilled[symbol] = kept[len(kept) - len(signals) :], closes
         yield spilled

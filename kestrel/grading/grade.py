@@ -16,6 +16,7 @@ from kestrel.grading.model_cache import SpendCap
 from kestrel.grading.model_runs import ModelRunner
 from kestrel.grading.request import Flags, Question, questions
 from kestrel.grading.schedule import Schedule, VariantRun
+from kestrel.grading.spill import Spill
 from kestrel.grading.store import Store, key_of
 from kestrel.grading.variants import Given, Variant, variants
 from kestrel.grading.verdicts import LEVEL, Judge
@@ -23,7 +24,6 @@ from kestrel.grading.workers import Workers, open_workers
 from kestrel.pods.plan_faults import vet_pod
 from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.running.sim import RUNS
-from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import Tape, open_tape
 from kestrel.user.aliases import Progress, StrPath
 from kestrel_runtime.base.refusal import KestrelError

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from kestrel.tapes import daily
 from kestrel.tapes.cache import Put
 from kestrel.tapes.digest import digest
-from kestrel.tapes.sorting import joined, joined_in_pieces, roots, shares_of, without_repeats
+from kestrel.tapes.sorting import joined, joined_in_pieces, shares_of, without_repeats
 from kestrel.tapes.splits_and_dividends import first_and_last
 from kestrel.tapes.stored import Stored, StoredDay, is_one_piece, load
 from kestrel_runtime.base.units import Ns, Usd
@@ -17,7 +17,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Quotes, Trades
 from kestrel_runtime.market.calendar import Session
 from kestrel_runtime.market.contracts import INDEXES, option, series
-from kestrel_runtime.market.tracks import Tracks
+from kestrel_runtime.market.tracks import Tracks, roots
 
 
 class Summary(NamedTuple):

@@ -15,7 +15,7 @@ from attrs import asdict, astuple, define, evolve, field
 
 from kestrel.tapes.cache import Cache, Put, key_of
 from kestrel.tapes.rows import Announced, AnyRows, Reading, Symbols
-from kestrel.tapes.sorting import joined_in_pieces, roots, rows_in, shares_of, sort
+from kestrel.tapes.sorting import joined_in_pieces, rows_in, shares_of, sort
 from kestrel.tapes.source import Days, FileSource
 from kestrel.tapes.stored import Stored
 from kestrel_runtime.base.refusal import KestrelError
@@ -23,7 +23,7 @@ from kestrel_runtime.base.units import MILLISECOND, SECOND, Ns
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
-from kestrel_runtime.market.tracks import Tracks
+from kestrel_runtime.market.tracks import Tracks, roots
 
 SORTED_AT_ONCE, MOST_WAITING = 150_000, 1_500_000
 """Rows. A day waits in memory until the file has moved on from it, or it has too many."""

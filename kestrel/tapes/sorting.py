@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kestrel.tapes.stored import Stored, cuts, is_one_piece, part, repeats
 from kestrel_runtime.market.batch import ABSENT, Ints, Quotes, Trades
 from kestrel_runtime.market.contracts import option
-from kestrel_runtime.market.tracks import Names, Tracks
+from kestrel_runtime.market.tracks import Names, Tracks, roots
 
 Mask = NDArray[np.bool_]
 
@@ -112,20 +112,6 @@ def _pooled(trades: Trades, stands: Mask) -> Trades:
     trades.high[stands], trades.low[stands] = highest, np.minimum(lowest, highest)
     trades.volume[stands] = np.add.reduceat(volume, groups)
     return trades
-
-
-def roots(names: Names) -> Iterator[tuple[str, int, int]]:
-    """As `Tracks.roots` gives them, but at a cost for each root and not for each expiry."""
-    start = 0
-    while start < len(names):
-        symbol, end = names[start].decode(), start + 1
-        if contract := option(symbol):
-            alike = names[start : names.searchsorted(f"{contract.root}:".encode())]  # a colon follows the digits
-            rights = alike.view(np.uint8).reshape(len(alike), -1)[:, len(symbol) - 9]
-            is_other = (np.strings.str_len(alike) != len(symbol)) | ((rights != ord("C")) & (rights != ord("P")))
-            end = start + (int(is_other.argmax()) or len(alike))
-        yield symbol, start, end
-        start = end
 
 
 def shares_of(tracks: Tracks[Any]) -> Tracks[Any] | None:

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import define, field
 
 from kestrel.tapes.daily import is_daily
-from kestrel.tapes.sorting import in_order, roots
+from kestrel.tapes.sorting import in_order
 from kestrel.tapes.stored import Stored, part
 from kestrel.tapes.tape import Tape
 from kestrel_runtime.base.units import DAY, Ns
@@ -18,7 +18,7 @@ from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import ABSENT, INVALID, Ints, Quotes
 from kestrel_runtime.market.contracts import option, series, underlying
 from kestrel_runtime.market.market import STALE_AFTER
-from kestrel_runtime.market.tracks import STRIKE_DIGITS, Tracks
+from kestrel_runtime.market.tracks import STRIKE_DIGITS, Tracks, roots
 
 MAX_GAPS = 20
 

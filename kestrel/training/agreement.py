@@ -11,9 +11,9 @@ from kestrel.grading.day_spans import Stretches
 from kestrel.grading.model_cache import Meter
 from kestrel.grading.model_runs import ModelRunner
 from kestrel.grading.request import Question
+from kestrel.grading.spill import Spill
 from kestrel.models.connect import opened
 from kestrel.pods.pod_file import PodFile
-from kestrel.tapes.spill import Spill
 from kestrel.tapes.tape import open_tape
 from kestrel.training.turns import ESCALATE, EXIT, OTHER, PASS, admitted, kind_of
 from kestrel_actors.models.agent import Prompt, TurnFailure

@@ -8,7 +8,7 @@ from typing import Any
 
 from kestrel.audit import replay
 from kestrel.grading.day_spans import Stretches
-from kestrel.tapes.spill import Spill
+from kestrel.grading.spill import Spill
 from kestrel.tapes.tape import open_tape
 from kestrel.user.aliases import StrPath
 from kestrel_actors.models.ollama_grammar import unwrapped

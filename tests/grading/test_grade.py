@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import kestrel
+from kestrel.grading import spill
 from kestrel_runtime.grade.play import Playing
 from kestrel_runtime.market import calendar
 from tests.support.harness import plan
@@ -348,6 +349,11 @@ class TestSweeps:
         pod = sim.write(BUY + "EXIT pnl > 0.15R", tape(*[{9: 1, 11: 2, 12: 5, 13: 1}] * 30))
         board = graded(pod, vary=["buy {1,3} 600"], holdout=1 / 3).sweep.leaderboard
         assert [(each.choices, each.r) for each in board] == [(["buy 1 600"], 20 * 0.4), (["buy 3 600"], 20 * 0.3)]
+
+    def test_yesterday_is_known_though_it_has_waited_on_disk(self, sim, monkeypatch):
+        monkeypatch.setattr(spill, "IN_MEMORY", 20)
+        above_yesterdays_average = BUY.replace("time >= 10:00", "time >= 10:00 AND spot > ema(12, 30m)")
+        assert graded(sim.write(above_yesterdays_average, tape(*[UP] * 5))).cohorts[0].daily == [0] + [0.1] * 4
 
     def test_one_bad_day_does_not_sink_the_rest(self, sim, monkeypatch):
         play = Playing.day

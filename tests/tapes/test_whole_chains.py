@@ -41,7 +41,7 @@ def test_each_symbol_has_its_own_rows_and_the_digest_is_of_them_in_order(sim, ch
         assert {key: own for key, own in listed.items() if own} == {
             key: [round(each * 1e6) for each in strikes] for key, (strikes, _) in chains.items()
         }
-        assert batch.underlyings == {"F", "SPY", "SPYG"}
+        assert tape.manifest.underlyings == ("F", "SPY", "SPYG")
         assert "SPY2" not in batch.quotes
         expected = sha256()
         for name, own in sorted(rows.items()):

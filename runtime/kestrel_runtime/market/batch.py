@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,7 +9,6 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns
-from kestrel_runtime.market.contracts import option
 from kestrel_runtime.market.tracks import Tracks, by_root
 
 Ints = NDArray[np.int64]
@@ -56,10 +54,6 @@ class Batch:
 
     def between(self, after: Ns, through: Ns) -> "Batch":
         return Batch(self.day, through, _between(self.quotes, after, through), _between(self.trades, after, through))
-
-    @cached_property
-    def underlyings(self) -> frozenset[str]:
-        return frozenset(symbol for symbol, _ in self.by_root() if not option(symbol))
 
     @property
     def columns(self) -> list[Tracks[Any]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -37,6 +36,20 @@ def groups(names: Names) -> Iterator[Group]:
         start = end
 
 
+def roots(names: Names) -> Iterator[tuple[str, int, int]]:
+    """Each run of one root's options, and each share: its first symbol, its first place, and its end."""
+    start = 0
+    while start < len(names):
+        symbol, end = names[start].decode(), start + 1
+        if contract := option(symbol):
+            alike = names[start : names.searchsorted(f"{contract.root}:".encode())]  # a colon follows the digits
+            rights = alike.view(np.uint8).reshape(len(alike), -1)[:, len(symbol) - STRIKE_DIGITS - 1]
+            is_other = (np.strings.str_len(alike) != len(symbol)) | ((rights != ord("C")) & (rights != ord("P")))
+            end = start + (int(is_other.argmax()) or len(alike))
+        yield symbol, start, end
+        start = end
+
+
 class Tracks(Mapping[str, Columns], Generic[Columns]):
     """By symbol, in order. The rows of `names[n]` are those from `edges[n]` up to `edges[n + 1]`."""
 
@@ -64,12 +77,6 @@ class Tracks(Mapping[str, Columns], Generic[Columns]):
     @cached_property
     def groups(self) -> list[Group]:
         return list(groups(self.names))
-
-    def roots(self) -> Iterator[tuple[str, int, int]]:
-        """Each run of one root's options, and each share: its first symbol, its first place, and its end."""
-        for _, alike in groupby(self.groups, lambda each: (each.contract.root,) if each.contract else each.symbol):
-            first, *rest = alike
-            yield first.symbol, first.start, (rest[-1] if rest else first).end
 
     def rows(self, start: int, end: int) -> Columns:
         """Of the symbols at those places."""
@@ -107,5 +114,5 @@ def by_root(tracks: Mapping[str, Columns]) -> Iterator[tuple[str, Columns]]:
     if not isinstance(tracks, Tracks):
         yield from tracks.items()
         return
-    for symbol, start, end in tracks.roots():
+    for symbol, start, end in roots(tracks.names):
         yield symbol, tracks.rows(start, end)
