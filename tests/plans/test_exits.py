@@ -136,6 +136,11 @@ class TestTheFloor:
         run = sim(plan("DO buy 1 500 C @ ask", "TP +1%"), "10:00 SPY 505 | 500C 4.40 4.50")
         assert run.events("order_sent")[1].limit == -5_000_000
 
+    def test_a_raised_tp_does_not_fall_back_while_spot_is_unknown(self, sim):
+        tape = "10:00 SPY 505 | 500C 4.40 4.50 \n 11:00 SPY 505 | 500C 5.05 5.10"
+        run = sim(plan("DO buy 1 500 C @ ask", "TP +1%", "STOP -50%"), tape, fills={"stale_after": "2m"})
+        assert (run.notices, run.fills[1:]) == (["blind"], ["11:00 sell 1 500C 5.00 tp"])
+
     def test_a_spread_is_never_bought_back_for_more_than_its_width(self, sim):
         tape = """10:00 SPY 501 | 500P 1.2 1.3 | 498P 0.2 0.3
                   10:01 SPY 490 | 500P 9.9 10.2 | 498P 7.9 8.2

@@ -145,12 +145,12 @@ def _read_stops(ctx: Context, position: Position) -> None:
             return
     if ctx.spec.mode != "sim" and any(stop.trail for stop in stops):
         _note_peak(ctx, position, fair, since)
-    blind = "blind" in position.flags
+    if not (blind := "blind" in position.flags) and ctx.awaits_quotes(package):
+        return
     as_flagged = ctx.market.curve(
         ("blind", reading, blind), lambda _, now: (np.isnan(now) == blind) * 1.0, lambda: [reading]
     )
-    has_changed = ctx.falls(as_flagged, 0) or as_flagged.at(ctx.now) == 0
-    if has_changed and (blind or not ctx.awaits_quotes(package)):
+    if ctx.falls(as_flagged, 0):
         if blind:
             ctx.emit(e.Unflagged(position.id, "blind"), position, RUNTIME)
         else:

@@ -8,7 +8,7 @@ from kestrel_runtime.lang.clauses import TakeProfit
 from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.plans.exit_order_terms import OrderKey, WantedClose, legs_to_close
-from kestrel_runtime.risk.closes import floor
+from kestrel_runtime.risk.closes import ANY_PRICE, floor
 from kestrel_runtime.risk.shared_account import in_the_way
 from kestrel_runtime.risk.stop_levels import moved
 from kestrel_runtime.state.model import Order, Position
@@ -47,7 +47,17 @@ def _order(ctx: Context, position: Position, clause: int, qty: int, value: Usd, 
     if not order or order.terms.limit != limit or qty > order.unfilled:
         most = floor(position, package, None, ctx.market, ctx.now).at(ctx.now)
         limit = limit if most is None else min(limit, int(grid.down(most)))
+        if order and order.terms.limit < limit and _floor_is_unknown(ctx, position):
+            limit = order.terms.limit
     return WantedClose(package, qty, None if _waits(ctx, position, package, limit) else limit, clause=clause)
+
+
+def _floor_is_unknown(ctx: Context, position: Position) -> bool:
+    """Then a TP that it has raised stays where it is, or it would sell far under intrinsic once quotes return."""
+    if len(position.package.options) != 1:
+        return False
+    intrinsic = package_prices.mark(ctx.market, position.package, "least")
+    return intrinsic.known(ctx.now) is None and not ctx.falls(intrinsic, ANY_PRICE)
 
 
 def _waits(ctx: Context, position: Position, package: Package, limit: Usd) -> bool:
