@@ -69,6 +69,8 @@ class _Job:
     variant: VariantRun
     play: Play
     days: range
+    until_flat: bool = False
+    """That is what ended its days, unless the span did."""
     uses: Sequence[list[Use]] = ()
     strategist_only: Sequence[list[Use]] = ()
     unanswered: bool = False
@@ -168,7 +170,7 @@ class Schedule:
         for number, days, scores, _ in whole:
             variant = due[number]
             variant.reached = days.stop
-            job = _Job(variant, variant.play, days, [[]] * len(days))
+            job = _Job(variant, variant.play, days, until_flat=True)
             if variant.play.baselines and not isinstance(scores, str):
                 self._queue(job)
             else:
@@ -198,7 +200,7 @@ class Schedule:
         if self.spend_cap.refusals > refusals:
             self._fail(variant, day, CAPPED)
             return None
-        return _Job(variant, play, range(day, day + max(1, len(own_uses))), own_uses, alone_uses, unanswered)
+        return _Job(variant, play, range(day, day + max(1, len(own_uses))), True, own_uses, alone_uses, unanswered)
 
     def _queue(self, job: _Job) -> None:
         self._waiting.append(job)
@@ -237,7 +239,7 @@ class Schedule:
         ]
         if not job.unanswered:
             stored = _Stored(
-                days, self.loads.stretches.digests[span[-1]], bool(job.uses) and span.stop == self._span.stop
+                days, self.loads.stretches.digests[span[-1]], job.until_flat and span.stop == self._span.stop
             )
             self.store.put("days", self._key(job.variant, span.start), _converter.dumps(stored))
         job.variant.days.update(enumerate(days, span.start))

@@ -1,5 +1,6 @@
 """Where stretches are played: in this process, on this machine's cores, or on a Dask cluster."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -10,7 +11,6 @@ from typing import Any
 from attrs import evolve, frozen
 
 from kestrel.grading.store import engine
-from kestrel.user.process import collect_seldom
 from kestrel_actors.runfile.bus_file import Failure
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.grade.play import Stretch
@@ -50,7 +50,9 @@ def _here(parts: list[Part], stretch: Stretch) -> Future[list[Played]]:
 
 def _set_up() -> None:
     signal(SIGINT, SIG_IGN)  # Ctrl-C is left to the main process
-    collect_seldom()
+    # Each core that has ended is garbage, which is cheapest to collect while it is still in the processor's cache.
+    gc.freeze()
+    gc.set_threshold(10_000, 20, 20)
 
 
 @contextmanager

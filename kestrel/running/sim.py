@@ -63,13 +63,14 @@ def run_sim(
                 progress((places[today.day] + part) / len(places), f"{now:%Y-%m-%d %H:%M}")
 
         async def play(bus: BusWriter) -> None:
-            gate, overseer = SimGate(core, tape.batches(batch_rows), bus, observe, mailbox=mailbox), None
+            requests = overseer = None
             if is_overseen:  # these are slow to import, and most runs have no overseer
                 from kestrel.oversight.host import sim_overseer
                 from kestrel_actors.gate.overseer_requests import OverseerRequests
 
                 requests = OverseerRequests(core, speed)
-                gate = SimGate(core, tape.batches(batch_rows), bus, observe, requests=requests, mailbox=mailbox)
+            gate = SimGate(core, tape.batches(batch_rows), bus, observe, requests=requests, mailbox=mailbox)
+            if requests:
                 overseer = sim_overseer(file, models, screen, gate.ended)
             try:
                 await run_pod(gate, models, overseer)

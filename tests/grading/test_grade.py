@@ -1,5 +1,6 @@
 """The Grade, on tapes small enough to work out by hand."""
 
+import gc
 import json
 import multiprocessing
 import signal
@@ -13,7 +14,7 @@ import pytest
 
 import kestrel
 from kestrel.grading import spill
-from kestrel_runtime.grade.play import Playing
+from kestrel_runtime.grade.play import Playing, _Run
 from kestrel_runtime.market import calendar
 from tests.support.harness import plan
 from tests.support.servers import KEY, api_error, chat, like_anthropic, like_ollama, message, serving
@@ -349,6 +350,17 @@ class TestSweeps:
         pod = sim.write(BUY + "EXIT pnl > 0.15R", tape(*[{9: 1, 11: 2, 12: 5, 13: 1}] * 30))
         board = graded(pod, vary=["buy {1,3} 600"], holdout=1 / 3).sweep.leaderboard
         assert [(each.choices, each.r) for each in board] == [(["buy 1 600"], 20 * 0.4), (["buy 3 600"], 20 * 0.3)]
+
+    def test_a_null_reads_its_own_plans_facts_whenever_garbage_is_collected(self, sim, monkeypatch):
+        follower = plan("WHEN plan(p).filled held 30m", "DO buy 1 600 C @ ask", name="q", ttl="15:00")
+        pod = sim.write(f"{BUY}THEN q\n{follower}", tape({9: 1, 11: 2, 12: 3, 13: 4}), book={"budget": "2R"})
+        cores, end = [], _Run.end
+        monkeypatch.setattr(_Run, "end", lambda self: (cores.append(self), end(self))[1])
+        kept = graded(pod, nulls=20).cohorts[0].nulls
+        Path("runs/grades.sqlite").unlink()
+        monkeypatch.setattr(_Run, "end", lambda self: (gc.collect(), end(self))[1])
+        assert graded(pod, nulls=20).cohorts[0].nulls == kept
+        assert len({tuple(each) for each in kept}) > 2
 
     def test_yesterday_is_known_though_it_has_waited_on_disk(self, sim, monkeypatch):
         monkeypatch.setattr(spill, "IN_MEMORY", 20)

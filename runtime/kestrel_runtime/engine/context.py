@@ -50,7 +50,7 @@ def _concerned(
 ) -> tuple[Order | Position | Plan | None, ...]:
     """Whose next step an event may change. A Plan has no say in how its positions' closing orders are worked."""
     if isinstance(event, e.Marked):
-        return ()
+        return ()  # it comes once the day, or the process, has ended
     if not position or (order and order.is_entry) or not position.held:
         return order, position, plan
     if isinstance(event, (e.OrderSent, e.AmendSent, e.CancelSent)):

@@ -13,17 +13,16 @@ from kestrel_runtime.market.curve import Floats
 YEAR = 365 * 24 * 3600 * 1e9
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
-_erfc = np.frompyfunc(math.erfc, 1, 1)
 
 
 def _normal(x: Floats) -> Floats:
-    return np.asarray(_erfc(-x / math.sqrt(2)), np.float64) / 2
+    scaled = x / -math.sqrt(2)
+    return np.fromiter(map(math.erfc, scaled.ravel().tolist()), np.float64, scaled.size).reshape(scaled.shape) / 2
 
 
 def _scaled_value(distance: Floats, spread: Floats) -> Floats:
-    centre = -distance / spread
-    half = np.exp(distance / 2)
-    return _normal(centre + spread / 2) / half - _normal(centre - spread / 2) * half
+    centre, reach, half = -distance / spread, spread / 2, np.exp(distance / 2)
+    return _normal(centre + reach) / half - _normal(centre - reach) * half
 
 
 def time_value(spot: Floats, strike: Floats | int, spread: Floats) -> Floats:

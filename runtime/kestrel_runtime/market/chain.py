@@ -4,14 +4,13 @@ from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kestrel_runtime.base.units import Ns, Usd
+from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.calendar import session_by
 from kestrel_runtime.market.contracts import Option, occ, product
 from kestrel_runtime.market.tracks import STRIKE_DIGITS, Tracks
 
-Ints = NDArray[np.int64]
 NEVER = 2**62
 
 

@@ -40,11 +40,6 @@ class Scope(NamedTuple):
         return cls(market, plan.book, plan.signal, plan.root, plan.definition.using.dte, latest, held)
 
     @property
-    def whose(self) -> int:
-        """Tells its Book from those of other cores, which may share the market."""
-        return id(self.book)
-
-    @property
     def signal(self) -> Signal:
         return self.market.signal(self.symbol)
 
@@ -154,7 +149,7 @@ def _tallied(scope: Scope, name: str, of: int | None, tally: Tally) -> Reader:
         return values
 
     past, final = (
-        signal.shared((name, scope.whose, of), lambda: compute),
+        signal.shared((name, scope.book.token, of), lambda: compute),
         int(signal.rows.ts.searchsorted(tally.now.since)),
     )
 

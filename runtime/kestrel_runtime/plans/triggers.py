@@ -57,7 +57,7 @@ def _reader(trigger: t.Trigger, scope: Scope) -> Reader:
     """A Book's positions share one reading of its facts, for as long as those stand."""
     if t.Source.BOOK not in _sources(trigger) or t.Source.POSITION in _sources(trigger):
         return truth(trigger, scope)
-    key = (trigger, scope.whose, scope.root, scope.dte)
+    key = (trigger, scope.book.token, scope.root, scope.dte)
     return scope.signal.shared(key, lambda: truth(trigger, scope), scope.book.revision)
 
 

@@ -257,6 +257,8 @@ class Book(Envelope):
     """By Plans that have ended, less the loss that it inherited."""
     revision: int = 0
     """Rises whenever a fact that triggers can read changes."""
+    token: object = field(factory=object, eq=False, repr=False)
+    """Tells its facts from those of its namesakes in other cores, which may share its market."""
 
     @property
     def first_symbol(self) -> str:
