@@ -76,12 +76,14 @@ class Condition:
         self._scanned, self.is_parked = max(self._scanned, since - 1), False
 
     def first(self, since: Ns) -> Ns | None:
-        while not len(self._hits) or self._hits[-1] < since:
+        while not len(self._hits) or self._hits.item(-1) < since:
             if self._scanned >= self._horizon.through:
                 return None
             self._scanned, self._hits = self._scan(self._scanned, self._stride)
             self._stride = min(8 * self._stride, LONGEST_STRIDE)
-        return int(self._hits[self._hits.searchsorted(since)])
+        if self._hits.item(0) < since:
+            self._hits = self._hits[self._hits.searchsorted(since) :]
+        return self._hits.item(0)
 
 
 def watch_curves(
@@ -101,20 +103,28 @@ def watch_fall(horizon: Horizon, curve: Curve, level: float, now: Ns) -> Conditi
     def depth(since: Ns) -> float:
         return -inf if curve.is_still(since - 1) else highest(-curve.between(since - 1, horizon.through)[1])
 
-    scan = _scan(horizon, [curve], lambda _, values: values <= level, now, now)
+    def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
+        times, values = curve.between(after, through := _stride_end(horizon, curve, after, stride))
+        hits = times[values <= level]
+        return through, np.append(now, hits) if after < now <= through and curve.at(now) <= level else hits
+
     return Condition(horizon, scan, now, lambda: Tripwire(curve, depth, -level))
 
 
 def _scan(horizon: Horizon, curves: Sequence[Curve], test: Callable[..., Array], start: Ns, now: Ns) -> Scan:
     def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
-        times = curves[0].points[0]
-        last = times.searchsorted(after, "right") + stride
-        through = int(times[last]) if last < len(times) else horizon.through
+        through = _stride_end(horizon, curves[0], after, stride)
         also = [moment for moment in sorted({start, now}) if after < moment <= through]
         grid, columns = align(curves, after, through, np.array(also) if also else NO_TIMES)
         return through, grid[test(grid, *columns)] if len(grid) else grid
 
     return scan
+
+
+def _stride_end(horizon: Horizon, curve: Curve, after: Ns, stride: int) -> Ns:
+    times = curve.points[0]
+    last = stride + int(times.searchsorted(after, "right")) if stride < len(times) else stride
+    return times.item(last) if last < len(times) else horizon.through
 
 
 @define(eq=False)

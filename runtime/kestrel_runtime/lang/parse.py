@@ -43,7 +43,7 @@ def first_statement(text: str) -> s.Statement:
     return reread(text).statements[0]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)  # a sweep arms each of its variants again every day
 def _parse(text: str, file: str, first_line: int) -> s.Program:
     using: c.Using | None = None
     groups: list[tuple[s.Statement, list[c.Clause]]] = []

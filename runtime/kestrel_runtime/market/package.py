@@ -5,7 +5,7 @@ most this", and closing a package is buying its reverse.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import gcd
 
 from attrs import frozen
@@ -36,13 +36,19 @@ class Package:
         """Text is far faster to hash and compare than its legs are, and each look at a price does both."""
         return " ".join(f"{leg.ratio} {leg.symbol}" for leg in self.legs)
 
-    @classmethod
-    def of(cls, symbol: str, ratio: int = 1) -> "Package":
-        return cls((Leg(symbol, ratio),))
+    @staticmethod
+    def of(symbol: str, ratio: int = 1) -> "Package":
+        return Package.with_legs((symbol, ratio))
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def with_legs(*legs: tuple[str, int]) -> "Package":
+        """Books that trade the same legs share what is worked out of them."""
+        return Package(tuple(Leg(*each) for each in legs))
 
     @cached_property
     def reverse(self) -> "Package":
-        return Package(tuple(Leg(leg.symbol, -leg.ratio) for leg in self.legs))
+        return Package.with_legs(*[(leg.symbol, -leg.ratio) for leg in self.legs])
 
     @cached_property
     def options(self) -> tuple[tuple[Option, int], ...]:

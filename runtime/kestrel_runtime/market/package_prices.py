@@ -99,8 +99,8 @@ def closing_legs(market: Market, held: Package, moment: Ns) -> Package:
     """The order that closes a package: its reverse, less the long legs that have no bid."""
     if len(held.legs) == 1:
         return held.reverse
-    legs = tuple(leg for leg in held.reverse.legs if leg.ratio > 0 or sale(market, leg.symbol).at(moment) != 0)
-    return Package(legs) if legs else held.reverse
+    legs = [(x.symbol, x.ratio) for x in held.reverse.legs if x.ratio > 0 or sale(market, x.symbol).at(moment) != 0]
+    return Package.with_legs(*legs) if legs else held.reverse
 
 
 def _net(package: Package, prices: Sequence[Floats]) -> Floats:

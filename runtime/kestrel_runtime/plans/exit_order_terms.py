@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kestrel_runtime.base.units import SECOND, Usd
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.market import package_prices
-from kestrel_runtime.market.curve import Array, Formula
+from kestrel_runtime.market.curve import Formula
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state.model import Closing, Position
 
@@ -35,8 +33,8 @@ def legs_to_close(ctx: Context, position: Position) -> Package:
     held = position.package
     longs = [package_prices.sale(ctx.market, leg.symbol) for leg in held.legs if leg.ratio > 0 and len(held.legs) > 1]
 
-    def bidless(*bids: Any) -> Array:
-        return _as_bits(np.equal(bid, 0) for bid in bids)
+    def bidless(*bids: Any) -> Any:
+        return _as_bits(bid == 0 for bid in bids)
 
     if longs:
         ctx.follow_changes("bidless", Formula(longs, bidless))
@@ -49,12 +47,11 @@ def _awaits_a_quote(ctx: Context, held: Package) -> bool:
     if not ctx.pod.tape.is_streamed:
         return False
     tickers = [ctx.market.ticker(leg.symbol) for leg in held.legs]
-    quoted = Formula([each.sided for each in tickers], lambda *sided: _as_bits(np.equal(each, 1) for each in sided))
+    quoted = Formula([each.sided for each in tickers], lambda *sided: _as_bits(each == 1 for each in sided))
     if ctx.follow_changes("quoted", quoted) == 2 ** len(tickers) - 1:
         return False
     return not ctx.agenda.reached(max(each.lost_or_regained(ctx.now) for each in tickers) + STRAGGLE)
 
 
-def _as_bits(flags: Iterable[Array]) -> Array:
-    bits: Array = np.sum([flag * 2.0**index for index, flag in enumerate(flags)], axis=0)
-    return bits
+def _as_bits(flags: Iterable[Any]) -> Any:
+    return sum(flag * 2.0**index for index, flag in enumerate(flags))

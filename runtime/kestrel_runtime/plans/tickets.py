@@ -1,8 +1,6 @@
 """From a ticket to the contracts, price and quantity that it comes to at one moment."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from attrs import frozen
@@ -14,7 +12,7 @@ from kestrel_runtime.lang.tickets import Sized, Strike, Ticket, anchors
 from kestrel_runtime.market import fair_value, package_prices
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.market import Market
-from kestrel_runtime.market.package import Leg, Package
+from kestrel_runtime.market.package import Package
 from kestrel_runtime.plans.prices import entry_limit
 from kestrel_runtime.risk.entries import MAX_UNITS, unquoted
 from kestrel_runtime.risk.envelopes import worst_case
@@ -78,35 +76,25 @@ def _choose(ticket: Ticket, plan: Plan, market: Market, now: Ns) -> Package | Re
     if spot is None and any(leg.strike and leg.strike.by not in ("price", "wing") for leg in ticket.legs):
         reason = f"{plan.underlying} is quoted on one side only, or too widely"
         return Refusal("no_spot", reason, "Wait for a sane quote.") if ticker.quote(now) else ticker.fault(now)
-    smile = cache(lambda: fair_value.smile(market, chain, now))
     legs, before = [], 0
     for leg, ratio in zip(ticket.legs, ticket.ratios, strict=True):
         wanted, right = leg.strike or Strike("steps", 0), leg.right or ""
-        if (strike := _strike(wanted, right, market, chain, now, spot or 0, before, smile)) is None:
+        if (strike := _strike(wanted, right, market, chain, now, spot or 0, before)) is None:
             out = f" ({decimal(_wing(wanted, right, before))})" if wanted.by == "wing" else ""
             reason = f"{plan.root} {chain.expiry} shows no strike for {show_strike(wanted)} {right}{out}"
             return Refusal("no_strike", reason, "Choose a strike that the tape quotes.")
-        legs.append(Leg(chain.option(right, strike).symbol, ratio))
+        legs.append((chain.symbol(right, strike), ratio))
         before = strike
-    if len({leg.symbol for leg in legs}) < len(legs):
+    if len(dict(legs)) < len(legs):
         return Refusal("same_strike", "two legs come to the same contract", "Move their strikes further apart.")
-    return Package(tuple(legs))
+    return Package.with_legs(*legs)
 
 
 def _wing(wanted: Strike, right: str, before: Usd) -> Usd:
     return before + (wanted.value if right == "C" else -wanted.value)
 
 
-def _strike(
-    wanted: Strike,
-    right: str,
-    market: Market,
-    chain: Chain,
-    now: Ns,
-    spot: Usd,
-    before: Usd,
-    smile: Callable[[], fair_value.Smile],
-) -> Usd | None:
+def _strike(wanted: Strike, right: str, market: Market, chain: Chain, now: Ns, spot: Usd, before: Usd) -> Usd | None:
     listed = chain.strikes(right, now)
     if wanted.by in ("price", "wing"):
         strike = wanted.value if wanted.by == "price" else _wing(wanted, right, before)
@@ -116,7 +104,7 @@ def _strike(
         lower_is_nearer = above == len(listed) or (above > 0 and spot - listed[above - 1] <= listed[above] - spot)
         index = above - lower_is_nearer + wanted.value
         return listed[index] if 0 <= index < len(listed) else None
-    strikes, worth, call_delta, forward = smile()
+    strikes, worth, call_delta, forward = fair_value.smile(market, chain, now)
     values = worth[right] if wanted.by != "delta" else call_delta if right == "C" else 100 * ONE - call_delta
     misses, candidates = values - wanted.value, strikes.tolist()
     by_nearness = (each for each in np.abs(misses).argsort(kind="stable").tolist() if candidates[each] in listed)
@@ -125,7 +113,7 @@ def _strike(
     strike, miss = int(candidates[nearest]), misses.item(nearest)
     # The next strike toward the target may be nearer, and only not quoted yet.
     if miss and 0 <= (index := listed.index(strike) + (1 if (miss > 0) == (right == "C") else -1)) < len(listed):
-        beside = chain.option("C" if listed[index] >= forward else "P", listed[index])
-        if (quote := market.ticker(beside.symbol).latest(now)) and quote.is_empty:
+        beside = chain.symbol("C" if listed[index] >= forward else "P", listed[index])
+        if (quote := market.ticker(beside).latest(now)) and quote.is_empty:
             return None
     return strike

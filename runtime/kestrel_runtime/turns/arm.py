@@ -31,7 +31,7 @@ def family(plan: s.PlanDef, siblings: list[s.PlanDef]) -> list[s.PlanDef]:
 
 def with_followers(book: Book, plans: list[s.PlanDef]) -> list[s.PlanDef]:
     """A follower that the turn does not define is the Book's latest of that name."""
-    plans = [evolve(plan, book=None) for plan in plans]
+    plans = [evolve(plan, book=None) if plan.book else plan for plan in plans]
     for plan in plans:
         known = (name for name in plan.followers if name in book.latest and all(name != each.name for each in plans))
         plans += [book.latest[name].definition for name in dict.fromkeys(known)]
