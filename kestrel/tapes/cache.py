@@ -180,9 +180,9 @@ class Cache(ExitStack):
         if name not in self._paths:
             self._paths[name] = shared = str(self._folder / name)
             with suppress(OSError):
-                if self._own:
-                    os.link(shared, self._own / name)
-                    self._paths[name] = str(self._own / name)
+                if own := self._own:
+                    os.link(shared, own / name)
+                    self._paths[name] = str(own / name)
         return self._paths[name]
 
     def _new_file(self, stack: ExitStack) -> tuple[int, str]:

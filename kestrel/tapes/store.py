@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from functools import partial
+from operator import call
 from pathlib import Path
 
 from kestrel.tapes import sorted_file
@@ -16,6 +18,9 @@ from kestrel.tapes.stored import Stored, StoredDay
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.market import calendar
 
+SMALL = 30_000_000
+"""Bytes."""
+
 Finished = list[tuple[StoredDay, Summary]]
 
 
@@ -24,7 +29,7 @@ class Store:
         self._wanted, self._cache = wanted, cache
         self._files: list[SortedFile] = []
         self._again: dict[int, tuple[str, Callable[[], SortedFile]]] = {}
-        """For each file that may be cached, its name and the way to parse it."""
+        """For each file, its name and the way to parse it."""
         self._holders: dict[date, list[int]] = defaultdict(list)
 
     @property
@@ -32,22 +37,22 @@ class Store:
         """All that have rows, wanted or not."""
         return sorted(self._holders)
 
-    def add(self, path: Path, name: str, source: FileSource) -> SortedFile:
-        if path.name.lower().endswith(".db"):  # a run, which is never cached, since it may be growing
-            from kestrel.tapes import recorded
-
-            found, symbols = SortedFile(), Symbols()
-            rows = recorded.rows(path, name, found.reading, symbols)
-            return self._added(sorted_file.store(found, rows, symbols, self._wanted, self._cache))
-        read = partial(sorted_file.read, path, name, source, self._wanted, self._cache)
-        self._again[len(self._files)] = name, partial(read, afresh=True)
-        return self._added(read())
+    def add(self, files: list[tuple[Path, str]], source: FileSource) -> list[SortedFile]:
+        """Each file comes with its name. Small ones go two at a time, and a large one uses two cores by itself."""
+        readers = [partial(self._read, path, name, source) for path, name in files]
+        are_small = len(files) > 1 and all(path.is_file() and path.stat().st_size < SMALL for path, _ in files)
+        with ThreadPoolExecutor(2) as threads:
+            found = list((threads.map if are_small else map)(call, readers))
+        for (_, name), read, each in zip(files, readers, found, strict=True):
+            self._again[len(self._files)] = name, partial(read, afresh=True)
+            self._take(each)
+        return found
 
     def add_synthetic(self, source: SyntheticSource) -> None:
         from kestrel.tapes.synthetic import synthetic_rows
 
         rows = synthetic_rows(source, self._wanted, symbols := Symbols())
-        self._added(sorted_file.store(SortedFile(), rows, symbols, self._wanted, self._cache))
+        self._take(sorted_file.store(SortedFile(), rows, symbols, self._wanted, self._cache))
 
     def finished(self) -> tuple[dict[date, StoredDay], dict[date, Summary]]:
         """The days that are run, and the shares' rows of those that warm them."""
@@ -60,11 +65,23 @@ class Store:
         self._cache.settle(_rows(found))
         return {each.day: each for each, _ in found}, {each.day: summary for each, summary in found}
 
-    def _added(self, found: SortedFile) -> SortedFile:
+    def _read(self, path: Path, name: str, source: FileSource, afresh: bool = False) -> SortedFile:
+        if path.name.lower().endswith(".db"):  # a run, which is never cached, since it may be growing
+            from kestrel.tapes import recorded
+
+            found, symbols = SortedFile(), Symbols()
+            rows = recorded.rows(path, name, found.reading, symbols)
+            sorted_file.store(found, rows, symbols, self._wanted, self._cache)
+        else:
+            found = sorted_file.read(path, name, source, self._wanted, self._cache, afresh)
+        if not found.days:
+            raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
+        return found
+
+    def _take(self, found: SortedFile) -> None:
         for day in found.days:
             self._holders[day].append(len(self._files))
         self._files.append(found)
-        return found
 
     def _month(self, files: tuple[int, ...], days: list[date], shares_only: bool) -> Finished:
         cache, names = self._cache, [(self._files[each].key, self._files[each].reading.named) for each in files]

@@ -124,13 +124,12 @@ class _Intake:
             return None
         shares, optioned = set[str](), set[str]()
         by_size, factors = defaultdict[int, list[Path]](list), set[Path | None]()
+        files = []
         for path, name in find_files(source, self._days):
-            if twin := _twin(path, by_size):
-                self._readings[name] = Reading(notes=(f"it is a copy of {twin.name}, and is left out",))
-                continue
-            found = self._store.add(path, name, source)
-            if not found.days:
-                raise KestrelError("empty_tape", f"{name} has no rows", "A tape needs a header and a row with a price.")
+            twin = _twin(path, by_size)
+            self._readings[name] = Reading(notes=(f"it is a copy of {twin.name}, and is left out",) if twin else ())
+            files += [] if twin else [(path, name)]
+        for (path, name), found in zip(files, self._store.add(files, source), strict=True):
             self._readings[name] = found.reading
             shares |= found.shares
             optioned |= found.optioned
