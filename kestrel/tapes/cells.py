@@ -44,7 +44,7 @@ class Cells:
     _coded: dict[str, tuple[list[str], Codes]] = field(init=False, factory=dict)
     _stamps: dict[str, tuple[pl.Series, Codes]] = field(init=False, factory=dict)
 
-    def prepare(self) -> None:
+    def prepared(self) -> "Cells":
         """Do ahead of time the work that needs no other stretch, and can find no fault."""
         kinds = self.frame.schema
         if not self.decimal_comma and (texts := [each for each in NUMBERS if kinds.get(each) == pl.String]):
@@ -53,6 +53,7 @@ class Cells:
         self._stamps_of("ts")
         for name in kinds.keys() & WORDS:
             self._codes_of(name)
+        return self
 
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns

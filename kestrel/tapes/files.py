@@ -65,7 +65,7 @@ def _rows(path: Path, name: str, source: FileSource, reading: Reading, symbols: 
         reading.format = vendor.name
         reading.notes += table.notes
         reader = Reader(found, reading, symbols)
-        for stretch in _ahead(_stretches(name, table, found)):
+        for stretch in _ahead(map(Cells.prepared, _ahead(_stretches(name, table, found)))):
             yield from reader.rows(stretch)
         reader.finish()
     except (pl.exceptions.PolarsError, OSError, EOFError, ValueError, RecursionError, BadZipFile, zlib.error) as error:
@@ -85,9 +85,7 @@ def _stretches(name: str, table: Table, found: Layout) -> Iterator[Cells]:
         if (blank := _blank(frame)) is not None:
             frame, lines = frame.filter(~blank), lines[~blank.to_numpy()]
         if len(frame):
-            cells = Cells(name, frame, lines, "line" if table.first_line else "row", table.decimal_comma)
-            cells.prepare()
-            yield cells
+            yield Cells(name, frame, lines, "line" if table.first_line else "row", table.decimal_comma)
 
 
 def _numbered(table: Table, found: Layout) -> Iterator[pl.DataFrame]:
@@ -123,7 +121,7 @@ def _whole_instants(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _ahead(stretches: Iterator[Cells]) -> Iterator[Cells]:
-    """Split the next stretches on another core while this one is worked on."""
+    """Make the next stretches on another thread while this one is worked on."""
     with ThreadPoolExecutor(1) as thread:
         coming = deque(thread.submit(next, stretches, None) for _ in range(AHEAD))
         while (cells := coming.popleft().result()) is not None:

@@ -18,6 +18,7 @@ import polars as pl
 
 from kestrel.pods.pod_file import load_pod
 from kestrel.tapes.tape import open_tape
+from kestrel.user.process import collect_seldom
 from kestrel_runtime.base.units import MINUTE
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.core.core import Core, Need
@@ -116,12 +117,14 @@ def year_of_minutes():
 
 def one_huge_day():
     day = date(2025, 3, 3)
-    expiries = [calendar.sessions_later(day, count).day for count in range(64)]
-    write_minutes("huge.txt", "SPX", day, 5800, np.arange(4800, 6805, 5), expiries, np.random.default_rng(4))
     lines = "WHEN time >= 10:00", "DO sell 1 20d P, buy 1 wing 5 P @ credit bid", "TP +50%", "STOP -100%"
     path = Path(pod(lambda _: plan(*lines), 1, "huge.txt"))
     path.write_text(path.read_text().replace("SPY", "SPX"))
-    lap("One SPX day of 20 million quotes", "run", path, "--json", rounds=1)
+    expiries = [calendar.sessions_later(day, count).day for count in range(64)]
+    for strikes in (np.arange(5700, 5900, 5), np.arange(4800, 6805, 5)):
+        write_minutes("huge.txt", "SPX", day, 5800, strikes, expiries, np.random.default_rng(4))
+        contracts = 2 * len(strikes) * len(expiries)
+        lap(f"One SPX day of {contracts:,} contracts, {390 * contracts:,} quotes", "run", path, "--json", rounds=1)
     lap("The same, cached", "run", path, "--json", cached=True)
 
 
@@ -185,6 +188,7 @@ def one_at_a_time(day, seconds):
 def quote_to_order():
     """The core alone: the time until it has dealt with a quote, and until it has admitted the order that one fires."""
     write_day(date(2025, 3, 3))
+    collect_seldom()  # as the command does
     file = load_pod(Path(pod(lambda n: fixed(0, 500.25 + n / 20), 100)))
     with open_tape(file.sources, file.days) as tape:
         (day,) = tape.batches()

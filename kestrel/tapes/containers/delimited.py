@@ -17,8 +17,7 @@ from kestrel.tapes.source import COLUMNS, OTHER_NAMES, FileSource
 from kestrel.tapes.vendors import FOOTER, NEW_YORK, Vendor, plain
 from kestrel_runtime.base.refusal import KestrelError
 
-BLOCK = 2_000_000
-"""Bytes. The first block is twice that, since it must show how the file writes its dates and how long its bars are."""
+BLOCK = 4_000_000
 HEADER_WITHIN, BLANKS_ABOVE = 10, 200
 SEPARATORS = ",;\t|"
 
@@ -56,14 +55,14 @@ def _too_long(path: Path, skipped: int, separator: str) -> int | None:
 def _blocks(path: Path, skipped: int, ending: bytes, separator: str, header: str) -> Iterator[bytes]:
     """The header and whole rows, a few megabytes at a time, so that memory does not grow with the file."""
     with opener(path)(path, "rb") as file:
-        rest, block = b"", b"".join(file.read(2 * BLOCK).split(ending, skipped)[skipped:])
+        rest, block = b"", b"".join(file.read(BLOCK).split(ending, skipped)[skipped:])
         while file.peek(1):
             end = block.rfind(ending) + 1
             quotes = rest.count(b'"') + (b'"' in block and block.count(b'"', 0, end))
             if end and quotes % 2 == 0:  # not inside a quoted cell
                 yield b"".join([header.encode(), rest, memoryview(block)[:end]])
                 rest = block[end:]
-            elif len(rest := rest + block) > 16 * BLOCK:
+            elif len(rest := rest + block) > 8 * BLOCK:
                 raise ValueError("a line or a quoted cell never ends")
             block = file.read(BLOCK)
         block = b"".join([header.encode(), rest, block])
