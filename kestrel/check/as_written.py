@@ -17,7 +17,7 @@ PREMIUMS = {"value", "credit", "debit", "total-credit", "gain", "loss"}
 def as_written(plan: PlanDef, siblings: list[PlanDef]) -> list[str]:
     """`siblings` are all the Plans of its Book."""
     entering = () if plan.is_keeper else (*_times(plan), *_weekly(plan))
-    checks = _fractions, _spot_for_premium, _one_side, _cues, _legs
+    checks = _fractions, _spot_for_premium, _loses_its_shares, _moving_extremes, _cues, _legs
     found = (*entering, *(each for check in checks for each in check(plan)), *_cover(plan, siblings))
     return list(dict.fromkeys(found))
 
@@ -61,19 +61,29 @@ def _spot_for_premium(plan: PlanDef) -> Iterator[str]:
             )
 
 
-def _one_side(plan: PlanDef) -> Iterator[str]:
-    opened = [{leg.right for leg in plan.tickets[each].legs} for each in plan.opening]
-    for roll in plan.every(c.Roll):
-        if not roll.ticket or roll.ticket.covered or len(rights := {leg.right for leg in roll.ticket.legs}) > 1:
-            continue
-        side = "call" if "C" in rights else "put"
-        if {"C", "P"} in opened:
+def _loses_its_shares(plan: PlanDef) -> Iterator[str]:
+    has_shares = [any(not leg.right for leg in each.legs) and not each.is_shares for each in plan.tickets]
+    for roll, keeps in zip(plan.entries, has_shares, strict=True):
+        if isinstance(roll, c.Roll) and roll.ticket and any(has_shares) and not (keeps or roll.ticket.covered):
             yield (
-                f"a ROLL closes the puts and the calls of one order together, and this one then enters only {side}s. "
-                "To roll a side alone, open one with DO and the other with ALSO"
+                "a ROLL closes a package with its shares, and this one then enters only options. To keep the shares, "
+                "buy them with DO, and the options with ALSO"
             )
-        elif {"C"} in opened and {"P"} in opened and all(f"-{side}." not in x.name for x in t.terms(roll.trigger)):
-            yield f"a ROLL is read for each position, so this one rolls both sides to {side}s. Read short-{side}.delta"
+
+
+def _moving_extremes(plan: PlanDef) -> Iterator[str]:
+    """A day's high rises with spot, so only a jump in one instant gets any distance past it."""
+    for leaf in _leaves(plan):
+        match leaf:
+            case t.Compare(
+                t.Series(t.Term("spot")), op, t.Arithmetic(t.Series(term), sign, t.Amount() | t.Arithmetic())
+            ):
+                way = "+" if op in (">", ">=", "crosses above") else "-"
+                if not term.at_entry and (term.name, sign, way) in (("HOD", "+", "+"), ("LOD", "-", "-")):
+                    yield (
+                        f"in `{show_trigger(leaf)}`, {term.name} moves with spot, so this needs a jump of that size in "
+                        f"one instant. For the level as it stood at the fill, write entry.{term.name}"
+                    )
 
 
 def _has_leg(plan: PlanDef, side: str, right: str = "") -> bool:

@@ -11,6 +11,7 @@ from kestrel.audit.replay import streamed, tape_of
 from kestrel.check.as_written import as_written
 from kestrel.check.preview import previews_of
 from kestrel.check.result import Checked, CheckedPlan, TicketPreview
+from kestrel.check.wakes import check_wakes
 from kestrel.pods.imports import plans_in
 from kestrel.results.selection import select
 from kestrel.tapes.tape import open_tape
@@ -53,6 +54,7 @@ class WakePricer:
             raise KestrelError("unknown_book", f"there is no Book called {book}", suggest(book, pod.books))
         check_series(statements, [each.name for each in pod.tape.series])
         author = OWNER if pod.books[book].spec.approval else Author(Tier.STRATEGIST)  # a proposal has no tickets yet
+        wakes = list(check_wakes(statements, pod.books[book], Tier.STRATEGIST))
         if follower.is_closed:
             tickets = {each.name: _in_a_review(each, book) for each in plans}
         else:
@@ -63,7 +65,7 @@ class WakePricer:
         ]
         at = calendar.local(core.now)
         when = f"{at:%Y-%m-%d %H:%M:%S}" if pod.spec.show_date else f"{at:%H:%M:%S}"
-        return Checked(checked, when, pod.tape.synthetic)
+        return Checked(checked, when, pod.tape.synthetic, wakes=wakes)
 
     def close(self) -> None:
         self._follower = None

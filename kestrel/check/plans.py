@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kestrel.check.as_written import as_written
 from kestrel.check.result import Checked, CheckedPlan
+from kestrel.check.wakes import check_wakes
 from kestrel.pods.imports import Linker, plans_in
 from kestrel_runtime.base.refusal import KestrelError
 from kestrel_runtime.lang.errors import LanguageError
@@ -36,7 +37,8 @@ def _check(texts: list[list[Statement]], pod: Path | None, book: str | None, at:
         return check_in_pod(pod, texts, book, at)
     if at or book:
         raise KestrelError("usage", "--at and --book need a pod", "Add --pod pod.toml.")
-    return Checked([each for statements in texts for each in _check_alone(statements)])
+    plans = [each for statements in texts for each in _check_alone(statements)]
+    return Checked(plans, wakes=[each for statements in texts for each in check_wakes(statements, None)])
 
 
 def _check_alone(statements: list[Statement]) -> list[CheckedPlan]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from kestrel.check.result import Checked, CheckedPlan, TicketPreview
+from kestrel.check.wakes import check_wakes
 from kestrel.check.warnings import warnings
 from kestrel.live import series_files
 from kestrel.live.warm_up import expected
@@ -16,6 +17,7 @@ from kestrel.pods.pod_file import PodFile, load_pod
 from kestrel.tapes.news.days import read_all
 from kestrel.tapes.tape import Tape, open_tape
 from kestrel_actors.support import clock
+from kestrel_runtime import ENGINE
 from kestrel_runtime.base.refusal import KestrelError, Refusal, suggest
 from kestrel_runtime.base.units import ONE, SECOND, Ns, Usd, decimal, dollars, premium
 from kestrel_runtime.bus import events as e
@@ -31,6 +33,7 @@ from kestrel_runtime.plans import tickets, triggers
 from kestrel_runtime.plans.trigger_terms import Scope
 from kestrel_runtime.risk.envelopes import worst_case
 from kestrel_runtime.spec import OWNER, Author
+from kestrel_runtime.state.apply import start
 from kestrel_runtime.state.model import Plan
 
 
@@ -55,7 +58,10 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
             plans.append(CheckedPlan(name, plan.name, explain(plan, pod.spec.r), priced, warned))
     news = read_all(pod.news)
     read = news.summary() + ([] if manifest.is_streamed else news.notes([each.day for each in manifest.days]))
-    return Checked(plans, f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None, manifest.synthetic, read)
+    books = start(e.RunStarted(ENGINE, pod.spec, manifest)).books
+    wakes = [each for name, statements in pod.statements.items() for each in check_wakes(statements, books[name])]
+    when = f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None
+    return Checked(plans, when, manifest.synthetic, read, wakes)
 
 
 def _chosen(pod: PodFile, given: list[s.Statement] | None, book: str | None) -> PodFile:

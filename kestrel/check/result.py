@@ -27,9 +27,18 @@ class CheckedPlan:
 
 
 @frozen
+class CheckedWake:
+    book: str | None
+    name: str
+    explanation: list[str]
+    warnings: list[str] = field(factory=list)
+
+
+@frozen
 class Checked:
     plans: list[CheckedPlan]
     at: str | None = None
     synthetic: bool = False
     news: list[str] = field(factory=list)
     """What was read from each file of news."""
+    wakes: list[CheckedWake] = field(factory=list)

@@ -74,7 +74,8 @@ def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
 def _case(definition: s.PlanDef, book: Book, siblings: list[s.PlanDef]) -> _Case:
     arming, budget = Arming(definition, book, ()), min(in_dollars(definition.budget, book), book.budget)
     plan = Plan(0, book, definition, OWNER, budget, arming.signal, arming.root, 0, None)
-    read = (term for _, term in definition.terms if t.meaning(term).source not in (t.Source.POSITION, t.Source.BOOK))
+    read = (t.moving(term) for _, term in definition.terms)
+    read = (term for term in read if t.meaning(term).source not in (t.Source.POSITION, t.Source.BOOK))
     opening = [each for each in definition.entries if isinstance(each, c.Do | c.Also) and not each.ticket.covered]
     return _Case(plan, dict.fromkeys(read), opening, siblings, as_written(definition, siblings))
 

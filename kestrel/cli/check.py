@@ -28,9 +28,12 @@ def check(files: tuple[Path, ...], pod: Path | None, book: str | None, at: str |
         for ticket in plan.tickets:
             say(f"  At {checked.at}, `{ticket.clause}`", *(f"    {line}" for line in ticket.lines))
         say(*(f"  WARNING: {each}." for each in plan.warnings), "")
+    for wake in checked.wakes:
+        say(f"{wake.book + ': ' if wake.book else ''}WAKE {wake.name}", *(f"  {line}" for line in wake.explanation))
+        say(*(f"  WARNING: {each}." for each in wake.warnings), "")
     for line in checked.news:
         say(line)
-    warned = sum(len(plan.warnings) for plan in checked.plans)
+    warned = sum(len(x.warnings) for x in checked.plans) + sum(len(x.warnings) for x in checked.wakes)
     caveat = f", with {warned} warning{'s' if warned > 1 else ''}" if warned else ""
     count, label = len(checked.plans), " These prices are synthetic." if checked.at and checked.synthetic else ""
     say(f"OK: {count} Plan{'s' if count != 1 else ''}{caveat}.{label}")

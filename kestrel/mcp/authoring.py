@@ -61,7 +61,7 @@ Plans. `text` holds them, or plans = "NAME.kestrel" names a file. A Book with a 
 Seats. run_sim's `seats` takes any seat of any pod. Or write strategist = "mcp" or watcher = "mcp" in a Book, or \
 pm = "mcp" at the top. A table gives settings: {{ model = "mcp", latency = "20s", every = "30m", view = "chain", \
 review = true, wakes_per_day = 24, instructions = "..." }}. `every` is for a Watcher or the PM. \
-`wakes_per_day` bounds how often a Strategist's own WAKEs fire.
+`wakes_per_day` bounds how often a Strategist's own WAKEs call it.
 Also at the top: name, budget, compound, skip = [dates], expiry_cutoff = "15m", broker, show_date, and [[series]] or \
 [[news]] with the name and path of a file, and a timezone for its times. News takes wakes = ["strategist"], and a \
 calendar of scheduled events takes ahead = "1d", so that they are shown before they happen. \

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -38,11 +39,13 @@ from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.spec import Tier
 
 TierName = Literal["watcher", "strategist", "pm"]
+ManualPage = Literal["language", "triggers", "cookbook", "positions", "turns", "tiers", "market", "risk", "pods"]
 
 MOST_EVENTS, MOST_DAYS, LONGEST_WAIT = 200, 20, 120
 INSTRUCTIONS = (
     "Kestrel simulates options trading. Nothing here is live and nothing can send an order. Start with list_pods. Read "
-    "`card` before you write a Plan, and pod_format before write_pod. Paths are relative to the folder that is served. "
+    "`card` before you write a Plan. It is terse: read_manual has the exact meanings, and worked strategies. Read "
+    "pod_format before write_pod. Paths are relative to the folder that is served. "
     'To play a Strategist, a Watcher or the PM, call run_sim with seats, such as ["strategist"], then wait_for_wake '
     "and answer_wake in turn until the run ends. At a wake, check_plan with that pod prices a Plan before you send it."
 )
@@ -55,8 +58,13 @@ class Tools:
         self.overflow = Overflow()
 
     async def card(self, tier: TierName | None = None) -> Json:
-        """The Kestrel language: all of it, or what one tier may say."""
+        """A summary of the Kestrel language: all of it, or what one tier may say."""
         return {"card": card(Tier(tier) if tier else None)}
+
+    async def read_manual(self, page: ManualPage) -> Json:
+        """A page of the manual. `language` and `triggers` say exactly what each word of a Plan means, and `cookbook`
+        has thirty worked strategies. `positions` is for covered, secured and calendar trades, and `tiers` for WAKEs."""
+        return {"page": (files("kestrel.mcp") / "manual" / f"{page}.md").read_text("utf-8")}
 
     async def pod_format(self) -> Json:
         """How a pod file is written."""
@@ -75,7 +83,10 @@ class Tools:
 
         `settings` are those of a [[tape]], such as {"symbol": "SPY", "timezone": "America/New_York"}.
         """
-        found = await run_sync(describe_in, self._folder, {"path": path, **(settings or {})})
+        try:
+            found = await run_sync(describe_in, self._folder, {"path": path, **(settings or {})})
+        except KestrelError as error:
+            raise KestrelError(error.code, error.reason, error.hint.replace("its [[tape]]", "`settings`")) from None
         for symbol in found["symbols"]:
             del symbol["longest_gaps"]
             symbol |= {k: results.span_of(v) for k, v in symbol.items() if isinstance(v, list) and len(v) > MOST_DAYS}
@@ -93,7 +104,7 @@ class Tools:
     async def check_plan(
         self, text: str, pod: str | None = None, book: str | None = None, at: str | None = None
     ) -> Json:
-        """Check Plans and explain them. With a pod and a time such as 10:00, show what each ticket would get then.
+        """Check and explain Plans and WAKEs. With a pod and a time such as 10:00, show what each ticket would get.
 
         While you play that pod, leave `at` out: tickets are priced at your wake, in the Book as it then stands.
         """

@@ -80,6 +80,18 @@ async def test_a_sequel_waits_for_its_own_expiry_to_be_listed(autojump_clock, ri
     assert held(rig) == {occ(f"501C@{QUARTER}")}
 
 
+async def test_a_roll_out_has_quotes_in_the_expiry_after_the_one_held(autojump_clock, rig):
+    rig.write(
+        plan("DO buy 1 atm C @ ask", "ROLL WHEN spot > 500.5 out 1dte", budget="2R"),
+        book={"budget": "2R"},
+        account=None,
+    )
+    async with rig.running():
+        await rig.until(lambda: held(rig))
+        rig.exchange.quote(SPY=(501.99, 502.01), **{"500C": (2, 2.1)})
+        await rig.until(lambda: held(rig) == {occ(f"502C@{WEEK}")})
+
+
 async def test_a_roll_in_the_same_expiry_has_quotes_on_later_days(autojump_clock, rig):
     roll = "ROLL WHEN spot > 500.5 same expiry"
     rig.write(

@@ -51,6 +51,7 @@ async def test_reading_checking_seeing_running_and_reviewing(sim):
             "list_runs",
             "pod_format",
             "read_bus",
+            "read_manual",
             "read_more",
             "read_pod",
             "read_result",

@@ -1,8 +1,12 @@
 """An agent finds pods and data, and writes sims of its own."""
 
+from pathlib import Path
+from typing import get_args
+
 import pytest
 
 from kestrel.mcp.authoring import EXAMPLE
+from kestrel.mcp.server import ManualPage
 from tests.oversight.test_mcp import BUY, TAPE, served
 
 pytestmark = pytest.mark.slow
@@ -13,6 +17,9 @@ POD = f'r_usd = 1000\n[[tape]]\npath = "tape.csv"\ntimezone = "America/New_York"
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 async def test_from_an_unknown_folder_to_a_run_of_its_own(sim, tmp_path):
@@ -74,3 +81,9 @@ async def test_a_pod_that_is_faulty_or_would_widen_the_agents_authority_leaves_n
     } == before
     async with served(folder, "--allow-spend") as call:
         assert (await call("write_pod", pod="new.toml", text=POD + paid + " }"))["written"] == ["new.toml"]
+
+
+async def test_each_page_of_the_manual_comes_whole_in_one_reply(tmp_path):
+    async with served(tmp_path) as call:
+        for page in get_args(ManualPage):
+            assert (await call("read_manual", page=page))["page"] == (DOCS / f"{page}.md").read_text()

@@ -27,9 +27,14 @@ def checked(sim):
         (big(PUT, "WHEN 0.3 > rsi(2, 1m)"), "You may mean 30"),
         (big(PUT, "WHEN iv-rank > 0.3"), "You may mean 30"),
         (big(CALL, "EXIT value <= entry * 0.7"), "entry is a price of the underlying, and value of the options"),
-        (big(FLY, f"ROLL WHEN short-put.delta > 30 {CALL_SIDE}"), "open one with DO and the other with ALSO"),
+        (
+            big("DO buy 100 shares, buy 1 500 P @ debit ask", "ROLL WHEN dte < 5 buy 1 495 P @ ask"),
+            "To keep the shares",
+        ),
+        (big(CALL, "EXIT spot < LOD - 0.20"), "write entry.LOD"),
+        (big(CALL, "EXIT spot > HOD + 0.1%"), "write entry.HOD"),
+        (big(CALL, "EXIT spot < entry - entry.atr(14, 1d)"), "`atr(14, 1d)` is never known"),
         (big(CALL, "REPEAT 3 after stop"), "only after a STOP, and the Plan has none"),
-        (big(*SIDES, f"ROLL WHEN short.delta > 30 {CALL_SIDE}"), "rolls both sides to calls"),
         (CALLS + PUTS, "Write puts first"),
         (big(PUT, "WHEN day mon", "REPEAT 52 every 5d"), "write every 1d"),
         (PUTS + CALLS.replace("55R", "49R"), "they cost $50,000.00 and its budget is $49,000.00"),
@@ -53,6 +58,8 @@ def test_it_warns(checked, text, words):
         PUTS + CALLS,
         big(PUT, "EXIT short.delta > 40", "TP at 0.05", "STOP -200%", "ON stop THEN other") + OTHER,
         big(*SHARES, "TP at 0.05"),
+        big(CALL, "EXIT spot < entry.LOD - 0.20 OR spot < HOD - 2"),
+        big(FLY, f"ROLL WHEN short-put.delta > 30 {CALL_SIDE}"),
         big(*SIDES, f"ROLL WHEN short-call.delta > 30 {CALL_SIDE}"),
         big(CALL, "EXIT peak - entry > 2 * debit OR trough < entry - debit"),
         big(CALL, "STOP -50%", "REPEAT 3 after stop"),
@@ -71,6 +78,10 @@ def test_and_not_of_what_is_sound(checked, text):
         ([CALL, "EXIT close(2, 1d) < close(12, 1d)"], "the 2nd last close on finished bars of 1 trading day is below"),
         ([CALL, "EXIT close(2, 1d) < close(12, 1d)"], "the 12th last close"),
         ([*SIDES, "STOP -100%"], "its exits are read for each one separately"),
+        ([*SIDES, f"ROLL WHEN short.delta > 30 {CALL_SIDE}"], "it closes only the calls"),
+        ([FLY, f"ROLL WHEN short.delta > 30 {CALL_SIDE}"], "the budget needs room for both"),
+        ([CALL, "ROLL WHEN dte < 2 out 7dte"], "in the first expiry at least 7 days after the one held"),
+        ([CALL, "EXIT spot < entry.LOD"], "the day's low as it stood at the first fill"),
         ([*SHARES, "EXIT dte <= 7"], "it closes only the options"),
         ([*SHARES, "EXIT spot < cost - 10%"], "it closes the options and their cover"),
         ([*SHARES, "STOP -100%"], "It closes only the options"),
@@ -90,9 +101,10 @@ def test_a_preview_between_snapshots_says_that_the_plan_would_wait(sim, at, wait
     assert ("last seen at 10:00:00, so the Plan itself would wait for the next snapshot" in lines[-1]) == waits
 
 
-def test_a_wake_that_reads_a_position_is_told_what_works(sim):
-    found = sim("", friday(500, ""), [("10:00", "strategist", "WAKE w\nWHEN short.delta > 40")])
-    assert "spot < 495" in found.events("refused")[0].hint
+@pytest.mark.parametrize(("term", "hint"), [("short.delta", "plan(x).short.delta"), ("peak", "spot < 495")])
+def test_a_wake_that_reads_a_position_is_told_what_works(sim, term, hint):
+    found = sim("", friday(500, ""), [("10:00", "strategist", f"WAKE w\nWHEN {term} > 40")])
+    assert hint in found.events("refused")[0].hint
 
 
 @pytest.mark.parametrize(
@@ -106,3 +118,23 @@ def test_a_priced_ticket_says_what_its_trigger_cannot_yet_read(sim, trigger, sai
     pod = sim.write(big(f"WHEN {trigger}", CALL), "10:00 SPY 500 | 505C 1 1.1\n10:01 SPY 500", book=RICH)
     ((ticket,),) = (each.tickets for each in check([pod], None, None, "10:00").plans)
     assert [each for each in ticket.lines if "unknown" in each] == said
+
+
+@pytest.mark.parametrize(
+    ("when", "words", "warning"),
+    [
+        (
+            "at 14:40\n  COOLDOWN 5m",
+            "It needs no price, so it comes on time. It fires at most 50 times a day, and a call within 5 minutes",
+            None,
+        ),
+        ("plan(p).short.delta > 40", "the delta of the most tested short leg in p is above 40", None),
+        ("short.delta > 40", "read at each new price", "Name the Plan, as in plan(x).short.delta"),
+        ("plan(q).done", "q has ended", "there is no Plan called q"),
+        ("spot > VWAP", "above VWAP", "the tape has none for SPY"),
+    ],
+)
+def test_it_explains_a_wake_and_says_if_it_would_be_refused(sim, when, words, warning):
+    pod = sim.write(f"WAKE w\n  WHEN {when}\n{big(PUT)}", friday(500, "500P 2 2.1"), book=RICH)
+    (wake,) = check([pod], None, None, None).wakes
+    assert words in " ".join(wake.explanation) and [warning in each for each in wake.warnings] == [True] * bool(warning)

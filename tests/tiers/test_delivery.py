@@ -125,6 +125,16 @@ class TestAStrategistsOwnWakes:
         run = sim.scripted("", FLAT, strategist=at_the_open(wake("up", "spot > 1", "FOR strategist")))
         assert (run.wakes("strategist"), run.notices) == (["09:30 open"], ["already_true"])
 
+    def test_those_that_share_a_call_use_up_one(self, sim):
+        wakes = [wake(f"w{n}", f"at {when}", "FOR strategist") for n, when in enumerate(["10:00"] * 3 + ["10:30"] * 2)]
+        run = sim.scripted("", FLAT, strategist={"script": at_the_open(*wakes), "wakes_per_day": 2})
+        assert (run.wakes("strategist"), run.notices) == (["09:30 open", "10:00 wake", "10:30 wake"], [])
+        assert "WAKE w3" in run.frames("strategist")[2] and "WAKE w4" in run.frames("strategist")[2]
+
+    def test_one_whose_time_has_passed_is_told_of(self, sim):
+        run = sim.scripted("", FLAT, strategist=at_the_open(wake("late", "at 09:30", "FOR strategist")))
+        assert run.notices == ["no_time_left"]
+
     def test_one_by_the_clock_comes_on_time_between_prices_and_after_the_last(self, sim):
         wakes = wake("a", "at 10:30, 15:58", "FOR strategist"), wake("b", "T-1 AND day fri", "FOR strategist")
         run = sim.scripted("", "09:30 SPY 500\n10:34 SPY 501\n15:48 SPY 502", strategist=at_the_open(*wakes))

@@ -42,8 +42,8 @@ def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
 
 def _tickets(plan: Plan) -> Iterator[tuple[Aim, ...]]:
     definition, own = plan.definition, [*plan.positions.values(), *(x.position for x in plan.rolled.values())]
-    rolls_in_place = any(each.same_expiry for each in definition.every(Roll))
-    kept = {x.expiry for each in own for x, _ in each.package.options} if rolls_in_place else ()
+    outs = {timedelta(each.out) for each in definition.every(Roll) if each.out is not None}
+    kept = {x.expiry + out for out in outs for each in own for x, _ in each.package.options}
     costs = {each.basis for each in own if each.held and not each.package.options}
     for ticket in definition.tickets:
         expiries = zip(ticket.legs, ticket.expiries(definition.using.dte), strict=True)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from attrs import frozen
 
-from kestrel_runtime.base.units import Ns, Usd
+from kestrel_runtime.base.units import Micro, Ns, Usd
 from kestrel_runtime.market.fair_value import Receipt
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.spec import Action, Author, Limits, Manifest, PodSpec, Signature, Tier, Usage
@@ -489,6 +489,14 @@ class StopEnabled(Event):
 
 
 @frozen(eq=False, repr=False)
+class LevelsKept(Event):
+    """What each term such as `entry.LOD` came to at the first fill of this position's round."""
+
+    position: int
+    levels: dict[str, Micro | None]
+
+
+@frozen(eq=False, repr=False)
 class Peaked(Event):
     """A new best fair value, which a trailing stop must remember through a restart."""
 
@@ -576,6 +584,14 @@ class Separated(Event):
     """What became of the legs that are in no part: `lapsed`, `assigned` or `called away`."""
     net: Usd = 0
     """What those legs of a unit brought."""
+
+
+@frozen(eq=False, repr=False)
+class Divided(Separated):
+    """For a ROLL of one side, its puts and its calls each go on as if a ticket of their own had opened them."""
+
+    cost: Usd = 0
+    """The second part's. The first has the rest."""
 
 
 @frozen(eq=False, repr=False)

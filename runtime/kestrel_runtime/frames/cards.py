@@ -14,19 +14,18 @@ R: the unit of risk. Times: New York. Durations: 90s 5m 2h 3d."""
 PLANS = {
     "PLAN": "budget: the most it can lose (% of the Book); ttl, from arming (3d: trading days), closes all; "
     "the same name replaces it",
-    "USING": "default: first covered symbol, nearest expiry; 7dte: 7 or more; ~: nearest",
-    "WHEN": "needed (at once: spot > 0)",
-    "DO": "omit WHEN and DO to manage an ON's shares",
+    "USING": "default: first symbol, nearest expiry; 7dte: 7 or more; ~: nearest",
+    "WHEN": "fires once (at once: spot > 0)",
+    "DO": "omit WHEN and DO to keep an ON's shares",
     "ALSO": "",
     "RELOAD": "adds once; no WHEN: on ADD",
     "TP": "+50% buys a credit back at half",
-    "STOP": "reads fair; -100%: a credit doubled; -0% after tp: breakeven",
+    "STOP": "on fair; -100%: a credit doubled; -0% after tp: breakeven",
     "EXIT": "frac: of what was bought",
-    "ROLL": "closes, then sends its ticket or this; default max 1",
+    "ROLL": "closes, sends its ticket or this (all puts: that side only); default max 1",
     "INVALIDATE": "ends entries; wakes the tiers",
     "CANCEL-IF": "pulls unfilled entries",
-    "REPEAT": "n in all, each with its own exits, once flat; after stop: only then; "
-    "every overlaps, from the last entry; wait: from the last exit",
+    "REPEAT": "n in all, once flat; after stop: only then; every overlaps; wait: from the last exit",
     "THEN": "at the first fill",
     "ON": "passes shares on; else assigned ones sell next open",
 }
@@ -47,7 +46,7 @@ bid, net ask fill at once. Nothing naked: no short strangle.
 Unfilled: peg follows the price, esc moves to another, step nears the market, within cancels. least/most wait.
 Budget cuts qty: shares count in full, a secured put at its strike.
 SPY and stock options close 15m before expiry.
-If MANDATE allows: secured, covered (by shares or a later option that the Plan holds), \
+If the owner's MANDATE allows: secured, covered (by shares or a later option that the Plan holds), \
 calendars (two expiries, closed at the first; to keep the long: DO buy it, ALSO sell covered)."""
 
 PRICES = """\
@@ -111,13 +110,17 @@ def card(tier: Tier | None = None) -> str:
     for kind, note in STATEMENTS.items():
         if says(kind):
             groups.setdefault(() if tier else SPEAKERS[kind], []).append(_line(keyword(kind).split()[0], note))
-    blocks = ([f"For {', '.join(who)}:", *lines] if who else lines for who, lines in groups.items())
+    blocks = ([f"For {_listed(who)}:", *lines] if who else lines for who, lines in groups.items())
     parts.append("\n".join(map("\n".join, blocks)))
     if tier in (None, Tier.PM, Tier.OWNER):
         parts.append(ADDRESSING)
     if tier is None:
         parts.append(f"In files only:\n{USAGE['IMPORT']}\n{USAGE['GRADE']}\n  {USAGE['VS']}\n  {USAGE['BY']}")
     return "\n\n".join([*parts, f"Example:\n{EXAMPLES[tier or Tier.STRATEGIST]}"])
+
+
+def _listed(tiers: tuple[Tier, ...]) -> str:
+    return "all" if len(tiers) == len(EXAMPLES) else ", ".join(tiers)
 
 
 def _line(word: str, note: str) -> str:

@@ -128,7 +128,7 @@ def _guidance(ctx: Context, book: Book) -> list[Row]:
 def _wakes(ctx: Context, book: Book, reader: Tier | None) -> Iterator[Row]:
     notes, strategist = ctx.guidance.of(book.name), ctx.spec.seats.get((book.name, Tier.STRATEGIST))
     if strategist and reader != Tier.WATCHER and not book.spec.strategist_only:
-        left = max(0, strategist.wakes_per_day - notes.own_wakes)
+        left = notes.wakes_left(strategist.wakes_per_day)
         yield Row("own", f"WAKEs may call the strategist {left} more times today", from_bus(wakes_left=left))
     if strategist and (book.name, Tier.WATCHER) in ctx.spec.seats:
         left = max(0, book.spec.escalations.per_day - len(notes.escalations))

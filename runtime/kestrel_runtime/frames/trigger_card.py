@@ -6,9 +6,9 @@ from kestrel_runtime.spec import Tier
 OPENING = """\
 trigger: compare with > >= < <= crosses above, crosses below; join with AND OR NOT ( ); X held 2m; X within 5m. \
 Unknown never fires."""
-FACTS = f"plan(x).<{'|'.join(PLAN_FACTS)}>; open counts orders too"
+FACTS = f"plan(x).<{'|'.join(PLAN_FACTS)}>, plan(x).short.delta etc"
 CLOSING = """\
-gain, loss: 0.50 is $50 a contract. short.delta: 0-100. entry is spot. \
+gain, loss: 0.50 is $50 a contract. short.delta: 0-100. entry is spot; entry.LOD, entry.iv: as at the fill. \
 Bars are finished, but rsi(2, 1d, forming) has today's. close(2, 1d): 2nd last.
 Terms take + - * / ( ). A pod's series: zscore < -2, NOT fomc, until(earnings) < 2, since(fomc)"""
 

@@ -118,7 +118,10 @@ class Builder(TriggerBuilder, TicketBuilder):
     def roll(self, trigger: Trigger, ticket: Ticket | None, *pairs: Setting) -> c.Roll:
         given = settings(pairs)
         most = count(given["max"], most=MAX_ENTRIES) if "max" in given else 1
-        return c.Roll(trigger, ticket, "same" in given, "for" in given, most)
+        if "out" in given and "same" in given:
+            raise fault(given["out"], "a ROLL keeps its expiry or moves it, and not both", "Keep one.", "mismatch")
+        out = self.expiry(None, given["out"])[1].days if "out" in given else 0 if "same" in given else None
+        return c.Roll(trigger, ticket, out, "for" in given, most)
 
     def on(self, cue: Token, plan: Token) -> c.On:
         return c.On(choice(cue, "cue", s.CUES), name(plan))

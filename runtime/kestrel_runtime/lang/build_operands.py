@@ -13,7 +13,7 @@ from kestrel_runtime.lang.errors import LineError
 from kestrel_runtime.lang.literals import fault
 from kestrel_runtime.lang.measures import measure
 from kestrel_runtime.lang.print_triggers import show_operand
-from kestrel_runtime.lang.terms import OPTION_PRICES, PLAN_FACTS, TERMS, USUAL_MACD, Measure, Source
+from kestrel_runtime.lang.terms import OF_ANOTHER_PLAN, OPTION_PRICES, PLAN_FACTS, TERMS, USUAL_MACD, Measure, Source
 
 MAX_OPERATORS = 32
 HINTS = {
@@ -82,11 +82,18 @@ class OperandBuilder(Transformer[Token, Any]):
             raise fault(word, f"there is no term called {written}", suggest(written, TERMS), "unknown_name")
         return _own_series(word, "value")
 
+    def at_entry(self, prefix: Token, placed: Placed) -> Placed:
+        (term,) = t.operand_terms(placed.operand)
+        if (word := t.meaning(term)).source in (Source.POSITION, Source.BOOK) or word.measure == Measure.TRUTH:
+            hint = "It keeps a number of the market's, as in entry.LOD. What was paid or received is debit or credit."
+            raise fault(placed.token, f"entry. cannot keep {placed.token}", hint, "mismatch")
+        return Placed(t.Series(evolve(term, at_entry=True)), prefix)
+
     def days_from(self, part: Token, word: Token) -> Placed:
         return _own_series(word, part.lower())
 
     def plan_fact(self, plan: Token, word: Token) -> Placed:
-        term = t.Term(literals.choice(word, "fact of a Plan", PLAN_FACTS), plan=literals.name(plan))
+        term = t.Term(literals.choice(word, "fact of a Plan", PLAN_FACTS | OF_ANOTHER_PLAN), plan=literals.name(plan))
         return Placed(t.Series(term), word)
 
 

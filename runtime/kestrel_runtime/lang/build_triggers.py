@@ -42,6 +42,7 @@ class TriggerBuilder(OperandBuilder):
 
     def compare(self, first: Part, op: Token, second: Part) -> t.Compare:
         left, right = number(first, op).operand, number(second, op).operand
+        left, right = _in_days(left, right), _in_days(right, left)
         _check_sides(left, op, right)
         return t.Compare(left, str(op) if op.type == "COMPARISON" else f"crosses {op.lower()}", right)
 
@@ -78,7 +79,18 @@ def _truth(part: Part) -> t.Trigger:
     raise fault(part.token, f"{described(operand)}, and not true or false", hint, "mismatch")
 
 
+def _in_days(side: t.Operand, other: t.Operand) -> t.Operand:
+    """Beside a count of days, 2d is 2."""
+    match side, other:
+        case t.Amount(value, "d"), t.Series(term) if term.part in ("until", "since") or term.name == "dte":
+            return t.Amount(value)
+    return side
+
+
 def _check_sides(left: t.Operand, op: Token, right: t.Operand) -> None:
+    if len({each.plan for each in t.terms(t.Compare(left, op, right)) if t.reads_another_position(each)}) > 1:
+        hint = "Give each its own comparison, or add their results: plan(a).pnl + plan(b).pnl."
+        raise fault(op, "this reads the positions of two Plans", hint, "mismatch")
     series, other = (left, right) if any(t.operand_terms(left)) else (right, left)
     if not any(t.operand_terms(series)) or isinstance(left, t.Percentile):
         raise fault(op, "there is no series to the left of this", "Start with a term, as in spot > 500.", "mismatch")

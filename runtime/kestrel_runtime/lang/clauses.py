@@ -85,9 +85,16 @@ class Roll(Clause):
     trigger: Trigger
     ticket: Ticket | None = None
     """Without one, it sends the ticket that opened the position again."""
-    same_expiry: bool = False
+    out: int | None = None
+    """The new expiry is the first that is so many days after the one held. 0 is `same expiry`."""
     for_credit: bool = False
     most: int = 1
+
+    @property
+    def side(self) -> str | None:
+        """`C` or `P`, where its ticket has nothing else."""
+        rights = {leg.right for leg in self.ticket.legs} if self.ticket else set()
+        return rights.pop() if len(rights) == 1 else None
 
 
 @frozen

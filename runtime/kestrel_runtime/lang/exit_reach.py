@@ -14,7 +14,7 @@ def spares_cover(plan: PlanDef, trigger: t.Trigger) -> bool:
 
 @lru_cache(maxsize=4096)
 def _reads_the_options(trigger: t.Trigger, long_is_cover: bool) -> bool:
-    own = (term.name for term in t.terms(trigger) if t.meaning(term).source == t.Source.POSITION)
+    own = (term.name for term in t.terms(trigger) if t.meaning(t.moving(term)).source == t.Source.POSITION)
     return any(name not in OF_THE_UNDERLYING and not (long_is_cover and name.startswith("long")) for name in own)
 
 

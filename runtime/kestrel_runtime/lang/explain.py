@@ -54,6 +54,11 @@ def explain(plan: s.PlanDef, r: Usd | None = None) -> list[str]:
     lines += filter(None, (_clause(plan, clause, is_credit) for clause in plan.clauses))
     if len(plan.opening) > 1 and not plan.covers and any(map(plan.every, (c.TakeProfit, c.Stop, c.Exit))):
         lines.append("Each ticket makes a position of its own, and its exits are read for each one separately.")
+    if plan.divides:
+        lines.append(
+            "From the first ROLL each side is a position of its own. Its exits go by its own price, and it reserves "
+            "its own worst case, so the budget needs room for both."
+        )
     return [*lines, *_full_price(plan), *_at_expiry(plan), _ttl(plan)]
 
 
@@ -124,7 +129,7 @@ def _using(plan: s.PlanDef) -> str:
     symbols = f"It reads {using.signal or default} and trades {using.exec or default}"
     if using.signal == using.exec:
         symbols = f"It reads and trades {using.signal or default}"
-    if all(ticket.is_shares or ticket.legs[0].expiry for ticket in plan.tickets):
+    if all(next((x.expiry for x in ticket.legs if x.right), True) for ticket in plan.tickets):
         return f"{symbols}."
     return f"{symbols}, in {_expiry(using.dte)}."
 
@@ -153,7 +158,10 @@ def _ttl(plan: s.PlanDef) -> str:
                 return "Shares that are not called away are sold at the open after expiry."
             return "At the expiry cut-off it closes the whole package, and sells its shares."
         case s.AtExpiry():
-            return "What it still holds runs to settlement, or to the expiry cut-off if it would deliver shares."
+            return (
+                "Index options that it still holds run to settlement. Options on shares, such as SPY's, are closed at "
+                "the expiry cut-off, in the money or not."
+            )
         case s.AtClock(minute):
             when = f"At {show_clock(minute)}"
         case t.BeforeClose(minutes):
@@ -190,9 +198,9 @@ def _clause(plan: s.PlanDef, clause: c.Clause, is_credit: bool) -> str | None:
                 return f"When {_price(price)} reaches {level}, it closes {_part(frac)}."
             return f"From its first fill it rests an order to close {_part(frac)} at {level}."
         case c.Stop():
-            return _stop(clause, is_credit, _options_only(plan) if plan.covers else "everything")
+            return _stop(clause, is_credit, _options_only(plan) if plan.covers else "the position")
         case c.Roll():
-            return _roll(clause)
+            return _roll(plan, clause)
         case c.On(cue, sequel):
             passing = ", and the shares pass to that Plan" if cue == "assigned" else ""
             return f"When {CUES[cue]}, it arms {sequel}{passing}."
@@ -220,13 +228,27 @@ def _repeat(repeat: c.Repeat) -> str:
     return f"It enters up to {repeat.entries} times on the one budget, {when}. Each entry has its own exits."
 
 
-def _roll(roll: c.Roll) -> str:
+def _roll(plan: s.PlanDef, roll: c.Roll) -> str:
     new = _ticket(roll.ticket) if roll.ticket else "sends its ticket again"
     what = "the options, keeps their cover" if roll.ticket and roll.ticket.covered else "that position"
-    terms = ", in the same expiry" * roll.same_expiry + ", but only for a net credit" * roll.for_credit
+    if roll.side and plan.has_two_sides and not _with_shares(plan):
+        what = f"only the {'calls' if roll.side == 'C' else 'puts'}, keeps the rest"
+    terms = _new_expiry(plan, roll) + ", but only for a net credit" * roll.for_credit
     times = {1: "once", 2: "twice"}.get(roll.most, f"{roll.most} times")
     bound = f"It rolls at most {times}, and the result shows one trade."
     return f"When {explain_trigger(roll.trigger)}, it closes {what} and {new}{terms}. {bound}"
+
+
+def _new_expiry(plan: s.PlanDef, roll: c.Roll) -> str:
+    if roll.out is not None:
+        return (
+            f", in the first expiry at least {plural(roll.out, 'day')} after the one held"
+            if roll.out
+            else ", in the same expiry"
+        )
+    tickets = [roll.ticket] if roll.ticket else plan.tickets[: len(plan.opening)]
+    is_named = any(leg.expiry for ticket in tickets for leg in ticket.legs)
+    return "" if is_named else f", in {_expiry(plan.using.dte)} at that time"
 
 
 def _stop(stop: c.Stop, is_credit: bool, what: str) -> str:

@@ -68,6 +68,8 @@ def _grouped(operand: t.Operand) -> str:
 
 
 def _term(term: t.Term) -> str:
+    if term.at_entry:
+        return f"{_term(t.moving(term)).removesuffix(' so far')} as it stood at the first fill"
     words = t.meaning(term).english.format(
         name=term.plan or term.name,
         periods=", ".join(map(str, term.periods)),

@@ -74,7 +74,7 @@ plan_setting: BUDGET (RISK | PERCENT) -> setting | TTL ttl -> setting | REGIME r
 using_setting: (SIGNAL | EXEC) SYMBOL -> setting | expiry -> dte_setting
 stop_setting: AFTER (gain | TP) -> setting | HELD DURATION -> setting | ON (DEBIT | CREDIT) -> setting
 repeat_setting: (EVERY | WAIT) DURATION -> setting
-roll_setting: SAME "expiry" -> setting | FOR "credit" -> setting | MAX NUMBER -> setting
+roll_setting: SAME "expiry" -> setting | OUT DTE -> setting | FOR "credit" -> setting | MAX NUMBER -> setting
 wake_setting: PRIORITY priority -> setting | BUDGET NUMBER "wakes/day" -> setting | COOLDOWN DURATION -> setting
 limit: (BUDGET | DAY_LOSS) RISK -> setting | (MAX_QTY | MAX_DTE) NUMBER -> setting | ALLOW words -> setting
     | HOURS hours -> setting
@@ -132,8 +132,8 @@ TILDE: "~"
 
 # Words that the builder needs to see. Lark drops the ones that are written in quotes.
 KEPT = """above after allow atm below budget buy cap cooldown covered credit day-loss debit esc every exec expiry floor
-for held hours journal keyframe least levels max max-dte max-qty min most net on peg priority regime same secured sell
-signal step stop tp trail ttl velocity wait wing within"""
+for held hours journal keyframe least levels max max-dte max-qty min most net on out peg priority regime same secured
+sell signal step stop tp trail ttl velocity wait wing within"""
 WORD_ENDS = r"(?!\w|-[a-z])"
 
 

@@ -30,9 +30,11 @@ level: sum
 ?factor: "(" disjunction ")"
     | [SIGN] (NUMBER | PERCENT | RISK | CENTS | DURATION) -> constant
     | PERCENTILE -> percentile
-    | [SOURCE] (TERM | WORD) [arguments] -> term
-    | "plan" "(" NAME ")" "." WORD -> plan_fact
+    | term
+    | AT_ENTRY term -> at_entry
+    | "plan" "(" NAME ")" "." (TERM | WORD) -> plan_fact
     | (UNTIL | SINCE) "(" WORD ")" -> days_from
+term: [SOURCE] (TERM | WORD) [arguments]
 arguments: "(" (NUMBER | DURATION) ("," (NUMBER | DURATION | FORMING))* ")"
 
 PERCENTILE.2: /p\d+/ _END
@@ -40,6 +42,7 @@ COMPARISON: /[<>]=?/
 TIMES: /[*\/]/
 SOURCE.3: /{_SOURCE}/
 TERM.4: /{_TERM}/
+AT_ENTRY.5: /entry\.(?=[a-z])/
 FORMING: "forming"
 UNTIL: "until"
 SINCE: "since"

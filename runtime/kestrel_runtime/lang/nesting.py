@@ -9,6 +9,7 @@ from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.errors import LanguageError
 from kestrel_runtime.lang.exit_reach import is_ambiguous
+from kestrel_runtime.lang.print_triggers import show_term
 from kestrel_runtime.lang.printer import keyword
 from kestrel_runtime.lang.tickets import anchors
 from kestrel_runtime.lang.triggers import Term, meaning, operand_terms, terms
@@ -93,7 +94,7 @@ def _check_plan(plan: s.PlanDef) -> None:
     before_a_fill += [(plan.entries[x], operand_terms(level)) for x in plan.opening for level in plan.tickets[x].levels]
     for clause, read in before_a_fill:
         if term := next((each for each in read if meaning(each).needs_a_fill), None):
-            reason = f"{term.name} is unknown until the first fill, so this would never fire"
+            reason = f"{show_term(term)} is unknown until the first fill, so this would never fire"
             raise LanguageError("mismatch", reason, "Read it in EXIT, RELOAD or INVALIDATE.", clause.place)
     for roll in plan.every(c.Roll):
         if all(each.is_shares for each in plan.tickets):
@@ -101,6 +102,10 @@ def _check_plan(plan: s.PlanDef) -> None:
         if not roll.ticket and any(not leg.right for x in plan.tickets if not x.is_shares for leg in x.legs):
             hint = "To keep them, give it a ticket such as: sell 1 30d C covered @ bid."
             raise LanguageError("mismatch", "this would sell the shares only to buy them again", hint, roll.place)
+        if plan.divides and not roll.side:
+            reason = "another ROLL may make two positions of this order, and this would enter it whole for each"
+            hint = "Give each ROLL a ticket of only puts or only calls."
+            raise LanguageError("mismatch", reason, hint, roll.place)
     for exit in plan.every(c.Exit):
         if is_ambiguous(plan, exit.trigger):
             reason = "one side of this OR would close only the options, and another their cover too"

@@ -56,6 +56,8 @@ def _bound(operand: t.Operand, binding: int) -> str:
 
 
 def show_term(term: t.Term) -> str:
+    if term.at_entry:
+        return f"entry.{show_term(t.moving(term))}"
     if term.plan:
         return f"plan({term.plan}).{term.name}"
     if term.part in ("until", "since"):

@@ -131,8 +131,9 @@ def show_clause(clause: c.Clause) -> str:
             )
             after = "after tp" if after_tp else gain and f"after +{decimal(gain)}%"
             return _words(word, size, after, held and f"held {show_duration(held)}", on and f"on {on}")
-        case c.Roll(trigger, new, same_expiry, for_credit, most):
-            terms = same_expiry and "same expiry", for_credit and "for credit", most > 1 and f"max {most}"
+        case c.Roll(trigger, new, out, for_credit, most):
+            expiry = f"out {out}dte" if out else out == 0 and "same expiry"
+            terms = expiry, for_credit and "for credit", most > 1 and f"max {most}"
             return _words(word, "WHEN", show_trigger(trigger), new and show_ticket(new), *terms)
         case c.On(cue, name):
             return _words(word, cue, "THEN", name)

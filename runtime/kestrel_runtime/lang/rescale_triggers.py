@@ -57,8 +57,8 @@ class Rescaler:
             return False
         if isinstance(side, t.Arithmetic):
             return self._is_its_price(side.left) or self._is_its_price(side.right)
-        return isinstance(side, t.Series) and self._symbol_of(side.term) == self.symbol
+        return isinstance(side, t.Series) and self.symbol_of(side.term) == self.symbol
 
-    def _symbol_of(self, term: t.Term) -> str:
-        is_of_the_signal = t.meaning(term).source == t.Source.SIGNAL or term.name in OF_THE_SIGNAL
+    def symbol_of(self, term: t.Term) -> str:
+        is_of_the_signal = t.meaning(t.moving(term)).source == t.Source.SIGNAL or term.name in OF_THE_SIGNAL
         return term.symbol or (self.signal if is_of_the_signal else self.traded or self.signal)

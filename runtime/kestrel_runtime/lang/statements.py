@@ -12,6 +12,8 @@ from kestrel_runtime.lang.triggers import Amount, BeforeClose, Duration, Expiry,
 
 C = TypeVar("C", bound=c.Clause)
 
+WAKES_A_DAY, COOLDOWN = 50, Duration(1, "m")
+
 
 @frozen(kw_only=True)
 class Statement(c.Line):
@@ -86,6 +88,11 @@ class PlanDef(Definition):
         return [entry.ticket for entry in self.entries if entry.ticket]
 
     @cached_property
+    def entry_terms(self) -> list[Term]:
+        """Those that it reads as they stood at the first fill."""
+        return list(dict.fromkeys(term for _, term in self.terms if term.at_entry))
+
+    @cached_property
     def is_keeper(self) -> bool:
         """It has no trigger and no ticket, and only manages the shares that an ON passes it."""
         return not self.every(c.Do)
@@ -103,6 +110,17 @@ class PlanDef(Definition):
     def covers(self) -> frozenset[str]:
         """The rights that it sells against what it holds."""
         return frozenset(ticket.covered for ticket in self.tickets if ticket.covered)
+
+    @cached_property
+    def has_two_sides(self) -> bool:
+        """Whether it opens both puts and calls, so that a ROLL with a ticket of one is about that side alone."""
+        return {"C", "P"} <= {leg.right for x in (*self.opening, *self.reloads) for leg in self.tickets[x].legs}
+
+    @cached_property
+    def divides(self) -> bool:
+        """Whether a ROLL may take one side out of an order that has both."""
+        has_both = any({leg.right for leg in each.legs} == {"C", "P"} for each in self.tickets)
+        return has_both and self.has_two_sides and any(each.side for each in self.every(c.Roll))
 
     @cached_property
     def opens_covered(self) -> list[int]:
@@ -153,6 +171,15 @@ class ViewDef(Definition):
 class WakeDef(Definition):
     calls: str | None = None
     """The tier after FOR."""
+
+    @property
+    def per_day(self) -> int:
+        return next((each.per_day for each in self.every(c.Attention) if each.per_day), WAKES_A_DAY)
+
+    @property
+    def cooldown(self) -> Duration | None:
+        """As it is written."""
+        return next((each.cooldown for each in self.every(c.Attention) if each.cooldown), None)
 
 
 @frozen

@@ -105,7 +105,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "dte": Word(Measure.COUNT, "the number of days to the first expiry", source=Source.POSITION),
         "cost": Word(Measure.PRICE, "the cost of the Plan's shares", source=Source.POSITION),
         "position": Word(Measure.COUNT, "the number of units that the whole Book holds", source=Source.BOOK),
-        "pnl": Word(Measure.RISK, "the Book's result today", source=Source.BOOK),
+        "pnl": Word(Measure.RISK, "the Book's result today in R", source=Source.BOOK),
     },
     "after a fill, per unit: {} >= 45m": {
         "entry": _held("spot at the first fill"),
@@ -113,7 +113,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "trough": _held("the lowest spot since the first fill"),
         **_of_legs("short"),
         **_of_legs("long"),
-        **{each: _held(f"the position's {each}", Measure.NUMBER) for each in ("delta", "gamma", "theta", "vega")},
+        **{each: _held(f"one unit's net {each}", Measure.NUMBER) for each in ("delta", "gamma", "theta", "vega")},
         "credit": _held("the position's credit"),
         "debit": _held("the position's debit"),
         "total-credit": _held("the credit of the whole entry"),
@@ -133,9 +133,18 @@ PLAN_FACTS = {
     "fired": Word(Measure.TRUTH, "{name} has fired", source=Source.BOOK),
     "filled": Word(Measure.TRUTH, "{name} has had a fill", source=Source.BOOK),
     "done": Word(Measure.TRUTH, "{name} has ended", source=Source.BOOK),
-    "pnl": Word(Measure.RISK, "the result of {name}", source=Source.BOOK),
+    "pnl": Word(Measure.RISK, "the result of {name} in R", source=Source.BOOK),
     "open": Word(Measure.COUNT, "the number of positions that {name} holds or has on order", source=Source.BOOK),
 }
+OF_ANOTHER_PLAN = {
+    name: evolve(word, english=f"{word.english} in {{name}}", source=Source.BOOK, needs_a_fill=False)
+    for name, word in TERMS.items()
+    if word.source == Source.POSITION and name not in ("peak", "trough")
+}
+"""A position's terms as `plan(x).short.delta` reads them. Those two follow a signal that may not be the reader's."""
+EXTREMES = ("HOD", "LOD", "high", "low")
+DISTANCES = ("atr", "macd", "macd-signal", "macd-hist", "expected-move")
+"""Prices that are differences, and so do not step down with a dividend."""
 SERIES_PARTS = {
     "value": Word(Measure.ANY, "your series {name}", source=Source.USER),
     "today": Word(Measure.TRUTH, "the day is one of your {name} dates", source=Source.USER),

@@ -1,11 +1,12 @@
 """The tree of a trigger."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from kestrel_runtime.base.units import HOUR, MINUTE, ONE, SECOND, Micro, Ns
-from kestrel_runtime.lang.terms import OPTION_PRICES, PLAN_FACTS, SERIES_PARTS, Word
+from kestrel_runtime.lang.terms import OF_ANOTHER_PLAN, OPTION_PRICES, PLAN_FACTS, SERIES_PARTS, Word
 from kestrel_runtime.lang.terms import TERMS as TERMS
 from kestrel_runtime.lang.terms import Measure as Measure
 from kestrel_runtime.lang.terms import Source as Source
@@ -57,7 +58,9 @@ class Term:
     part: str | None = None
     """Where the name is that of a user's series, what is read of it."""
     is_forming: bool = False
-    """A study of daily bars takes in today's, as it stands."""
+    """A study of daily bars takes in today's, as it stands. A high or a low takes in the instant itself."""
+    at_entry: bool = False
+    """As it stood at the first fill."""
     column: int | None = field(default=None, eq=False, repr=False)
 
 
@@ -157,12 +160,29 @@ RESERVED = frozenset((*map(str.lower, TERMS), *OPTION_PRICES, *_KEYWORDS.split()
 
 
 def meaning(term: Term) -> Word:
-    return SERIES_PARTS[term.part] if term.part else (PLAN_FACTS if term.plan else TERMS)[term.name]
+    if term.plan:
+        return PLAN_FACTS.get(term.name) or OF_ANOTHER_PLAN[term.name]
+    word = SERIES_PARTS[term.part] if term.part else TERMS[term.name]
+    return _at_entry(word) if term.at_entry else word
+
+
+@lru_cache(maxsize=256)
+def _at_entry(word: Word) -> Word:
+    return evolve(word, source=Source.POSITION, needs_a_fill=True)
+
+
+def moving(term: Term) -> Term:
+    """`HOD`, for `entry.HOD`."""
+    return evolve(term, at_entry=False) if term.at_entry else term
+
+
+def reads_another_position(term: Term) -> bool:
+    return bool(term.plan) and term.name in OF_ANOTHER_PLAN
 
 
 def is_by_the_day(term: Term) -> bool:
     """Whether it is a study of daily bars. `ema` is not, since it never takes in today's."""
-    if term.part or term.plan:
+    if term.part or term.plan or term.at_entry:
         return False
     is_on_bars = TERMS[term.name].is_study or term.name == "volume"
     return term.name == "iv-rank" or (is_on_bars and bool(term.window and term.window.in_days))
@@ -198,3 +218,9 @@ def operand_terms(operand: Operand) -> Iterator[Term]:
     elif isinstance(operand, Arithmetic):
         yield from operand_terms(operand.left)
         yield from operand_terms(operand.right)
+
+
+@lru_cache(maxsize=4096)
+def needs_a_price(trigger: Trigger) -> bool:
+    """Whether it reads more than the clock and its Book's facts."""
+    return any(meaning(x).source != Source.BOOK or x.name == "pnl" or reads_another_position(x) for x in terms(trigger))

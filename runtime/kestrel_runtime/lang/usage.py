@@ -10,7 +10,7 @@ USAGE = {
     "TP": "TP <2x|+50%|at 0.05> [frac <f>] [on <debit|credit>] [@ <price>]",
     "STOP": "STOP <-50%|trail 25%|at 2.50> [after <+50%|tp>] [held 30s] [on <debit|credit>]",
     "EXIT": "EXIT <trigger> [frac <f>] [@ <price>]",
-    "ROLL": "ROLL WHEN <trigger> [<ticket>] [same expiry] [for credit] [max <n>]",
+    "ROLL": "ROLL WHEN <trigger> [<ticket>] [same expiry|out 7dte] [for credit] [max <n>]",
     "INVALIDATE": "INVALIDATE <trigger>",
     "CANCEL-IF": "CANCEL-IF <trigger>",
     "REPEAT": "REPEAT <n> [after stop] [every 1d] [wait 30m]",

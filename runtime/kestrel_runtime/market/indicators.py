@@ -6,9 +6,10 @@ from heapq import heappop, heappush, heappushpop
 from itertools import chain, islice
 
 import numpy as np
+from attrs import evolve
 
 from kestrel_runtime.base.units import MINUTE, ONE, Ns
-from kestrel_runtime.lang.terms import USUAL_RANK_DAYS
+from kestrel_runtime.lang.terms import EXTREMES, USUAL_RANK_DAYS
 from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, meaning
 from kestrel_runtime.market import bars, studies
 from kestrel_runtime.market.curve import Array, Floats
@@ -62,6 +63,8 @@ def _build(signal: Signal, term: Term) -> Reader:
         case _, Duration() as bar if meaning(term).is_study:
             fold, history = studies.study(term), bars.earlier(signal, bar.ns, studies.reach(term))
             return bars.as_bars_finish(signal, bar.ns, fold, _folded(fold, history))
+        case _ if term.is_forming and term.name in EXTREMES:
+            return _with_the_instant(signal, side, evolve(term, is_forming=False))
         case "volume", Duration() as window:
             return _volume(signal, window.ns)
         case "open", _:
@@ -100,6 +103,14 @@ def _extreme_so_far(signal: Signal, side: str) -> Reader:
     return signal.shared(
         ("so far", side), lambda: running(np.fmax if side == "high" else np.fmin, _column(signal, side))
     )
+
+
+def _with_the_instant(signal: Signal, side: str, term: Term) -> Reader:
+    if not term.window:
+        return _extreme_so_far(signal, side)
+    before, own = indicator(signal, term), _column(signal, side)
+    combine = np.maximum if side == "high" else np.minimum
+    return lambda start, end: combine(before(start, end), own(start, end))
 
 
 def _opening(signal: Signal) -> Reader:

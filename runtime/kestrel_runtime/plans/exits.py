@@ -21,6 +21,7 @@ from kestrel_runtime.market.package import Package
 from kestrel_runtime.plans import (
     assignment,
     cover,
+    entry_levels,
     exit_orders,
     expiry,
     prices,
@@ -45,6 +46,7 @@ PEAKS_EVERY = SECOND
 def tend(ctx: Context, position: Position) -> None:
     if not position.held or expiry.settle_when_due(ctx, position):
         return
+    entry_levels.keep(ctx, position)
     if splits_and_dividends.follow_the_broker(ctx, position) or _stop_inside_a_bar(ctx, position):
         return
     market, symbol = ctx.market, position.package.legs[0].symbol

@@ -11,17 +11,21 @@ from kestrel_runtime.plans.trigger_terms import Scope
 
 def spans_nights(compare: t.Compare, scope: Scope) -> bool:
     """Where a side may change only between days, it could not cross at all otherwise."""
-    return scope.signal.is_daily or any(each.part or t.is_by_the_day(each) for each in t.terms(compare))
+    return scope.signal.is_daily or any(map(_changes_overnight, t.terms(compare)))
+
+
+def _changes_overnight(term: t.Term) -> bool:
+    return not term.at_entry and (bool(term.part) or t.is_by_the_day(term))
 
 
 def is_remembered(term: t.Term) -> bool:
-    return t.meaning(term).source in (t.Source.SIGNAL, t.Source.USER) or term.name == "iv-rank"
+    return t.meaning(term).source in (t.Source.SIGNAL, t.Source.USER) or (term.name == "iv-rank" and not term.at_entry)
 
 
 def sides(compare: t.Compare, scope: Scope) -> tuple[float, float]:
     def read(term: t.Term, _: int) -> Reader:
-        value = np.array([_value(scope, term) if is_remembered(term) else np.nan])
-        return lambda start, end: value
+        last = np.array([value(scope, term)])
+        return lambda start, end: last
 
     if isinstance(compare.right, t.Percentile):
         return operands.values(compare.left, read)(0, 1).item(), np.nan
@@ -32,7 +36,9 @@ def sides(compare: t.Compare, scope: Scope) -> tuple[float, float]:
     return np.nan if is_new else was, level
 
 
-def _value(scope: Scope, term: t.Term) -> float:
+def value(scope: Scope, term: t.Term) -> float:
+    if not is_remembered(term):
+        return np.nan
     if not term.part and term.name == "iv-rank":
         own = scope.market.signal(scope.underlying)
         return iv_rank(own.days if own.is_daily else own.days[:-1], term)

@@ -1,6 +1,6 @@
 """What a trigger can read of a Plan's own position. What makes no sense for it is unknown."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from kestrel_runtime.market.greeks import SHARES, greek
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.market.signal import sessions_between
-from kestrel_runtime.state.model import Plan, Position
+from kestrel_runtime.state.model import Book, Plan, Position
 
 OF_THE_PLAN = ("total-credit", "cost")
 """A fill in any of the Plan's positions may change these."""
@@ -34,6 +34,21 @@ def share_cost(plan: Plan | None) -> Usd | None:
     return (
         round(sum(each.cost for each in held) / sum(each.held * each.package.shares for each in held)) if held else None
     )
+
+
+def named_by(book: Book, terms: Sequence[Term]) -> list[Position]:
+    """What the Plan that these terms name holds now, where they all make sense. A superseded one counts."""
+    plans = (each for each in book.plans.values() if each.name == terms[0].plan)
+    held = (each for plan in plans for each in plan.positions.values() if each.held)
+    return [each for each in held if all(makes_sense(each, term.name) for term in terms)]
+
+
+def makes_sense(position: Position, name: str) -> bool:
+    if "." in name:
+        return bool(_named(position, name.partition(".")[0]))
+    if name in ("credit", "debit"):
+        return (position.cost < 0) == (name == "credit")
+    return name != "dte" or bool(position.package.options)
 
 
 def read(market: Market, position: Position | None, term: Term, lean: int, times: Ints) -> Floats:

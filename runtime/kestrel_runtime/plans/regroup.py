@@ -21,15 +21,24 @@ def withdraw_orders(ctx: Context, position: Position, reason: str) -> bool:
 def separate(
     ctx: Context, position: Position, qty: int, packages: list[Package], how: str | None = None, net: Usd = 0
 ) -> list[Position]:
-    """That many of its units go on as these. A lone leg is counted in its own contracts or shares."""
+    """That many of its units go on as these."""
+    return go_on_as(ctx, position, e.Separated(position.id, qty, parts_of(ctx, qty, packages), how, net))
+
+
+def parts_of(ctx: Context, qty: int, packages: list[Package]) -> tuple[e.Part, ...]:
+    """A lone leg is counted in its own contracts or shares."""
     parts = []
     for number, package in enumerate(packages, ctx.pod.last_position + 1):
         (leg, *others), count = package.legs, 1
         if not others:
             package, count = Package.of(leg.symbol, 1 if leg.ratio > 0 else -1), abs(leg.ratio)
         parts.append(e.Part(number, package, qty * count))
-    ctx.emit(e.Separated(position.id, qty, tuple(parts), how, net), position, RUNTIME)
-    for position in (made := [ctx.pod.positions[each.position] for each in parts]):
+    return tuple(parts)
+
+
+def go_on_as(ctx: Context, position: Position, event: e.Separated) -> list[Position]:
+    ctx.emit(event, position, RUNTIME)
+    for position in (made := [ctx.pod.positions[each.position] for each in event.parts]):
         ctx.tend(position)
     return made
 

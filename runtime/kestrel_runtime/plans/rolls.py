@@ -1,10 +1,12 @@
 """ROLL: a close, and once that is done, an entry that carries the same trade on."""
 
+from datetime import timedelta
+
 from attrs import evolve
 
 from kestrel_runtime import gate
 from kestrel_runtime.base.refusal import Refusal
-from kestrel_runtime.base.units import CENT, dollars, premium
+from kestrel_runtime.base.units import CENT, Usd, dollars, premium
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.bus.events import Purpose
 from kestrel_runtime.engine.context import FACTS, Context
@@ -12,7 +14,7 @@ from kestrel_runtime.lang.clauses import Roll
 from kestrel_runtime.lang.printer import show_clause
 from kestrel_runtime.market import calendar, package_prices
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.plans import entry_orders, firing, regroup, tickets, triggers
+from kestrel_runtime.plans import entry_orders, firing, regroup, roll_sides, tickets, triggers
 from kestrel_runtime.plans.start_close import close
 from kestrel_runtime.plans.trigger_terms import Scope
 from kestrel_runtime.risk import entries, envelopes
@@ -29,15 +31,32 @@ def read(ctx: Context, position: Position) -> None:
     if position.clause is None or position.closings or position.is_cover or not position.package.options:
         return
     for line, roll in enumerate(plan.definition.every(Roll)):
-        scope = Scope.of(ctx.market, plan, round, position)
-        if round.rolls[line] >= roll.most or not triggers.holds(ctx, ("roll", line), roll.trigger, scope):
+        if round.rolls[line] >= roll.most or not _fires(ctx, position, line, roll):
             continue
-        cover, going = _parts(position, roll)
-        if not (refusal := _cannot(ctx, position, roll, cover, going)):
-            _start(ctx, position, line, roll, cover, going)
+        division = roll_sides.division(ctx, position, roll)
+        side, more = (division.side, division.more) if division else (position, 0)
+        cover, going = _parts(side, roll)
+        refusal = roll_sides.no_room(division) if division else None
+        if not (refusal := refusal or _cannot(ctx, side, roll, cover, going, more)):
+            _start(ctx, position, line, division, cover, going)
             return
         if refusal.code not in plan.refusals:
             ctx.refuse(refusal, show_clause(roll), plan)
+
+
+def _fires(ctx: Context, position: Position, line: int, roll: Roll) -> bool:
+    """One that had to wait for its TP to be cancelled goes on between two instants."""
+    if not (read := roll_sides.reader(position, roll)):
+        return False
+    scope = Scope.of(ctx.market, position.plan, position.round, read)
+    if triggers.holds(ctx, ("roll", line), roll.trigger, scope):
+        return True
+    is_under_way = position.withdrawn_for is not None and position.withdrawn_for == _taking_apart(roll)
+    return is_under_way and triggers.stands(roll.trigger, scope, ctx.now)
+
+
+def _taking_apart(roll: Roll) -> str:
+    return f"`{show_clause(roll)}` is about to close a part of it"
 
 
 def _clause(position: Position, roll: Roll) -> int:
@@ -48,10 +67,10 @@ def _clause(position: Position, roll: Roll) -> int:
 
 
 def _price(ctx: Context, position: Position, roll: Roll) -> tickets.Priced | Refusal:
-    plan, options = position.plan, position.package.options if roll.same_expiry else ()
-    expiries = sorted({contract.expiry_day for contract, _ in options})
+    plan, options = position.plan, position.package.options if roll.out is not None else ()
+    expiries = sorted({contract.expiry_day + timedelta(roll.out or 0) for contract, _ in options})
     if expiries and expiries[0] < ctx.market.session.day:
-        return Refusal("no_expiry", f"the options of {expiries[0]} have expired", "Leave out same expiry.")
+        return Refusal("no_expiry", f"the options of {expiries[0]} have expired", "Roll to a later expiry.")
     ticket = plan.definition.tickets[_clause(position, roll)]
     return tickets.price(ticket, plan, position.round, ctx.market, ctx.now, position, expiries)
 
@@ -66,7 +85,10 @@ def _parts(position: Position, roll: Roll) -> tuple[Package | None, Package]:
     return None, package
 
 
-def _cannot(ctx: Context, position: Position, roll: Roll, kept: Package | None, going: Package) -> Refusal | None:
+def _cannot(
+    ctx: Context, position: Position, roll: Roll, kept: Package | None, going: Package, more: Usd
+) -> Refusal | None:
+    """`more` is what taking its side apart from the other would reserve."""
     plan = position.plan
     if isinstance(priced := _price(ctx, position, roll), Refusal):
         return priced
@@ -82,7 +104,7 @@ def _cannot(ctx: Context, position: Position, roll: Roll, kept: Package | None, 
     if roll.for_credit and cost + priced.limit > -CENT:
         reason = f"rolling {going} to {new} would cost {premium(cost + priced.limit)}, and not pay"
         return Refusal("no_credit", reason, "It rolls as soon as that pays, and until then keeps its other exits.")
-    if cover and (lacking := _lacking(position, kept, going, cost)) > 0:
+    if cover and (lacking := _lacking(position, kept, going, cost) + more) > 0:
         reason = (
             f"buying {going} back at {premium(cost)} while its cover is kept takes {dollars(lacking)} more than is free"
         )
@@ -93,7 +115,7 @@ def _cannot(ctx: Context, position: Position, roll: Roll, kept: Package | None, 
     twins = frozenset(each.id for each in _twins(position) if each.closings or _is_due(ctx, each, roll))
     entry = Entry(plan, new, ticket, 1, priced.limit, ctx.market, ctx.now, cover=held, rolling=position, twins=twins)
     refusal = entry_orders.held_back(ctx, plan, position.round) or entries.foreseen(entry)
-    return refusal or (None if kept else _unaffordable(position, entry, cost))
+    return refusal or (None if kept else _unaffordable(position, entry, cost, more))
 
 
 def _twins(position: Position) -> list[Position]:
@@ -104,13 +126,14 @@ def _twins(position: Position) -> list[Position]:
 def _is_due(ctx: Context, position: Position, roll: Roll) -> bool:
     plan, round = position.plan, position.round
     is_left = position.clause is not None and round.rolls[plan.definition.every(Roll).index(roll)] < roll.most
-    return is_left and triggers.stands(roll.trigger, Scope.of(ctx.market, plan, round, position), ctx.now)
+    read = roll_sides.reader(position, roll) if is_left else None
+    return bool(read) and triggers.stands(roll.trigger, Scope.of(ctx.market, plan, round, read), ctx.now)
 
 
-def _unaffordable(position: Position, entry: Entry, cost: int) -> Refusal | None:
+def _unaffordable(position: Position, entry: Entry, cost: int, more: Usd) -> Refusal | None:
     package, fee = position.package, entry.book.pod.spec.fills.fee
     paid = position.cost + position.entry_fees + (cost * package.multiplier + fee * package.contracts) * position.held
-    free = envelopes.plan_free(position.plan, -paid) + envelopes.committed(position)
+    free = envelopes.plan_free(position.plan, -paid) + envelopes.committed(position) - more
     if (each := envelopes.worst_case(entry.package, entry.limit, fee, entry.cover_package)) <= free:
         return None
     reason = f"each {entry.package} risks {dollars(each)}, and closing {package} would leave {dollars(free)} free"
@@ -127,10 +150,20 @@ def _lacking(position: Position, kept: Package | None, going: Package, cost: int
     return after - envelopes.committed(position) - envelopes.plan_free(plan)
 
 
-def _start(ctx: Context, position: Position, line: int, roll: Roll, kept: Package | None, going: Package) -> None:
+def _start(
+    ctx: Context,
+    position: Position,
+    line: int,
+    division: roll_sides.Division | None,
+    kept: Package | None,
+    going: Package,
+) -> None:
+    roll = position.plan.definition.every(Roll)[line]
+    if (division or kept) and not regroup.withdraw_orders(ctx, position, _taking_apart(roll)):
+        return
+    if division:
+        position = regroup.go_on_as(ctx, position, division.event)[1]
     if kept:
-        if not regroup.withdraw_orders(ctx, position, f"`{show_clause(roll)}` is about to close a part of it"):
-            return
         position = regroup.separate(ctx, position, position.held, [kept, going])[1]
     close(ctx, position, Purpose.ROLL, show_clause(roll), clause=line)
 

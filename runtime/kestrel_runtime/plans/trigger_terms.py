@@ -7,9 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
 from kestrel_runtime.base.units import ONE, Ns
-from kestrel_runtime.lang.triggers import Expiry, Source, Term, is_by_the_day, meaning
+from kestrel_runtime.lang.print_triggers import show_term
+from kestrel_runtime.lang.triggers import Expiry, Source, Term, is_by_the_day, meaning, reads_another_position
 from kestrel_runtime.market import fair_value, user_series
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import NEVER, Chain
@@ -40,6 +42,8 @@ class Scope(NamedTuple):
     plan: Plan | None = None
     acted: Ns = 0
     """When it last entered. The times of an `at` that had come by then are spent."""
+    other: Position | None = None
+    """The one that `plan(x).short.delta` and the like read. Without it they read that Plan's newest."""
 
     @classmethod
     def of(cls, market: Market, plan: Plan, round: Round | None = None, position: Position | None = None) -> "Scope":
@@ -61,6 +65,11 @@ class Scope(NamedTuple):
 def series(scope: Scope, term: Term, rank: int | None = None, lean: int = 0) -> Reader:
     """A term, or with `rank` that percentile of its past values."""
     signal = scope.signal
+    if term.at_entry:
+        level = scope.round.levels.get(show_term(term)) if scope.round else None
+        return _by_time(signal, partial(_since_the_fill, scope.round, level))
+    if reads_another_position(term):
+        return _of_another_plan(scope, term, lean)
     match meaning(term).source, term.name:
         case Source.SIGNAL, _:
             return _from_signal(scope, term, rank)
@@ -133,14 +142,25 @@ def _of_the_plan(scope: Scope, term: Term, times: Ints) -> Floats:
     if term.name == "cost":
         return np.full(len(times), position_terms.share_cost(scope.plan) or np.nan, np.float64)
     if term.name == "entry":
-        if not scope.round or scope.round.entry is None or scope.round.filled_at is None:
-            return np.full(len(times), np.nan)
-        return np.where(times >= scope.round.filled_at, scope.round.entry, np.nan)
+        return _since_the_fill(scope.round, scope.round.entry if scope.round else None, times)
     today = scope.market.session.day
     if scope.position:
         contract = scope.position.package.contract
         return np.full(len(times), float((contract.expiry_day - today).days * ONE) if contract else np.nan)
     return _by_chain(scope, times, lambda chain, _: (chain.expiry_day - today).days * ONE)
+
+
+def _since_the_fill(round: Round | None, level: int | None, times: Ints) -> Floats:
+    if not round or level is None or round.filled_at is None:
+        return np.full(len(times), np.nan)
+    return np.where(times >= round.filled_at, level, np.nan)
+
+
+def _of_another_plan(scope: Scope, term: Term, lean: int) -> Reader:
+    if not (other := scope.other or next(reversed(position_terms.named_by(scope.book, [term])), None)):
+        return lambda start, end: np.full(end - start, np.nan)
+    theirs = scope._replace(plan=other.plan, round=other.round, position=other)
+    return series(theirs, evolve(term, plan=None), lean=lean)
 
 
 def _extreme_since_entry(scope: Scope, name: str) -> Reader:

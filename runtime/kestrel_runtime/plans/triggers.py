@@ -41,7 +41,11 @@ def holds(ctx: Context, key: Hashable, trigger: t.Trigger, scope: Scope, newly: 
         key = (key, scope.book.revision)
     if t.Source.POSITION in sources:
         round, position = scope.round, scope.position
-        key = (key, (round.number, round.filled_at) if round else None, position.id if position else None)
+        key = (
+            key,
+            (round.number, round.filled_at, bool(round.levels)) if round else None,
+            position.id if position else None,
+        )
         for name in _read_from_fills(trigger):
             key = (key, position_terms.standing(name, scope.plan, position))
             if name in position_terms.OF_THE_PLAN:
@@ -91,7 +95,7 @@ def _sources(trigger: t.Trigger) -> frozenset[t.Source]:
 
 @lru_cache(maxsize=16384)
 def _read_from_fills(trigger: t.Trigger) -> tuple[str, ...]:
-    own = (term.name for term in t.terms(trigger) if t.meaning(term).source == t.Source.POSITION)
+    own = (term.name for term in t.terms(trigger) if t.meaning(t.moving(term)).source == t.Source.POSITION)
     return tuple(dict.fromkeys(name for name in own if name not in ("entry", "peak", "trough", "dte")))
 
 
@@ -163,6 +167,8 @@ def truth(trigger: t.Trigger, scope: Scope) -> Reader:
             if _sources(inner) & {t.Source.BOOK, t.Source.POSITION}:
                 return remembered(over(signal, truth(inner, scope), window.ns))
             return signal.shared((trigger, scope.root, scope.dte), lambda: over(signal, truth(inner, scope), window.ns))
+        case t.Compare() if t.Source.BOOK in _sources(trigger) and any(map(t.reads_another_position, t.terms(trigger))):
+            return _of_any_position(trigger, scope)
         case t.Compare():
             return _comparison(trigger, scope)
         case t.Flag(term):
@@ -209,6 +215,19 @@ def _comparison(compare: t.Compare, scope: Scope) -> Reader:
         return result
 
     return crosses
+
+
+def _of_any_position(compare: t.Compare, scope: Scope) -> Reader:
+    """Each is read from its latest fill, since its price was another before that."""
+    held = position_terms.named_by(scope.book, list(filter(t.reads_another_position, t.terms(compare))))
+    readers = [(each.added_at, _comparison(compare, scope._replace(other=each))) for each in held]
+
+    def compute(start: int, end: int) -> Array:
+        times = scope.signal.rows.ts[start:end]
+        truths = (np.where(times >= since, read(start, end), FALSE) for since, read in readers)
+        return reduce(np.maximum, truths, np.full(end - start, FALSE)).astype(np.int8)
+
+    return compute
 
 
 def _latest(inner: Reader, test: Callable[[Array], Array]) -> Reader:

@@ -143,6 +143,16 @@ class Holding:
         self._count_out(qty)
         self._release(qty, cash)
 
+    def fees_of(self, contracts: int) -> Usd:
+        """That many contracts' share of its entry fees."""
+        return self.entry_fees * contracts // (self.held * self.package.contracts)
+
+    def share_with(self, other: "Holding", cost: Usd, fees: Usd) -> None:
+        """Another Holding of its Trade takes over that much of what it cost."""
+        for each, sign in (self, -1), (other, 1):
+            each.cost, each.entry_fees = each.cost + sign * cost, each.entry_fees + sign * fees
+            each._revalue(each.value + sign * cost)
+
     def close_into(self, whole: "Holding", ts: Ns, net: Usd, reason: str) -> None:
         """Its Trade ends at that price, and the other's takes it over. Envelopes still see what it cost."""
         worth = net * self.held * self.package.multiplier

@@ -3,9 +3,14 @@
 from collections import Counter
 
 from kestrel_runtime.base.refusal import Refusal
+from kestrel_runtime.base.units import Micro
 from kestrel_runtime.bus import events as e
+from kestrel_runtime.lang.print_triggers import show_term
+from kestrel_runtime.lang.rescale_triggers import Rescaler
 from kestrel_runtime.lang.rescaling import rescaled
 from kestrel_runtime.lang.statements import PlanDef
+from kestrel_runtime.lang.terms import DISTANCES, Measure
+from kestrel_runtime.lang.triggers import Term, meaning
 from kestrel_runtime.market import calendar
 from kestrel_runtime.market.contracts import product
 from kestrel_runtime.spec import Action, Limits, Tier
@@ -144,6 +149,18 @@ def _rescale(plan: Plan, action: Action) -> None:
         each.entry, each.peak, each.trough = (
             level and round(level / action.ratio) - action.dividend for level in (each.entry, each.peak, each.trough)
         )
+    rescaler = Rescaler(plan.signal, action.symbol, action.ratio, plan.underlying)
+    for term in plan.definition.entry_terms:
+        for each in plan.rounds if rescaler.symbol_of(term) == action.symbol else ():
+            if level := each.levels.get(text := show_term(term)):
+                each.levels[text] = _restated(term, level, action)
+
+
+def _restated(term: Term, level: Micro, action: Action) -> Micro:
+    word = meaning(term)
+    if word.measure == Measure.PRICE:
+        return round(level / action.ratio) - action.dividend * (term.name not in DISTANCES)
+    return round(level * action.ratio) if word.needs_volume else level
 
 
 def _apply_to_envelope(envelope: Envelope, record: e.Record) -> None:

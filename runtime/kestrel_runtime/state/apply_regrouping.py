@@ -15,6 +15,8 @@ REGROUPING = (e.Separated, e.Joined, e.Delivered, e.Passed)
 
 def apply_regrouping(pod: Pod, record: e.Record) -> None:
     match record.event:
+        case e.Divided() as event:
+            changed = _divide(pod.positions[event.position], event, record.ts)
         case e.Separated() as event:
             changed = _separate(pod.positions[event.position], event, record.ts)
         case e.Joined() as event:
@@ -59,6 +61,20 @@ def _separate(origin: Position, event: e.Separated, ts: Ns) -> list[Position]:
         first.is_released = event.how == "lapsed"
     origin.note(cash, event.how)
     _carry_on(origin, first, event.qty, cash, ts)
+    return [origin, *parts]
+
+
+def _divide(origin: Position, event: e.Divided, ts: Ns) -> list[Position]:
+    first, second = parts = [_part(origin, each, ts) for each in event.parts]
+    for part in parts:
+        count = part.held // event.qty  # a lone leg is counted in its own contracts
+        part.is_part, part.clause, part.cover = False, origin.clause, origin.cover if part.package.bare else None
+        part.bought, part.taken = origin.bought * count, {tp: qty * count for tp, qty in origin.taken.items()}
+        part.fired, part.enabled_stops = set(origin.fired), dict(origin.enabled_stops)
+        part.added_at, part.took_profit_at, part.time_values = ts, origin.took_profit_at, origin.time_values
+    fees = origin.fees_of(second.package.contracts * second.held)
+    _carry_on(origin, first, event.qty, 0, ts)
+    first.share_with(second, event.cost, fees)
     return [origin, *parts]
 
 

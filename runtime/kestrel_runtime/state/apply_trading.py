@@ -1,6 +1,7 @@
 """How order and position events change the Pod."""
 
 from fractions import Fraction
+from itertools import zip_longest
 from math import ceil
 
 from attrs import evolve
@@ -27,6 +28,7 @@ ORDER_EVENTS = (e.AmendSent, e.CancelSent, e.OrderReported, e.OrderFilled)
 POSITION_EVENTS = (
     e.CloseStarted,
     e.StopEnabled,
+    e.LevelsKept,
     e.Peaked,
     e.Flagged,
     e.Unflagged,
@@ -70,6 +72,7 @@ def _send(pod: Pod, record: e.Record, sent: e.OrderSent) -> Position:
     order = Order(sent.order, position, sent.purpose, sent.clause, package, terms, record.authored_by, record.ts)
     order.closing, order.changed_on, pod.last_order = sent.closing, pod.days, order.id
     pod.orders[order.id] = position.orders[order.id] = order
+    position.withdrawn_for = None
     if order.is_entry:
         plan.last_entry = order.id
     else:
@@ -97,6 +100,7 @@ def _apply_to_order(order: Order, record: e.Record) -> None:
         case e.CancelSent(_, reason):
             order.status = order_status.after(order.status, order_status.CANCEL)
             order.cancelled_at, order.cancelled_for = record.ts, reason
+            order.position.withdrawn_for = reason
         case e.OrderReported(_, report, filled):
             order.status, order.reported = order_status.after(order.status, report), max(order.reported, filled)
             _note_setback(order, report, record.ts)
@@ -146,11 +150,13 @@ def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
     if not position.trade.entered:
         position.plan.trades.append(position.trade)
         position.round.trades.append(position.trade)
-    position.opened_at = position.opened_at or ts
+    position.opened_at, position.added_at = position.opened_at or ts, ts
     position.plan.filled_at = position.plan.filled_at or ts
     if position.round.filled_at is None:
         position.round.filled_at = ts
         position.round.entry = position.round.peak = position.round.trough = fill.spot
+    if len(fill.prices) > 1:
+        position.paid = tuple(x + price * fill.qty for x, price in zip_longest(position.paid, fill.prices, fillvalue=0))
     post(position, ts, position.enter(ts, fill.qty, fill.net, fill.fee))
 
 
@@ -190,6 +196,8 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
                 position.round.stopped |= close.purpose == Purpose.STOP
         case e.StopEnabled(_, clause):
             position.enabled_stops[clause] = record.ts
+        case e.LevelsKept(_, levels):
+            position.round.levels = dict(levels)
         case e.Peaked(_, best):
             position.best, position.peaked_at = best, record.ts
         case e.Flagged(_, code):

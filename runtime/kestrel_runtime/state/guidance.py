@@ -8,7 +8,6 @@ from attrs import define, field, frozen
 from kestrel_runtime.base.units import Micro, Ns
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import statements as s
-from kestrel_runtime.lang.clauses import Attention
 from kestrel_runtime.lang.parse import first_statement
 from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.state.proposal_stage import moved
@@ -55,7 +54,7 @@ class StandingWake:
     @property
     def cooldown(self) -> Ns | None:
         """As it is written."""
-        return next((each.cooldown.ns for each in self.definition.every(Attention) if each.cooldown), None)
+        return written.ns if (written := self.definition.cooldown) else None
 
 
 @frozen
@@ -100,6 +99,11 @@ class Notes:
     """How often today the Strategist's WAKEs, and the owner's, have called the Strategist."""
     timed_wakes: int = 0
     """Those of them that read only the clock."""
+    on_the_way: set[tuple[Ns | None, bool]] = field(factory=set)
+    """Those that have yet to arrive, by when they are put off to and whether they follow from chat."""
+
+    def wakes_left(self, most: int) -> int:
+        return max(0, most - self.own_wakes)
 
     @property
     def view_names(self) -> tuple[str, ...]:
@@ -137,6 +141,8 @@ class Guidance:
                     seat.woken_at, seat.for_chat = record.seq, bool(record.event.for_chat)
                     for cause in set(causes) & set(OUTSIDE_CAUSES):
                         seat.from_outside[cause].append(record.ts)
+                if tier == Tier.STRATEGIST:
+                    _arrive(self.of(record.book), record.ts, bool(record.event.for_chat))
             case e.TurnLanded():
                 self.voice = Voice(record.authored_by, day=len(self.days))
                 if own := self.of(record.book).seats.get(record.authored_by.tier):
@@ -206,9 +212,15 @@ def _count(notes: Notes, record: e.Record, fired: e.WakeFired) -> None:
     if fired.calls:
         standing.called_before = standing.called_at
         standing.fired, standing.called_at = standing.fired + 1, fired.due or record.ts
-        if fired.calls == Tier.STRATEGIST and tier != Tier.WATCHER:
+        call = fired.due, standing.from_chat
+        if fired.calls == Tier.STRATEGIST and tier != Tier.WATCHER and call not in notes.on_the_way:
+            notes.on_the_way.add(call)
             notes.own_wakes += 1
             notes.timed_wakes += not standing.definition.terms
+
+
+def _arrive(notes: Notes, now: Ns, for_chat: bool) -> None:
+    notes.on_the_way = {(due, chat) for due, chat in notes.on_the_way if chat != for_chat or (due or 0) > now}
 
 
 def _escalated(notes: Notes, record: e.Record, event: e.Escalated) -> None:
@@ -224,6 +236,7 @@ def _escalated(notes: Notes, record: e.Record, event: e.Escalated) -> None:
 
 def _start_day(notes: Notes) -> None:
     notes.escalations, notes.flag_calls, notes.own_wakes, notes.timed_wakes = [], [], 0, 0
+    notes.on_the_way = set()
     notes.wakes = {key: StandingWake(each.definition, from_chat=each.from_chat) for key, each in notes.wakes.items()}
     for seat in notes.seats.values():
         seat.from_outside.clear()

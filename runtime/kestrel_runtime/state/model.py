@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from attrs import Factory, define, field, frozen
 
 from kestrel_runtime.base.refusal import Refusal
-from kestrel_runtime.base.units import CENT, Ns, Usd, premium
+from kestrel_runtime.base.units import CENT, Micro, Ns, Usd, premium
 from kestrel_runtime.bus.events import Filled, OrderSeen, Purpose, Used
 from kestrel_runtime.lang.clauses import On, Roll, Stop, TakeProfit
 from kestrel_runtime.lang.parse import reread
@@ -145,6 +145,8 @@ class Round:
     entry: Usd | None = None
     peak: Usd | None = None
     trough: Usd | None = None
+    levels: dict[str, Micro | None] = field(factory=dict)
+    """Of terms such as `entry.LOD`, by their text."""
     sealed: bool = False
     """A full close has begun, so nothing more is added."""
     stopped: bool = False
@@ -186,6 +188,12 @@ class Position(Holding):
     plan: "Plan" = field(eq=False, repr=False)
     round: Round
     opened_at: Ns | None = None
+    added_at: Ns = 0
+    """Its latest entry fill."""
+    paid: tuple[Usd, ...] = ()
+    """For each leg of a package, its entry prices summed over the units bought."""
+    withdrawn_for: str | None = None
+    """Why its latest order was cancelled, until it has another."""
     orders: dict[int, Order] = field(factory=dict)
     """The open ones."""
     closings: dict[int, Closing] = field(factory=dict)

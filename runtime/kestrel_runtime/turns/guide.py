@@ -7,9 +7,7 @@ from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import clauses as c
 from kestrel_runtime.lang import statements as s
 from kestrel_runtime.lang.printer import keyword, show
-from kestrel_runtime.lang.triggers import Source, meaning, terms
-from kestrel_runtime.risk import statements
-from kestrel_runtime.risk.names import unreadable
+from kestrel_runtime.risk import statements, wake_faults
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.guidance import BRIEF_LENGTH, NOTE_LENGTH, REPLY_LENGTH, removable
 from kestrel_runtime.state.model import Book
@@ -51,15 +49,9 @@ def wake(turn: Turn, statement: s.WakeDef) -> None:
     others = [key for key in turn.ctx.guidance.of(book.name).wakes if key[0] == tier and key[1] != statement.name]
     if len(others) >= MAX_WAKES and tier != Tier.OWNER:
         raise Refuse("too_large", f"you have {MAX_WAKES} WAKEs", f"Remove one, as with UNWAKE {others[0][1]}.")
-    if book.spec.tiers and statement.calls and book.spec.called(tier, statement.calls) is None:
-        raise Refuse("no_such_tier", f"the Book has no {statement.calls}", "Leave out the FOR.")
+    refuse_if(wake_faults.fault(statement, tier, book.spec, book.first_symbol, book.pod.tape, book.latest))
     if deliver := statement.one(c.Deliver):
         _check_view(turn, book, deliver.view)
-    for term in terms(statement.trigger):
-        if meaning(term).source == Source.POSITION and term.name != "dte":
-            hint = "Write a level, as in spot < 495, or plan(x).pnl < -0.2R. An INVALIDATE reads it, and wakes you."
-            raise Refuse("mismatch", f"{term.name} belongs to a Plan's position, and a WAKE has none", hint)
-        refuse_if(unreadable(term, book.first_symbol, book.pod.tape, book.latest))
     _record(turn, statement, book)
 
 

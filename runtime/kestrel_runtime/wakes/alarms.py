@@ -22,11 +22,6 @@ class _Unpriced(Scope):
 
 
 @lru_cache(maxsize=4096)
-def needs_a_price(trigger: t.Trigger) -> bool:
-    return any(t.meaning(term).source != t.Source.BOOK or term.name == "pnl" for term in t.terms(trigger))
-
-
-@lru_cache(maxsize=4096)
 def reads_facts(trigger: t.Trigger) -> bool:
     return any(True for _ in t.terms(trigger))
 

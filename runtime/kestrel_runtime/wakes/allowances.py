@@ -1,13 +1,12 @@
 """How often WAKEs may call in a day."""
 
-from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.base.units import Ns
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.guidance import StandingWake
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.wakes.alarms import alarms
 from kestrel_runtime.wakes.routing import WakeRoutes
 
-WAKES_A_DAY = 50
 ROUTINE_WAKES = 400
 """The most times a day that models' WAKEs call whoever takes the Watcher's wakes: about one a minute."""
 
@@ -17,18 +16,20 @@ def is_routine(book: Book, author: Tier, called: Tier | None) -> bool:
     return author != Tier.OWNER and called == (Tier.STRATEGIST if book.spec.strategist_only else Tier.WATCHER)
 
 
-def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake) -> str | None:
-    """Why it may not call."""
+def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, due: Ns | None = None) -> str | None:
+    """Why it may not call, now or when it is put off to."""
     if not (called := book.spec.called(author, wake.definition.calls)):
         return "the Book has no Strategist"
-    if wake.fired >= (most := _budget(wake)):
+    if wake.fired >= (most := wake.definition.per_day):
         return f"its BUDGET of {most} a day is used"
     if is_routine(book, author, called) and routes.triggers[book.name].calls >= ROUTINE_WAKES:
         return f"models' WAKEs have called the {called} {ROUTINE_WAKES} times today"
     if not _is_own(book, author, wake):
         return None
     most, notes = routes.slots[book.name, called].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
-    if (left := most - notes.own_wakes) <= 0:
+    if (due, wake.from_chat) in notes.on_the_way:  # it shares a call that has been counted
+        return None
+    if not (left := notes.wakes_left(most)):
         return f"the Strategist's wakes_per_day of {most} are used"
     # A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
     if wake.definition.terms and left <= min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book)):
@@ -40,14 +41,10 @@ def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake)
     """Where this one, with the others that read only the clock, names more times than there are calls."""
     if wake.definition.terms or not _is_own(book, author, wake):
         return None
-    left = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day - routes.ctx.guidance.of(book.name).own_wakes
+    left = routes.ctx.guidance.of(book.name).wakes_left(routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day)
     if (times := _timed_calls_to_come(routes, book)) <= left:
         return None
     return f"WAKEs name {times} more times today, and may call at only the first {left}"
-
-
-def _budget(wake: StandingWake) -> int:
-    return next((each.per_day for each in wake.definition.every(c.Attention) if each.per_day), WAKES_A_DAY)
 
 
 def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:
@@ -57,9 +54,9 @@ def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:
 
 
 def _timed_calls_to_come(routes: WakeRoutes, book: Book) -> int:
-    now, scope, count = routes.ctx.now, routes.scope(book), 0
+    now, scope, times = routes.ctx.now, routes.scope(book), set[Ns]()
     for (author, _), wake in routes.ctx.guidance.of(book.name).wakes.items():
         if _is_own(book, author, wake) and not wake.definition.terms:
-            ahead = sum(each >= now and each != wake.fired_at for each in alarms(wake.definition.trigger, scope))
-            count += min(ahead, _budget(wake) - wake.fired)
-    return count
+            ahead = [each for each in alarms(wake.definition.trigger, scope) if each >= now and each != wake.fired_at]
+            times.update(ahead[: max(0, wake.definition.per_day - wake.fired)])
+    return len(times)

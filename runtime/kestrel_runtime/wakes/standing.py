@@ -2,10 +2,12 @@
 
 from attrs import evolve
 
-from kestrel_runtime.base.units import MINUTE, Ns
+from kestrel_runtime.base.units import Ns
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import FACTS
 from kestrel_runtime.lang import clauses as c
+from kestrel_runtime.lang.statements import COOLDOWN
+from kestrel_runtime.lang.triggers import needs_a_price
 from kestrel_runtime.market import calendar
 from kestrel_runtime.plans import triggers
 from kestrel_runtime.plans.trigger_terms import Scope
@@ -13,13 +15,12 @@ from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.state.guidance import StandingWake
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.wakes import unread
-from kestrel_runtime.wakes.alarms import alarms, is_true_at, needs_a_price, reads_facts
+from kestrel_runtime.wakes.alarms import alarms, is_true_at, reads_facts
 from kestrel_runtime.wakes.allowances import is_routine, overbooked, used_up
 from kestrel_runtime.wakes.escalation import put_off
 from kestrel_runtime.wakes.routing import WakeRoutes, plain_cause
 from kestrel_runtime.wakes.slot import Cause
 
-COOLDOWN = MINUTE
 AND_SO_ON = "While that lasts it calls nobody, with no further notice"
 
 
@@ -72,7 +73,7 @@ def catch_up(routes: WakeRoutes, book: Book, tier: Tier, name: str, shown_at: Ns
             is_stale = is_stale and is_true_at(trigger, scope, ctx.now)
         else:
             reason = f"no time of WAKE {name} {'is left in' if times else 'falls in'} today's market hours"
-            notice = e.Notified(tier, "already_true", reason, "A WAKE never calls at or after the close, on any day.")
+            notice = e.Notified(tier, "no_time_left", reason, "A WAKE never calls at or after the close, on any day.")
     if is_stale:
         routes.notify(book, notice, wake.written_at)
     elif is_true:
@@ -113,9 +114,9 @@ def _fire(routes: WakeRoutes, book: Book, tier: Tier, standing: StandingWake) ->
         ctx.emit(e.WakeFired(wake.name), book, author)
         slot.add(plain_cause("open", f"WAKE {wake.name} is true at the open"))
         return
-    due = put_off(ctx.now, standing.called_at, standing.cooldown or COOLDOWN)
+    due = put_off(ctx.now, standing.called_at, standing.cooldown or COOLDOWN.ns)
     too_late = "its COOLDOWN lasts past the close" if due and due >= ctx.market.session.close else None
-    if (fault := used_up(routes, book, tier, standing) or too_late) or not slot:
+    if (fault := used_up(routes, book, tier, standing, due) or too_late) or not slot:
         reason = f"WAKE {wake.name} came true and called nobody: {fault}"
         routes.notify(book, e.Notified(tier, "wake_withheld", f"{reason}. {AND_SO_ON}"), standing.written_at)
         return

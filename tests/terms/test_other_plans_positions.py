@@ -1,0 +1,58 @@
+"""`plan(x).short.delta` and the like, in another Plan and in a WAKE."""
+
+import pytest
+
+from tests.support.harness import plan
+from tests.support.terms import BUY, ONCE, fired
+from tests.terms.test_position_terms import CALLS, PUTS, SPREAD, row
+
+SIDES = SPREAD, f"ALSO {CALLS} @ credit bid"
+DOWN, UP = (1.0, 2.6, 0.6, 0.2), (0.2, 0.6, 2.2, 0.7)
+TAPE = row("10:00", 500) + row("10:01", 497, DOWN) + row("10:02", 500) + row("10:03", 503, UP) + row("10:04", 500)
+
+
+@pytest.mark.parametrize(
+    ("trigger", "when"),
+    [
+        ("plan(x).loss >= 0.6", ["10:01"]),
+        ("plan(x).loss >= 0.7", ["10:03"]),
+        # The puts sold for 1.00 and lose 0.60. The calls sold for 0.80 and lose 0.70.
+        ("plan(x).loss >= 0.7 * plan(x).credit", ["10:03"]),
+        ("spot > plan(x).short-call.strike - 3", ["10:03"]),
+        ("spot < plan(x).entry - 2", ["10:01"]),
+        ("plan(x).age >= 2m", ["10:02"]),
+        ("plan(x).debit > 0", []),
+        ("time > 10:00 AND NOT plan(x).short-put.strike > 495", ["10:01"]),
+    ],
+)
+def test_it_is_true_where_it_is_true_of_one_position(sim, trigger, when):
+    run = sim(plan(*SIDES, name="x") + plan(f"WHEN {trigger}", BUY), TAPE, book=ONCE)
+    assert [each for each in fired(run) if each != "10:00"] == when
+
+
+def test_a_strike_can_be_chosen_by_it(sim):
+    hedge = plan("WHEN plan(x).loss > 0.5", "DO buy 1 at(plan(x).short.strike) P @ ask")
+    assert "10:01 buy 1 495P 2.60 entry" in sim(plan(SPREAD, name="x") + hedge, TAPE, book=ONCE).fills
+
+
+def woken(sim, turn):
+    strategist = {"script": f"== open\n{turn}"}
+    run = sim.scripted("", row("09:59", 500) + TAPE, strategist=strategist, book={"budget": "9R"})
+    assert run.refusals == []
+    return run.wakes("strategist")[1:]
+
+
+def test_a_wake_calls_each_time_that_a_side_is_tested(sim):
+    wake = "WAKE tested FOR strategist\n  WHEN plan(x).loss > 0.5\n"
+    for turn in (plan(*SIDES, name="x") + wake, wake + plan(*SIDES, name="x")):
+        assert woken(sim, turn) == ["10:01 wake", "10:03 wake"]
+
+
+def test_and_by_its_delta(sim):
+    wake = "WAKE tested FOR strategist\n  WHEN plan(x).short-put.delta > 35\n"
+    assert woken(sim, plan(*SIDES, name="x") + wake) == ["10:01 wake"]
+
+
+def test_and_where_adding_to_it_is_what_makes_it_true(sim):
+    adding = plan(SPREAD, f"RELOAD WHEN spot < 498 {PUTS} @ credit bid", name="x")
+    assert woken(sim, f"{adding}WAKE w FOR strategist\n  WHEN plan(x).credit > 1.2") == ["10:01 wake"]
