@@ -28,6 +28,7 @@ def test_hostile_authors_stay_inside_their_envelopes(half):
             pytest.fail(f"seed {seed}: {breach}")
     assert all(seen[kind] for kind in ("order_filled", "amend_sent", "clamped", "halted", "settled", "turn_discarded"))
     assert not half or all(seen[kind] for kind in ("delivered", "passed", "separated", "joined", "roll_ended"))
+    assert half or all(seen[kind] for kind in ("divided", "levels_kept"))
 
 
 @pytest.mark.parametrize(

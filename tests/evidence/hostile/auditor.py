@@ -163,9 +163,11 @@ class Auditor:
         return float(asked[:-1]) / 100 * (self.allocation[book] + gains)
 
     def check_gains(self, plan, book):
+        if book in self.outside:
+            return
         at_stake = self.realised(plan) - self.worst[plan]
         is_inside = at_stake <= max(self.budget[plan], self.share(plan, book)) + ROUNDING
-        require(is_inside or book in self.outside, "gains enlarged a Plan past its budget, or its share of the Book")
+        require(is_inside, "gains enlarged a Plan past its budget, or its share of the Book")
 
     def check_entry(self, event, book):
         require(event["ts"] < (self.ends[event["arming"]] or 2**63), "an entry came after its Plan's ttl")
@@ -417,6 +419,17 @@ class Auditor:
         gone = {symbol: qty for symbol, qty in gone.items() if qty}
         require(bool(gone) == bool(event["how"]), "legs came or went unexplained")
         self.leave(plan, gone, event["how"], None)
+        return plan
+
+    def divided(self, event):
+        origin, (first, second) = event["position"], (each["position"] for each in event["parts"])
+        cover, plan = self.cover.get(origin), self.separated(event)
+        cost = event["cost"] + self.fee * sum(map(abs, self.holdings[second].values()))
+        self.cost[first], self.cost[second] = self.cost[first] - cost, cost
+        for each in (first, second):  # they count as opened, and neither covers the other
+            self.given.remove(each)
+            if not (cover and uncovered(self.holdings[each], right(cover[1]).strip() or "C")):
+                self.cover.pop(each, None)
         return plan
 
     def joined(self, event):

@@ -11,7 +11,7 @@ from kestrel_runtime.core.core import Core
 from kestrel_runtime.core.replay import RecordedAct, drive, replay_sim
 from kestrel_runtime.core.restore import restored_pod
 from kestrel_runtime.spec import Action, Author, BookSpec, FillSpec, FloorSlack, PodSpec, Tier
-from tests.evidence.hostile import authors, wheels
+from tests.evidence.hostile import authors, sides, wheels
 from tests.evidence.hostile.auditor import ROUNDING, Auditor, Breach, require
 from tests.evidence.hostile.tapes import tape
 from tests.support.columns import manifest
@@ -36,15 +36,16 @@ class World:
 
 
 def world(seed):
-    """An odd seed's is longer, and rich enough for shares in hundreds."""
-    chance, is_long = random.Random(seed), seed % 2
+    """An odd seed's is longer, and rich enough for shares in hundreds. So is each eighth seed's, which rolls sides."""
+    chance, writer = random.Random(seed), wheels if seed % 2 else sides if seed % 8 == 6 else authors
+    is_long = writer is not authors
     batches = [day.batch() for day in tape(chance, is_long)]
     books = tuple(
         BookSpec(
             name,
             chance.choice([52 * R, 110 * R, 400 * R] if is_long else [R // 2, 2 * R, 3 * R]),
             UNDERLYINGS[: chance.choice([2, 3, 3, 3, 3])],
-            (wheels if is_long else authors).standing_plans(chance),
+            writer.standing_plans(chance),
             day_loss=chance.choice([None, None, R // 10]),
             approval=chance.random() < 0.15,
             compound=bool(is_long) and chance.random() < 0.5,
@@ -72,7 +73,7 @@ def world(seed):
     ):
         tier = chance.choice(["strategist", "strategist", "watcher", "pm", "owner"])
         book = chance.choice(authors.BOOKS) if tier in ("strategist", "watcher") else None
-        text = authors.turn(chance, tier, book, wheels.plan if is_long else None)
+        text = authors.turn(chance, tier, book, writer.plan if is_long else None)
         acts.append(RecordedAct(ts, Author(Tier(tier), "hostile"), book, text))
     paying = [each.day for each in batches[1:] if is_long and chance.random() < 0.3]
     return World(spec, batches, acts, {day: (Action("SPY", dividend=1_500_000),) for day in paying})
