@@ -8,7 +8,7 @@ from kestrel_runtime.lang import families
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.print_triggers import show_trigger
 from kestrel_runtime.lang.printer import show_clause
-from kestrel_runtime.lang.statements import PlanDef
+from kestrel_runtime.lang.statements import Definition, PlanDef
 
 SPOT_SINCE_THE_FILL = {"entry", "peak", "trough"}
 PREMIUMS = {"value", "credit", "debit", "total-credit", "gain", "loss"}
@@ -17,9 +17,15 @@ PREMIUMS = {"value", "credit", "debit", "total-credit", "gain", "loss"}
 def as_written(plan: PlanDef, siblings: list[PlanDef]) -> list[str]:
     """`siblings` are all the Plans of its Book."""
     entering = () if plan.is_keeper else (*_times(plan), *_weekly(plan))
-    checks = _fractions, _spot_for_premium, _loses_its_shares, _moving_extremes, _cues, _legs
+    checks = of_triggers, _spot_for_premium, _loses_its_shares, _rolls_to_fewer, _cues, _legs
     found = (*entering, *(each for check in checks for each in check(plan)), *_cover(plan, siblings))
     return list(dict.fromkeys(found))
+
+
+def of_triggers(definition: Definition) -> Iterator[str]:
+    """These hold for a WAKE too."""
+    yield from _fractions(definition)
+    yield from _moving_extremes(definition)
 
 
 def _times(plan: PlanDef) -> Iterator[str]:
@@ -33,12 +39,12 @@ def _weekly(plan: PlanDef) -> Iterator[str]:
         yield "`every 5d` counts trading days, so it skips a week after a holiday. With `day`, write every 1d"
 
 
-def _leaves(plan: PlanDef) -> Iterator[t.Trigger]:
+def _leaves(plan: Definition) -> Iterator[t.Trigger]:
     triggers = filter(None, (getattr(each, "trigger", None) for each in plan.clauses))
     return (each for trigger in triggers for each in t.leaves(trigger))
 
 
-def _fractions(plan: PlanDef) -> Iterator[str]:
+def _fractions(plan: Definition) -> Iterator[str]:
     for leaf in _leaves(plan):
         match leaf:
             case t.Compare(t.Series(term), _, t.Amount(value, "")) | t.Compare(t.Amount(value, ""), _, t.Series(term)):
@@ -71,7 +77,14 @@ def _loses_its_shares(plan: PlanDef) -> Iterator[str]:
             )
 
 
-def _moving_extremes(plan: PlanDef) -> Iterator[str]:
+def _rolls_to_fewer(plan: PlanDef) -> Iterator[str]:
+    opened = [each.quantity for each in plan.tickets[: len(plan.opening)] if not each.is_shares]
+    for count in (each.ticket.quantity for each in plan.every(c.Roll) if each.ticket):
+        if opened and isinstance(count, int) and all(isinstance(each, int) and each > count for each in opened):
+            yield f"a ROLL's ticket has its own quantity, so this closes up to {opened[0]} and enters {count}"
+
+
+def _moving_extremes(plan: Definition) -> Iterator[str]:
     """A day's high rises with spot, so only a jump in one instant gets any distance past it."""
     for leaf in _leaves(plan):
         match leaf:
@@ -82,7 +95,7 @@ def _moving_extremes(plan: PlanDef) -> Iterator[str]:
                 if not term.at_entry and (term.name, sign, way) in (("HOD", "+", "+"), ("LOD", "-", "-")):
                     yield (
                         f"in `{show_trigger(leaf)}`, {term.name} moves with spot, so this needs a jump of that size in "
-                        f"one instant. For the level as it stood at the fill, write entry.{term.name}"
+                        f"one instant. For the level as it stood at a Plan's fill, write entry.{term.name} in that Plan"
                     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kestrel.check.as_written import of_triggers
 from kestrel.check.result import CheckedWake
 from kestrel.pods.imports import plans_in
 from kestrel_runtime.lang import statements as s
@@ -25,6 +26,7 @@ def check_wakes(statements: list[s.Statement], book: "Book | None", author: Tier
         else:
             called, refusal = None, wake_faults.without_a_position(wake)
         warnings = [f"it is refused [{refusal.code}]: {refusal.reason}. {refusal.hint}".rstrip(".")] if refusal else []
+        warnings += of_triggers(wake)
         yield CheckedWake(
             book.name if book else wake.book, wake.name, explain_wake(wake, called or wake.calls), warnings
         )

@@ -63,7 +63,7 @@ class Stories:
         match record.event:
             case e.OrderFilled(order):
                 self._mark(record, "entry" if self._pod.orders[order].is_entry else "exit", text, **held)
-            case e.Settled() | e.Unsettled() | e.Delivered() | e.Separated():
+            case e.Settled() | e.Unsettled() | e.Delivered() | e.Separated() if not isinstance(record.event, e.Divided):
                 self._mark(record, "expiry", text, **held)
             case e.Escalated():
                 self._mark(record, "escalation", text, tier=Tier.WATCHER.value)

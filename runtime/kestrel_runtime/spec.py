@@ -10,6 +10,7 @@ from attrs import astuple, evolve, frozen
 
 from kestrel_runtime import ENGINE
 from kestrel_runtime.base.units import CENT, MILLISECOND, MINUTE, ONE, Micro, Ns, Usd
+from kestrel_runtime.lang.statements import USUAL_CUTOFF
 
 
 class Tier(StrEnum):
@@ -187,7 +188,7 @@ class PodSpec:
     mode: Literal["sim", "paper", "live"] = "sim"
     day_loss: Usd | None = None
     fills: FillSpec = FillSpec()
-    expiry_cutoff: Ns = 15 * MINUTE
+    expiry_cutoff: Ns = USUAL_CUTOFF * MINUTE
     floor_slack: FloorSlack = FloorSlack()
     pm: TierSpec | None = None
     spend_cap: Usd = 5 * ONE

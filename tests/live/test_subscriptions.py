@@ -80,6 +80,13 @@ async def test_a_sequel_waits_for_its_own_expiry_to_be_listed(autojump_clock, ri
     assert held(rig) == {occ(f"501C@{QUARTER}")}
 
 
+async def test_the_options_behind_an_iv_are_quoted(autojump_clock, rig):
+    write(rig, plan("WHEN iv(10d P, 60dte) > 19% AND iv(7dte) < 21%", "DO buy 1 shares @ ask"))
+    async with rig.running():
+        await rig.until(lambda: held(rig))
+    assert held(rig) == {"SPY"}
+
+
 async def test_a_roll_out_has_quotes_in_the_expiry_after_the_one_held(autojump_clock, rig):
     rig.write(
         plan("DO buy 1 atm C @ ask", "ROLL WHEN spot > 500.5 out 1dte", budget="2R"),

@@ -31,6 +31,7 @@ def checked(sim):
             big("DO buy 100 shares, buy 1 500 P @ debit ask", "ROLL WHEN dte < 5 buy 1 495 P @ ask"),
             "To keep the shares",
         ),
+        (big("DO buy 5 505 C @ ask", "ROLL WHEN dte < 5 buy 1 +1 C @ ask"), "closes up to 5 and enters 1"),
         (big(CALL, "EXIT spot < LOD - 0.20"), "write entry.LOD"),
         (big(CALL, "EXIT spot > HOD + 0.1%"), "write entry.HOD"),
         (big(CALL, "EXIT spot < entry - entry.atr(14, 1d)"), "`atr(14, 1d)` is never known"),
@@ -130,6 +131,7 @@ def test_a_priced_ticket_says_what_its_trigger_cannot_yet_read(sim, trigger, sai
         ),
         ("plan(p).short.delta > 40", "the delta of the most tested short leg in p is above 40", None),
         ("short.delta > 40", "read at each new price", "Name the Plan, as in plan(x).short.delta"),
+        ("plan(p).short.delta > 0.4", "is above 0.4", "You may mean 40"),
         ("plan(q).done", "q has ended", "there is no Plan called q"),
         ("spot > VWAP", "above VWAP", "the tape has none for SPY"),
     ],
@@ -138,3 +140,11 @@ def test_it_explains_a_wake_and_says_if_it_would_be_refused(sim, when, words, wa
     pod = sim.write(f"WAKE w\n  WHEN {when}\n{big(PUT)}", friday(500, "500P 2 2.1"), book=RICH)
     (wake,) = check([pod], None, None, None).wakes
     assert words in " ".join(wake.explanation) and [warning in each for each in wake.warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("ttl", "using", "is_said"),
+    [("15:55", "0dte", True), ("T-5", "0dte", True), ("15:45", "0dte", False), ("15:55", "7dte", False)],
+)
+def test_it_says_where_the_cut_off_comes_before_the_ttl(checked, ttl, using, is_said):
+    assert ("expiry_cutoff" in checked(big(f"USING {using}", CALL, ttl=ttl))[0].explanation[-1]) == is_said

@@ -247,3 +247,28 @@ class TestNoCloseTakesAnExitAway:
             plan("DO buy 8 500 C @ ask", "EXIT spot < 498.5 @ bid"), tape, [("10:00:59", "watcher", "CLOSE p @ 99")]
         )
         assert run.fills[1:] == ["10:01 sell 8 500C 1.50 exit"]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_stopped"),
+    [
+        ("10:05 SPY 501 | 500C 1.70 1.72 | 500P 0.49 0.51", False),
+        ("10:05 SPY 501 | 500C 1.56 1.58 | 500P 0.49 0.51", True),
+        # A wide quote says little, and one from before spot moved says nothing.
+        ("10:05 SPY 501 | 500C 1.40 2.00 | 500P 0.49 0.51", True),
+        ("10:04 500C 1.70 1.72\n10:05 SPY 501 | 500P 0.49 0.51", True),
+    ],
+)
+def test_on_its_last_day_a_stop_does_not_go_by_a_value_outside_a_current_quote(sim, later, is_stopped):
+    """Spot and the put alone make the call worth 1.50."""
+    tape = f"10:00 SPY 501.5 | 500C 1.99 2.00 | 500P 0.49 0.51\n{later}"
+    run = sim(plan("DO buy 1 500 C @ ask", "STOP at 1.60"), tape)
+    assert ("10:05" in run.times("close_started")) == is_stopped
+
+
+def test_why_it_never_fired_goes_by_the_hours_that_it_names(sim):
+    run = sim(
+        plan("WHEN time >= 11:00 AND spot < 495", "DO buy 1 shares @ ask"),
+        "10:00 SPY 490\n11:00 SPY 500\n12:00 SPY 499",
+    )
+    assert "spot ran from 499.00 to 500.00" in run.idle[0]

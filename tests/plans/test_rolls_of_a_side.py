@@ -108,3 +108,51 @@ def test_out_counts_from_the_expiry_that_is_held(run, out, expiries):
     found = run(plan("DO buy 1 500 C 7dte @ ask", f"ROLL WHEN age >= 1m out {out}dte max 2"), tape)
     bought = [each.symbol[5:9] for each in found.result.fills if each.side == "buy"]
     assert bought == [each.replace("-", "") for each in ("03-21", *expiries)]
+
+
+@pytest.mark.parametrize("opening", [CONDOR, SIDES])
+@pytest.mark.parametrize("more", ["AND short-call.delta < 25", "OR short-call.delta < 2"])
+def test_a_trigger_may_read_both_sides(run, opening, more):
+    found = run(plan(*opening, f"ROLL WHEN short-put.delta > 35 {more} {NEARER} @ credit bid", budget="2R"), TESTED)
+    assert found.fills[4:8] == ROLLED
+
+
+def test_its_other_terms_are_of_the_side_that_rolls(run):
+    roll = f"ROLL WHEN short-put.delta > 35 AND gain > 0.3 {NEARER} @ credit bid"
+    assert run(plan(*SIDES, roll, budget="2R"), TESTED).fills[4:8] == ROLLED
+
+
+@pytest.mark.parametrize("latency", ["0s", "100ms"])
+@pytest.mark.parametrize(
+    ("lines", "event"),
+    [([CONDOR[0], ROLL], "divided"), ([f"DO sell 1 495 P secured, {CALLS} @ credit bid"], "separated")],
+)
+def test_several_tps_are_withdrawn_together(run, latency, lines, event):
+    opening, *others = lines
+    text = plan(opening.replace("1 ", "2 "), *others, "TP +80% frac 0.5", "TP +90%", budget="110R", ttl="expiry")
+    found = run(
+        text, TESTED + row("15:45", 497, 1, 2.6, 1.7, 0.6, 0.2), fills={"latency": latency}, book={"budget": "110R"}
+    )
+    assert len(found.events(event)) == 1 and len(found.events("order_sent")) < 16
+
+
+def test_the_shares_go_on_covering_only_the_call_of_a_covered_strangle(run):
+    lines = "DO buy 100 shares @ ask", "ALSO sell 1 505 C covered, sell 1 495 P secured @ credit bid"
+    text = plan(*lines, "ROLL WHEN spot < 498 sell 1 500 C covered @ bid", budget="110R")
+    found = run(text, TESTED, book={"budget": "110R"})
+    assert found.fills[3:5] == ["10:05 buy 1 505C 0.60 roll", "10:05 sell 1 500C 1.70 entry"]
+
+
+def test_a_reload_that_has_not_fired_makes_no_second_side(run):
+    lines = "RELOAD WHEN spot > 600 buy 1 505 C @ ask", "ROLL WHEN spot < 498 buy 1 500 C @ ask"
+    assert run(plan("DO buy 1 495 P @ ask", *lines), TESTED).fills[1] == "10:05 sell 1 495P 2.60 roll"
+
+
+def test_a_side_has_to_make_its_own_gain_before_a_stop_that_waits_for_one(run):
+    tape = (
+        row("10:00", 500, 0.5, 1.5, 3, 1.3, 0.5)
+        + row("10:02", 500, 0.4, 1.1, 3, 1, 0.4)
+        + row("10:05", 497, 1, 2.3, 1.7, 0.4, 0.2)
+    )
+    found = run(plan(*CONDOR, ROLL, "STOP -0% after +20%", budget="9R"), tape)
+    assert found.times("divided") == ["10:05"] and not any(each.endswith("stop") for each in found.fills)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.harness import plan
+from tests.support.harness import minutely, plan
 from tests.support.terms import BUY, ONCE, fired
 from tests.terms.test_position_terms import CALLS, PUTS, SPREAD, row
 
@@ -56,3 +56,29 @@ def test_and_by_its_delta(sim):
 def test_and_where_adding_to_it_is_what_makes_it_true(sim):
     adding = plan(SPREAD, f"RELOAD WHEN spot < 498 {PUTS} @ credit bid", name="x")
     assert woken(sim, f"{adding}WAKE w FOR strategist\n  WHEN plan(x).credit > 1.2") == ["10:01 wake"]
+
+
+@pytest.mark.parametrize(
+    ("fact", "entries"), [("losses", ["09:30", "09:32", "09:34"]), ("wins", ["09:30", "09:32", "09:34", "09:36"])]
+)
+def test_a_plan_can_stop_after_two_of_its_own(sim, fact, entries):
+    tape = minutely([500, 499, 500, 501, 500, 499, 500, 501, 500, 501])
+    text = plan(f"WHEN spot > 499.5 AND spot < 500.5 AND plan(p).{fact} < 2", BUY, "EXIT age >= 1m", "REPEAT 9")
+    assert fired(sim(text, tape, book=ONCE)) == entries
+
+
+def test_a_roll_at_a_loss_is_no_loss_yet(sim):
+    rolling = plan(SPREAD, f"ROLL WHEN time >= 10:02 {CALLS} @ credit bid", name="x")
+    run = sim(rolling + plan("WHEN plan(x).losses > 0", BUY, ttl="15:00"), TAPE, book=ONCE, fills={"latency": "90s"})
+    assert len(run.events("roll_ended")) == 1 and {
+        each.plan for each in run.records if each.event.kind == "plan_fired"
+    } == {"x"}
+
+
+def test_a_delta_that_stays_high_calls_once_though_the_plan_adds(sim):
+    adding = plan(SPREAD, f"RELOAD WHEN time >= 10:02 {PUTS} @ credit bid", name="x")
+    assert woken(sim, f"{adding}WAKE w FOR strategist\n  WHEN plan(x).short.delta > 1") == ["10:00 wake"]
+
+
+def test_a_turn_keeps_its_order(sim):
+    assert woken(sim, "WAKE w FOR strategist\n  WHEN plan(x).loss > 0.5\nUNWAKE w\n" + plan(*SIDES, name="x")) == []

@@ -131,6 +131,14 @@ class TestAStrategistsOwnWakes:
         assert (run.wakes("strategist"), run.notices) == (["09:30 open", "10:00 wake", "10:30 wake"], [])
         assert "WAKE w3" in run.frames("strategist")[2] and "WAKE w4" in run.frames("strategist")[2]
 
+    def test_and_so_do_one_that_was_put_off_and_one_that_falls_then(self, sim):
+        wakes = (
+            wake("a", "at 09:40, 09:42\n  COOLDOWN 5m", "FOR strategist"),
+            wake("b", "at 09:45, 09:55", "FOR strategist"),
+        )
+        run = sim.scripted("", minutely([500] * 40), strategist={"script": at_the_open(*wakes), "wakes_per_day": 3})
+        assert run.wakes("strategist")[1:] == ["09:40 wake", "09:45 wake", "09:55 wake"]
+
     def test_one_whose_time_has_passed_is_told_of(self, sim):
         run = sim.scripted("", FLAT, strategist=at_the_open(wake("late", "at 09:30", "FOR strategist")))
         assert run.notices == ["no_time_left"]

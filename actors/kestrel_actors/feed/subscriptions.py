@@ -11,9 +11,11 @@ from kestrel_actors.feed.quote_buffer import QuoteBuffer
 from kestrel_actors.feed.source import Source
 from kestrel_runtime.base.units import Usd
 from kestrel_runtime.lang.clauses import Roll
+from kestrel_runtime.lang.statements import Definition
 from kestrel_runtime.lang.tickets import Strike
 from kestrel_runtime.lang.triggers import Expiry
 from kestrel_runtime.market.contracts import USUAL_ROOTS, Option, option, product
+from kestrel_runtime.state.guidance import Guidance
 from kestrel_runtime.state.model import Plan, Pod
 
 BEYOND, DAY = timedelta(45), timedelta(1)
@@ -31,9 +33,12 @@ class Interest:
     tickets: frozenset[tuple[Aim, ...]] = frozenset()
 
 
-def interest_of(pod: Pod, also: Collection[int] = ()) -> Interest:
-    """Each covered symbol's nearest expiry, those `also` that many days out, and whatever a Plan trades."""
+def interest_of(pod: Pod, guidance: Guidance, also: Collection[int] = ()) -> Interest:
+    """Each covered symbol's nearest expiry, those `also` that many days out, and whatever is traded or read."""
     tickets = frozenset(filter(None, (each for plan in pod.live_plans for each in _tickets(plan))))
+    for book in pod.books.values():
+        root, notes = USUAL_ROOTS.get(book.first_symbol, book.first_symbol), guidance.books.get(book.name)
+        tickets |= {x for wake in (notes.wakes.values() if notes else ()) for x in _of_terms(wake.definition, root)}
     chains = {leg.chain for each in tickets for leg in each}
     chains |= {(USUAL_ROOTS.get(each, each), Expiry(dte)) for each in pod.coverage for dte in (0, *also)}
     held = frozenset(filter(option, (leg.symbol for x in pod.open_positions.values() for leg in x.package.legs)))
@@ -44,6 +49,7 @@ def _tickets(plan: Plan) -> Iterator[tuple[Aim, ...]]:
     definition, own = plan.definition, [*plan.positions.values(), *(x.position for x in plan.rolled.values())]
     outs = {timedelta(each.out) for each in definition.every(Roll) if each.out is not None}
     kept = {x.expiry + out for out in outs for each in own for x, _ in each.package.options}
+    yield from _of_terms(definition, plan.root, definition.expiry)
     costs = {each.basis for each in own if each.held and not each.package.options}
     for ticket in definition.tickets:
         expiries = zip(ticket.legs, ticket.expiries(definition.using.dte), strict=True)
@@ -52,6 +58,14 @@ def _tickets(plan: Plan) -> Iterator[tuple[Aim, ...]]:
         yield from (tuple(evolve(leg, chain=(plan.root, day)) for leg in legs) for day in kept)
         # A feed cannot read a level. The one that is apt to lie far from spot is what the shares cost.
         yield from ((evolve(x, strike=Strike(aims.NEAR, cost)),) for x in legs if x.strike.level for cost in costs)
+
+
+def _of_terms(definition: Definition, root: str, usual: Expiry | None = None) -> Iterator[tuple[Aim, ...]]:
+    """The options behind `iv(25d P, 30dte)` and the like."""
+    for _, term in definition.terms:
+        if (delta := term.delta or 0) or term.expiry:
+            chain, strike = (root, term.expiry or usual or Expiry(0)), Strike("delta" if delta else "steps", abs(delta))
+            yield (Aim(chain, "P" if delta < 0 else "C", strike),)
 
 
 class Subscriptions:

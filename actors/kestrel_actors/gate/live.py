@@ -211,5 +211,5 @@ class LiveGate(Gate[LiveCore]):
             for number in dict.fromkeys(getattr(each.event, "order", 0) for each in records):
                 if order := pod.orders.get(number):
                     self.venue.want(WantedOrder.of(order))
-        self._services.feed.want(interest_of(pod, self._services.also))
+        self._services.feed.want(interest_of(pod, self.core.guidance, self._services.also))
         super()._tell(records)

@@ -21,6 +21,7 @@ from kestrel_runtime.market.market import Market
 from kestrel_runtime.plans import days, exits, firing, halts, lifecycle
 from kestrel_runtime.results.tally import Balance
 from kestrel_runtime.spec import OWNER, Author, Manifest, PodSpec, Signature, Tier, Usage
+from kestrel_runtime.state.guidance import Guidance
 from kestrel_runtime.state.model import Book, Envelope, Order, Plan, Pod, Position
 from kestrel_runtime.turns import opening_turn, proposals, sequels
 from kestrel_runtime.turns.landing import land
@@ -108,6 +109,10 @@ class Core:
     @property
     def pod(self) -> Pod:
         return self._ctx.pod
+
+    @property
+    def guidance(self) -> Guidance:
+        return self._ctx.guidance
 
     @property
     def market(self) -> Market:

@@ -78,6 +78,9 @@ STATEMENTS: dict[type[s.Statement], str] = {
     **dict.fromkeys([s.Allocate, s.Pause, s.Fund, s.Withdraw, s.Resume, s.Flatten, s.Approve, s.Veto], ""),
 }
 
+HAVE_LINES = (s.WakeDef, s.ViewDef)
+"""The whole card has room for a note only where that gives syntax."""
+
 ADDRESSING = "The pm and the owner put `<book>:` first. A pm's PLAN is a proposal, and its CLOSE names no price."
 
 PLAN_EXAMPLE = """\
@@ -109,7 +112,9 @@ def card(tier: Tier | None = None) -> str:
     groups: dict[tuple[Tier, ...], list[str]] = {}
     for kind, note in STATEMENTS.items():
         if says(kind):
-            groups.setdefault(() if tier else SPEAKERS[kind], []).append(_line(keyword(kind).split()[0], note))
+            groups.setdefault(() if tier else SPEAKERS[kind], []).append(
+                _line(keyword(kind).split()[0], note if tier or kind in HAVE_LINES else "")
+            )
     blocks = ([f"For {_listed(who)}:", *lines] if who else lines for who, lines in groups.items())
     parts.append("\n".join(map("\n".join, blocks)))
     if tier in (None, Tier.PM, Tier.OWNER):

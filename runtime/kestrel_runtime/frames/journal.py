@@ -100,6 +100,8 @@ def describe(ctx: Context, record: e.Record) -> str | None:
             return f"{plan} was assigned {qty} shares at {price(strike)}"
         case e.Settled(how="called away", against=strike) | e.Separated(how="called away", net=strike):
             return f"{plan}'s shares were called away at {price(strike)}"
+        case e.Divided():
+            return f"{plan}'s puts and calls are now apart, each with TPs and STOPs from its own price"
         case e.Passed(number):
             held = ctx.pod.positions[number]
             return f"{plan} took over {held.held} {instrument(held.package, ctx.market.session.day)}"

@@ -33,6 +33,14 @@ class Placed:
     operators: int = 0
 
 
+@frozen
+class OfAnOption:
+    """The arguments of `iv(25d P, 30dte)`."""
+
+    expiry: t.Expiry | None
+    delta: int | None
+
+
 Part = Placed | t.Trigger
 """What brackets may hold."""
 
@@ -71,7 +79,18 @@ class OperandBuilder(Transformer[Token, Any]):
     def arguments(self, *tokens: Token) -> tuple[Token, ...]:
         return tokens
 
-    def term(self, source: Token | None, word: Token, arguments: tuple[Token, ...] | None) -> Placed:
+    def of_an_option(self, *parts: Any) -> OfAnOption:
+        *strike, expiry = parts
+        delta = literals.delta(strike[0]) * (1 if strike[1][0] in "cC" else -1) if strike else None
+        return OfAnOption(expiry and expiry[1], delta)
+
+    def term(self, source: Token | None, word: Token, arguments: tuple[Token, ...] | OfAnOption | None) -> Placed:
+        if isinstance(arguments, OfAnOption):
+            (term,) = t.operand_terms(self.term(source, word, None).operand)
+            if term.name != "iv" and (term.name != "expected-move" or arguments.delta):
+                hint = "Write iv(30dte), iv(25d P, 30dte) or expected-move(30dte)."
+                raise fault(word, f"{word} is not written this way", hint, "syntax")
+            return Placed(t.Series(evolve(term, expiry=arguments.expiry, delta=arguments.delta)), word)
         if word.lower() in OPTION_PRICES:
             hint = "A trigger reads the underlying, as in spot > 500. TP and STOP act on the option's own price."
             raise fault(word, f"a trigger cannot read {word}", hint, "unknown_name")
@@ -139,6 +158,8 @@ def _built_in(name: str, source: Token | None, word: Token, arguments: tuple[Tok
         return t.Term(name, symbol)
     place = kinds.index("DURATION")
     periods = tuple(literals.count(each, most=1000) for each in arguments[:place])
+    if name == "hv" and periods[0] < 2:
+        raise fault(arguments[0], "one return has no deviation", "Write hv(20, 1d).")
     if name.startswith("macd"):
         periods = periods or USUAL_MACD
         if periods[0] >= periods[1]:
@@ -148,7 +169,9 @@ def _built_in(name: str, source: Token | None, word: Token, arguments: tuple[Tok
 
 
 def _kinds(form: str) -> list[str]:
-    return ["DURATION" if each[-1].isalpha() else "NUMBER" for each in re.findall(r"[\w.]+", form)]
+    """An expiry is read by another rule, so a form with one matches nothing here."""
+    parts = re.findall(r"[\w.]+", form)
+    return ["NUMBER" if each[-1].isdigit() else "DURATION" if each[-1] in "smhd" else each for each in parts]
 
 
 def _window(name: str, token: Token) -> t.Duration:

@@ -137,9 +137,7 @@ def _one_word_strike(token: Token) -> k.Strike:
         return k.Strike("steps", 0)
     if token.type == "NUMBER":
         return k.Strike("price", literals.positive(token))
-    if token[-1] not in "dD" or literals.positive(token) >= 100 * ONE:
-        raise fault(token, f"{token} is not a strike", "A delta is written from 1d to 99d.")
-    return k.Strike("delta", literals.positive(token))
+    return k.Strike("delta", literals.delta(token))
 
 
 def _check_legs(ticket: k.Ticket, legs: tuple[PlacedLeg, ...], net: Token | None) -> None:

@@ -1,6 +1,7 @@
 """A Plan in plain English."""
 
 from collections.abc import Iterator
+from math import inf
 
 from attrs import evolve
 
@@ -12,6 +13,7 @@ from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.exit_reach import spares_cover
 from kestrel_runtime.lang.explain_triggers import (
     explain_duration,
+    explain_expiry,
     explain_offset,
     explain_operand,
     explain_trigger,
@@ -131,15 +133,7 @@ def _using(plan: s.PlanDef) -> str:
         symbols = f"It reads and trades {using.signal or default}"
     if all(next((x.expiry for x in ticket.legs if x.right), True) for ticket in plan.tickets):
         return f"{symbols}."
-    return f"{symbols}, in {_expiry(using.dte)}."
-
-
-def _expiry(expiry: t.Expiry | None) -> str:
-    if expiry is None:
-        return "the nearest expiry"
-    if expiry.is_nearest:
-        return f"the expiry nearest to {plural(expiry.days, 'day')} away"
-    return f"the first expiry at least {plural(expiry.days, 'day')} away" if expiry.days else "today's expiry only"
+    return f"{symbols}, in {explain_expiry(using.dte)}."
 
 
 def _ttl(plan: s.PlanDef) -> str:
@@ -171,7 +165,20 @@ def _ttl(plan: s.PlanDef) -> str:
     outlasts = ttl.minute >= 16 * 60 if isinstance(ttl, s.AtClock) else isinstance(ttl, t.Duration) and not ttl.in_days
     if outlasts:
         when += " (or a minute before the close, if that is sooner)"
-    return f"{when}, it cancels its entries and closes what it holds."
+    return f"{when}, it cancels its entries and closes what it holds.{_cut_off_first(plan)}"
+
+
+def _cut_off_first(plan: s.PlanDef) -> str:
+    ttl = plan.ttl
+    left = (
+        16 * 60 - ttl.minute if isinstance(ttl, s.AtClock) else ttl.minutes if isinstance(ttl, t.BeforeClose) else inf
+    )
+    if left >= s.USUAL_CUTOFF or all(each.is_shares for each in plan.tickets) or (plan.expiry and plan.expiry.days):
+        return ""
+    return (
+        " But options that expire into shares that day, such as SPY's, are closed at the pod's expiry_cutoff: by "
+        f"default {s.USUAL_CUTOFF} minutes before the close."
+    )
 
 
 def _clause(plan: s.PlanDef, clause: c.Clause, is_credit: bool) -> str | None:
@@ -248,7 +255,7 @@ def _new_expiry(plan: s.PlanDef, roll: c.Roll) -> str:
         )
     tickets = [roll.ticket] if roll.ticket else plan.tickets[: len(plan.opening)]
     is_named = any(leg.expiry for ticket in tickets for leg in ticket.legs)
-    return "" if is_named else f", in {_expiry(plan.using.dte)} at that time"
+    return "" if is_named else f", in {explain_expiry(plan.using.dte)} at that time"
 
 
 def _stop(stop: c.Stop, is_credit: bool, what: str) -> str:
@@ -302,7 +309,7 @@ def _leg(leg: k.TicketLeg) -> str:
     words = (
         amount,
         _strike(leg.strike) if leg.strike else "",
-        f"in {_expiry(leg.expiry)}" if leg.expiry else "",
+        f"in {explain_expiry(leg.expiry)}" if leg.expiry else "",
         backing,
     )
     return f"{leg.side}s {' '.join(filter(None, words))}"

@@ -76,6 +76,10 @@ def _term(term: t.Term) -> str:
         back=f"{_ordinal(term.periods[0])} " if term.periods[:1] > (1,) else "",
         finished="" if term.is_forming else "finished ",
         window=explain_duration(term.window or t.Duration(USUAL_RANK_DAYS, "d")),
+        strike=f"{decimal(abs(term.delta))}-delta {'call' if term.delta > 0 else 'put'}"
+        if term.delta
+        else "at-the-money",
+        expiry=explain_expiry(term.expiry) if term.expiry else "the first expiry that it trades",
         deviations=f" at {decimal(term.deviations)} deviations" if term.deviations else "",
     )
     words += " (with today's so far)" * term.is_forming
@@ -88,6 +92,14 @@ def _ordinal(number: int) -> str:
 
 def explain_duration(duration: t.Duration) -> str:
     return plural(duration.count, UNITS[duration.unit])
+
+
+def explain_expiry(expiry: t.Expiry | None) -> str:
+    if expiry is None:
+        return "the nearest expiry"
+    if expiry.is_nearest:
+        return f"the expiry nearest to {plural(expiry.days, 'day')} away"
+    return f"the first expiry at least {plural(expiry.days, 'day')} away" if expiry.days else "today's expiry only"
 
 
 def plural(count: int, noun: str) -> str:

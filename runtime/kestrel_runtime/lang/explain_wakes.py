@@ -8,7 +8,7 @@ from kestrel_runtime.lang.triggers import needs_a_price
 
 def explain_wake(wake: WakeDef, called: str | None) -> list[str]:
     """`called` is the tier, where that is known."""
-    whom = f"the {called}" if called else "the Watcher, or the Strategist if a Watcher wrote it or there is none,"
+    whom = f"the {called}" if called else "the other tier, or the only one,"
     apart, most = explain_duration(wake.cooldown or COOLDOWN), plural(wake.per_day, "time")
     is_priced = needs_a_price(wake.trigger)
     return [

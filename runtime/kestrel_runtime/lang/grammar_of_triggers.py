@@ -34,7 +34,8 @@ level: sum
     | AT_ENTRY term -> at_entry
     | "plan" "(" NAME ")" "." (TERM | WORD) -> plan_fact
     | (UNTIL | SINCE) "(" WORD ")" -> days_from
-term: [SOURCE] (TERM | WORD) [arguments]
+term: [SOURCE] (TERM | WORD) [arguments | of_an_option]
+of_an_option: "(" expiry ")" | "(" DURATION RIGHT ["," expiry] ")"
 arguments: "(" (NUMBER | DURATION) ("," (NUMBER | DURATION | FORMING))* ")"
 
 PERCENTILE.2: /p\d+/ _END

@@ -60,6 +60,12 @@ def intraday(token: Token) -> Duration:
     return length
 
 
+def delta(token: Token) -> Micro:
+    if token[-1] not in "dD" or positive(token) >= 100 * ONE:
+        raise fault(token, f"{token} is not a strike", "A delta is written from 1d to 99d.")
+    return positive(token)
+
+
 def clock(token: Token) -> int:
     hour, minute = map(int, token.split(":"))
     if minute > 59 or not 9 * 60 + 30 <= hour * 60 + minute <= 16 * 60 + 15:

@@ -2,7 +2,7 @@
 
 from kestrel_runtime.base.units import decimal
 from kestrel_runtime.lang import triggers as t
-from kestrel_runtime.lang.print_values import show_amount, show_clock, show_duration
+from kestrel_runtime.lang.print_values import show_amount, show_clock, show_duration, show_expiry
 
 BINDING = {"+": 1, "-": 1, "*": 2, "/": 2}
 
@@ -63,6 +63,9 @@ def show_term(term: t.Term) -> str:
     if term.part in ("until", "since"):
         return f"{term.part}({term.name})"
     name = f"{term.symbol}.{term.name}" if term.symbol else term.name
+    if term.expiry or term.delta:
+        option = term.delta and f"{decimal(abs(term.delta))}d {'C' if term.delta > 0 else 'P'}"
+        return f"{name}({', '.join(filter(None, [option or '', show_expiry(term.expiry) if term.expiry else '']))})"
     if not term.window:
         return name
     more = ([decimal(term.deviations)] if term.deviations else []) + ["forming"] * term.is_forming

@@ -12,6 +12,8 @@ from kestrel_runtime.lang.triggers import Amount, BeforeClose, Duration, Expiry,
 
 C = TypeVar("C", bound=c.Clause)
 
+USUAL_CUTOFF = 15
+"""Minutes before the close."""
 WAKES_A_DAY, COOLDOWN = 50, Duration(1, "m")
 
 
@@ -114,13 +116,13 @@ class PlanDef(Definition):
     @cached_property
     def has_two_sides(self) -> bool:
         """Whether it opens both puts and calls, so that a ROLL with a ticket of one is about that side alone."""
-        return {"C", "P"} <= {leg.right for x in (*self.opening, *self.reloads) for leg in self.tickets[x].legs}
+        return {"C", "P"} <= {leg.right for x in self.opening for leg in self.tickets[x].legs}
 
     @cached_property
     def divides(self) -> bool:
         """Whether a ROLL may take one side out of an order that has both."""
         has_both = any({leg.right for leg in each.legs} == {"C", "P"} for each in self.tickets)
-        return has_both and self.has_two_sides and any(each.side for each in self.every(c.Roll))
+        return has_both and any(each.side for each in self.every(c.Roll))
 
     @cached_property
     def opens_covered(self) -> list[int]:

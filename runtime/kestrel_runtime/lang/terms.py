@@ -33,7 +33,7 @@ class Source(StrEnum):
 class Word:
     measure: Measure
     english: str
-    """With `{name}`, `{periods}`, `{back}`, `{finished}`, `{window}` and `{deviations}` for what a term is given."""
+    """With fields such as `{periods}` and `{window}` for what a term is given."""
     forms: tuple[str, ...] = ("",)
     """An example of each way to write its arguments. The card shows the first."""
     source: Source = Source.SIGNAL
@@ -88,12 +88,15 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "macd": _study("the MACD({periods}) line", *_MACD),
         "macd-signal": _study("the MACD({periods}) signal line", *_MACD),
         "macd-hist": _study("the MACD({periods}) histogram", *_MACD),
-        "expected-move": Word(Measure.PRICE, "the expected move to expiry", source=Source.CHAIN),
+        "expected-move": Word(Measure.PRICE, "the expected move to {expiry}", ("", "(30dte)"), Source.CHAIN),
     },
     "percents: {}, as in iv > 25% or velocity(1m) > p99": {
         "move": Word(Measure.PERCENT, "the move over {window}", ("(5m)",)),
         "velocity": Word(Measure.PERCENT, "the size of the move over {window}", ("(5m)",)),
-        "iv": Word(Measure.PERCENT, "at-the-money IV in the first expiry that it trades", source=Source.CHAIN),
+        "iv": Word(
+            Measure.PERCENT, "{strike} IV in {expiry}", ("", "(30dte)", "(25d P)", "(25d P, 30dte)"), Source.CHAIN
+        ),
+        "hv": _study("the {periods}-bar realised volatility", "(20, 1d)", measure=Measure.PERCENT),
     },
     "numbers: {} (today's, in R); the last two are the Book's": {
         "rsi": _study("the {periods}-bar RSI", "(14, 5m)", measure=Measure.SCORE),
@@ -135,6 +138,8 @@ PLAN_FACTS = {
     "done": Word(Measure.TRUTH, "{name} has ended", source=Source.BOOK),
     "pnl": Word(Measure.RISK, "the result of {name} in R", source=Source.BOOK),
     "open": Word(Measure.COUNT, "the number of positions that {name} holds or has on order", source=Source.BOOK),
+    "wins": Word(Measure.COUNT, "the number of trades that {name} has closed at a gain", source=Source.BOOK),
+    "losses": Word(Measure.COUNT, "the number of trades that {name} has closed at a loss", source=Source.BOOK),
 }
 OF_ANOTHER_PLAN = {
     name: evolve(word, english=f"{word.english} in {{name}}", source=Source.BOOK, needs_a_fill=False)

@@ -61,6 +61,9 @@ class Term:
     """A study of daily bars takes in today's, as it stands. A high or a low takes in the instant itself."""
     at_entry: bool = False
     """As it stood at the first fill."""
+    expiry: Expiry | None = None
+    delta: Micro | None = None
+    """Of the option that it is read from, and below zero for a put."""
     column: int | None = field(default=None, eq=False, repr=False)
 
 

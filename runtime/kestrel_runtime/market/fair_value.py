@@ -16,6 +16,8 @@ from kestrel_runtime.market.market import Market
 WORTHLESS_ASK = 5 * CENT
 PRECISION = 100  # a hundredth of a cent
 SMILES_KEPT = 32
+OUT_OF_STEP = 0.0005
+"""Of spot. An in-the-money quote that is further from fair than this is itself at fault."""
 
 
 @frozen
@@ -46,9 +48,10 @@ class Smile(NamedTuple):
     """By right."""
     call_delta: Floats
     forward: float
+    spread: Floats
 
 
-NO_SMILE = Smile(np.empty(0), dict.fromkeys("CP", np.empty(0)), np.empty(0), np.nan)
+NO_SMILE = Smile(np.empty(0), dict.fromkeys("CP", np.empty(0)), np.empty(0), np.nan, np.empty(0))
 
 
 def fair(market: Market, symbol: str) -> Curve:
@@ -59,9 +62,27 @@ def fair(market: Market, symbol: str) -> Curve:
     def value(times: Ints, forward: Floats, spot: Floats, *_: Floats) -> Floats:
         discount = forwards.discounts(market, contract, times)
         time_value = _quantised(discount * _time_value(market, contract, times, forward))
-        return _held_or_exercised(contract, np.rint(discount * intrinsic(contract, forward)) + time_value, spot)
+        held = np.rint(discount * intrinsic(contract, forward)) + time_value
+        if not forwards.has_carry(market, contract):
+            held = _inside_its_quote(market, contract, times, held, spot)
+        return _held_or_exercised(contract, held, spot)
 
     return market.curve(("fair", symbol), value, lambda: _inputs(market, contract))
+
+
+def _inside_its_quote(market: Market, contract: Option, times: Ints, value: Floats, spot: Floats) -> Floats:
+    """On its last day the forward is spot, which may be a little out of step with the options."""
+    if not np.count_nonzero(is_in := ((exercised := intrinsic(contract, spot)) > 0) & (times < contract.expires)):
+        return value
+    own = market.ticker(contract.symbol)
+    bid, ask = own.bid.sample(times), own.ask.sample(times)
+    inside = np.clip(value, bid, ask)
+    if not np.count_nonzero(
+        is_off := is_in & (bid > 0) & (inside != value) & (abs(inside - value) <= spot * OUT_OF_STEP)
+    ):
+        return value
+    is_current = market.ticker(contract.product.underlying).spot.sample(own.stamps(times)) == spot
+    return np.where(is_off & is_current, np.maximum(inside, exercised), value)
 
 
 def implied_spread(market: Market, contract: Option) -> Curve:
@@ -141,6 +162,16 @@ def at_the_money_volatility(market: Market, chain: Chain, times: Ints) -> Floats
     return np.where(found > 0, found, np.nan)
 
 
+def volatility_at(market: Market, chain: Chain, moment: Ns, delta: Micro) -> float:
+    """Between the two strikes that are on either side of that delta, which is below zero for a put."""
+    own = smile(market, chain, moment)
+    deltas, spreads = own.call_delta[own.spread > 0], own.spread[own.spread > 0]
+    if not len(order := deltas.argsort(kind="stable")):
+        return np.nan
+    spread = np.interp([delta % (100 * ONE)], deltas[order], spreads[order], np.nan, np.nan)
+    return float(_volatility(chain.option("C", 0), np.array([moment]), spread)[0])
+
+
 def expected_move(market: Market, chain: Chain, times: Ints) -> Floats:
     """One standard deviation of the price at expiry."""
     years = np.maximum(chain.option("C", 0).expires - times, 0) / black76.YEAR
@@ -176,7 +207,8 @@ def _smile(market: Market, chain: Chain, moment: Ns) -> Smile:
     known, value = ~np.isnan(spread), _quantised(discount * black76.time_value(now, strikes, spread))
     inside = {"C": np.maximum(0, now - strikes), "P": np.maximum(0, strikes - now)}
     values = {right: (value + discount * each)[known] for right, each in inside.items()}
-    return Smile(strikes[known], values, np.rint(black76.call_delta(now, strikes, spread) * 100 * ONE)[known], forward)
+    deltas = np.rint(black76.call_delta(now, strikes, spread) * 100 * ONE)
+    return Smile(strikes[known], values, deltas[known], forward, spread[known])
 
 
 def _time_value(market: Market, contract: Option, times: Ints, forward: Floats) -> Floats:

@@ -61,7 +61,11 @@ def _build(signal: Signal, term: Term) -> Reader:
         case _ if is_by_the_day(term):
             return _daily_study(signal, term)
         case _, Duration() as bar if meaning(term).is_study:
-            fold, history = studies.study(term), bars.earlier(signal, bar.ns, studies.reach(term))
+            # A night's jump is no return of one bar.
+            fold, history = (
+                studies.study(term),
+                [] if term.name == "hv" else bars.earlier(signal, bar.ns, studies.reach(term)),
+            )
             return bars.as_bars_finish(signal, bar.ns, fold, _folded(fold, history))
         case _ if term.is_forming and term.name in EXTREMES:
             return _with_the_instant(signal, side, evolve(term, is_forming=False))

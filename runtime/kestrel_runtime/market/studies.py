@@ -1,12 +1,12 @@
-"""Averages, RSI, ATR, Bollinger bands and MACD, a bar at a time, as TA-Lib defines them."""
+"""Averages, RSI, ATR, Bollinger bands and MACD as TA-Lib defines them, and realised volatility, a bar at a time."""
 
 from collections import deque
 from collections.abc import Callable
-from math import nan, sqrt
+from math import log, nan, sqrt
 
-from kestrel_runtime.base.units import ONE
+from kestrel_runtime.base.units import DAY, ONE
 from kestrel_runtime.lang.terms import USUAL_DEVIATIONS
-from kestrel_runtime.lang.triggers import Term
+from kestrel_runtime.lang.triggers import Duration, Term
 from kestrel_runtime.market.bars import Bar, Fold
 from kestrel_runtime.market.signal import DayRange
 
@@ -21,7 +21,7 @@ def bars_needed(term: Term) -> int:
     """Before it is known at all."""
     if term.name.startswith("macd"):
         return sum(term.periods[1:]) - 1
-    return max(term.periods, default=1) + (term.name in ("rsi", "atr"))
+    return max(term.periods, default=1) + (term.name in ("rsi", "atr", "hv"))
 
 
 def is_smoothed(term: Term) -> bool:
@@ -67,6 +67,8 @@ def _of_closes(term: Term) -> Step:
             return _band(periods, deviations if term.name == "bb-upper" else -deviations)
         case "rsi", (periods,):
             return _rsi(periods)
+        case "hv", (periods,) if term.window:
+            return _realised(periods, term.window)
         case _, (fast, slow, signal):
             return _macd(term.name, fast, slow, signal)
     raise ValueError(term)
@@ -129,6 +131,21 @@ def _rsi(periods: int) -> Step:
     def step(close: float, keeps: bool) -> float:
         change = close - before(close, keeps)
         return 50 * ONE * (1 + net(change, keeps) / (gross(abs(change), keeps) or nan))
+
+    return step
+
+
+def _realised(periods: int, bar: Duration) -> Step:
+    """A sample deviation of log returns. Parts of a day go by the clock, as the IV of an option's last day does."""
+    bars_a_year = 252 if bar.in_days else 365 * DAY / bar.ns
+    before, upper, mean = _earlier(1), _band(periods, 1), _band(periods, 0)
+
+    def step(close: float, keeps: bool) -> float:
+        ratio = close / (before(close, keeps) or nan)
+        if not ratio > 0:
+            return nan
+        change = round(log(ratio) * ONE * ONE)
+        return (upper(change, keeps) - mean(change, keeps)) * sqrt(bars_a_year * periods / (periods - 1)) * 100 / ONE
 
     return step
 

@@ -53,7 +53,7 @@ def tend(ctx: Context, position: Position) -> None:
     trading = ctx.trades(position.package)
     if position.plan.family and position.is_cover and position.plan.due_cues:
         return  # it may be about to pass to another Plan
-    _close_at_cutoff(ctx, position, trading)
+    is_coming_apart = _close_at_cutoff(ctx, position, trading)
     if not position.held:
         return
     assignment.warn_of_assignment(ctx, position)
@@ -65,11 +65,14 @@ def tend(ctx: Context, position: Position) -> None:
                 _read_stops(ctx, position)
             if trading or ctx.in_session(position.plan.signal):
                 _read_exits(ctx, position)
+                is_coming_apart |= bool(position.plan.definition.every(c.Roll)) and rolls.read(ctx, position)
             if trading and position.held:
                 cover.sell_if_spare(ctx, position)
     is_linked = position.closings and (position.cover or position.covering)
     if not position.held or (is_linked and cover.keep_in_step(ctx, position, trading)):
         return
+    if is_coming_apart and not position.closings:
+        return  # a TP that was sent again while another is being cancelled would hold that up for ever
     if trading:
         exit_orders.keep_orders(ctx, position)
     elif position.closings and ctx.now >= market.session.close and not position.left_behind:
@@ -102,29 +105,28 @@ def _is_going(ctx: Context, position: Position) -> bool:
     return any(each.remaining is None and each.slack_from and each.passive_until <= ctx.now for each in closings)
 
 
-def _close_at_cutoff(ctx: Context, position: Position, trading: bool) -> None:
+def _close_at_cutoff(ctx: Context, position: Position, trading: bool) -> bool:
+    """Returns whether it waits for its orders to be cancelled, so as to close only some of its legs."""
     forced = any(each.is_forced for each in position.closings.values())
     package = position.package
     if forced or not ctx.agenda.reached(hours.cutoff(package, ctx.spec, position.cover_package)):
-        return
+        return False
     if provided := assignment.provided_for(position):
         others = package.less({package.underlying: package.shares} | {x.symbol: -n for x, n in provided.items()})
         if not others:
-            return  # it is left to expire or be assigned
+            return False  # it is left to expire or be assigned
         if not package.shares and not position.closings and provided == package.bare:
-            if withdraw_orders(ctx, position, "the expiry cut-off has come"):
-                separate(
-                    ctx,
-                    position,
-                    position.held,
-                    [others, Package.in_order((x.symbol, -n) for x, n in provided.items())],
-                )
-            return
+            if not withdraw_orders(ctx, position, "the expiry cut-off has come"):
+                return True
+            staying = Package.in_order((x.symbol, -n) for x, n in provided.items())
+            separate(ctx, position, position.held, [others, staying])
+            return False
     if position.left_behind and position.package.legs[0].ratio > 0:
         sale, most = package_prices.cost(ctx.market, position.package.reverse), most_to_pay(position)
         if not (trading and ctx.falls(sale, most)):
-            return
+            return False
     close(ctx, position, Purpose.CUTOFF, "the expiry cut-off", RUNTIME)
+    return False
 
 
 def _read_exits(ctx: Context, position: Position) -> None:
@@ -138,8 +140,6 @@ def _read_exits(ctx: Context, position: Position) -> None:
         waiting = (Purpose.TP, index) not in position.fired and not _is_going(ctx, position)
         if target.price and waiting and _reaches(ctx, position, index, target, target.price):
             close(ctx, position, Purpose.TP, show_clause(target), None, target.frac, target.price, index)
-    if definition.every(c.Roll):
-        rolls.read(ctx, position)
 
 
 def _exit_scope(ctx: Context, position: Position, exit: c.Exit) -> Scope | None:

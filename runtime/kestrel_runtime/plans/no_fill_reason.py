@@ -7,7 +7,7 @@ from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang import measures
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.print_triggers import show_operand, show_trigger
-from kestrel_runtime.market.curve import Floats
+from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.plans import entry_orders, triggers
 from kestrel_runtime.plans.trigger_terms import Scope
 from kestrel_runtime.risk import hours
@@ -45,12 +45,22 @@ def _never_fired(ctx: Context, plan: Plan) -> str:
         return f"`{show_trigger(trigger)}` never fired" if earlier else unseen
     if (triggers.truth(trigger, scope)(start, end) == triggers.TRUE).any():
         return f"`{show_trigger(trigger)}` was true only while a CANCEL-IF, a pause or its regime held it back"
-    details = dict.fromkeys(detail for leaf in t.leaves(trigger) for detail in _details(leaf, scope, start, end))
+    hours_of = _in_its_hours(trigger, scope, start, end)
+    details = dict.fromkeys(x for leaf in t.leaves(trigger) for x in _details(leaf, scope, start, end, hours_of))
     noted = f" ({'on its last day, ' if earlier else ''}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
     return f"`{show_trigger(trigger)}` {'never fired' if earlier else 'was never true'}{noted}"
 
 
-def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:
+def _in_its_hours(trigger: t.Trigger, scope: Scope, start: int, end: int) -> Array:
+    """The instants that its clock allows, or all if it allows none. What a term did at others explains nothing."""
+    clocks = tuple(each for each in trigger.parts if not any(t.terms(each))) if isinstance(trigger, t.And) else ()
+    allowed = (
+        triggers.truth(t.And(clocks), scope)(start, end) == triggers.TRUE if clocks else np.zeros(end - start, bool)
+    )
+    return np.asarray(allowed | (not allowed.any()))
+
+
+def _details(leaf: t.Trigger, scope: Scope, start: int, end: int, among: Array) -> list[str]:
     if isinstance(leaf, t.Flag) and (triggers.truth(leaf, scope)(start, end) == triggers.UNKNOWN).all():
         return [f"{show_trigger(leaf)} was never known"]
     if isinstance(leaf, t.At) and not triggers.truth(leaf, scope)(start, end).any():
@@ -60,7 +70,7 @@ def _details(leaf: t.Trigger, scope: Scope, start: int, end: int) -> list[str]:
     sides = list(zip((leaf.left, leaf.right), triggers.sides(leaf, scope), strict=True))
     measure = measures.shared(leaf.left, leaf.right) or measures.measure(leaf.left)
     varying = [(side, read) for side, read in sides if isinstance(side, t.Percentile) or any(t.operand_terms(side))]
-    return [_ran(show_operand(side), read(start, end), measure) for side, read in varying]
+    return [_ran(show_operand(side), read(start, end)[among], measure) for side, read in varying]
 
 
 def _ran(name: str, values: Floats, measure: t.Measure | None) -> str:

@@ -18,6 +18,7 @@ from kestrel_runtime.state.model import Book, Plan, Position
 
 OF_THE_PLAN = ("total-credit", "cost")
 """A fill in any of the Plan's positions may change these."""
+FROM_ITS_PRICE = ("credit", "debit", "gain", "loss", *OF_THE_PLAN)
 
 
 def standing(name: str, plan: Plan | None, position: Position | None) -> Hashable:

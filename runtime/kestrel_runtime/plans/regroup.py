@@ -14,7 +14,8 @@ from kestrel_runtime.state.model import Position
 def withdraw_orders(ctx: Context, position: Position, reason: str) -> bool:
     """Returns whether they are all gone."""
     for order in list(position.orders.values()):
-        gate.cancel(ctx, order, reason, RUNTIME)
+        if ctx.agenda.reached(order.retry_at):
+            gate.cancel(ctx, order, reason, RUNTIME)
     return not position.orders
 
 

@@ -5,11 +5,11 @@ from attrs import evolve, frozen
 from kestrel_runtime.base.refusal import Refusal
 from kestrel_runtime.base.units import Usd, dollars
 from kestrel_runtime.bus import events as e
-from kestrel_runtime.engine.context import Context
-from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.engine.context import FACTS, Context
 from kestrel_runtime.lang.clauses import Roll
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.plans import position_terms, regroup
+from kestrel_runtime.plans import regroup
+from kestrel_runtime.plans.trigger_terms import Scope
 from kestrel_runtime.risk import envelopes
 from kestrel_runtime.state.model import Position
 
@@ -28,26 +28,30 @@ def _rights(position: Position) -> set[str]:
     return {contract.right for contract, _ in position.package.options}
 
 
-def reader(position: Position, roll: Roll) -> Position | None:
-    """The position whose terms its trigger reads, so that one side can roll when the other is tested.
+def scope(ctx: Context, position: Position, roll: Roll) -> Scope | None:
+    """Its trigger may read the other side, so that one can roll when the other is tested.
 
-    None where the ROLL is not about this one.
+    None where the ROLL is about another position.
     """
-    if not (position.plan.definition.has_two_sides and roll.side):
-        return position
+    plan, own = position.plan, Scope.of(ctx.market, position.plan, position.round, position)
+    if not roll.side:
+        return own
+    beside = [x for x in plan.positions.values() if x.round is position.round and x.held and x is not position]
     if roll.side not in _rights(position):
-        return None
-    legs = [term.name for term in t.terms(roll.trigger) if "." in term.name and not (term.plan or term.part)]
-    others = (each for each in position.plan.positions.values() if each.round is position.round and each.held)
-    return next((x for x in (position, *others) if all(position_terms.makes_sense(x, name) for name in legs)), position)
+        is_anothers = plan.definition.has_two_sides or any(roll.side in _rights(each) for each in beside)
+        return None if is_anothers else own
+    other_sides = tuple(each for each in beside if _rights(each) - {roll.side})
+    if plan.definition.has_two_sides or plan.definition.reloads:
+        ctx.agenda.follow((FACTS, plan.book.name))
+    return own._replace(beside=other_sides)
 
 
 def division(ctx: Context, position: Position, roll: Roll) -> Division | None:
     """Each side's cost is what its own legs were filled at."""
     package, held = position.package, position.held
-    if not (position.plan.definition.divides and len(_rights(position)) > 1 and position.paid) or package.shares:
+    if not (position.plan.definition.divides and len(_rights(position)) > 1 and position.leg_prices) or package.shares:
         return None
-    legs = [(*option, paid) for option, paid in zip(package.options, position.paid, strict=True)]
+    legs = [(*option, paid) for option, paid in zip(package.options, position.leg_prices, strict=True)]
     going = [(contract, ratio, paid) for contract, ratio, paid in legs if contract.right == roll.side]
     cost = sum(ratio * paid for _, ratio, paid in going) * package.multiplier * held // position.bought
     side = Package.in_order((contract.symbol, ratio) for contract, ratio, _ in going)
@@ -60,7 +64,7 @@ def division(ctx: Context, position: Position, roll: Roll) -> Division | None:
 
 
 def _as_held(whole: Position, part: e.Part, cost: Usd, fees: Usd) -> Position:
-    cover = whole.cover if part.package.bare else None
+    cover = whole.cover_for(part.package)
     return evolve(whole, package=part.package, held=part.qty, cost=cost, entry_fees=fees, cover=cover)
 
 

@@ -16,7 +16,6 @@ from kestrel_runtime.market import calendar, package_prices
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.plans import entry_orders, firing, regroup, roll_sides, tickets, triggers
 from kestrel_runtime.plans.start_close import close
-from kestrel_runtime.plans.trigger_terms import Scope
 from kestrel_runtime.risk import entries, envelopes
 from kestrel_runtime.risk.closes import most_to_pay
 from kestrel_runtime.risk.entry import Entry
@@ -25,11 +24,14 @@ from kestrel_runtime.spec import RUNTIME
 from kestrel_runtime.state.model import OrderTerms, Plan, Position, Rolling
 
 
-def read(ctx: Context, position: Position) -> None:
-    """Nothing is closed for a roll until its entry can be priced, or while that is sure to be refused."""
+def read(ctx: Context, position: Position) -> bool:
+    """Nothing is closed for a roll until its entry can be priced, or while that is sure to be refused.
+
+    Returns whether it waits for the position's orders to be cancelled, so as to close only some of its legs.
+    """
     plan, round = position.plan, position.round
     if position.clause is None or position.closings or position.is_cover or not position.package.options:
-        return
+        return False
     for line, roll in enumerate(plan.definition.every(Roll)):
         if round.rolls[line] >= roll.most or not _fires(ctx, position, line, roll):
             continue
@@ -38,18 +40,20 @@ def read(ctx: Context, position: Position) -> None:
         cover, going = _parts(side, roll)
         refusal = roll_sides.no_room(division) if division else None
         if not (refusal := refusal or _cannot(ctx, side, roll, cover, going, more)):
+            if (division or cover) and not regroup.withdraw_orders(ctx, position, _taking_apart(roll)):
+                return True
             _start(ctx, position, line, division, cover, going)
-            return
+            break
         if refusal.code not in plan.refusals:
             ctx.refuse(refusal, show_clause(roll), plan)
+    return False
 
 
 def _fires(ctx: Context, position: Position, line: int, roll: Roll) -> bool:
     """One that had to wait for its TP to be cancelled goes on between two instants."""
-    if not (read := roll_sides.reader(position, roll)):
+    if not (scope := roll_sides.scope(ctx, position, roll)):
         return False
-    scope = Scope.of(ctx.market, position.plan, position.round, read)
-    if triggers.holds(ctx, ("roll", line), roll.trigger, scope):
+    if triggers.holds(ctx, ("roll", line, *(each.id for each in scope.beside)), roll.trigger, scope):
         return True
     is_under_way = position.withdrawn_for is not None and position.withdrawn_for == _taking_apart(roll)
     return is_under_way and triggers.stands(roll.trigger, scope, ctx.now)
@@ -126,8 +130,8 @@ def _twins(position: Position) -> list[Position]:
 def _is_due(ctx: Context, position: Position, roll: Roll) -> bool:
     plan, round = position.plan, position.round
     is_left = position.clause is not None and round.rolls[plan.definition.every(Roll).index(roll)] < roll.most
-    read = roll_sides.reader(position, roll) if is_left else None
-    return bool(read) and triggers.stands(roll.trigger, Scope.of(ctx.market, plan, round, read), ctx.now)
+    scope = roll_sides.scope(ctx, position, roll) if is_left else None
+    return scope is not None and triggers.stands(roll.trigger, scope, ctx.now)
 
 
 def _unaffordable(position: Position, entry: Entry, cost: int, more: Usd) -> Refusal | None:
@@ -159,8 +163,6 @@ def _start(
     going: Package,
 ) -> None:
     roll = position.plan.definition.every(Roll)[line]
-    if (division or kept) and not regroup.withdraw_orders(ctx, position, _taking_apart(roll)):
-        return
     if division:
         position = regroup.go_on_as(ctx, position, division.event)[1]
     if kept:

@@ -154,7 +154,7 @@ def _strike(
 
 
 def _by_the_smile(wanted: Strike, right: str, market: Market, chain: Chain, listed: list[Usd], now: Ns) -> Usd | None:
-    strikes, worth, call_delta, forward = fair_value.smile(market, chain, now)
+    strikes, worth, call_delta, forward, _ = fair_value.smile(market, chain, now)
     values = worth[right] if wanted.by != "delta" else call_delta if right == "C" else 100 * ONE - call_delta
     misses, candidates = values - wanted.value, strikes.tolist()
     by_nearness = (each for each in np.abs(misses).argsort(kind="stable").tolist() if candidates[each] in listed)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
-from kestrel_runtime.base.units import ONE, Ns
+from kestrel_runtime.base.units import MINUTE, ONE, Micro, Ns
 from kestrel_runtime.lang.print_triggers import show_term
 from kestrel_runtime.lang.triggers import Expiry, Source, Term, is_by_the_day, meaning, reads_another_position
 from kestrel_runtime.market import fair_value, user_series
@@ -44,6 +44,8 @@ class Scope(NamedTuple):
     """When it last entered. The times of an `at` that had come by then are spent."""
     other: Position | None = None
     """The one that `plan(x).short.delta` and the like read. Without it they read that Plan's newest."""
+    beside: tuple[Position, ...] = ()
+    """Where a term such as `short-put.delta` is read, if the position itself has no such leg."""
 
     @classmethod
     def of(cls, market: Market, plan: Plan, round: Round | None = None, position: Position | None = None) -> "Scope":
@@ -86,7 +88,10 @@ def series(scope: Scope, term: Term, rank: int | None = None, lean: int = 0) -> 
             return remembered(_extreme_since_entry(scope, term.name))
         case _, "entry" | "dte" | "cost":
             return _by_time(signal, partial(_of_the_plan, scope, term))
-    return _by_time(signal, partial(position_terms.read, scope.market, scope.position, term, lean))
+    position = scope.position
+    if position and scope.beside and term.name.startswith(("short-", "long-")):
+        position = next((x for x in (position, *scope.beside) if position_terms.makes_sense(x, term.name)), position)
+    return _by_time(signal, partial(position_terms.read, scope.market, position, term, lean))
 
 
 def _by_time(signal: Signal, read: Callable[[Ints], Floats]) -> Reader:
@@ -128,6 +133,9 @@ def _by_chain(scope: Scope, times: Ints, read: Callable[[Chain, Ints], Floats | 
 
 
 def _from_chain(scope: Scope, term: Term, times: Ints) -> Floats:
+    scope = scope._replace(dte=term.expiry or scope.dte)
+    if term.delta:
+        return _by_chain(scope, times, partial(_at_a_delta, scope, term.delta))
     if term.name in OF_THE_EXPIRY:
         return _by_chain(scope, times, partial(OF_THE_EXPIRY[term.name], scope.market))
     market, own = scope.market, scope.market.signal(scope.underlying)
@@ -136,6 +144,13 @@ def _from_chain(scope: Scope, term: Term, times: Ints) -> Floats:
         today = own.summary(index + 1, market.at_the_money(scope.underlying, index))
         ranks[times >= moment] = iv_rank((*own.days, today), term)
     return ranks
+
+
+def _at_a_delta(scope: Scope, delta: Micro, chain: Chain, times: Ints) -> Floats:
+    """It takes a pass over the whole chain, so it is read at the first instant of each minute."""
+    stamps = scope.signal.rows.ts
+    moments, places = np.unique(stamps[stamps.searchsorted(times - times % MINUTE)], return_inverse=True)
+    return np.array([fair_value.volatility_at(scope.market, chain, each, delta) for each in moments.tolist()])[places]
 
 
 def _of_the_plan(scope: Scope, term: Term, times: Ints) -> Floats:
@@ -181,9 +196,24 @@ def _fact(scope: Scope, term: Term) -> Reader:
         return _tallied(scope, term.name, None, scope.book.tally)
     if plan and term.name in ("pnl", "open"):
         return _tallied(scope, term.name, plan.id, plan.tally)
+    if term.name in ("wins", "losses"):
+        ends = np.array(_closed_at(plan, 1 if term.name == "wins" else -1) if plan else [], np.int64)
+        return _by_time(scope.signal, lambda times: ends.searchsorted(times, "right").astype(np.float64) * ONE)
     fired = plan.rounds[0].fired_at if plan and plan.rounds else None
     since = {"fired": fired, "filled": plan.filled_at, "done": plan.ended_at}[term.name] if plan else None
     return _by_time(scope.signal, lambda times: np.where(times >= (since or 0), float(since is not None), 0))
+
+
+def _closed_at(plan: Plan, sign: int) -> list[Ns]:
+    """Its trades whose result has that sign. One that is between the close and the entry of a ROLL goes on."""
+    going_on = {
+        x.trade.id
+        for x in (*plan.positions.values(), *(each.position for each in plan.rolled.values()))
+        if x.is_heir or x.rolling
+    }
+    return sorted(
+        each.exited for each in plan.trades if each.is_closed and each.id not in going_on and sign * each.pnl > 0
+    )
 
 
 def _tallied(scope: Scope, name: str, of: int | None, tally: Tally) -> Reader:

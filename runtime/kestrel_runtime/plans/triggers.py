@@ -218,9 +218,13 @@ def _comparison(compare: t.Compare, scope: Scope) -> Reader:
 
 
 def _of_any_position(compare: t.Compare, scope: Scope) -> Reader:
-    """Each is read from its latest fill, since its price was another before that."""
-    held = position_terms.named_by(scope.book, list(filter(t.reads_another_position, t.terms(compare))))
-    readers = [(each.added_at, _comparison(compare, scope._replace(other=each))) for each in held]
+    """What goes by its entry price is read from its latest fill, since that price was another before."""
+    terms = list(filter(t.reads_another_position, t.terms(compare)))
+    is_priced = any(each.name in position_terms.FROM_ITS_PRICE for each in terms)
+    readers = [
+        (each.added_at if is_priced else each.opened_at or 0, _comparison(compare, scope._replace(other=each)))
+        for each in position_terms.named_by(scope.book, terms)
+    ]
 
     def compute(start: int, end: int) -> Array:
         times = scope.signal.rows.ts[start:end]

@@ -42,6 +42,8 @@ def words(record: e.Record, holding: Holding | None = None) -> str:
         case e.Settled(_, how, against, _, value, qty):
             whose = f" {holding.package}" if holding else ""
             return f"{qty or 'all'}{whose} {how}{f' at {premium(against)}' if against else ''}, for {dollars(value)}"
+        case e.Divided(parts=parts):
+            return f"for a ROLL, {' and '.join(str(each.package) for each in parts)} go on with exits of their own"
         case e.Separated(_, _, parts, str(how)) if holding:
             return f"part of {holding.package} {how}, leaving {parts[0].qty} {parts[0].package}"
         case e.Joined(_, whole):

@@ -67,11 +67,9 @@ def _separate(origin: Position, event: e.Separated, ts: Ns) -> list[Position]:
 def _divide(origin: Position, event: e.Divided, ts: Ns) -> list[Position]:
     first, second = parts = [_part(origin, each, ts) for each in event.parts]
     for part in parts:
-        count = part.held // event.qty  # a lone leg is counted in its own contracts
-        part.is_part, part.clause, part.cover = False, origin.clause, origin.cover if part.package.bare else None
-        part.bought, part.taken = origin.bought * count, {tp: qty * count for tp, qty in origin.taken.items()}
-        part.fired, part.enabled_stops = set(origin.fired), dict(origin.enabled_stops)
-        part.added_at, part.took_profit_at, part.time_values = ts, origin.took_profit_at, origin.time_values
+        part.is_part, part.clause, part.cover = False, origin.clause, origin.cover_for(part.package)
+        part.fired = {each for each in origin.fired if each[0] == e.Purpose.EXIT}  # its TPs and STOPs start afresh
+        part.added_at, part.time_values = ts, origin.time_values
     fees = origin.fees_of(second.package.contracts * second.held)
     _carry_on(origin, first, event.qty, 0, ts)
     first.share_with(second, event.cost, fees)

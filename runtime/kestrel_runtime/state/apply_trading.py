@@ -156,7 +156,8 @@ def _enter(order: Order, fill: e.OrderFilled, ts: Ns) -> None:
         position.round.filled_at = ts
         position.round.entry = position.round.peak = position.round.trough = fill.spot
     if len(fill.prices) > 1:
-        position.paid = tuple(x + price * fill.qty for x, price in zip_longest(position.paid, fill.prices, fillvalue=0))
+        sums = zip_longest(position.leg_prices, fill.prices, fillvalue=0)
+        position.leg_prices = tuple(total + price * fill.qty for total, price in sums)
     post(position, ts, position.enter(ts, fill.qty, fill.net, fill.fee))
 
 

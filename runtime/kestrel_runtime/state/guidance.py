@@ -99,8 +99,11 @@ class Notes:
     """How often today the Strategist's WAKEs, and the owner's, have called the Strategist."""
     timed_wakes: int = 0
     """Those of them that read only the clock."""
-    on_the_way: set[tuple[Ns | None, bool]] = field(factory=set)
-    """Those that have yet to arrive, by when they are put off to and whether they follow from chat."""
+    on_the_way: set[tuple[Ns, bool]] = field(factory=set)
+    """Those that have yet to arrive, by when they are due and whether they follow from chat."""
+
+    def shares_a_call(self, due: Ns, from_chat: bool, now: Ns) -> bool:
+        return any(max(when, now) == due and chat == from_chat for when, chat in self.on_the_way)
 
     def wakes_left(self, most: int) -> int:
         return max(0, most - self.own_wakes)
@@ -212,15 +215,15 @@ def _count(notes: Notes, record: e.Record, fired: e.WakeFired) -> None:
     if fired.calls:
         standing.called_before = standing.called_at
         standing.fired, standing.called_at = standing.fired + 1, fired.due or record.ts
-        call = fired.due, standing.from_chat
-        if fired.calls == Tier.STRATEGIST and tier != Tier.WATCHER and call not in notes.on_the_way:
+        call = fired.due or record.ts, standing.from_chat
+        if fired.calls == Tier.STRATEGIST and tier != Tier.WATCHER and not notes.shares_a_call(*call, record.ts):
             notes.on_the_way.add(call)
             notes.own_wakes += 1
             notes.timed_wakes += not standing.definition.terms
 
 
 def _arrive(notes: Notes, now: Ns, for_chat: bool) -> None:
-    notes.on_the_way = {(due, chat) for due, chat in notes.on_the_way if chat != for_chat or (due or 0) > now}
+    notes.on_the_way = {(due, chat) for due, chat in notes.on_the_way if chat != for_chat or due > now}
 
 
 def _escalated(notes: Notes, record: e.Record, event: e.Escalated) -> None:

@@ -190,7 +190,7 @@ class Position(Holding):
     opened_at: Ns | None = None
     added_at: Ns = 0
     """Its latest entry fill."""
-    paid: tuple[Usd, ...] = ()
+    leg_prices: tuple[Usd, ...] = ()
     """For each leg of a package, its entry prices summed over the units bought."""
     withdrawn_for: str | None = None
     """Why its latest order was cancelled, until it has another."""
@@ -229,6 +229,10 @@ class Position(Holding):
     @property
     def cover_package(self) -> Package | None:
         return self.cover.package if self.cover else None
+
+    def cover_for(self, part: Package) -> "Position | None":
+        """Its cover, if that part of its package is what needs it."""
+        return self.cover if self.cover and any(x.right == self.cover.package.backs for x in part.bare) else None
 
     @property
     def is_cover(self) -> bool:

@@ -49,7 +49,8 @@ def wake(turn: Turn, statement: s.WakeDef) -> None:
     others = [key for key in turn.ctx.guidance.of(book.name).wakes if key[0] == tier and key[1] != statement.name]
     if len(others) >= MAX_WAKES and tier != Tier.OWNER:
         raise Refuse("too_large", f"you have {MAX_WAKES} WAKEs", f"Remove one, as with UNWAKE {others[0][1]}.")
-    refuse_if(wake_faults.fault(statement, tier, book.spec, book.first_symbol, book.pod.tape, book.latest))
+    names = [*book.latest, *(each.name for each in turn.plans if each.book == statement.book)]
+    refuse_if(wake_faults.fault(statement, tier, book.spec, book.first_symbol, book.pod.tape, names))
     if deliver := statement.one(c.Deliver):
         _check_view(turn, book, deliver.view)
     _record(turn, statement, book)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from attrs import evolve
+
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.lang import families
 from kestrel_runtime.lang import statements as s
@@ -65,8 +67,9 @@ def land(
 
 def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
     plans = [each for each in statements if isinstance(each, s.PlanDef)]
+    turn = evolve(turn, plans=tuple(plans))
     submitted: set[tuple[str | None, str]] = set()
-    for statement in _in_order(statements):
+    for statement in statements:
         try:
             refuse_if(authority.admit(authority.Speech(statement, turn.author.tier, turn.home, turn.is_review)))
             if not turn.is_signed:
@@ -81,16 +84,6 @@ def _carry_out(turn: Turn, statements: list[s.Statement]) -> None:
         except Refuse as refuse:
             about = turn.pod.books.get(turn.home or statement.book or "")
             turn.ctx.refuse(refuse.refusal, show_head(statement)[:200], about, turn.author)
-
-
-def _in_order(statements: list[s.Statement]) -> list[s.Statement]:
-    """A WAKE that names a Plan from further down goes last, when that has been armed."""
-    places = {each.name: place for place, each in enumerate(statements) if isinstance(each, s.PlanDef)}
-
-    def is_early(place: int, statement: s.Statement) -> bool:
-        return isinstance(statement, s.WakeDef) and any(places.get(x.plan or "", 0) > place for _, x in statement.terms)
-
-    return [each for _, each in sorted(enumerate(statements), key=lambda pair: is_early(*pair))]
 
 
 def _handle(turn: Turn, statement: s.Statement) -> None:

@@ -6,7 +6,7 @@ from kestrel_runtime.base.refusal import Refusal, suggest
 from kestrel_runtime.bus.events import Event
 from kestrel_runtime.engine.context import Context, Subject
 from kestrel_runtime.lang.printer import keyword, show_head
-from kestrel_runtime.lang.statements import Statement
+from kestrel_runtime.lang.statements import PlanDef, Statement
 from kestrel_runtime.spec import Author
 from kestrel_runtime.state.model import Book, Pod
 
@@ -35,6 +35,8 @@ class Turn:
     is_signed: bool = True
     """False only for an owner's act that came with no good signature."""
     is_review: bool = False
+    plans: tuple[PlanDef, ...] = ()
+    """All that it writes."""
 
     @property
     def pod(self) -> Pod:

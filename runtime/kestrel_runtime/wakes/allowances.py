@@ -27,7 +27,7 @@ def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, du
     if not _is_own(book, author, wake):
         return None
     most, notes = routes.slots[book.name, called].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
-    if (due, wake.from_chat) in notes.on_the_way:  # it shares a call that has been counted
+    if notes.shares_a_call(due or routes.ctx.now, wake.from_chat, routes.ctx.now):
         return None
     if not (left := notes.wakes_left(most)):
         return f"the Strategist's wakes_per_day of {most} are used"

@@ -118,7 +118,12 @@ class Desk:
         spot, total = self.day.instants[self.k].spot, 0
         for strike, right, n in self.plan.legs:
             bid, ask, *_ = self.quotes[self.k][strike, "C" if strike >= spot else "P"]
-            total += n * (Fraction(bid + ask, 2) + max(0, spot - strike if right == "C" else strike - spot))
+            intrinsic = max(0, spot - strike if right == "C" else strike - spot)
+            value = Fraction(bid + ask, 2) + intrinsic
+            bid, ask, *_ = self.quotes[self.k][strike, right]
+            nearest = min(max(value, bid), ask)
+            is_out_of_step = intrinsic and bid and abs(nearest - value) <= Fraction(spot, 2000)
+            total += n * (max(nearest, intrinsic) if is_out_of_step else value)
         return total
 
     # Orders
