@@ -92,7 +92,10 @@ def _moving_extremes(plan: Definition) -> Iterator[str]:
                 t.Series(t.Term("spot")), op, t.Arithmetic(t.Series(term), sign, t.Amount() | t.Arithmetic())
             ):
                 way = "+" if op in (">", ">=", "crosses above") else "-"
-                if not term.at_entry and (term.name, sign, way) in (("HOD", "+", "+"), ("LOD", "-", "-")):
+                if not (term.at_entry or t.is_past(term)) and (term.name, sign, way) in (
+                    ("HOD", "+", "+"),
+                    ("LOD", "-", "-"),
+                ):
                     yield (
                         f"in `{show_trigger(leaf)}`, {term.name} moves with spot, so this needs a jump of that size in "
                         f"one instant. For the level as it stood at a Plan's fill, write entry.{term.name} in that Plan"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from attrs import define, field
+from attrs import define, evolve, field
 
 from kestrel.check.as_written import as_written
 from kestrel.pods.pod_file import PodFile
@@ -42,6 +42,7 @@ WITHIN_THE_DAY = (t.TimeIs, t.At, t.BeforeClose, t.Phase, t.Held, t.Within)
 @define
 class _Case:
     plan: Plan
+    """A WAKE is read as the trigger of a Plan with no ticket."""
     unknown: dict[t.Term, None]
     unpriced: list[c.Do | c.Also]
     siblings: list[s.PlanDef]
@@ -49,9 +50,12 @@ class _Case:
 
 
 def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
-    """By Book and Plan. The tape is read only as far as it takes for each term to be known."""
+    """By Book, and by a Plan's name or `WAKE name`. The tape is read only until each term is known."""
     books, manifest = start(RunStarted(ENGINE, pod.spec, tape.manifest)).books, tape.manifest
     cases = [_case(plan, book, pod.plans_of(name)) for name, book in books.items() for plan in pod.plans_of(name)]
+    cases += [
+        _wake_case(x, books[name]) for name, own in pod.statements.items() for x in own if isinstance(x, s.WakeDef)
+    ]
     market, days, step, undecided = None, 0, dict[str, float](), cases
     for batch in tape.batches():
         today = calendar.session_by(batch.day)
@@ -78,6 +82,11 @@ def _case(definition: s.PlanDef, book: Book, siblings: list[s.PlanDef]) -> _Case
     read = (term for term in read if t.meaning(term).source not in (t.Source.POSITION, t.Source.BOOK))
     opening = [each for each in definition.entries if isinstance(each, c.Do | c.Also) and not each.ticket.covered]
     return _Case(plan, dict.fromkeys(read), opening, siblings, as_written(definition, siblings))
+
+
+def _wake_case(wake: s.WakeDef, book: Book) -> _Case:
+    stand_in = s.PlanDef(f"WAKE {wake.name}", t.Amount(0, "R"), s.AtExpiry(), clauses=wake.every(c.When))
+    return evolve(_case(stand_in, book, []), said=[])
 
 
 def _look(case: _Case, market: Market, is_last: bool) -> None:
@@ -199,6 +208,8 @@ def _never_known(term: t.Term, step: float) -> str:
     why = "the tape does not have what it needs"
     if term.part:
         why = "its file has nothing for these days"
+    elif term.ago and not term.ago.in_days and term.ago.ns < step:
+        why = f"the tape has a price only every {span(int(step))}"
     elif term.name == "iv-rank":
         days = term.window.count if term.window else USUAL_RANK_DAYS
         why = f"it needs {days} days of the run with options 7 to 90 days out. Give it fewer, as in iv-rank(20d)"

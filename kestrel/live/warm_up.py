@@ -5,7 +5,7 @@ from kestrel_actors.feed.source import Source, as_ticks
 from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.lang.parse import reread
 from kestrel_runtime.lang.statements import Definition
-from kestrel_runtime.lang.triggers import Term
+from kestrel_runtime.lang.triggers import Term, present
 from kestrel_runtime.market import calendar, studies
 from kestrel_runtime.market.contracts import INDEXES, PRODUCTS
 from kestrel_runtime.market.signal import PAST_DAYS
@@ -34,6 +34,8 @@ def first_needed(spec: PodSpec, now: Ns) -> Ns:
 
 
 def _days_needed(term: Term) -> int:
+    if term.ago and term.ago.in_days:
+        return term.ago.count + 1 + _days_needed(present(term))
     if not (bar := term.window) or not (bar.in_days or term.periods):
         return 0
     count = studies.bars_needed(term) * (SETTLES_AFTER if studies.is_smoothed(term) else 1)

@@ -39,11 +39,27 @@ from kestrel_runtime.lang.parse import parse
 from kestrel_runtime.spec import Tier
 
 TierName = Literal["watcher", "strategist", "pm"]
-ManualPage = Literal["language", "triggers", "cookbook", "positions", "turns", "tiers", "market", "risk", "pods"]
+ManualPage = Literal[
+    "language",
+    "triggers",
+    "cookbook",
+    "positions",
+    "turns",
+    "tiers",
+    "frames",
+    "news",
+    "series",
+    "grades",
+    "market",
+    "risk",
+    "pods",
+]
 
 MOST_EVENTS, MOST_DAYS, LONGEST_WAIT = 200, 20, 120
 INSTRUCTIONS = (
-    "Kestrel simulates options trading. Nothing here is live and nothing can send an order. Start with list_pods. Read "
+    "Kestrel simulates options trading. Nothing here is live and nothing can send an order. Every position has a "
+    "bounded loss: there are no naked options and no short shares. Options that expire into shares, such as SPY's, are "
+    "closed at 15:45 on their last day, unless a pod's expiry_cutoff says otherwise. Start with list_pods. Read "
     "`card` before you write a Plan. It is terse: read_manual has the exact meanings, and worked strategies. Read "
     "pod_format before write_pod. Paths are relative to the folder that is served. "
     'To play a Strategist, a Watcher or the PM, call run_sim with seats, such as ["strategist"], then wait_for_wake '

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.harness import CHANGES_ONLY, plan
+from tests.support.harness import CHANGES_ONLY, minutely, plan
 
 QUIET = "10:00 SPY 500 | 500C 0.95 1.00 | 500P 0.95 1.00"
 
@@ -236,3 +236,8 @@ def test_pnl_is_the_books_result_today_at_fair(sim):
 )
 def test_a_plan_that_ends_without_a_fill_says_why(sim, lines, why):
     assert why in sim(plan(*lines), minutes(500, 501, 499)).idle[0]
+
+
+def test_the_instant_that_invalidates_a_plan_counts_in_why_it_was_idle(sim):
+    text = plan("WHEN spot < or-low(2m)", "DO buy 1 510 C @ ask", "INVALIDATE spot > or-high(2m)")
+    assert "to 505.00; or-low(2m) was 500.00" in sim(text, minutely([500, 501, 505, 505])).idle[0]

@@ -1,5 +1,7 @@
 """What is admitted happens, or else its author is told why not."""
 
+import json
+
 import pytest
 
 import kestrel
@@ -58,6 +60,32 @@ class TestAStrategistsOwnWakes:
         run = sim.scripted("", SWINGS, strategist={"script": at_the_open(*wakes), "wakes_per_day": 4})
         assert run.wakes("strategist")[1:] == ["09:31 wake", "09:33 wake", "13:45 wake", "14:40 wake"]
         assert ["that read only the clock" in each.reason for each in run.result.notices] == [True]
+
+    def test_one_that_chatters_leaves_a_call_for_an_alert_of_higher_priority(self, sim):
+        risk = wake("risk", "time >= 14:00 AND spot > 0", "FOR strategist") + "\nPRIORITY 5"
+        script = at_the_open(wake("up", "spot > 500.1", "FOR strategist"), risk)
+        run = sim.scripted("", SWINGS + "\n14:10 SPY 500", strategist={"script": script, "wakes_per_day": 4})
+        assert run.wakes("strategist")[1:] == ["09:31 wake", "09:33 wake", "09:35 wake", "14:10 wake"]
+        assert "WAKEs of a higher PRIORITY" in run.result.notices[0].reason
+
+    def test_no_call_is_kept_from_an_alert_for_a_time_of_lower_priority(self, sim):
+        risk = wake("up", "spot > 500.1", "FOR strategist") + "\nPRIORITY 5"
+        script = at_the_open(risk, wake("fed", "at 13:45", "FOR strategist"))
+        run = sim.scripted("", SWINGS, strategist={"script": script, "wakes_per_day": 2})
+        assert run.wakes("strategist")[1:] == ["09:31 wake", "09:33 wake"]
+
+    @pytest.mark.parametrize(
+        ("trigger", "told"),
+        [
+            ("move(1m) > 1%", ["move(1m) is too short for a tape that has a price only every 5m"]),
+            ("spot > or-high(45m)", []),
+            ("spot > was(spot, 10:20) OR spot > was(spot, 40m)", []),
+        ],
+    )
+    def test_a_term_is_told_of_only_once_it_is_overdue(self, sim, trigger, told):
+        tape = "\n".join(f"{x // 60:02}:{x % 60:02} SPY 500" for x in range(572, 720, 5))
+        run = sim.scripted("", tape, strategist=at_the_open(wake("w", trigger, "FOR strategist")))
+        assert [each.reason.partition(": ")[2] for each in run.result.notices] == told
 
     def test_and_a_long_timetable_leaves_half_for_the_others(self, sim):
         hourly = wake("hourly", "at 11:00, 12:00, 13:00, 14:00, 15:00", "FOR strategist")
@@ -171,11 +199,11 @@ class TestAStrategistsOwnWakes:
         wakes = wake("w", "spot crosses below prev-low"), wake("warming", "spot > or-high(15m)"), wake("x", "at 11:00")
         run = sim.scripted("", FLAT, strategist=at_the_open(*wakes))
         assert (run.notices, run.times("notified")) == (["unknown_trigger"], ["10:00:20"])
-        assert "the trigger of WAKE w cannot be read yet: prev-low is unknown" in run.frames("strategist")[1]
+        assert "the trigger of WAKE w cannot be read: prev-low is unknown all day" in run.frames("strategist")[1]
 
     def test_one_that_is_warming_up_says_how_long_it_takes(self, sim):
         run = sim.scripted("", SWINGS, strategist=at_the_open(wake("w", "rsi(14, 5m) < 25 AND spot > 1")))
-        assert run.result.notices[0].reason.endswith("cannot be read yet: rsi(14, 5m) needs 15 bars")
+        assert run.result.notices[0].reason.endswith("cannot be read: rsi(14, 5m) needs 15 bars")
 
     def test_yesterdays_leaves_the_open_its_view(self, sim):
         run = sim.scripted("", TWO_DAYS, strategist="== 1\n" + wake("up", "spot > 1", "", "DELIVER zoom-1m"))
@@ -331,3 +359,21 @@ def test_a_net_ticket_may_ask_for_even_money(sim, bound, fills):
     text = plan(f"DO buy 1 510 C, sell 1 511 C @ net ask {bound}")
     run = sim(text, minutely([500] * 3, "510C 0.99 1.01 | 511C 0.79 0.81") + "\n15:30 SPY 500 | 510C 1 | 511C 0.8")
     assert len(run.fills) == fills
+
+
+def test_a_wake_that_can_never_be_read_is_warned_of(sim, cli):
+    tape = "\n".join(f"10:{minute:02} SPY 500" for minute in range(0, 60, 5))
+    path = sim.write(
+        "WAKE fast\nWHEN velocity(1m) > 1%\nWAKE slow\nWHEN velocity(5m) > 1%", tape, book={"strategist": "mcp"}
+    )
+    assert [each["warnings"] for each in json.loads(cli("check", path, "--json").stdout)["wakes"]] == [
+        ["`velocity(1m)` is never known, since the tape has a price only every 5m"],
+        [],
+    ]
+
+
+def test_a_plans_text_that_was_dropped_comes_later_under_its_name(sim):
+    text = "VIEW tiny budget 100\nlevels\n" + plan("WHEN spot > 600", "DO buy 1 510 C @ ask", name="far")
+    script = {"script": at_the_open(wake("w", "at 09:33", "FOR strategist") + "\nDELIVER default"), "view": "tiny"}
+    first, second = sim.scripted(text, minutely([500] * 5), strategist=script).frames("strategist")
+    assert "spot > 600" not in first and "far waiting\n  budget 1R" in second

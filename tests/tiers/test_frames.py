@@ -199,3 +199,13 @@ def test_books_that_wake_together_each_see_what_they_would_alone(sim):
     together = frames(books)
     assert len(together["a"]) > 5
     assert together == {name: frames({name: text})[name] for name, text in books.items()}
+
+
+def test_a_pane_that_loses_every_row_is_named(sim):
+    path = sim.write("VIEW v budget 100\nlevels\ntape 1m last 5", minutely([500] * 9))
+    assert kestrel.frame(path, "09:37", view="v").text.endswith("to fit: all of LEVELS, TAPE")
+
+
+def test_a_day_that_the_tape_lacks_is_said_to_be_missing(sim):
+    path = sim.write("", "09:30 SPY 500\n15:59 SPY 500\nday 2025-03-18\n09:30 SPY 500\n09:40 SPY 500")
+    assert "-2d +0 +0 +0\n-1d never on this tape" in kestrel.frame(path, "2025-03-18 09:35", view="overview").text

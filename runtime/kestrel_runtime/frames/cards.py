@@ -67,7 +67,7 @@ STATEMENTS: dict[type[s.Statement], str] = {
     s.Next: "your next look",
     s.Escalate: "",
     s.WakeDef: "then WHEN <trigger>, [DELIVER <view> [KEYFRAME]] [PRIORITY <n>] [BUDGET <n> wakes/day] "
-    "[COOLDOWN <duration>]; fires as it turns true, daily; COOLDOWN delays; default: the other tier",
+    "[COOLDOWN 5m]; fires as it turns true, daily; COOLDOWN delays; default: the other tier",
     s.Unwake: "",
     s.Arm: "",
     s.ViewDef: "then a line each: tape 1m last 20, levels, chain 0dte width 3, velocity, series, journal",

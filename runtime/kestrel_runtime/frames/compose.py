@@ -145,7 +145,10 @@ def _changes(section: Section, seen: Seen) -> Section | None:
         latest = max(before or [""])  # a bar from before those already shown keeps its hour
         rows = [_shortened(row) if row.key > latest else row for row in section.rows if row.key not in before]
     else:
-        rows = [row for row in section.rows if before.get(row.key) != row.text]
+        # An indented row means nothing without the one above it.
+        is_new = [before.get(row.key) != row.text for row in section.rows]
+        leads = [new and row.text.startswith(" ") for row, new in zip(section.rows[1:], is_new[1:], strict=True)]
+        rows = [row for row, *why in zip(section.rows, is_new, [*leads, False], strict=False) if any(why)]
         # A chain's rows come and go with spot. Anywhere else, one that has gone is a change.
         keys = {row.key for row in section.rows}
         gone = [text for key, text in before.items() if key not in keys and not text.startswith(" ")]
@@ -173,4 +176,6 @@ def _fitted(frame: Frame, budget: int, counts: Callable[[Section], bool]) -> Fra
             excess -= estimate(row.text)
     kept = [(section, [row for row in section.rows if id(row) not in dropped]) for section in frame.sections]
     sections = [evolve(section, rows=rows) for section, rows in kept if rows or not section.rows]
-    return evolve(frame, sections=sections, dropped=frame.dropped + len(dropped))
+    emptied = (section.title.split()[0] for section, rows in kept if section.rows and not rows)  # in its heading's room
+    named = tuple(dict.fromkeys((*frame.emptied, *emptied)))
+    return evolve(frame, sections=sections, dropped=frame.dropped + len(dropped), emptied=named)

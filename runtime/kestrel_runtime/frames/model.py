@@ -119,6 +119,8 @@ class Frame:
     known: frozenset[str] = field(factory=frozenset)
     """The sections that the transcript has already introduced."""
     dropped: int = 0
+    emptied: tuple[str, ...] = ()
+    """The sections that lost every row."""
 
     @cached_property
     def text(self) -> str:
@@ -126,7 +128,8 @@ class Frame:
         lines = [head if self.keyframe else f"+ {self.when}"]
         lines += (section.text(section.title not in self.known) for section in self.sections)
         if self.dropped:
-            lines.append(f"DROPPED {self.dropped} oldest and farthest rows, to fit")
+            whole = f": all of {', '.join(self.emptied)}" if self.emptied else ""
+            lines.append(f"DROPPED {self.dropped} oldest and farthest rows, to fit{whole}")
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:

@@ -139,6 +139,8 @@ def _days(ctx: Context, symbol: str, last: int) -> Section:
         if day.close > 0:
             text, values = _bar(f"-{age}d", {"close": day.close, "high": day.high, "low": day.low}, base)
             rows.append(Row(str(age), text, values, shed=age / len(days)))
+        else:
+            rows.append(Row(str(age), f"-{age}d {NEVER}", {"close": calculated(None)}, shed=age / len(days)))
     return Section(f"TAPE {symbol} 1d", rows, "close high low, in basis points from today's open")
 
 

@@ -16,6 +16,14 @@ from kestrel_runtime.lang.print_triggers import show_operand
 from kestrel_runtime.lang.terms import OF_ANOTHER_PLAN, OPTION_PRICES, PLAN_FACTS, TERMS, USUAL_MACD, Measure, Source
 
 MAX_OPERATORS = 32
+MAX_DAYS_AGO = 60
+OF_THE_MARKET = (Source.SIGNAL, Source.CHAIN)
+CALLS = {
+    "abs": "abs(spot - VWAP)",
+    "min": "min(open, prev-close)",
+    "max": "max(open, prev-close)",
+    "round": "round(spot, 5)",
+}
 HINTS = {
     "+": "Add like to like, as in spot + 5, open + 0.3% or iv + 2%.",
     "*": "Multiply by a number or a ratio, as in 2 * atr(14, 1d) or spot * (QQQ.spot / QQQ.open).",
@@ -31,6 +39,7 @@ class Placed:
     operand: t.Operand
     token: Token
     operators: int = 0
+    has_abs: bool = False
 
 
 @frozen
@@ -55,17 +64,49 @@ class OperandBuilder(Transformer[Token, Any]):
 
     def arithmetic(self, first: Part, op: Token, second: Part) -> Placed:
         left, right = number(first, op), number(second, op)
-        if (operators := left.operators + right.operators + 1) > MAX_OPERATORS:
-            raise fault(op, "this sum is too long", f"The limit is {MAX_OPERATORS} operators.", "too_large")
-        if any(isinstance(each.operand, t.Percentile) for each in (left, right)):
-            raise fault(op, "a percentile takes no arithmetic", "Write it alone, as in velocity(1m) > p99.", "mismatch")
+        operators = _operators(op, left, right)
         if op == "/" and isinstance(right.operand, t.Amount) and not right.operand.value:
             raise fault(right.token, "this divides by zero", "Write a number above zero.")
         whole = _joined(left.operand, str(op), right.operand)
         if not measure(whole):
             reason = f"{described(left.operand)} and {described(right.operand)}"
             raise fault(op, reason, HINTS.get(op, HINTS["+"]), "mismatch")
-        return Placed(whole, left.token, operators)
+        return Placed(whole, left.token, operators, left.has_abs or right.has_abs)
+
+    def call(self, word: Token, *parts: Part) -> Placed:
+        given, name = [number(each, word) for each in parts], word.lower()
+        whole, hint = t.Call(name, tuple(each.operand for each in given)), f"Write {CALLS[name]}."
+        operators, has_abs = _operators(word, *given), any(each.has_abs for each in given)
+        if len(given) != (1 if name == "abs" else 2):
+            raise fault(word, f"{name} is not written this way", hint, "syntax")
+        if name == "abs" and has_abs:
+            raise fault(word, "one abs may not be inside another", "Compare twice, and join with OR.", "too_large")
+        if name == "round" and not (isinstance(step := given[1].operand, t.Amount) and step.value > 0):
+            raise fault(given[1].token, "round needs a step above zero", hint)
+        if not measure(whole):
+            raise fault(
+                word, " and ".join(map(described, whole.arguments)), f"Give it like with like. {hint}", "mismatch"
+            )
+        return Placed(whole, word, operators, has_abs or name == "abs")
+
+    def was(self, word: Token, part: Part, when: Token) -> Placed:
+        operand = number(part, word).operand
+        source = t.meaning(operand.term).source if isinstance(operand, t.Series) else None
+        if not isinstance(operand, t.Series) or t.is_past(operand.term) or source not in OF_THE_MARKET:
+            hint = "It takes one term of the market's, as in was(iv, 30m) or was(spot, 10:00)."
+            raise fault(word, f"was cannot read {show_operand(operand)[:80]}", hint, "mismatch")
+        if when.type == "CLOCK":
+            if not (minute := literals.clock(when)) >= 9 * 60 + 30 or minute >= 16 * 60:
+                raise fault(when, f"the market is closed at {when}", "Write a time from 09:30 to 15:59.")
+            return Placed(t.Series(evolve(operand.term, as_at=minute)), word)
+        ago = literals.duration(when)
+        if ago.in_days and source == Source.CHAIN:
+            raise fault(
+                when, "earlier days' options are not kept", "Write part of a day, as in was(iv, 30m).", "mismatch"
+            )
+        if ago.in_days and ago.count > MAX_DAYS_AGO:
+            raise fault(when, "this is too long ago", f"The limit is {MAX_DAYS_AGO}d.", "too_large")
+        return Placed(t.Series(evolve(operand.term, ago=ago)), word)
 
     def constant(self, sign: Token | None, number: Token) -> Placed:
         return Placed(literals.amount(number, sign), number)
@@ -127,6 +168,15 @@ def number(part: Part, beside: Token) -> Placed:
 
 def described(operand: t.Operand) -> str:
     return f"{show_operand(operand)[:80]} is {measure(operand)}"
+
+
+def _operators(op: Token, *given: Placed) -> int:
+    """How many there are, with this one."""
+    if (operators := sum(each.operators for each in given) + 1) > MAX_OPERATORS:
+        raise fault(op, "this sum is too long", f"The limit is {MAX_OPERATORS} operators.", "too_large")
+    if any(isinstance(each.operand, t.Percentile) for each in given):
+        raise fault(op, "a percentile takes no arithmetic", "Write it alone, as in velocity(1m) > p99.", "mismatch")
+    return operators
 
 
 def _joined(left: t.Operand, op: str, right: t.Operand) -> t.Arithmetic:

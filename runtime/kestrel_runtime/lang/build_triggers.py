@@ -106,6 +106,6 @@ def _check_sides(left: t.Operand, op: Token, right: t.Operand) -> None:
 
 
 def _has_percentiles(operand: t.Operand) -> bool:
-    if not isinstance(operand, t.Series) or t.is_by_the_day(operand.term):
+    if not isinstance(operand, t.Series) or t.is_by_the_day(operand.term) or t.is_past(operand.term):
         return False
     return t.meaning(operand.term).source in (Source.SIGNAL, Source.CHAIN)

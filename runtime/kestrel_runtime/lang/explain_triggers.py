@@ -7,6 +7,12 @@ from kestrel_runtime.lang.print_values import show_amount, show_clock
 from kestrel_runtime.lang.terms import USUAL_RANK_DAYS
 
 OPERATORS = {"+": "plus", "-": "minus", "*": "times", "/": "divided by"}
+FUNCTIONS = {
+    "abs": "the size of {}",
+    "min": "the lower of {} and {}",
+    "max": "the higher of {} and {}",
+    "round": "{} rounded to the nearest {}",
+}
 RELATIONS = {">": "is above", ">=": "is at or above", "<": "is below", "<=": "is at or below"}
 TIMES = {">": "it is after {}", ">=": "it is {} or later", "<": "it is before {}", "<=": "it is {} or earlier"}
 PHASES = {"open": "the day's first 30 minutes", "mid": "the middle of the day", "close": "the day's last 30 minutes"}
@@ -60,16 +66,22 @@ def explain_operand(operand: t.Operand) -> str:
         case t.Arithmetic(left, op, right):
             is_a_run = isinstance(left, t.Arithmetic) and BINDING[left.op] == BINDING[op]
             return f"{explain_operand(left) if is_a_run else _grouped(left)} {OPERATORS[op]} {_grouped(right)}"
+        case t.Call(function, arguments):
+            return FUNCTIONS[function].format(*map(_grouped, arguments))
 
 
 def _grouped(operand: t.Operand) -> str:
     """English has no order of operations."""
-    return f"({explain_operand(operand)})" if isinstance(operand, t.Arithmetic) else explain_operand(operand)
+    return f"({explain_operand(operand)})" if isinstance(operand, t.Arithmetic | t.Call) else explain_operand(operand)
 
 
 def _term(term: t.Term) -> str:
     if term.at_entry:
         return f"{_term(t.moving(term)).removesuffix(' so far')} as it stood at the first fill"
+    if t.is_past(term):
+        when = f"{explain_duration(term.ago)} before" if term.ago else f"at {show_clock(term.as_at or 0)} today"
+        when = f"at the end of the day {when}" if term.ago and term.ago.in_days else when
+        return f"{_term(t.present(term)).removesuffix(' so far')} as it stood {when}"
     words = t.meaning(term).english.format(
         name=term.plan or term.name,
         periods=", ".join(map(str, term.periods)),

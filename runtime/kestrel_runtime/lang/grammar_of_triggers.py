@@ -9,7 +9,7 @@ from kestrel_runtime.lang.terms import TERMS
 _KNOWN = "|".join(sorted(TERMS, key=len, reverse=True)).replace(".", "[.]")
 _SOURCE = r"[a-z][a-z0-9]*(\.[a-z])?\.(?=[a-z]{2})"
 # A hyphen between two terms is a minus, as in HOD-LOD. Any other is part of a name, as in open-interest.
-_TERM = rf"({_KNOWN})(?!\w|\.[a-z]|-(?!({_KNOWN})\b|{_SOURCE})[a-z])"
+_TERM = rf"({_KNOWN})(?!\w|\.[a-z]|-(?!({_KNOWN})\b|{_SOURCE}|(abs|min|max|round|was)\()[a-z])"
 
 TRIGGER_RULES = rf"""
 trigger: disjunction
@@ -32,6 +32,8 @@ level: sum
     | PERCENTILE -> percentile
     | term
     | AT_ENTRY term -> at_entry
+    | FUNCTION "(" disjunction ("," disjunction)* ")" -> call
+    | WAS "(" factor "," (DURATION | CLOCK) ")" -> was
     | "plan" "(" NAME ")" "." (TERM | WORD) -> plan_fact
     | (UNTIL | SINCE) "(" WORD ")" -> days_from
 term: [SOURCE] (TERM | WORD) [arguments | of_an_option]
@@ -44,6 +46,8 @@ TIMES: /[*\/]/
 SOURCE.3: /{_SOURCE}/
 TERM.4: /{_TERM}/
 AT_ENTRY.5: /entry\.(?=[a-z])/
+FUNCTION.5: /(abs|min|max|round)(?=[ \t]*\()/
+WAS.5: /was(?=[ \t]*\()/
 FORMING: "forming"
 UNTIL: "until"
 SINCE: "since"

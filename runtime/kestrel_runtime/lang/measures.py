@@ -21,6 +21,10 @@ def measure(operand: t.Operand) -> Measure | None:
             return Measure.PRICE if is_a_markup(operand) else shared(left, right)
         case t.Arithmetic(left, op, right) if (first := measure(left)) and (second := measure(right)):
             return (_product if op == "*" else _quotient)(first, second)
+        case t.Call(_, (only,)):
+            return measure(only)
+        case t.Call(_, (left, right)):
+            return shared(left, right)
     return None
 
 

@@ -48,6 +48,8 @@ def show_operand(operand: t.Operand) -> str:
             return show_term(term)
         case t.Arithmetic(left, op, right):
             return f"{_bound(left, BINDING[op])} {op} {_bound(right, BINDING[op] + 1)}"
+        case t.Call(function, arguments):
+            return f"{function}({', '.join(map(show_operand, arguments))})"
 
 
 def _bound(operand: t.Operand, binding: int) -> str:
@@ -58,6 +60,10 @@ def _bound(operand: t.Operand, binding: int) -> str:
 def show_term(term: t.Term) -> str:
     if term.at_entry:
         return f"entry.{show_term(t.moving(term))}"
+    if t.is_past(term):
+        return (
+            f"was({show_term(t.present(term))}, {show_duration(term.ago) if term.ago else show_clock(term.as_at or 0)})"
+        )
     if term.plan:
         return f"plan({term.plan}).{term.name}"
     if term.part in ("until", "since"):

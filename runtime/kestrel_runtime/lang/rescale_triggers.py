@@ -42,9 +42,12 @@ class Rescaler:
         """Numbers alone are a price where they stand beside one. With a term among them, the term decides."""
         if isinstance(own, t.Amount) and is_a_price:
             return self.amount(own)
-        if not isinstance(own, t.Arithmetic):
+        if not isinstance(own, t.Arithmetic | t.Call):
             return own
         has_terms = any(t.operand_terms(own))
+        if isinstance(own, t.Call):
+            are_prices = self._is_its_price(own) if has_terms else is_a_price
+            return evolve(own, arguments=tuple(self._scaled(each, are_prices) for each in own.arguments))
         if own.op in "+-":
             left = right = self._is_its_price(own) if has_terms else is_a_price
         else:
@@ -57,6 +60,8 @@ class Rescaler:
             return False
         if isinstance(side, t.Arithmetic):
             return self._is_its_price(side.left) or self._is_its_price(side.right)
+        if isinstance(side, t.Call):
+            return any(map(self._is_its_price, side.arguments))
         return isinstance(side, t.Series) and self.symbol_of(side.term) == self.symbol
 
     def symbol_of(self, term: t.Term) -> str:

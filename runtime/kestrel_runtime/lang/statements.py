@@ -179,6 +179,10 @@ class WakeDef(Definition):
         return next((each.per_day for each in self.every(c.Attention) if each.per_day), WAKES_A_DAY)
 
     @property
+    def priority(self) -> int:
+        return next((each.priority for each in self.every(c.Attention) if each.priority is not None), 0)
+
+    @property
     def cooldown(self) -> Duration | None:
         """As it is written."""
         return next((each.cooldown for each in self.every(c.Attention) if each.cooldown), None)

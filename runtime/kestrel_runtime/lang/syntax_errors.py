@@ -5,6 +5,7 @@ import re
 from lark import UnexpectedCharacters, UnexpectedToken
 
 from kestrel_runtime.base.refusal import nearest
+from kestrel_runtime.lang.build_operands import SPELLINGS
 from kestrel_runtime.lang.errors import LineError
 from kestrel_runtime.lang.grammar import line_parser
 from kestrel_runtime.lang.usage import EXAMPLES, USAGE
@@ -35,6 +36,7 @@ KINDS = {
     "STRING": "text in straight double quotes",
     "PATH": "a path",
 }
+CALLED = re.compile(r"(?<![\w-])([\w-]+) *\( *$")
 NO_EQUALS = (
     "There is no = or !=. Write position < 1 for none, position > 0 for some, dte > 6 AND dte < 8 for exactly 7, "
     "and at 10:00 for a time."
@@ -55,6 +57,10 @@ def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> LineEr
     if "PASS" in accepted:
         hint = "Write momentum: DISARM breakout."
         return LineError("syntax", "a statement must follow the Book's name", hint, column)
+    called = CALLED.search(line[: column - 1]) if "DTE" in accepted else None  # a term's arguments are next
+    if called and called[1].lower() not in SPELLINGS:
+        reason, hint = f"there is no function called {called[1][:40]}", "There are abs, min, max, round and was."
+        return LineError("unknown_name", reason, hint, called.start() + 1)
     choices = list(dict.fromkeys(wanted))
     expected = f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
     reason = f"the line ends where it needs {expected}" if ended else f"found {found!r} in place of {expected}"

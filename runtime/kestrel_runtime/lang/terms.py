@@ -75,6 +75,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "HOD": _price("the day's high so far"),
         "LOD": _price("the day's low so far"),
         "VWAP": _price("VWAP", needs_volume=True),
+        "VWAP-sd": _price("the standard deviation about VWAP", needs_volume=True),
         "high": _price("the high of the last {window}", "(15m)"),
         "low": _price("the low of the last {window}", "(15m)"),
         "or-high": _price("the high of the day's first {window}", "(15m)"),
@@ -82,6 +83,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "ema": _price("the {periods}-bar EMA on bars of {window}", "(9, 5m)"),
         "sma": _study("the {periods}-bar simple average", "(200, 1d)"),
         "close": _study("the {back}last close", "(5m)", "(2, 1d)"),
+        **{f"bar-{x}": _study(f"the {{back}}last {x}", "(5m)", "(2, 1d)") for x in ("open", "high", "low")},
         "atr": _study("the {periods}-bar average true range", "(14, 1d)"),
         "bb-upper": _study("the upper {periods}-bar Bollinger band{deviations}", *_BAND),
         "bb-lower": _study("the lower {periods}-bar Bollinger band{deviations}", *_BAND),
@@ -98,7 +100,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         ),
         "hv": _study("the {periods}-bar realised volatility", "(20, 1d)", measure=Measure.PERCENT),
     },
-    "numbers: {} (today's, in R); the last two are the Book's": {
+    "numbers: {} (today's, in R); the last three are the Book's": {
         "rsi": _study("the {periods}-bar RSI", "(14, 5m)", measure=Measure.SCORE),
         "iv-rank": Word(Measure.SCORE, "IV rank over {window}", ("", "(20d)"), Source.CHAIN),
         "volume": Word(Measure.COUNT, "the volume of the last {window}", ("(5m)",), needs_volume=True),
@@ -108,6 +110,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "dte": Word(Measure.COUNT, "the number of days to the first expiry", source=Source.POSITION),
         "cost": Word(Measure.PRICE, "the cost of the Plan's shares", source=Source.POSITION),
         "position": Word(Measure.COUNT, "the number of units that the whole Book holds", source=Source.BOOK),
+        "closed-pnl": Word(Measure.RISK, "what the Book has realised today in R", source=Source.BOOK),
         "pnl": Word(Measure.RISK, "the Book's result today in R", source=Source.BOOK),
     },
     "after a fill, per unit: {} >= 45m": {
@@ -148,7 +151,7 @@ OF_ANOTHER_PLAN = {
 }
 """A position's terms as `plan(x).short.delta` reads them. Those two follow a signal that may not be the reader's."""
 EXTREMES = ("HOD", "LOD", "high", "low")
-DISTANCES = ("atr", "macd", "macd-signal", "macd-hist", "expected-move")
+DISTANCES = ("atr", "VWAP-sd", "macd", "macd-signal", "macd-hist", "expected-move")
 """Prices that are differences, and so do not step down with a dividend."""
 SERIES_PARTS = {
     "value": Word(Measure.ANY, "your series {name}", source=Source.USER),

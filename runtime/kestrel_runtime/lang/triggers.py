@@ -61,6 +61,10 @@ class Term:
     """A study of daily bars takes in today's, as it stands. A high or a low takes in the instant itself."""
     at_entry: bool = False
     """As it stood at the first fill."""
+    ago: Duration | None = None
+    """As it stood that long before."""
+    as_at: int | None = None
+    """As it stood at that minute of today."""
     expiry: Expiry | None = None
     delta: Micro | None = None
     """Of the option that it is read from, and below zero for a put."""
@@ -84,7 +88,14 @@ class Arithmetic:
     right: "Operand"
 
 
-Operand = Series | Amount | Percentile | Arithmetic
+@frozen(cache_hash=True)
+class Call:
+    function: str
+    """`abs`, `min`, `max` or `round`."""
+    arguments: tuple["Operand", ...]
+
+
+Operand = Series | Amount | Percentile | Arithmetic | Call
 
 
 @frozen(cache_hash=True)
@@ -179,13 +190,22 @@ def moving(term: Term) -> Term:
     return evolve(term, at_entry=False) if term.at_entry else term
 
 
+def is_past(term: Term) -> bool:
+    return bool(term.ago or term.as_at)
+
+
+def present(term: Term) -> Term:
+    """`iv`, for `was(iv, 30m)`."""
+    return evolve(term, ago=None, as_at=None)
+
+
 def reads_another_position(term: Term) -> bool:
     return bool(term.plan) and term.name in OF_ANOTHER_PLAN
 
 
 def is_by_the_day(term: Term) -> bool:
     """Whether it is a study of daily bars. `ema` is not, since it never takes in today's."""
-    if term.part or term.plan or term.at_entry:
+    if term.part or term.plan or term.at_entry or is_past(term):
         return False
     is_on_bars = TERMS[term.name].is_study or term.name == "volume"
     return term.name == "iv-rank" or (is_on_bars and bool(term.window and term.window.in_days))
@@ -221,6 +241,9 @@ def operand_terms(operand: Operand) -> Iterator[Term]:
     elif isinstance(operand, Arithmetic):
         yield from operand_terms(operand.left)
         yield from operand_terms(operand.right)
+    elif isinstance(operand, Call):
+        for each in operand.arguments:
+            yield from operand_terms(each)
 
 
 @lru_cache(maxsize=4096)

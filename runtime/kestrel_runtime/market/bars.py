@@ -16,6 +16,7 @@ class Bar(NamedTuple):
     high: float
     low: float
     volume: float
+    open: float
 
 
 class Fold(Protocol):
@@ -70,5 +71,5 @@ def _between(signal: Signal, start: int, ends: Ints) -> Iterator[Bar]:
         return iter(())
     rows, span, starts = signal.rows, slice(start, ends[-1]), np.append(start, ends[:-1]) - start
     high, low = np.fmax.reduceat(rows.high[span], starts), np.fmin.reduceat(rows.low[span], starts)
-    columns = rows.spot[ends - 1], high, low, np.add.reduceat(rows.volume[span], starts)
+    columns = rows.spot[ends - 1], high, low, np.add.reduceat(rows.volume[span], starts), rows.open[span][starts]
     return map(Bar, *(each.tolist() for each in columns))

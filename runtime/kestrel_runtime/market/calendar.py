@@ -54,6 +54,12 @@ def sessions_later(day: date, count: int) -> Session:
 
 
 @lru_cache(maxsize=4096)
+def sessions_between(first: Session, last: Session) -> int:
+    """How many trading days later the last is."""
+    return sum(bool(session(last.day - timedelta(each))) for each in range((last.day - first.day).days))
+
+
+@lru_cache(maxsize=4096)
 def at(day: date, minute: int = 0) -> Ns:
     """That minute of the day on New York's clocks."""
     return int(datetime.combine(day, time(*divmod(minute, 60)), NEW_YORK).timestamp()) * SECOND

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from heapq import heappop, heappush, heappushpop
 from itertools import chain, islice
 
@@ -10,8 +11,8 @@ from attrs import evolve
 
 from kestrel_runtime.base.units import MINUTE, ONE, Ns
 from kestrel_runtime.lang.terms import EXTREMES, USUAL_RANK_DAYS
-from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, meaning
-from kestrel_runtime.market import bars, studies
+from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, is_past, meaning, present
+from kestrel_runtime.market import bars, calendar, studies
 from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.market.signal import LONGEST_HOLE, DayRange, Reader, Signal, previous, remembered, running
 
@@ -21,6 +22,10 @@ SHOCK_WINDOWS = (10, 30)  # the least and the most history that "usual" is taken
 
 
 def indicator(signal: Signal, term: Term) -> Reader:
+    if term.ago and term.ago.in_days:
+        return signal.shared(("was", term), partial(_on_an_earlier_day, signal, present(term), term.ago.count))
+    if is_past(term):
+        return earlier_today(signal, term, indicator(signal, present(term)))
     if term.name == "spot":
         return _column(signal, "spot")
     key = term.name, term.periods, term.window, term.deviations, term.is_forming
@@ -29,9 +34,35 @@ def indicator(signal: Signal, term: Term) -> Reader:
 
 def is_settled(signal: Signal, term: Term) -> bool:
     """Whether earlier days alone decide it, so that it is known before its symbol has an instant."""
+    if is_past(term):
+        return bool(term.ago and term.ago.in_days)
     is_daily_ema = term.name == "ema" and bool(term.window and term.window.in_days)
     is_finished = is_by_the_day(term) and not (signal.is_daily or term.is_forming)
     return term.name.startswith("prev-") or is_daily_ema or is_finished
+
+
+def earlier_today(signal: Signal, term: Term, read: Reader) -> Reader:
+    """`was`, given the series as it moves."""
+
+    def compute(start: int, end: int) -> Floats:
+        if term.ago:
+            places, unknown = _before(signal, term.ago.ns, start, end)
+            return np.where(unknown, np.nan, read(0, end)[places])
+        rows, moment = signal.rows, calendar.at(signal.session.day, term.as_at or 0)
+        first = int(rows.ts[:end].searchsorted(moment))
+        if first == end or _is_a_hole(rows.ts[first] - moment, rows.interval[max(0, first - 1)]):
+            return np.full(end - start, np.nan)
+        return np.where(np.arange(start, end) >= first, read(first, first + 1), np.nan)
+
+    return compute
+
+
+def _on_an_earlier_day(signal: Signal, term: Term, count: int) -> Reader:
+    if not (day := signal.earlier(count)):
+        return _constant(np.nan)
+    value = float(indicator(day, term)(day.last_read, day.last_read + 1)[0])
+    day.release()
+    return _constant(value)
 
 
 def of_days(days: Sequence[DayRange], term: Term) -> float:
@@ -78,7 +109,10 @@ def _build(signal: Signal, term: Term) -> Reader:
         case "HOD" | "LOD", _:
             return previous(_extreme_so_far(signal, side))
         case "VWAP", _:
-            return _vwap(signal)
+            mean = _by_volume(signal, _column(signal, "price"))
+            return lambda start, end: np.rint(mean(start, end))
+        case "VWAP-sd", _:
+            return _about_vwap(signal)
         case "shock", _:
             return _shock(signal)
         case "high" | "low", Duration() as window:
@@ -130,13 +164,25 @@ def _opening(signal: Signal) -> Reader:
     return compute
 
 
-def _vwap(signal: Signal) -> Reader:
+def _by_volume(signal: Signal, read: Reader) -> Reader:
+    """The day's average so far."""
+
     def weight(start: int, end: int) -> Floats:
         return np.where(np.isnan(signal.rows.price[start:end]), 0, signal.rows.volume[start:end])
 
     volume = running(np.add, weight, 0)
-    turnover = running(np.add, lambda start, end: weight(start, end) * np.nan_to_num(signal.rows.price[start:end]), 0)
-    return lambda start, end: np.rint(turnover(start, end) / _nonzero(volume(start, end)))
+    turnover = running(np.add, lambda start, end: weight(start, end) * np.nan_to_num(read(start, end)), 0)
+    return lambda start, end: turnover(start, end) / _nonzero(volume(start, end))
+
+
+def _about_vwap(signal: Signal) -> Reader:
+    opening = indicator(signal, Term("open"))
+
+    def away(start: int, end: int) -> Floats:  # squares of whole prices would lose its digits
+        return signal.rows.price[start:end] - opening(start, end)
+
+    mean, squares = _by_volume(signal, away), _by_volume(signal, lambda start, end: away(start, end) ** 2)
+    return lambda start, end: np.rint(np.sqrt(np.maximum(squares(start, end) - mean(start, end) ** 2, 0)))
 
 
 def _trailing(signal: Signal, side: str, window: Duration) -> Reader:
@@ -209,7 +255,8 @@ def _with_today(signal: Signal, term: Term) -> Reader:
     """What the study would be if the day closed at each instant."""
     fold, volume = studies.study(term), running(np.add, _column(signal, "volume"), 0)
     _folded(fold, _within_reach(signal.days, term))
-    columns = _column(signal, "spot"), _extreme_so_far(signal, "high"), _extreme_so_far(signal, "low"), volume
+    high, low = _extreme_so_far(signal, "high"), _extreme_so_far(signal, "low")
+    columns = _column(signal, "spot"), high, low, volume, indicator(signal, Term("open"))
 
     def compute(start: int, end: int) -> Floats:
         so_far = map(bars.Bar, *(each(start, end).tolist() for each in columns))
@@ -242,10 +289,19 @@ def _move(signal: Signal, window: Duration) -> Reader:
 
 
 def _change(signal: Signal, window: Ns | Array, start: int, end: int) -> Floats:
+    (edge, unknown), spot = _before(signal, window, start, end), signal.rows.spot
+    return _percent(spot[start:end], np.where(unknown, np.nan, spot[edge]))
+
+
+def _before(signal: Signal, window: Ns | Array, start: int, end: int) -> tuple[Array, Array]:
+    """For each instant, the one that is a window before it, and whether the tape lacks one."""
     rows, edge = signal.rows, signal.edge(window, start, end)
-    in_a_hole = rows.ts[start:end] - window - rows.ts[edge] > np.maximum(2 * MINUTE, 2 * rows.interval[start:end])
-    unknown = (edge < 0) | in_a_hole | signal.too_short(window, start, end)
-    return _percent(rows.spot[start:end], np.where(unknown, np.nan, rows.spot[edge]))
+    in_a_hole = _is_a_hole(rows.ts[start:end] - window - rows.ts[edge], rows.interval[start:end])
+    return edge, (edge < 0) | in_a_hole | signal.too_short(window, start, end)
+
+
+def _is_a_hole(gap: Array, interval: Floats) -> Array:
+    return np.greater(gap, np.maximum(2 * MINUTE, 2 * interval))
 
 
 def _percent(now: Floats, before: Floats | float) -> Floats:

@@ -1,15 +1,13 @@
 """An underlying's instants in regular hours. Triggers are read at these, and every series has one value for each."""
 
 from collections.abc import Callable, Hashable, Mapping
-from datetime import timedelta
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from attrs import field, frozen
 
 from kestrel_runtime.base.units import MINUTE, Ns
-from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.calendar import Session, sessions_later
 from kestrel_runtime.market.curve import NO_TIMES, Array, Floats, Growing
@@ -48,11 +46,12 @@ class DayRange:
     high: float
     low: float
     volume: float = 0
+    open: float = np.nan
     options: AtTheMoney | None = field(default=None, eq=False)
 
     def scaled(self, scale: float, shares: float) -> "DayRange":
-        close, high, low = np.rint(np.array([self.close, self.high, self.low]) * scale).tolist()
-        return DayRange(close, high, low, round(self.volume * shares, 0), self.options)
+        close, high, low, first = np.rint(np.array([self.close, self.high, self.low, self.open]) * scale).tolist()
+        return DayRange(close, high, low, round(self.volume * shares, 0), first, self.options)
 
 
 MISSING = DayRange(np.nan, np.nan, np.nan)
@@ -108,11 +107,14 @@ class Signal:
     @cached_property
     def yesterday(self) -> "Signal | None":
         """The last day that had an instant, with the past that it had then. None after a long hole."""
-        for place in reversed(range(len(self.past))):
-            if (missed := sessions_between((day := self.past[place]).session, self.session)) > LONGEST_HOLE + 1:
-                break
-            if day.last_read >= 0:
-                return day._with(day.rows, self.past[:place], self.days[:-missed])
+        return next(filter(None, map(self.earlier, range(1, LONGEST_HOLE + 2))), None)
+
+    def earlier(self, count: int) -> "Signal | None":
+        """The day that many trading days ago, with the past that it had then. None if it had no instant."""
+        wanted = sessions_later(self.session.day, -count).day
+        for place in range(max(0, len(self.past) - count), len(self.past)):
+            if (day := self.past[place]).session.day == wanted and day.last_read >= 0:
+                return day._with(day.rows, self.past[:place], self.days[:-count])
         return None
 
     def _with(self, rows: Instants, past: tuple["Signal", ...] = (), days: tuple[DayRange, ...] = ()) -> "Signal":
@@ -184,13 +186,8 @@ class Signal:
         if not len(known) or rows.ts[known[-1]] < self.session.close - 15 * MINUTE:
             return MISSING
         high, low = float(np.fmax.reduce(rows.high[:end])), float(np.fmin.reduce(rows.low[:end]))
-        return DayRange(float(rows.spot[known[-1]]), high, low, float(rows.volume[:end].sum()), options)
-
-
-@lru_cache(maxsize=4096)
-def sessions_between(first: Session, last: Session) -> int:
-    """How many trading days later the last is."""
-    return sum(bool(calendar.session(last.day - timedelta(each))) for each in range((last.day - first.day).days))
+        volume, first = float(rows.volume[:end].sum()), float(rows.open[known[0]])
+        return DayRange(float(rows.spot[known[-1]]), high, low, volume, first, options)
 
 
 def remembered(compute: Reader) -> Reader:

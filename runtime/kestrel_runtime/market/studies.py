@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from math import log, nan, sqrt
+from operator import attrgetter
 
 from kestrel_runtime.base.units import DAY, ONE
 from kestrel_runtime.lang.terms import USUAL_DEVIATIONS
@@ -48,16 +49,15 @@ def _unrounded(term: Term) -> Callable[[Bar | DayRange, bool], float]:
             return lambda bar, keeps: volume(bar.volume * ONE, keeps)
         case "atr", (periods,):
             return _atr(periods)
+        case "close" | "bar-open" | "bar-high" | "bar-low", _:
+            part, back = attrgetter(term.name.removeprefix("bar-")), _earlier(max(term.periods, default=1) - 1)
+            return lambda bar, keeps: back(part(bar), keeps)
     step = _of_closes(term)
     return lambda bar, keeps: step(bar.close, keeps)
 
 
 def _of_closes(term: Term) -> Step:
     match term.name, term.periods:
-        case "close", () | (1,):
-            return lambda close, _: close
-        case "close", (periods,):
-            return _earlier(periods - 1)
         case "ema", (periods,):
             return _exponential(periods)
         case "sma", (periods,):
@@ -78,7 +78,7 @@ def _earlier(bars: int) -> Step:
     window = deque([nan] * bars, bars)
 
     def step(value: float, keeps: bool) -> float:
-        oldest = window[0]
+        oldest = window[0] if bars else value
         if keeps:
             window.append(value)
         return oldest

@@ -45,6 +45,9 @@ def _never_fired(ctx: Context, plan: Plan) -> str:
         return f"`{show_trigger(trigger)}` never fired" if earlier else unseen
     if (triggers.truth(trigger, scope)(start, end) == triggers.TRUE).any():
         return f"`{show_trigger(trigger)}` was true only while a CANCEL-IF, a pause or its regime held it back"
+    through = int(scope.signal.rows.ts.searchsorted(ctx.now, "right"))
+    if plan.invalidated and through == end + 1:  # the instant that ended it was read too
+        end += not triggers.stands(trigger, scope, ctx.now)
     hours_of = _in_its_hours(trigger, scope, start, end)
     details = dict.fromkeys(x for leaf in t.leaves(trigger) for x in _details(leaf, scope, start, end, hours_of))
     noted = f" ({'on its last day, ' if earlier else ''}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""

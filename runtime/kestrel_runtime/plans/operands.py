@@ -16,6 +16,13 @@ ReadTerm = Callable[[t.Term, int], Reader]
 """Its second argument is the lean: 1 where a higher value makes the comparison truer, -1 where a lower one does."""
 
 
+def _rounded(number: Floats, step: Floats) -> Floats:
+    return np.floor(number / np.maximum(step, 1) + 0.5) * np.maximum(step, 1)
+
+
+FUNCTIONS: dict[str, Callable[[Floats, Floats], Floats]] = {"min": np.minimum, "max": np.maximum, "round": _rounded}
+
+
 def values(operand: t.Operand, read: ReadTerm, lean: int = 0) -> Reader:
     match operand:
         case t.Amount(value, unit):
@@ -32,6 +39,13 @@ def values(operand: t.Operand, read: ReadTerm, lean: int = 0) -> Reader:
             return lambda start, end: combine(first(start, end), second(start, end))
         case t.Arithmetic():
             return _product(operand, read, lean)
+        case t.Call("abs", (inner,)):  # of a condor's two short strikes, either may be the nearer
+            first, second = values(inner, read, 1), values(inner, read, -1)
+            truer = np.minimum if lean < 0 else np.maximum
+            return lambda start, end: truer(np.abs(first(start, end)), np.abs(second(start, end)))
+        case t.Call(function, (left, right)):
+            (first, second), call = alike(left, right, read, lean, lean), FUNCTIONS[function]
+            return lambda start, end: call(first(start, end), second(start, end))
     raise TypeError(operand)
 
 

@@ -15,7 +15,7 @@ def spans_nights(compare: t.Compare, scope: Scope) -> bool:
 
 
 def _changes_overnight(term: t.Term) -> bool:
-    return not term.at_entry and (bool(term.part) or t.is_by_the_day(term))
+    return not term.at_entry and bool(term.part or t.is_by_the_day(term) or (term.ago and term.ago.in_days))
 
 
 def is_remembered(term: t.Term) -> bool:

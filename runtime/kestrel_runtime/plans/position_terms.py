@@ -13,7 +13,6 @@ from kestrel_runtime.market.curve import Floats
 from kestrel_runtime.market.greeks import SHARES, greek
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
-from kestrel_runtime.market.signal import sessions_between
 from kestrel_runtime.state.model import Book, Plan, Position
 
 OF_THE_PLAN = ("total-credit", "cost")
@@ -122,7 +121,7 @@ def _net_greek(market: Market, package: Package, name: str, times: Ints) -> Floa
 def _age(market: Market, package: Package, since: Ns, times: Ints) -> Floats:
     """In millionths of a second. Each trading day counts 24 hours, so 5d ends at the same time of day."""
     first, today = calendar.session_for(since), market.session
-    days = sessions_between(first, today) * DAY
+    days = calendar.sessions_between(first, today) * DAY
     if market.is_daily(package.underlying):
         return np.full(len(times), days // SECOND * float(ONE))
     seconds = (days + times - today.open) // SECOND - (since - first.open) // SECOND

@@ -11,13 +11,22 @@ from attrs import evolve
 
 from kestrel_runtime.base.units import MINUTE, ONE, Micro, Ns
 from kestrel_runtime.lang.print_triggers import show_term
-from kestrel_runtime.lang.triggers import Expiry, Source, Term, is_by_the_day, meaning, reads_another_position
+from kestrel_runtime.lang.triggers import (
+    Expiry,
+    Source,
+    Term,
+    is_by_the_day,
+    is_past,
+    meaning,
+    present,
+    reads_another_position,
+)
 from kestrel_runtime.market import fair_value, user_series
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import NEVER, Chain
 from kestrel_runtime.market.contracts import product
 from kestrel_runtime.market.curve import Floats, as_of
-from kestrel_runtime.market.indicators import indicator, is_settled, iv_rank, of_days, percentile
+from kestrel_runtime.market.indicators import earlier_today, indicator, is_settled, iv_rank, of_days, percentile
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.signal import Reader, Signal, remembered, running
 from kestrel_runtime.plans import position_terms
@@ -80,6 +89,8 @@ def series(scope: Scope, term: Term, rank: int | None = None, lean: int = 0) -> 
             return _by_time(signal, partial(scope.market.user_series, name, part=part))
         case Source.BOOK, _:
             return _fact(scope, term)
+        case Source.CHAIN, _ if is_past(term):
+            return earlier_today(signal, term, series(scope, present(term)))
         case Source.CHAIN, _:
             key = (term, scope.root, scope.dte)
             implied = signal.shared(key, lambda: _by_time(signal, partial(_from_chain, scope, term)))
@@ -217,7 +228,7 @@ def _closed_at(plan: Plan, sign: int) -> list[Ns]:
 
 
 def _tallied(scope: Scope, name: str, of: int | None, tally: Tally) -> Reader:
-    """`pnl`, `position` or `open`. What came before the tally's last change is final, and is worked out once."""
+    """A result or a count. What came before the tally's last change is final, and is worked out once."""
     signal, history = scope.signal, tally.history
 
     def compute(start: int, end: int) -> Floats:
@@ -226,8 +237,7 @@ def _tallied(scope: Scope, name: str, of: int | None, tally: Tally) -> Reader:
         edges = [*times.searchsorted([each.since for each in history[first - 1 : last]]).tolist(), len(times)]
         for balance, (low, high) in zip(history[first - 1 : last], pairwise(edges), strict=True):
             if low < high:
-                count = balance.positions if name == "open" else balance.units
-                values[low:high] = _result(scope, balance, times[low:high]) if name == "pnl" else count * ONE
+                values[low:high] = _of_balance(scope, name, balance, times[low:high])
         return values
 
     past, final = (
@@ -243,6 +253,8 @@ def _tallied(scope: Scope, name: str, of: int | None, tally: Tally) -> Reader:
     return read
 
 
-def _result(scope: Scope, balance: Balance, times: Ints) -> Floats:
-    """In millionths of R."""
-    return np.rint(result_at_fair(balance, scope.market, times) / scope.book.pod.spec.r * ONE)
+def _of_balance(scope: Scope, name: str, balance: Balance, times: Ints) -> Floats | int:
+    if name in ("open", "position"):
+        return ONE * (balance.positions if name == "open" else balance.units)
+    result = result_at_fair(balance, scope.market, times) if name == "pnl" else np.array([balance.realised])
+    return np.rint(result / scope.book.pod.spec.r * ONE)

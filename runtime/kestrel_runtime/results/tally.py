@@ -18,6 +18,7 @@ class Balance(NamedTuple):
     units: int = 0
     positions: int = 0
     """Held or on order. Only a Plan's are counted."""
+    realised: Usd = 0
 
 
 @define
@@ -34,19 +35,22 @@ class Tally:
     def to_date(self) -> Balance:
         return Balance(cash=self.cash_to_date, holdings=self.now.holdings)
 
-    def add(self, ts: Ns, cash: Usd, package: Package, units: int) -> None:
+    def add(self, ts: Ns, cash: Usd, package: Package, units: int, realised: Usd = 0) -> None:
         self.cash_to_date += cash
         holdings = dict(self.now.holdings)
         for leg in package.legs:
             if total := holdings.pop(leg.symbol, 0) + leg.weight * units * package.multiplier:
                 holdings[leg.symbol] = total
-        self.history.append(Balance(ts, self.now.cash + cash, holdings, self.now.units + units, self.now.positions))
+        now = self.now
+        self.history.append(
+            Balance(ts, now.cash + cash, holdings, now.units + units, now.positions, now.realised + realised)
+        )
 
     def shift(self, ts: Ns, cash: Usd) -> None:
-        self.history.append(self.now._replace(since=ts, cash=self.now.cash + cash))
+        self.history.append(self.now._replace(since=ts, cash=self.now.cash + cash, realised=self.now.realised + cash))
 
     def count(self, ts: Ns, positions: int) -> None:
         self.history.append(self.now._replace(since=ts, positions=positions))
 
     def start_day(self, cash: Usd) -> None:
-        self.history = [self.now._replace(since=0, cash=cash)]
+        self.history = [self.now._replace(since=0, cash=cash, realised=0)]

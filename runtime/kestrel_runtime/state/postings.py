@@ -41,7 +41,7 @@ def post(position: Position, ts: Ns, posting: Posting) -> None:
     if plan.ended_at is not None:
         book.realised += posting.realised
     for tally in (plan.tally, book.tally, book.pod.tally):
-        tally.add(ts, posting.cash, position.package, posting.units)
+        tally.add(ts, posting.cash, position.package, posting.units, posting.realised)
     book.revision += 1
 
 

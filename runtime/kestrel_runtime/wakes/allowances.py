@@ -31,9 +31,15 @@ def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, du
         return None
     if not (left := notes.wakes_left(most)):
         return f"the Strategist's wakes_per_day of {most} are used"
+    if not wake.definition.terms:
+        return None
     # A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
-    if wake.definition.terms and left <= min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book)):
-        return f"what is left of the Strategist's wakes_per_day of {most} is kept for WAKEs that read only the clock"
+    priority, kept = wake.definition.priority, f"what is left of the Strategist's wakes_per_day of {most} is kept for"
+    timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
+    if left <= timed:
+        return f"{kept} WAKEs that read only the clock"
+    if left <= timed + min(most // 4, _alerts_above(routes, book, priority)):
+        return f"{kept} WAKEs of a higher PRIORITY"
     return None
 
 
@@ -53,10 +59,16 @@ def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:
     return called == Tier.STRATEGIST and author != Tier.WATCHER and not book.spec.strategist_only
 
 
-def _timed_calls_to_come(routes: WakeRoutes, book: Book) -> int:
+def _alerts_above(routes: WakeRoutes, book: Book, priority: int) -> int:
+    """Those that have yet to call today."""
+    own = (x for (author, _), x in routes.ctx.guidance.of(book.name).wakes.items() if _is_own(book, author, x))
+    return sum(bool(x.definition.terms) and x.definition.priority > priority and not x.fired for x in own)
+
+
+def _timed_calls_to_come(routes: WakeRoutes, book: Book, least_priority: int = 0) -> int:
     now, scope, times = routes.ctx.now, routes.scope(book), set[Ns]()
     for (author, _), wake in routes.ctx.guidance.of(book.name).wakes.items():
-        if _is_own(book, author, wake) and not wake.definition.terms:
+        if _is_own(book, author, wake) and not wake.definition.terms and wake.definition.priority >= least_priority:
             ahead = [each for each in alarms(wake.definition.trigger, scope) if each >= now and each != wake.fired_at]
             times.update(ahead[: max(0, wake.definition.per_day - wake.fired)])
     return len(times)

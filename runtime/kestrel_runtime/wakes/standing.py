@@ -91,9 +91,8 @@ def cause_of(book: Book, standing: StandingWake, author: Tier, due: Ns | None) -
     wake = standing.definition
     deliver, named = wake.one(c.Deliver), wake.calls or book.spec.strategist_only
     name = "wake" if named or book.spec.called(author, None) == Tier.WATCHER else "escalation"
-    priority = next((each.priority for each in wake.every(c.Attention) if each.priority is not None), 0)
     view, keyframe = (deliver.view, deliver.keyframe) if deliver else (None, False)
-    cause = plain_cause(name, f"WAKE {wake.name}", view, priority, keyframe)
+    cause = plain_cause(name, f"WAKE {wake.name}", view, wake.priority, keyframe)
     if due:
         late = f"{cause.row.text}, of {calendar.clock(standing.fired_at or due)[:5]} and put off by its COOLDOWN"
         cause = evolve(cause, row=evolve(cause.row, text=late))

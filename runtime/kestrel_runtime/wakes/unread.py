@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
-from kestrel_runtime.base.units import MINUTE, Ns
+from kestrel_runtime.base.units import MINUTE, Ns, span
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang import triggers as t
@@ -23,9 +23,9 @@ UNKNOWN_FOR = 30 * MINUTE
 
 def notices(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Iterator[e.Notified]:
     name, trigger, since = wake.definition.name, wake.definition.trigger, max(wake.written_at, ctx.market.session.open)
-    check_at = since + UNKNOWN_FOR
+    check_at = max([since, *(_due(each, ctx.market.session) for each in t.terms(trigger))]) + UNKNOWN_FOR
     if ctx.agenda.reached(check_at) and ctx.now == check_at and triggers.is_unknown(trigger, scope, ctx.now):
-        reason = f"the trigger of WAKE {name} cannot be read yet: {_unknown(trigger, scope, ctx.now)}"
+        reason = f"the trigger of WAKE {name} cannot be read: {_unknown(trigger, scope, ctx.now)}"
         hint = "Unknown never fires. The WAKE stands, and is read as soon as it can be."
         yield e.Notified(author, "unknown_trigger", reason, hint)
     clocks = () if ctx.market.is_daily(scope.symbol) else _clocks(trigger)  # a daily price is yet to come
@@ -35,12 +35,26 @@ def notices(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Ite
         yield e.Notified(author, "wake_withheld", reason, hint)
 
 
+def _due(term: t.Term, today: calendar.Session) -> Ns:
+    """When it should first be known, if it names that time itself."""
+    if term.as_at:
+        return calendar.at(today.day, term.as_at)
+    window = term.ago or (term.window if term.name.startswith("or-") else None)
+    return today.open + window.ns if window and not window.in_days else 0
+
+
 def _unknown(trigger: t.Trigger, scope: Scope, now: Ns) -> str:
-    said = [
-        show_term(term) + (f" needs {plural(bars_needed(term), 'bar')}" if t.meaning(term).is_study else " is unknown")
-        for term in triggers.unknown_terms(trigger, scope, now)
-    ]
+    said = [f"{show_term(term)} {_why(term, scope, now)}" for term in triggers.unknown_terms(trigger, scope, now)]
     return ", and ".join(said) or "a part of it is unknown"
+
+
+def _why(term: t.Term, scope: Scope, now: Ns) -> str:
+    step = scope.market.interval(term.symbol or scope.symbol).known(now) or 0
+    if any(each and not each.in_days and each.ns < 0.9 * step for each in (term.window, term.ago)):
+        return f"is too short for a tape that has a price only every {span(step)}"
+    if term.name.startswith("prev-"):
+        return "is unknown all day, since the tape lacks the close of the day before"
+    return f"needs {plural(bars_needed(term), 'bar')}" if t.meaning(term).is_study else "is unknown"
 
 
 @lru_cache(maxsize=4096)
