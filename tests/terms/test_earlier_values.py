@@ -55,6 +55,17 @@ def test_trading_days_ago_and_a_day_that_is_missing(sim):
     same(readings(path, "was(spot, 2d)", "was(sma(2, 1d), 1d)")[1:], [N, N, 11, 17, N], [N, N, 12, N, 14.5])
 
 
+def test_an_earlier_day_is_read_to_its_close(sim):
+    same(readings(sim.write("", DAILY, source={"symbol": "SPY"}), "was(HOD, 1d)")[1:], [N, 14, 15, N, 25])
+    tape = "09:30 SPY 500\n15:59 SPY 501\n16:00 SPY 510\nday 2025-03-17\n09:30 SPY 505\nday 2025-03-18\n09:30 SPY 505"
+    same([each[-2:] for each in readings(sim.write("", tape), "was(HOD, 1d)", "was(spot, 1d)")[1:]], [510, N], [510, N])
+
+
+def test_a_time_waits_for_a_late_first_snapshot_and_means_nothing_on_daily_data(sim):
+    same(readings(sim.write("", "09:34 SPY 500\n09:39 SPY 501"), "was(spot, 09:30)")[1:], [500, 500])
+    same(readings(sim.write("", DAILY, source={"symbol": "SPY"}), "was(spot, 10:00)")[1:], [N] * 5)
+
+
 def test_a_cross_of_an_earlier_day_spans_the_night(sim):
     text = plan("WHEN spot crosses above was(spot, 1d)", BUY, ttl="+9d")
     days = "\n".join(f"2025-03-{10 + n},9,20,1,{close}" for n, close in enumerate([12, 11, 10, 10.5, 11]))

@@ -37,7 +37,10 @@ def test_a_strike_may_be_rounded(sim):
 def test_the_distance_to_a_condors_short_strike_is_to_the_nearer(sim, spot):
     quotes = "490P 0.2 0.3 | 495P 1 1.1 | 505C 1 1.1 | 510C 0.2 0.3"
     condor = "DO sell 1 495 P, buy 1 490 P, sell 1 505 C, buy 1 510 C @ credit bid"
-    run = sim(plan(condor, "EXIT abs(spot - short.strike) < 1"), minutely([500, 501, spot, spot], quotes))
+    run = sim(
+        plan(condor, "EXIT abs(spot - short.strike) < 1 OR abs(short.strike - spot) > 5.5"),
+        minutely([500, 501, spot, spot], quotes),
+    )
     assert {each[:5] for each in run.fills if each.endswith("exit")} == {"09:32"}
 
 
@@ -58,6 +61,7 @@ def test_they_print_read_and_follow_a_split():
         ("round(spot, open) > 1", "a step above zero"),
         ("abs(1 + abs(spot)) > 1", "inside another"),
         ("abs(spot > 1) > 1", "already true or false"),
+        ("VIX.was(spot, 5m) > 1", "no function called VIX.was"),
         ("floor(spot, 5) > 1", "no function called floor"),
     ],
 )

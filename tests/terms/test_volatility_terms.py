@@ -36,6 +36,14 @@ def test_hv_within_the_day_goes_by_the_clock_and_leaves_out_the_night(sim):
     assert found[5] == pytest.approx(100 * sqrt(365 * 24 * 60) * deviation(CLOSES[:5]), abs=1e-4)
 
 
+def test_hv_starts_again_after_a_hole(sim):
+    later = "".join(f"\n11:0{n} SPY {close + 20}" for n, close in enumerate(CLOSES))
+    _, found = readings(sim.write("", minutely(CLOSES) + later), "hv(4, 1m)")
+    assert np.isnan(found[7:12]).all() and found[12] == pytest.approx(
+        100 * sqrt(365 * 24 * 60) * deviation(np.add(CLOSES[:5], 20)), abs=1e-4
+    )
+
+
 def volatility(strike, expiry):
     """A skew of a point in five strikes, and a later expiry that is five points higher."""
     return 0.2 - (strike - 500) / 500 + 0.05 * (expiry > "2025-04")

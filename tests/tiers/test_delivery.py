@@ -68,6 +68,13 @@ class TestAStrategistsOwnWakes:
         assert run.wakes("strategist")[1:] == ["09:31 wake", "09:33 wake", "09:35 wake", "14:10 wake"]
         assert "WAKEs of a higher PRIORITY" in run.result.notices[0].reason
 
+    @pytest.mark.parametrize("trigger", ["at 14:10", "time >= 14:00 AND spot > 0"])
+    def test_and_so_does_a_timetable(self, sim, trigger):
+        risk = wake("risk", trigger, "FOR strategist") + "\nPRIORITY 5"
+        script = at_the_open(wake("t", "at 09:40, 09:50, 10:00", "FOR strategist"), risk)
+        run = sim.scripted("", SWINGS + "\n14:10 SPY 500", strategist={"script": script, "wakes_per_day": 3})
+        assert run.wakes("strategist")[1:] == ["09:40 wake", "09:50 wake", "14:10 wake"]
+
     def test_no_call_is_kept_from_an_alert_for_a_time_of_lower_priority(self, sim):
         risk = wake("up", "spot > 500.1", "FOR strategist") + "\nPRIORITY 5"
         script = at_the_open(risk, wake("fed", "at 13:45", "FOR strategist"))

@@ -36,7 +36,7 @@ KINDS = {
     "STRING": "text in straight double quotes",
     "PATH": "a path",
 }
-CALLED = re.compile(r"(?<![\w-])([\w-]+) *\( *$")
+CALLED = re.compile(r"(?<![\w.-])(?:[\w-]+\.){0,2}([\w-]+) *\( *$")
 NO_EQUALS = (
     "There is no = or !=. Write position < 1 for none, position > 0 for some, dte > 6 AND dte < 8 for exactly 7, "
     "and at 10:00 for a time."
@@ -59,7 +59,8 @@ def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> LineEr
         return LineError("syntax", "a statement must follow the Book's name", hint, column)
     called = CALLED.search(line[: column - 1]) if "DTE" in accepted else None  # a term's arguments are next
     if called and called[1].lower() not in SPELLINGS:
-        reason, hint = f"there is no function called {called[1][:40]}", "There are abs, min, max, round and was."
+        reason = f"there is no function called {called[0].rstrip('( ')[:40]}"
+        hint = "There are abs, min, max, round and was. A symbol goes inside, as in was(VIX.spot, 5m)."
         return LineError("unknown_name", reason, hint, called.start() + 1)
     choices = list(dict.fromkeys(wanted))
     expected = f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]

@@ -14,8 +14,9 @@ from kestrel_runtime.lang.terms import EXTREMES, USUAL_RANK_DAYS
 from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, is_past, meaning, present
 from kestrel_runtime.market import bars, calendar, studies
 from kestrel_runtime.market.curve import Array, Floats
-from kestrel_runtime.market.signal import LONGEST_HOLE, DayRange, Reader, Signal, previous, remembered, running
+from kestrel_runtime.market.signal import LONGEST_HOLE, MISSING, DayRange, Reader, Signal, previous, remembered, running
 
+FIRST_STEP = 5 * MINUTE // 2  # until the tape has shown its interval
 SHOCK_TIMES_USUAL = 5
 SHOCK_AT_LEAST = ONE // 10  # 0.1%
 SHOCK_WINDOWS = (10, 30)  # the least and the most history that "usual" is taken from
@@ -50,7 +51,8 @@ def earlier_today(signal: Signal, term: Term, read: Reader) -> Reader:
             return np.where(unknown, np.nan, read(0, end)[places])
         rows, moment = signal.rows, calendar.at(signal.session.day, term.as_at or 0)
         first = int(rows.ts[:end].searchsorted(moment))
-        if first == end or _is_a_hole(rows.ts[first] - moment, rows.interval[max(0, first - 1)]):
+        step = rows.interval[first - 1] if first > 1 else FIRST_STEP
+        if first == end or signal.is_daily or _is_a_hole(rows.ts[first] - moment, step):
             return np.full(end - start, np.nan)
         return np.where(np.arange(start, end) >= first, read(first, first + 1), np.nan)
 
@@ -58,9 +60,11 @@ def earlier_today(signal: Signal, term: Term, read: Reader) -> Reader:
 
 
 def _on_an_earlier_day(signal: Signal, term: Term, count: int) -> Reader:
-    if not (day := signal.earlier(count)):
+    """At its close, which a high or a low takes in."""
+    if not (day := signal.earlier(count)) or day.summary(len(day.rows.ts)) is MISSING:
         return _constant(np.nan)
-    value = float(indicator(day, term)(day.last_read, day.last_read + 1)[0])
+    last = int(np.flatnonzero(day.rows.spot == day.rows.spot)[-1])
+    value = float(indicator(day, evolve(term, is_forming=term.is_forming or term.name in EXTREMES))(last, last + 1)[0])
     day.release()
     return _constant(value)
 
@@ -91,12 +95,10 @@ def _build(signal: Signal, term: Term) -> Reader:
     match term.name, term.window:
         case _ if is_by_the_day(term):
             return _daily_study(signal, term)
+        case "hv", Duration() as bar:
+            return _realised_today(signal, term, bar.ns)
         case _, Duration() as bar if meaning(term).is_study:
-            # A night's jump is no return of one bar.
-            fold, history = (
-                studies.study(term),
-                [] if term.name == "hv" else bars.earlier(signal, bar.ns, studies.reach(term)),
-            )
+            fold, history = studies.study(term), bars.earlier(signal, bar.ns, studies.reach(term))
             return bars.as_bars_finish(signal, bar.ns, fold, _folded(fold, history))
         case _ if term.is_forming and term.name in EXTREMES:
             return _with_the_instant(signal, side, evolve(term, is_forming=False))
@@ -240,6 +242,18 @@ def _ema(signal: Signal, fold: bars.Fold, bar: Duration) -> Reader:
     return bars.as_bars_finish(signal, bar.ns, fold, _folded(fold, history))
 
 
+def _realised_today(signal: Signal, term: Term, bar: Ns) -> Reader:
+    """A jump across a night or a hole is no return of one bar."""
+
+    def hole_ends(start: int, end: int) -> Array:
+        ts = signal.rows.ts
+        return np.where(np.diff(ts[start:end], prepend=ts[max(0, start - 1)]) > 2 * bar, ts[start:end], 0)
+
+    read, since = bars.as_bars_finish(signal, bar, studies.study(term), np.nan), running(np.maximum, hole_ends, 0)
+    reach = studies.bars_needed(term) * bar
+    return lambda start, end: np.where(signal.rows.ts[start:end] - since(start, end) < reach, np.nan, read(start, end))
+
+
 def _daily_study(signal: Signal, term: Term) -> Reader:
     """On daily data the instant is the close, so today's bar is finished."""
     if not signal.is_daily:
@@ -300,7 +314,7 @@ def _before(signal: Signal, window: Ns | Array, start: int, end: int) -> tuple[A
     return edge, (edge < 0) | in_a_hole | signal.too_short(window, start, end)
 
 
-def _is_a_hole(gap: Array, interval: Floats) -> Array:
+def _is_a_hole(gap: Array, interval: Floats | int) -> Array:
     return np.greater(gap, np.maximum(2 * MINUTE, 2 * interval))
 
 

@@ -39,10 +39,9 @@ def values(operand: t.Operand, read: ReadTerm, lean: int = 0) -> Reader:
             return lambda start, end: combine(first(start, end), second(start, end))
         case t.Arithmetic():
             return _product(operand, read, lean)
-        case t.Call("abs", (inner,)):  # of a condor's two short strikes, either may be the nearer
+        case t.Call("abs", (inner,)):  # of a condor's two short strikes, it goes by the nearer
             first, second = values(inner, read, 1), values(inner, read, -1)
-            truer = np.minimum if lean < 0 else np.maximum
-            return lambda start, end: truer(np.abs(first(start, end)), np.abs(second(start, end)))
+            return lambda start, end: np.minimum(np.abs(first(start, end)), np.abs(second(start, end)))
         case t.Call(function, (left, right)):
             (first, second), call = alike(left, right, read, lean, lean), FUNCTIONS[function]
             return lambda start, end: call(first(start, end), second(start, end))

@@ -31,16 +31,16 @@ def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, du
         return None
     if not (left := notes.wakes_left(most)):
         return f"the Strategist's wakes_per_day of {most} are used"
-    if not wake.definition.terms:
-        return None
     # A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
     priority, kept = wake.definition.priority, f"what is left of the Strategist's wakes_per_day of {most} is kept for"
-    timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
+    timed, above = 0, _alerts_above(routes, book, priority)
+    if wake.definition.terms:
+        timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
+    else:
+        above += _timed_calls_to_come(routes, book, priority + 1)
     if left <= timed:
         return f"{kept} WAKEs that read only the clock"
-    if left <= timed + min(most // 4, _alerts_above(routes, book, priority)):
-        return f"{kept} WAKEs of a higher PRIORITY"
-    return None
+    return f"{kept} WAKEs of a higher PRIORITY" if left <= timed + min(-(-most // 4), above) else None
 
 
 def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake) -> str | None:
