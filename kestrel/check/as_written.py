@@ -11,7 +11,7 @@ from kestrel_runtime.lang.printer import show_clause
 from kestrel_runtime.lang.statements import Definition, PlanDef
 
 SPOT_SINCE_THE_FILL = {"entry", "peak", "trough"}
-PREMIUMS = {"value", "credit", "debit", "total-credit", "gain", "loss"}
+PREMIUMS = {"value", "credit", "debit", "total-credit", "total-gain", "best-gain", "gain", "loss"}
 
 
 def as_written(plan: PlanDef, siblings: list[PlanDef]) -> list[str]:

@@ -59,8 +59,7 @@ def check_in_pod(path: Path, files: list[list[s.Statement]], book: str | None, a
     news = read_all(pod.news)
     read = news.summary() + ([] if manifest.is_streamed else news.notes([each.day for each in manifest.days]))
     books = start(e.RunStarted(ENGINE, pod.spec, manifest)).books
-    wakes = [each for name, statements in pod.statements.items() for each in check_wakes(statements, books[name])]
-    wakes = [evolve(x, warnings=x.warnings + found.get((x.book or "", f"WAKE {x.name}"), [])) for x in wakes]
+    wakes = [x for name, own in pod.statements.items() for x in check_wakes(own, books[name], on_tape=found)]
     when = f"{calendar.local(moment):%Y-%m-%d %H:%M:%S}" if moment else None
     return Checked(plans, when, manifest.synthetic, read, wakes)
 

@@ -193,7 +193,8 @@ class TestCheck:
             "It reads and trades the Book's first symbol, in the nearest expiry.",
             "When spot is above 600 for 2 minutes running, it sells 1 call at the money and buys 1 call 5 points"
             " further out as one order for a credit at the bid, as many such sets as its budget allows.",
-            "From its first fill it rests an order to close what it holds at 40% of the credit.",
+            "From its first fill it rests an order to close what it holds at a gain of 60%, "
+            "buying back at 40% of the credit.",
             "It closes the position when fair value shows a loss of 100% on the credit.",
             "At 15:30, it cancels its entries and closes what it holds.",
         ]

@@ -129,7 +129,7 @@ def test_a_priced_ticket_says_what_its_trigger_cannot_yet_read(sim, trigger, sai
             "It needs no price, so it comes on time. It fires at most 50 times a day, and a call within 5 minutes",
             None,
         ),
-        ("plan(p).short.delta > 40", "the delta of the most tested short leg in p is above 40", None),
+        ("plan(p).short.delta > 40", "the delta of the most tested short leg in what p still holds is above 40", None),
         ("short.delta > 40", "read at each new price", "Name the Plan, as in plan(x).short.delta"),
         ("plan(p).short.delta > 0.4", "is above 0.4", "You may mean 40"),
         ("plan(q).done", "q has ended", "there is no Plan called q"),

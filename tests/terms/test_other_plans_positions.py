@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.harness import minutely, plan
-from tests.support.terms import BUY, ONCE, fired
+from tests.support.terms import BUY, ONCE, fired, readings
 from tests.terms.test_position_terms import CALLS, PUTS, SPREAD, row
 
 SIDES = SPREAD, f"ALSO {CALLS} @ credit bid"
@@ -82,3 +82,39 @@ def test_a_delta_that_stays_high_calls_once_though_the_plan_adds(sim):
 
 def test_a_turn_keeps_its_order(sim):
     assert woken(sim, "WAKE w FOR strategist\n  WHEN plan(x).loss > 0.5\nUNWAKE w\n" + plan(*SIDES, name="x")) == []
+
+
+def test_its_entry_is_known_for_the_rest_of_that_day(sim):
+    first = plan(SPREAD, "EXIT time >= 10:01", name="x", ttl="+1d")
+    second = plan("WHEN spot > plan(x).entry + 2", BUY, "EXIT spot > 0", "REPEAT 9", ttl="+1d")
+    run = sim(first + second, TAPE + "\nday 2025-03-17\n10:00 SPY 520", book=ONCE)
+    assert fired(run) == ["10:00", "10:03"]
+
+
+@pytest.mark.parametrize("latency", ["0s", "1s"])
+def test_both_sides_close_on_the_gain_of_the_whole_entry(sim, latency):
+    """They sold for 1.80. At 10:01 only the calls have halved, and at 10:02 both have."""
+    tape = row("10:00", 500) + row("10:01", 498, (1.0, 2.0, 0.6, 0.3)) + row("10:02", 500, (0.5, 1.0, 0.6, 0.2))
+    run = sim(plan(*SIDES, "EXIT total-gain >= 50% * total-credit"), tape, fills={"latency": latency})
+    assert run.times("close_started") == ["10:02", "10:02"]
+
+
+def test_the_whole_gain_takes_in_a_side_that_is_closed(sim):
+    """The puts are stopped 0.60 down, and the calls go on to gain 0.70."""
+    tape = row("10:00", 500) + row("10:01", 497, DOWN) + row("10:02", 497, (1.0, 2.6, 0.2, 0.1))
+    run = sim(plan(*SIDES, "STOP -60%", "EXIT total-gain >= 0.10"), tape)
+    assert run.times("close_started") == ["10:01", "10:02"]
+
+
+def test_an_exit_gives_back_a_part_of_the_best_gain_across_a_night(sim):
+    prices = {"10:00": 1.0, "10:01": 1.6, "10:02": 1.4, "day 2025-03-17\n10:00": 1.35, "10:03": 1.25}
+    tape = "\n".join(f"{time} SPY 500 | 510C@2025-03-21 {each} {each}" for time, each in prices.items())
+    run = sim(plan("DO buy 1 510 C @ ask", "EXIT best-gain > 0.4 AND gain < best-gain / 2", ttl="+2d"), tape, book=ONCE)
+    assert run.times("close_started") == ["2025-03-17 10:03"]
+
+
+def test_the_straddle_is_at_the_strike_nearest_the_money(sim):
+    quotes = "500C 2.0 2.2 | 500P 1.0 1.2 | 505C 0.4 0.6 | 505P 4.4 4.6"
+    moved = "500C 4.5 4.7 | 500P 0.5 0.7 | 505C 1.4 1.6 | 505P 2.4 2.6"
+    _, found = readings(sim.write("", f"10:00 SPY 501 | {quotes}\n10:01 SPY 504 | {moved}"), "straddle")
+    assert found.tolist() == pytest.approx([3.2, 4.0])

@@ -380,7 +380,16 @@ def test_a_wake_that_can_never_be_read_is_warned_of(sim, cli):
 
 
 def test_a_plans_text_that_was_dropped_comes_later_under_its_name(sim):
-    text = "VIEW tiny budget 100\nlevels\n" + plan("WHEN spot > 600", "DO buy 1 510 C @ ask", name="far")
-    script = {"script": at_the_open(wake("w", "at 09:33", "FOR strategist") + "\nDELIVER default"), "view": "tiny"}
+    text = "".join(
+        plan(f"WHEN spot > 6{n:02}", "DO buy 1 510 C @ ask", name=f"p{n}", budget="0.01R") for n in range(50)
+    )
+    script = {"script": at_the_open(wake("w", "at 09:33", "FOR strategist")), "view": "default"}
     first, second = sim.scripted(text, minutely([500] * 5), strategist=script).frames("strategist")
-    assert "spot > 600" not in first and "far waiting\n  budget 1R" in second
+    assert "spot > 600" not in first and "p0 waiting\n  budget 0.01R ttl 15:30; WHEN spot > 600" in second
+
+
+def test_an_alarm_that_was_withheld_is_not_said_to_come_true_again(sim):
+    flat = wake("flat", "time >= 11:00 AND position < 1", "FOR strategist")
+    script = at_the_open(wake("up", "spot > 500.1", "FOR strategist"), flat, wake("fed", "at 13:45", "FOR strategist"))
+    run = sim.scripted("", SWINGS, strategist={"script": script, "wakes_per_day": 2})
+    assert sum("WAKE flat came true" in each.reason for each in run.result.notices) == 1

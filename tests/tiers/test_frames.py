@@ -177,9 +177,9 @@ def test_what_has_gone_comes_before_what_took_its_place(sim):
 def test_older_bars_keep_their_hour_and_dropped_rows_are_still_news(sim):
     frames = sim.scripted(HOLDING, RISING, watcher="== 10:05\nSHOW zoom-1m").frames("watcher")
     assert not re.search(r"^:", next(frame for frame in frames if "you asked" in frame), re.M)
-    tiny = "VIEW tiny budget 100\nlevels\nWAKE w\nWHEN time >= 09:32\nDELIVER tiny KEYFRAME\n"
+    tiny = "VIEW tiny budget 20\nlevels\nWAKE w\nWHEN time >= 09:32\nDELIVER tiny KEYFRAME\n"
     _, cramped, later, *_ = sim.scripted(tiny + HOLDING, RISING, watcher="").frames("watcher")
-    assert [("TP 2x" in frame, "open 500.00" in frame) for frame in (cramped, later)] == [(False, False), (True, True)]
+    assert [("TP 2x" in frame, "open 500.00" in frame) for frame in (cramped, later)] == [(True, False), (True, True)]
 
 
 def test_a_result_that_cannot_be_valued_is_missing(sim):
@@ -202,10 +202,18 @@ def test_books_that_wake_together_each_see_what_they_would_alone(sim):
 
 
 def test_a_pane_that_loses_every_row_is_named(sim):
-    path = sim.write("VIEW v budget 100\nlevels\ntape 1m last 5", minutely([500] * 9))
-    assert kestrel.frame(path, "09:37", view="v").text.endswith("to fit: all of LEVELS, TAPE")
+    path = sim.write("VIEW v budget 20\nlevels\ntape 1m last 5", minutely([500] * 9))
+    assert kestrel.frame(path, "09:37", view="v").text.endswith("to fit: all of LEVELS SPY, TAPE SPY 1m")
 
 
 def test_a_day_that_the_tape_lacks_is_said_to_be_missing(sim):
     path = sim.write("", "09:30 SPY 500\n15:59 SPY 500\nday 2025-03-18\n09:30 SPY 500\n09:40 SPY 500")
     assert "-2d +0 +0 +0\n-1d never on this tape" in kestrel.frame(path, "2025-03-18 09:35", view="overview").text
+
+
+def test_a_large_kernel_leaves_the_panes_half_of_the_budget(sim):
+    plans = "".join(plan("WHEN spot > 600", "DO buy 1 510 C @ ask", name=f"p{n}", budget="0.01R") for n in range(20))
+    text = kestrel.frame(
+        sim.write(f"VIEW v budget 500\nlevels\ntape 1m last 5\n{plans}", minutely([500] * 9)), "09:37", view="v"
+    ).text
+    assert "DROPPED" not in text and "HOD 500.00" in text and text.count("WHEN spot > 600") == 20

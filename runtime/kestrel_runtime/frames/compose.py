@@ -23,6 +23,7 @@ from kestrel_runtime.state.model import Book
 
 BUDGET, BESIDE_THE_BUDGET = 1500, 4000
 SYMBOLS_WITH_PANES = 4
+PANES = ("LEVELS", "VELOCITY", "TAPE", "CHAIN", "SERIES", "JOURNAL")
 ALWAYS = ("WHY", "POSITIONS", "SPOT")
 DETAIL = re.compile(" (at|WHEN) .*")
 """What a row that has gone is named without."""
@@ -59,7 +60,7 @@ class Composer:
         after["JOURNAL"] = after.get("JOURNAL", {}) | {row.key: "" for row in request.why}
         changes = [new for each in sections if (new := _changes(each, seen))] if seen else sections
         fitted, aside = _frame(ctx, name, changes, seen), {each.title for each in kept_in_mind}
-        fitted = _fitted(fitted, view.tokens or BUDGET, lambda each: each.title not in aside)
+        fitted = _within_its_view(fitted, view.tokens or BUDGET, aside)
         fitted = _fitted(fitted, BESIDE_THE_BUDGET, lambda each: each.title in aside) if aside else fitted
         fitted = _fitted(fitted, request.most_tokens, lambda _: True)
         if fitted.dropped:
@@ -161,6 +162,23 @@ def _shortened(row: Row) -> Row:
     return evolve(row, text=row.short or row.text)
 
 
+def _within_its_view(frame: Frame, budget: int, aside: set[str]) -> Frame:
+    """A large Kernel leaves the panes half of the budget, or a busy Book's tier would never see the market."""
+
+    def is_a_pane(section: Section) -> bool:
+        return section.title.startswith(PANES)
+
+    def is_kernel(section: Section) -> bool:
+        return not is_a_pane(section) and section.title not in aside
+
+    if estimate(frame.text) <= budget:
+        return frame
+    frame = _fitted(frame, max(budget, BUDGET), is_kernel)
+    taken = estimate(evolve(frame, sections=list(filter(is_kernel, frame.sections))).text)
+    heading = estimate(evolve(frame, sections=[]).text)
+    return _fitted(frame, heading + max(budget - taken, budget // 2), is_a_pane)
+
+
 def _fitted(frame: Frame, budget: int, counts: Callable[[Section], bool]) -> Frame:
     """Only the sections that count against this budget lose rows for it."""
     counted = list(filter(counts, frame.sections))
@@ -176,6 +194,6 @@ def _fitted(frame: Frame, budget: int, counts: Callable[[Section], bool]) -> Fra
             excess -= estimate(row.text)
     kept = [(section, [row for row in section.rows if id(row) not in dropped]) for section in frame.sections]
     sections = [evolve(section, rows=rows) for section, rows in kept if rows or not section.rows]
-    emptied = (section.title.split()[0] for section, rows in kept if section.rows and not rows)  # in its heading's room
+    emptied = (section.title for section, rows in kept if section.rows and not rows)  # in its heading's room
     named = tuple(dict.fromkeys((*frame.emptied, *emptied)))
     return evolve(frame, sections=sections, dropped=frame.dropped + len(dropped), emptied=named)

@@ -128,7 +128,7 @@ class OperandBuilder(Transformer[Token, Any]):
     def term(self, source: Token | None, word: Token, arguments: tuple[Token, ...] | OfAnOption | None) -> Placed:
         if isinstance(arguments, OfAnOption):
             (term,) = t.operand_terms(self.term(source, word, None).operand)
-            if term.name != "iv" and (term.name != "expected-move" or arguments.delta):
+            if term.name != "iv" and (term.name not in ("expected-move", "straddle") or arguments.delta):
                 hint = "Write iv(30dte), iv(25d P, 30dte) or expected-move(30dte)."
                 raise fault(word, f"{word} is not written this way", hint, "syntax")
             return Placed(t.Series(evolve(term, expiry=arguments.expiry, delta=arguments.delta)), word)

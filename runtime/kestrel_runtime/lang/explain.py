@@ -196,7 +196,8 @@ def _clause(plan: s.PlanDef, clause: c.Clause, is_credit: bool) -> str | None:
             if not gain.unit:
                 level = f"a price of {premium(gain.value)}"
             elif is_credit:
-                level = f"{decimal(100 * ONE - gain.as_percent)}% of the credit"
+                left = decimal(100 * ONE - gain.as_percent)
+                level = f"a gain of {decimal(gain.as_percent)}%, buying back at {left}% of the credit"
             elif gain.unit == "x":
                 level = f"{decimal(gain.value)} times the entry price"
             else:

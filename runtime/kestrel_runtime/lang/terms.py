@@ -90,6 +90,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "macd": _study("the MACD({periods}) line", *_MACD),
         "macd-signal": _study("the MACD({periods}) signal line", *_MACD),
         "macd-hist": _study("the MACD({periods}) histogram", *_MACD),
+        "straddle": Word(Measure.PRICE, "the at-the-money straddle in {expiry}", ("", "(30dte)"), Source.CHAIN),
         "expected-move": Word(Measure.PRICE, "the expected move to {expiry}", ("", "(30dte)"), Source.CHAIN),
     },
     "percents: {}, as in iv > 25% or velocity(1m) > p99": {
@@ -123,8 +124,10 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "credit": _held("the position's credit"),
         "debit": _held("the position's debit"),
         "total-credit": _held("the credit of the whole entry"),
+        "total-gain": _held("the gain of the whole entry"),
         "value": _held("the position's fair value"),
         "gain": _held("the position's gain a unit"),
+        "best-gain": _held("the position's best gain a unit so far"),
         "loss": _held("the position's loss a unit"),
         "age": _held("the position's age", Measure.TIME),
     },
@@ -139,19 +142,20 @@ PLAN_FACTS = {
     "fired": Word(Measure.TRUTH, "{name} has fired", source=Source.BOOK),
     "filled": Word(Measure.TRUTH, "{name} has had a fill", source=Source.BOOK),
     "done": Word(Measure.TRUTH, "{name} has ended", source=Source.BOOK),
+    "entry": Word(Measure.PRICE, "spot at the first fill of {name}'s latest entry", source=Source.BOOK),
     "pnl": Word(Measure.RISK, "the result of {name} in R", source=Source.BOOK),
     "open": Word(Measure.COUNT, "the number of positions that {name} holds or has on order", source=Source.BOOK),
     "wins": Word(Measure.COUNT, "the number of trades that {name} has closed at a gain", source=Source.BOOK),
     "losses": Word(Measure.COUNT, "the number of trades that {name} has closed at a loss", source=Source.BOOK),
 }
 OF_ANOTHER_PLAN = {
-    name: evolve(word, english=f"{word.english} in {{name}}", source=Source.BOOK, needs_a_fill=False)
+    name: evolve(word, english=f"{word.english} in what {{name}} still holds", source=Source.BOOK, needs_a_fill=False)
     for name, word in TERMS.items()
-    if word.source == Source.POSITION and name not in ("peak", "trough")
+    if word.source == Source.POSITION and name not in ("entry", "peak", "trough", "best-gain")
 }
-"""A position's terms as `plan(x).short.delta` reads them. Those two follow a signal that may not be the reader's."""
+"""A position's terms as `plan(x).short.delta` reads them. The best and the worst go by that Plan's instants."""
 EXTREMES = ("HOD", "LOD", "high", "low")
-DISTANCES = ("atr", "VWAP-sd", "macd", "macd-signal", "macd-hist", "expected-move")
+DISTANCES = ("atr", "VWAP-sd", "macd", "macd-signal", "macd-hist", "expected-move", "straddle")
 """Prices that are differences, and so do not step down with a dividend."""
 SERIES_PARTS = {
     "value": Word(Measure.ANY, "your series {name}", source=Source.USER),

@@ -1,5 +1,6 @@
 """Fair value: Black-76 at the expiry's own forward, with the volatility that sane out-of-the-money quotes imply."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from kestrel_runtime.market import black76, forwards
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import Chain
 from kestrel_runtime.market.contracts import Option, option, underlying
-from kestrel_runtime.market.curve import Curve, Floats
+from kestrel_runtime.market.curve import Array, Curve, Floats
 from kestrel_runtime.market.market import Market
 
 WORTHLESS_ASK = 5 * CENT
@@ -149,17 +150,30 @@ def receipt(market: Market, contract: Option, moment: Ns) -> Receipt | None:
 
 
 def at_the_money_volatility(market: Market, chain: Chain, times: Ints) -> Floats:
-    """In millionths of a percent, at the listed strike nearest to the forward."""
+    """In millionths of a percent."""
+    found = np.full(len(times), np.nan)
+    for here, contract, forward in _at_the_money(market, chain, times):
+        found[here] = _volatility(contract, times[here], _spread(market, contract, times[here], forward)[0])
+    return np.where(found > 0, found, np.nan)
+
+
+def straddle(market: Market, chain: Chain, times: Ints) -> Floats:
+    found = np.full(len(times), np.nan)
+    for here, call, _ in _at_the_money(market, chain, times):
+        found[here] = sum(fair(market, evolve(call, right=right).symbol).sample(times[here]) for right in "CP")
+    return found
+
+
+def _at_the_money(market: Market, chain: Chain, times: Ints) -> Iterator[tuple[Array, Option, Floats]]:
+    """For each listed strike that is at some time nearest to the forward: when, its call, and the forward."""
     forward = forwards.forward(market, chain.option("C", 0)).sample(times)
     strikes, distance = np.full(len(times), np.nan), np.full(len(times), np.inf)
     for strike, seen in sorted(each for right in "CP" for each in np.transpose(chain.side(right)[:2]).tolist()):
         nearer = (times >= seen) & (np.abs(forward - strike) < distance)
         strikes[nearer], distance[nearer] = strike, np.abs(forward - strike)[nearer]
-    found = np.full(len(times), np.nan)
     for strike in np.unique(strikes[~np.isnan(strikes)]).tolist():
-        here, contract = strikes == strike, chain.option("C", int(strike))
-        found[here] = _volatility(contract, times[here], _spread(market, contract, times[here], forward[here])[0])
-    return np.where(found > 0, found, np.nan)
+        here = strikes == strike
+        yield here, chain.option("C", int(strike)), forward[here]
 
 
 def volatility_at(market: Market, chain: Chain, moment: Ns, delta: Micro) -> float:

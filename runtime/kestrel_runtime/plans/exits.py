@@ -16,7 +16,7 @@ from kestrel_runtime.lang.printer import show_clause, show_ttl
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.batch import Ints
-from kestrel_runtime.market.curve import Array, Curve, Floats
+from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.plans import (
     assignment,
@@ -63,6 +63,8 @@ def tend(ctx: Context, position: Position) -> None:
         else:
             if trading or ctx.in_session(symbol):
                 _read_stops(ctx, position)
+                if ctx.spec.mode != "sim" and not _is_going(ctx, position):
+                    _note_peak(ctx, position)
             if trading or ctx.in_session(position.plan.signal):
                 _read_exits(ctx, position)
                 is_coming_apart |= bool(position.plan.definition.every(c.Roll)) and rolls.read(ctx, position)
@@ -178,8 +180,6 @@ def _read_stops(ctx: Context, position: Position) -> None:
         if is_past:
             close(ctx, position, Purpose.STOP, show_clause(stop), clause=index)
             return
-    if ctx.spec.mode != "sim" and any(stop.trail for _, stop in stops):
-        _note_peak(ctx, position, fair, since)
     if not (blind := "blind" in position.flags) and ctx.awaits_quotes(package):
         return
     as_flagged = ctx.market.curve(
@@ -192,9 +192,15 @@ def _read_stops(ctx: Context, position: Position) -> None:
             gate.flag(ctx, position, "blind", f"STOP is blind: {package} has no fair value and no sane quote")
 
 
-def _note_peak(ctx: Context, position: Position, fair: Curve, since: Ns) -> None:
+def _note_peak(ctx: Context, position: Position) -> None:
     """A restart does not read the day's quotes again, so each new best goes on the Bus."""
-    if ctx.agenda.reached(position.peaked_at + PEAKS_EVERY):
+    is_read = any(term.name == "best-gain" for _, term in position.plan.definition.terms)
+    is_wanted = is_read or any(stop.trail for _, stop in position.lines(c.Stop))
+    if is_wanted and ctx.agenda.reached(position.peaked_at + PEAKS_EVERY):
+        fair, since = (
+            package_prices.mark(ctx.market, position.package, "fair"),
+            max(position.opened_at or 0, ctx.market.session.open),
+        )
         best = position.basis if position.best is None else position.best
         ctx.holds(("peak", best), [fair], lambda _, value: value > best)
         if (top := highest(fair.between(max(since - 1, position.peaked_at), ctx.now)[1])) > best:

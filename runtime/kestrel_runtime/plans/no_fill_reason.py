@@ -6,7 +6,7 @@ from kestrel_runtime.base.units import CENT, decimal
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang import measures
 from kestrel_runtime.lang import triggers as t
-from kestrel_runtime.lang.print_triggers import show_operand, show_trigger
+from kestrel_runtime.lang.print_triggers import show_operand, show_term, show_trigger
 from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.plans import entry_orders, triggers
 from kestrel_runtime.plans.trigger_terms import Scope
@@ -70,6 +70,8 @@ def _details(leaf: t.Trigger, scope: Scope, start: int, end: int, among: Array) 
         return [f"it saw no instant {show_trigger(leaf)}"]
     if not isinstance(leaf, t.Compare):
         return []
+    if other := next(filter(t.reads_another_position, t.terms(leaf)), None):  # what is gone cannot be read again
+        return [f"{show_term(other)} is read only while {other.plan} holds a position"]
     sides = list(zip((leaf.left, leaf.right), triggers.sides(leaf, scope), strict=True))
     measure = measures.shared(leaf.left, leaf.right) or measures.measure(leaf.left)
     varying = [(side, read) for side, read in sides if isinstance(side, t.Percentile) or any(t.operand_terms(side))]

@@ -15,7 +15,7 @@ from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
 from kestrel_runtime.state.model import Book, Plan, Position
 
-OF_THE_PLAN = ("total-credit", "cost")
+OF_THE_PLAN = ("total-credit", "total-gain", "cost")
 """A fill in any of the Plan's positions may change these."""
 FROM_ITS_PRICE = ("credit", "debit", "gain", "loss", *OF_THE_PLAN)
 
@@ -26,6 +26,8 @@ def standing(name: str, plan: Plan | None, position: Position | None) -> Hashabl
         return share_cost(plan)
     if not (position and position.held):
         return None
+    if name == "total-gain":
+        return tuple((each.paid, each.received, each.left) for each in position.round.trades)
     return _total_credit(position) if name == "total-credit" else (position.package, position.basis)
 
 
@@ -73,6 +75,8 @@ def _value(market: Market, position: Position, name: str, lean: int, times: Ints
             return basis if basis >= 0 else None
         case ["total-credit"]:
             return _total_credit(position)
+        case ["total-gain"]:
+            return _total_gain(market, position, times)
         case ["value"]:
             return (-1 if basis < 0 else 1) * package_prices.mark(market, package, "fair").sample(times)
         case ["gain"]:
@@ -132,3 +136,13 @@ def _total_credit(position: Position) -> Usd | None:
     own = (each for each in position.round.trades if each.package.options)
     credit = -round(sum(each.paid / each.bought for each in own))
     return credit if credit > 0 else None
+
+
+def _total_gain(market: Market, position: Position, times: Ints) -> Floats:
+    """What is still held counts at fair. A leg that was left behind counts as nothing."""
+    own = {each.id: each for each in position.round.trades if each.package.options}
+    total = np.full(len(times), sum((each.received - each.paid) / each.bought for each in own.values()), np.float64)
+    for each in position.plan.positions.values():
+        if each.held and not each.left_behind and each.trade.id in own:
+            total += package_prices.mark(market, each.package, "fair").sample(times) * each.held / each.trade.bought
+    return np.rint(total)

@@ -34,7 +34,11 @@ from kestrel_runtime.results.tally import Balance, Tally
 from kestrel_runtime.results.valuation import result_at_fair
 from kestrel_runtime.state.model import Book, Plan, Position, Round
 
-OF_THE_EXPIRY = {"iv": fair_value.at_the_money_volatility, "expected-move": fair_value.expected_move}
+OF_THE_EXPIRY = {
+    "iv": fair_value.at_the_money_volatility,
+    "expected-move": fair_value.expected_move,
+    "straddle": fair_value.straddle,
+}
 PARTS: dict[str, user_series.Part] = {"until": "until", "since": "since"}
 
 
@@ -97,6 +101,8 @@ def series(scope: Scope, term: Term, rank: int | None = None, lean: int = 0) -> 
             return implied if rank is None else signal.shared((key, rank), lambda: percentile(rank, implied, list))
         case _, "peak" | "trough":
             return remembered(_extreme_since_entry(scope, term.name))
+        case _, "best-gain":
+            return _best_gain(scope)
         case _, "entry" | "dte" | "cost":
             return _by_time(signal, partial(_of_the_plan, scope, term))
     position = scope.position
@@ -201,6 +207,13 @@ def _extreme_since_entry(scope: Scope, name: str) -> Reader:
     return lambda start, end: np.where(signal.rows.ts[start:end] >= since, extreme(start, end), np.nan)
 
 
+def _best_gain(scope: Scope) -> Reader:
+    position, gain = scope.position, series(scope, Term("gain"))
+    before = position.best - position.basis if position and position.held and position.best is not None else 0
+    best = remembered(running(np.fmax, gain, max(0, before)))
+    return lambda start, end: np.where(np.isnan(gain(start, end)), np.nan, best(start, end))
+
+
 def _fact(scope: Scope, term: Term) -> Reader:
     plan = scope.book.latest.get(term.plan or "")
     if not term.plan:
@@ -210,9 +223,19 @@ def _fact(scope: Scope, term: Term) -> Reader:
     if term.name in ("wins", "losses"):
         ends = np.array(_closed_at(plan, 1 if term.name == "wins" else -1) if plan else [], np.int64)
         return _by_time(scope.signal, lambda times: ends.searchsorted(times, "right").astype(np.float64) * ONE)
+    if term.name == "entry":
+        return _by_time(scope.signal, partial(_latest_entry, plan, scope.market.session.open))
     fired = plan.rounds[0].fired_at if plan and plan.rounds else None
     since = {"fired": fired, "filled": plan.filled_at, "done": plan.ended_at}[term.name] if plan else None
     return _by_time(scope.signal, lambda times: np.where(times >= (since or 0), float(since is not None), 0))
+
+
+def _latest_entry(plan: Plan | None, opened: Ns, times: Ints) -> Floats:
+    """One that is closed lasts only for the day of its fill, since no later split restates it."""
+    held = [each.round for each in (plan.positions.values() if plan else ()) if each.held]
+    rounds = [x for x in (plan.rounds if plan else ()) if x.filled_at and (x.filled_at >= opened or x in held)]
+    stamps, levels = [x.filled_at for x in rounds], [x.entry or np.nan for x in rounds]
+    return as_of(np.array(stamps, np.int64), np.array(levels, np.float64), times)
 
 
 def _closed_at(plan: Plan, sign: int) -> list[Ns]:

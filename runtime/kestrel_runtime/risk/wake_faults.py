@@ -15,7 +15,7 @@ def without_a_position(wake: WakeDef) -> Refusal | None:
     for _, term in wake.terms:
         if meaning(term).source == Source.POSITION and term.name != "dte":
             hint = "Write a level, as in spot < 495. An INVALIDATE can read it, and wakes you."
-            if term.name in OF_ANOTHER_PLAN and not term.at_entry:
+            if term.name in (*OF_ANOTHER_PLAN, "entry") and not term.at_entry:
                 hint = f"Name the Plan, as in plan(x).{term.name}."
             return Refusal("mismatch", f"{show_term(term)} belongs to a Plan's position, and a WAKE has none", hint)
     return None

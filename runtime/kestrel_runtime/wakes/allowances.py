@@ -47,10 +47,17 @@ def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake)
     """Where this one, with the others that read only the clock, names more times than there are calls."""
     if wake.definition.terms or not _is_own(book, author, wake):
         return None
-    left = routes.ctx.guidance.of(book.name).wakes_left(routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day)
-    if (times := _timed_calls_to_come(routes, book)) <= left:
-        return None
-    return f"WAKEs name {times} more times today, and may call at only the first {left}"
+    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
+    times, left, kept = (
+        _timed_calls_to_come(routes, book),
+        notes.wakes_left(most),
+        max(0, most // 2 - notes.timed_wakes),
+    )
+    if times > left:
+        return f"WAKEs name {times} more times today, and may call at only the first {left}"
+    if times > kept and _alerts_above(routes, book, -1):
+        return f"WAKEs name {times} more times today, and other WAKEs may use up the calls for all but {kept}"
+    return None
 
 
 def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:

@@ -111,6 +111,7 @@ class WakeTrigger:
     """Each is the cause of an escalation, and its text."""
     called_off: list[tuple[Tier, str]] = field(factory=list)
     """The WAKEs whose new trigger has cost them a call that was put off, until their authors are told."""
+    withheld_at: dict[tuple[Tier, str], Ns] = field(factory=dict)
     shocked_at: dict[str, Ns] = field(factory=dict)
     breaks: list[Ns] = field(factory=list)
     """When today's invalidations have been let through to the Strategist."""

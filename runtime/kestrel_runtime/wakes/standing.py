@@ -31,7 +31,7 @@ def tend_wakes(routes: WakeRoutes, book: Book) -> None:
         reason = f"WAKE {name} has a new trigger, so the call that was put off for its old one will not come"
         routes.notify(book, e.Notified(tier, "wake_withheld", reason), ctx.now)
     for (tier, name), wake in list(ctx.guidance.of(book.name).wakes.items()):
-        trigger = wake.definition.trigger
+        trigger, came_at = wake.definition.trigger, ctx.now
         if needs_a_price(trigger):
             newly = not _awaits_a_price(scope, wake, ctx.now)
             is_due = triggers.holds(ctx, (tier, name, scope.symbol, newly), trigger, scope, newly)
@@ -41,9 +41,10 @@ def tend_wakes(routes: WakeRoutes, book: Book) -> None:
             if is_of_facts := reads_facts(trigger):  # they may change later in the instant of the turn that wrote it
                 ctx.agenda.follow((FACTS, book.name))
             since = max(wake.written_at - is_of_facts, wake.fired_at or 0, wake.called_at or 0)
-            is_due = sum(ctx.agenda.reached(each) for each in alarms(trigger, scope) if each > since) > 0
+            rung = [each for each in alarms(trigger, scope) if each > since and ctx.agenda.reached(each)]
+            is_due, came_at = bool(rung), max(rung, default=0)
         if is_due:
-            _fire(routes, book, tier, wake)
+            _fire(routes, book, tier, wake, came_at)
 
 
 def _awaits_a_price(scope: Scope, wake: StandingWake, now: Ns) -> bool:
@@ -77,7 +78,7 @@ def catch_up(routes: WakeRoutes, book: Book, tier: Tier, name: str, shown_at: Ns
     if is_stale:
         routes.notify(book, notice, wake.written_at)
     elif is_true:
-        _fire(routes, book, tier, wake)
+        _fire(routes, book, tier, wake, ctx.now)
         return
     if fault := used_up(routes, book, tier, wake):
         reason = f"WAKE {name} stands, and can call nobody for now: {fault}"
@@ -103,7 +104,7 @@ def is_an_escalation(author: Tier, called: Tier) -> bool:
     return (author, called) == (Tier.WATCHER, Tier.STRATEGIST)
 
 
-def _fire(routes: WakeRoutes, book: Book, tier: Tier, standing: StandingWake) -> None:
+def _fire(routes: WakeRoutes, book: Book, tier: Tier, standing: StandingWake, came_at: Ns) -> None:
     ctx, wake = routes.ctx, standing.definition
     if standing.fired_at == ctx.now or (standing.called_at or 0) >= ctx.now:
         return  # its call is on the way
@@ -117,7 +118,10 @@ def _fire(routes: WakeRoutes, book: Book, tier: Tier, standing: StandingWake) ->
     too_late = "its COOLDOWN lasts past the close" if due and due >= ctx.market.session.close else None
     if (fault := used_up(routes, book, tier, standing, due) or too_late) or not slot:
         reason = f"WAKE {wake.name} came true and called nobody: {fault}"
-        routes.notify(book, e.Notified(tier, "wake_withheld", f"{reason}. {AND_SO_ON}"), standing.written_at)
+        withheld_at = routes.triggers[book.name].withheld_at
+        if withheld_at.get((tier, wake.name), 0) < came_at:  # an alarm is tried again, and came true only once
+            routes.notify(book, e.Notified(tier, "wake_withheld", f"{reason}. {AND_SO_ON}"), standing.written_at)
+        withheld_at[tier, wake.name] = ctx.now
         return
     ctx.emit(e.WakeFired(wake.name, slot.tier, due), book, author)
     routes.triggers[book.name].calls += is_routine(book, tier, slot.tier)
