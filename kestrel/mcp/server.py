@@ -57,8 +57,9 @@ ManualPage = Literal[
 
 MOST_EVENTS, MOST_DAYS, LONGEST_WAIT = 200, 20, 120
 INSTRUCTIONS = (
-    "Kestrel simulates options trading. Nothing here is live and nothing can send an order. Every position has a "
-    "bounded loss: there are no naked options and no short shares. Options that expire into shares, such as SPY's, are "
+    "Kestrel simulates options trading. Nothing here is live and nothing can send an order. Every Plan has a budget "
+    "and a time to end, and every position a bounded loss: there are no naked options and no short shares. "
+    "Options that expire into shares, such as SPY's, are "
     "closed at 15:45 on their last day, unless a pod's expiry_cutoff says otherwise. Start with list_pods. Read "
     "`card` before you write a Plan. It is terse: read_manual has the exact meanings, and worked strategies. Read "
     "pod_format before write_pod. Paths are relative to the folder that is served. "

@@ -62,4 +62,4 @@ def test_models_can_see_it_and_close_it(sim):
 
 def test_check_explains_it(sim, cli):
     said = cli("check", sim.write(WRITER + keeper("STOP -10%"), ASSIGNED, book=RICH), "--at", "10:00").stdout
-    assert "It buys nothing." in said and "a loss of 10% on the entry price" in said
+    assert "It buys nothing." in said and "a loss of 10% on the average entry price" in said

@@ -127,3 +127,10 @@ def test_what_has_no_past_is_refused(text):
     with pytest.raises(kestrel.LanguageError) as caught:
         trigger(text)
     assert caught.value.hint
+
+
+@pytest.mark.parametrize(("above", "below", "fires"), [(40, 20, True), (40, 35, False), (0, 20, True), (0, 35, False)])
+def test_the_manuals_failed_breakdown(sim, above, below, fires):
+    when = "spot crosses above prev-low AND (high(30m) >= prev-low OR time < 10:00)"
+    tape = "day 2025-03-13\n15:59 SPY 500\nday 2025-03-14\n" + minutely([501] * above + [499] * below + [501])
+    assert bool(fired(sim(plan(f"WHEN {when}", BUY, ttl="+2d"), tape, book=ONCE))) == fires

@@ -205,7 +205,7 @@ class TestAStrategistsOwnWakes:
     def test_one_that_cannot_be_read_is_told_of(self, sim):
         wakes = wake("w", "spot crosses below prev-low"), wake("warming", "spot > or-high(15m)"), wake("x", "at 11:00")
         run = sim.scripted("", FLAT, strategist=at_the_open(*wakes))
-        assert (run.notices, run.times("notified")) == (["unknown_trigger"], ["10:00:20"])
+        assert (run.notices, run.times("notified")) == (["unknown_trigger"], ["09:30:20"])
         assert "the trigger of WAKE w cannot be read: prev-low is unknown all day" in run.frames("strategist")[1]
 
     def test_one_that_is_warming_up_says_how_long_it_takes(self, sim):
@@ -393,3 +393,25 @@ def test_an_alarm_that_was_withheld_is_not_said_to_come_true_again(sim):
     script = at_the_open(wake("up", "spot > 500.1", "FOR strategist"), flat, wake("fed", "at 13:45", "FOR strategist"))
     run = sim.scripted("", SWINGS, strategist={"script": script, "wakes_per_day": 2})
     assert sum("WAKE flat came true" in each.reason for each in run.result.notices) == 1
+
+
+def test_a_plan_that_ended_yesterday_is_not_news_at_the_open(sim):
+    text = plan("WHEN spot > 600", "DO buy 1 510 C @ ask", ttl="10:00") + wake("w", "plan(p).done", "FOR strategist")
+    run = sim.scripted(text, TWO_DAYS, strategist="", book={"rearm": "once"})
+    assert run.wakes("strategist") == ["09:30 open", "10:00 wake", "2025-03-17 09:30 open"]
+    assert "true at the open" not in run.frames("strategist")[2]
+
+
+def test_no_call_is_kept_for_an_alert_on_a_plan_that_has_ended(sim):
+    text = plan("WHEN spot > 600", "DO buy 1 510 C @ ask", ttl="09:31")
+    risk = wake("risk", "plan(p).loss > 1", "FOR strategist") + "\nPRIORITY 5"
+    script = at_the_open(text, risk, wake("t", "at 09:40, 09:50", "FOR strategist"))
+    run = sim.scripted("", SWINGS, strategist={"script": script, "wakes_per_day": 2})
+    assert run.wakes("strategist")[1:] == ["09:40 wake", "09:50 wake"]
+
+
+def test_an_alert_that_takes_a_call_from_a_timetable_says_so(sim):
+    risk = wake("risk", "spot > 600", "FOR strategist") + "\nPRIORITY 5"
+    script = at_the_open(wake("t", "at 09:40, 09:50", "FOR strategist"), risk)
+    run = sim.scripted("", SWINGS, strategist={"script": script, "wakes_per_day": 2})
+    assert any("leave 1 for the 2 times" in each.reason for each in run.result.notices)

@@ -179,7 +179,7 @@ def test_older_bars_keep_their_hour_and_dropped_rows_are_still_news(sim):
     assert not re.search(r"^:", next(frame for frame in frames if "you asked" in frame), re.M)
     tiny = "VIEW tiny budget 20\nlevels\nWAKE w\nWHEN time >= 09:32\nDELIVER tiny KEYFRAME\n"
     _, cramped, later, *_ = sim.scripted(tiny + HOLDING, RISING, watcher="").frames("watcher")
-    assert [("TP 2x" in frame, "open 500.00" in frame) for frame in (cramped, later)] == [(True, False), (True, True)]
+    assert [("TP 2x" in frame, "open 500.00" in frame) for frame in (cramped, later)] == [(True, False), (False, True)]
 
 
 def test_a_result_that_cannot_be_valued_is_missing(sim):

@@ -117,9 +117,9 @@ def _at_expiry(plan: s.PlanDef) -> Iterator[str]:
         if all(on.cue != "assigned" for on in plan.every(c.On)) and "C" not in plan.covers:
             yield "Any shares that it brings are sold at the next open."
     if plan.covers and plan.is_covered_by_an_option:
-        yield "An option against a long one is closed at its cut-off. The long one is not sold while it is open."
+        yield "An option against a long one is closed at its cut-off. It is bought back before the long one is sold."
     elif plan.covers or any(map(_is_a_buy_write, plan.tickets)):
-        yield "A call against shares is left to expire or be assigned. The shares are not sold while it is open."
+        yield "A call against shares is left to expire or be assigned. A close of the shares buys it back first."
     if any(_is_a_calendar(plan, each) for each in plan.tickets):
         yield "A package with two expiries is closed by the cut-off of the first, with its later legs."
         if not plan.covers and any(_is_one_against_one(each) for each in plan.tickets):
@@ -146,7 +146,7 @@ def _ttl(plan: s.PlanDef) -> str:
                 "To keep the cover, sell more against it with REPEAT or ROLL, or pass it on with ON."
             )
         case s.AtExpiry() if any(each.backed("secured") for each in plan.tickets):
-            return "It holds until expiry. Other legs that would deliver shares are closed at the cut-off."
+            return "What no exit closes is held until expiry, but other legs that deliver shares close at the cut-off."
         case s.AtExpiry() if packages := _with_shares(plan):
             if all(map(_is_a_buy_write, packages)):
                 return "Shares that are not called away are sold at the open after expiry."
@@ -199,9 +199,9 @@ def _clause(plan: s.PlanDef, clause: c.Clause, is_credit: bool) -> str | None:
                 left = decimal(100 * ONE - gain.as_percent)
                 level = f"a gain of {decimal(gain.as_percent)}%, buying back at {left}% of the credit"
             elif gain.unit == "x":
-                level = f"{decimal(gain.value)} times the entry price"
+                level = f"{decimal(gain.value)} times the average entry price"
             else:
-                level = f"a gain of {show_amount(gain)}"
+                level = f"a gain of {show_amount(gain)} on the average entry price"
             if price:
                 return f"When {_price(price)} reaches {level}, it closes {_part(frac)}."
             return f"From its first fill it rests an order to close {_part(frac)} at {level}."
@@ -260,7 +260,7 @@ def _new_expiry(plan: s.PlanDef, roll: c.Roll) -> str:
 
 
 def _stop(stop: c.Stop, is_credit: bool, what: str) -> str:
-    size, entry = decimal(abs(stop.percent)), "the credit" if is_credit else "the entry price"
+    size, entry = decimal(abs(stop.percent)), "the credit" if is_credit else "the average entry price"
     if stop.at:
         level = f"reaches {premium(stop.at)}"
     elif stop.trail:

@@ -30,9 +30,9 @@ def explain_trigger(trigger: t.Trigger) -> str:
         case t.Not(inner):
             return f"it is not so that {_nested(inner)}"
         case t.Held(inner, window):
-            return f"{_nested(inner)} for {explain_duration(window)} running"
+            return f"{_timed(inner)} for {explain_duration(window)} running"
         case t.Within(inner, window):
-            return f"{_nested(inner)} at some point in the last {explain_duration(window)}"
+            return f"{_timed(inner)} at some point in the last {explain_duration(window)}"
         case t.Compare(left, op, right):
             return f"{explain_operand(left)} {RELATIONS.get(op, op)} {explain_operand(right)}"
         case t.Flag(term):
@@ -51,6 +51,10 @@ def explain_trigger(trigger: t.Trigger) -> str:
 
 def _nested(trigger: t.Trigger) -> str:
     return f"({explain_trigger(trigger)})" if isinstance(trigger, t.And | t.Or | t.Not) else explain_trigger(trigger)
+
+
+def _timed(inner: t.Trigger) -> str:
+    return f"({explain_trigger(inner)})" if isinstance(inner, t.Held | t.Within) else _nested(inner)
 
 
 def explain_operand(operand: t.Operand) -> str:

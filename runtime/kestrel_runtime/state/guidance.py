@@ -50,6 +50,8 @@ class StandingWake:
     called_at: Ns | None = None
     """Later than `fired_at` where a cooldown put it off."""
     called_before: Ns | None = None
+    fired_earlier: Ns = 0
+    """When it last fired before today."""
 
     @property
     def cooldown(self) -> Ns | None:
@@ -240,6 +242,9 @@ def _escalated(notes: Notes, record: e.Record, event: e.Escalated) -> None:
 def _start_day(notes: Notes) -> None:
     notes.escalations, notes.flag_calls, notes.own_wakes, notes.timed_wakes = [], [], 0, 0
     notes.on_the_way = set()
-    notes.wakes = {key: StandingWake(each.definition, from_chat=each.from_chat) for key, each in notes.wakes.items()}
+    notes.wakes = {
+        key: StandingWake(each.definition, from_chat=each.from_chat, fired_earlier=each.fired_at or each.fired_earlier)
+        for key, each in notes.wakes.items()
+    }
     for seat in notes.seats.values():
         seat.from_outside.clear()

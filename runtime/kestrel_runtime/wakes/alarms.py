@@ -37,6 +37,15 @@ def alarms(trigger: t.Trigger, scope: Scope) -> list[Ns]:
     return list(moments[true & ~np.append(False, true[:-1]) & (moments >= since)].tolist())
 
 
+def ended_at(trigger: t.Trigger, book: Book) -> Ns | None:
+    """Where it reads nothing but Plans that have all ended: when the last did."""
+    if not all(isinstance(each, t.Flag | t.Compare) for each in t.leaves(trigger)):
+        return None
+    plans = [book.latest.get(term.plan or "") for term in t.terms(trigger)]
+    ends = [each.ended_at for each in plans if each and each.ended_at]
+    return max(ends) if len(ends) == len(plans) else None
+
+
 def windows(clock: t.Trigger, scope: Scope) -> list[tuple[Ns, Ns]]:
     """When a trigger that reads only the clock becomes true today, and when it stops."""
 

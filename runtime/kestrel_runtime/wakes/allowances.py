@@ -4,7 +4,7 @@ from kestrel_runtime.base.units import Ns
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.guidance import StandingWake
 from kestrel_runtime.state.model import Book
-from kestrel_runtime.wakes.alarms import alarms
+from kestrel_runtime.wakes.alarms import alarms, ended_at
 from kestrel_runtime.wakes.routing import WakeRoutes
 
 ROUTINE_WAKES = 400
@@ -33,20 +33,24 @@ def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, du
         return f"the Strategist's wakes_per_day of {most} are used"
     # A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
     priority, kept = wake.definition.priority, f"what is left of the Strategist's wakes_per_day of {most} is kept for"
-    timed, above = 0, _alerts_above(routes, book, priority)
+    alerts = _alerts_above(routes, book, priority)
+    timed, above = 0, len(alerts)
     if wake.definition.terms:
         timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
     else:
         above += _timed_calls_to_come(routes, book, priority + 1)
     if left <= timed:
         return f"{kept} WAKEs that read only the clock"
-    return f"{kept} WAKEs of a higher PRIORITY" if left <= timed + min(-(-most // 4), above) else None
+    such_as = f", such as {alerts[0]}" if alerts else ""
+    return f"{kept} WAKEs of a higher PRIORITY{such_as}" if left <= timed + min(-(-most // 4), above) else None
 
 
 def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake) -> str | None:
     """Where this one, with the others that read only the clock, names more times than there are calls."""
-    if wake.definition.terms or not _is_own(book, author, wake):
+    if not _is_own(book, author, wake):
         return None
+    if wake.definition.terms:
+        return _displaced(routes, book, wake)
     most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
     times, left, kept = (
         _timed_calls_to_come(routes, book),
@@ -60,16 +64,27 @@ def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake)
     return None
 
 
+def _displaced(routes: WakeRoutes, book: Book, wake: StandingWake) -> str | None:
+    """Where the call that is kept for this alert comes out of those that were set for a time."""
+    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
+    lower = _timed_calls_to_come(routes, book) - _timed_calls_to_come(routes, book, wake.definition.priority)
+    room = max(0, notes.wakes_left(most) - min(-(-most // 4), len(_alerts_above(routes, book, 0))))
+    if lower <= room:
+        return None
+    return f"the calls that are kept for a high PRIORITY leave {room} for the {lower} times that other WAKEs name"
+
+
 def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:
     """Whether it counts against the Strategist's wakes_per_day."""
     called = book.spec.called(author, wake.definition.calls)
     return called == Tier.STRATEGIST and author != Tier.WATCHER and not book.spec.strategist_only
 
 
-def _alerts_above(routes: WakeRoutes, book: Book, priority: int) -> int:
-    """Those that have yet to call today."""
+def _alerts_above(routes: WakeRoutes, book: Book, priority: int) -> list[str]:
+    """Those that have yet to call today, and still may."""
     own = (x for (author, _), x in routes.ctx.guidance.of(book.name).wakes.items() if _is_own(book, author, x))
-    return sum(bool(x.definition.terms) and x.definition.priority > priority and not x.fired for x in own)
+    waiting = (x.definition for x in own if x.definition.terms and x.definition.priority > priority and not x.fired)
+    return [each.name for each in waiting if not ended_at(each.trigger, book)]
 
 
 def _timed_calls_to_come(routes: WakeRoutes, book: Book, least_priority: int = 0) -> int:

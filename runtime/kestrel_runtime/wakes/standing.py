@@ -15,7 +15,7 @@ from kestrel_runtime.spec import Author, Tier
 from kestrel_runtime.state.guidance import StandingWake
 from kestrel_runtime.state.model import Book
 from kestrel_runtime.wakes import unread
-from kestrel_runtime.wakes.alarms import alarms, is_true_at, reads_facts
+from kestrel_runtime.wakes.alarms import alarms, ended_at, is_true_at, reads_facts
 from kestrel_runtime.wakes.allowances import is_routine, overbooked, used_up
 from kestrel_runtime.wakes.escalation import put_off
 from kestrel_runtime.wakes.routing import WakeRoutes, plain_cause
@@ -41,6 +41,8 @@ def tend_wakes(routes: WakeRoutes, book: Book) -> None:
             if is_of_facts := reads_facts(trigger):  # they may change later in the instant of the turn that wrote it
                 ctx.agenda.follow((FACTS, book.name))
             since = max(wake.written_at - is_of_facts, wake.fired_at or 0, wake.called_at or 0)
+            if (ended := ended_at(trigger, book)) and ended <= wake.fired_earlier:
+                since = max(since, ctx.market.session.open)  # it told of that ending on an earlier day
             rung = [each for each in alarms(trigger, scope) if each > since and ctx.agenda.reached(each)]
             is_due, came_at = bool(rung), max(rung, default=0)
         if is_due:
@@ -75,6 +77,8 @@ def catch_up(routes: WakeRoutes, book: Book, tier: Tier, name: str, shown_at: Ns
         else:
             reason = f"no time of WAKE {name} {'is left in' if times else 'falls in'} today's market hours"
             notice = e.Notified(tier, "no_time_left", reason, "A WAKE never calls at or after the close, on any day.")
+    for unreadable in unread.from_the_start(ctx, scope, tier, wake):
+        routes.notify(book, unreadable, wake.written_at)
     if is_stale:
         routes.notify(book, notice, wake.written_at)
     elif is_true:

@@ -25,14 +25,32 @@ def notices(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Ite
     name, trigger, since = wake.definition.name, wake.definition.trigger, max(wake.written_at, ctx.market.session.open)
     check_at = max([since, *(_due(each, ctx.market.session) for each in t.terms(trigger))]) + UNKNOWN_FOR
     if ctx.agenda.reached(check_at) and ctx.now == check_at and triggers.is_unknown(trigger, scope, ctx.now):
-        reason = f"the trigger of WAKE {name} cannot be read: {_unknown(trigger, scope, ctx.now)}"
-        hint = "Unknown never fires. The WAKE stands, and is read as soon as it can be."
-        yield e.Notified(author, "unknown_trigger", reason, hint)
+        yield _notice(author, wake, scope, ctx.now)
     clocks = () if ctx.market.is_daily(scope.symbol) else _clocks(trigger)  # a daily price is yet to come
     if missed := [start for clock in clocks if (start := _first_missed(ctx, scope, clock, since))]:
         reason = f"WAKE {name} was not read at {calendar.clock(min(missed))[:5]}, since the tape had no new price then"
         hint = "Later times that it misses today get no notice. A WAKE that reads only the clock needs no price."
         yield e.Notified(author, "wake_withheld", reason, hint)
+
+
+def from_the_start(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Iterator[e.Notified]:
+    """Where it is plain already that waiting will not help."""
+    trigger, now = wake.definition.trigger, ctx.now
+    is_open = t.needs_a_price(trigger) and now < ctx.market.session.close
+    unknown = (
+        triggers.unknown_terms(trigger, scope, now) if is_open and triggers.is_unknown(trigger, scope, now) else []
+    )
+    if any(_why_never(each, scope, now) for each in unknown):
+        yield _notice(author, wake, scope, now)
+
+
+def _notice(author: Tier, wake: StandingWake, scope: Scope, now: Ns) -> e.Notified:
+    reason = (
+        f"the trigger of WAKE {wake.definition.name} cannot be read: {_unknown(wake.definition.trigger, scope, now)}"
+    )
+    return e.Notified(
+        author, "unknown_trigger", reason, "Unknown never fires. The WAKE stands, and is read as soon as it can be."
+    )
 
 
 def _due(term: t.Term, today: calendar.Session) -> Ns:
@@ -49,12 +67,17 @@ def _unknown(trigger: t.Trigger, scope: Scope, now: Ns) -> str:
 
 
 def _why(term: t.Term, scope: Scope, now: Ns) -> str:
+    for_now = f"needs {plural(bars_needed(term), 'bar')}" if t.meaning(term).is_study else "is unknown"
+    return _why_never(term, scope, now) or for_now
+
+
+def _why_never(term: t.Term, scope: Scope, now: Ns) -> str | None:
     step = scope.market.interval(term.symbol or scope.symbol).known(now) or 0
     if any(each and not each.in_days and each.ns < 0.9 * step for each in (term.window, term.ago)):
         return f"is too short for a tape that has a price only every {span(step)}"
     if term.name.startswith("prev-"):
         return "is unknown all day, since the tape lacks the close of the day before"
-    return f"needs {plural(bars_needed(term), 'bar')}" if t.meaning(term).is_study else "is unknown"
+    return None
 
 
 @lru_cache(maxsize=4096)
