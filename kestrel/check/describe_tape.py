@@ -48,7 +48,7 @@ def describe_in(folder: Path, settings: dict[str, Any], to: Path | None = None) 
         return {
             "files": len(tape.readings),
             "formats": sorted({each.format for each in tape.readings.values()} - {""}),
-            "symbols": list(map(_as_json, survey(tape))),
+            "symbols": [_as_json(x) | {"has_volume": x.symbol in tape.manifest.with_volume} for x in survey(tape)],
             "notes": notes,
             "block": _block({"path": str(to), **_beyond_rows(tape.manifest)} if to else settings),
         }

@@ -103,6 +103,7 @@ def _look(case: _Case, market: Market, is_last: bool) -> None:
             if not isinstance(priced := tickets.price(entry.ticket, plan, None, market, now), Refusal):
                 case.unpriced.remove(entry)
                 case.said += [*_cut_by_the_budget(plan, entry, priced, now), *_cut_off(plan, priced, market)]
+                case.said += _far_from_its_expiry(plan, entry, priced, market)
                 case.said += [*_out_of_reach(plan, entry, priced), *_too_much_to_take(case, entry, priced)]
     case.unpriced = [] if is_last else case.unpriced
 
@@ -118,6 +119,13 @@ def _cut_by_the_budget(plan: Plan, entry: c.Do | c.Also, priced: tickets.Priced,
             f"its budget of {dollars(plan.budget)} buys {room or 'none'}{asked} in `{show_clause(entry)}`, since each "
             f"risks {dollars(each)} at the prices of {calendar.local(now):%Y-%m-%d %H:%M}"
         )
+
+
+def _far_from_its_expiry(plan: Plan, entry: c.Do | c.Also, priced: tickets.Priced, market: Market) -> Iterator[str]:
+    found = {(contract.expiry_day - market.session.day).days for contract, _ in priced.package.options}
+    for wanted in {each.days for each in entry.ticket.expiries(plan.definition.using.dte) if each and each.is_nearest}:
+        if found and abs((days := min(found, key=lambda each: abs(each - wanted))) - wanted) > max(3, wanted / 2):
+            yield f"`~{wanted}dte` gets options with {days} days to run, since the tape has no nearer expiry"
 
 
 def _out_of_reach(plan: Plan, entry: c.Do | c.Also, priced: tickets.Priced) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+import kestrel
 from tests.support.harness import CHANGES_ONLY, minutely, plan
 
 QUIET = "10:00 SPY 500 | 500C 0.95 1.00 | 500P 0.95 1.00"
@@ -241,3 +242,12 @@ def test_a_plan_that_ends_without_a_fill_says_why(sim, lines, why):
 def test_the_instant_that_invalidates_a_plan_counts_in_why_it_was_idle(sim):
     text = plan("WHEN spot < or-low(2m)", "DO buy 1 510 C @ ask", "INVALIDATE spot > or-high(2m)")
     assert "to 505.00; or-low(2m) was 500.00" in sim(text, minutely([500, 501, 505, 505])).idle[0]
+
+
+@pytest.mark.parametrize(("spread", "at"), [("3c", "10:02"), ("0.10", "10:01"), ("10%", "10:01"), ("9%", "10:02")])
+def test_a_ticket_waits_until_no_leg_is_wider_than_its_spread(sim, spread, at):
+    far = {"10:00": "0.80 1.20", "10:01": "0.95 1.05", "10:02": "0.98 1.01"}
+    tape = "\n".join(f"{time} SPY 500 | 500C 2.00 2.02 | 502C {quote}" for time, quote in far.items())
+    text = plan(f"DO buy 1 500 C, sell 1 502 C @ debit ask spread {spread}")
+    assert sim(text, tape).times("plan_fired") == [at]
+    assert f"ask spread {spread}" in kestrel.format(kestrel.parse(text))

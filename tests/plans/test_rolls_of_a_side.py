@@ -156,3 +156,16 @@ def test_a_side_has_to_make_its_own_gain_before_a_stop_that_waits_for_one(run):
     )
     found = run(plan(*CONDOR, ROLL, "STOP -0% after +20%", budget="9R"), tape)
     assert found.times("divided") == ["10:05"] and not any(each.endswith("stop") for each in found.fills)
+
+
+def test_nights_are_counted_through_a_roll(run):
+    quotes = " | ".join(f"500C@2025-{each} 2 2.1" for each in ("03-21", "03-28"))
+    day = "".join(f"{time} SPY 500 | {quotes}\n" for time in ("09:40", "09:41", "09:50"))
+    lines = "DO buy 1 500 C 7dte @ ask", "ROLL WHEN day mon out 7dte", "EXIT nights >= 1 AND time >= 09:45"
+    found = run(plan(*lines, ttl="+5d"), f"{day}day 2025-03-17\n{day}")
+    assert found.times("close_started") == ["2025-03-17 09:40", "2025-03-17 09:50"]
+
+
+def test_check_warns_of_an_expiry_that_is_far_from_the_one_asked_for(sim, cli):
+    path = sim.write(plan("DO buy 1 500 C ~30dte @ ask"), "10:00 SPY 500 | 500C@2025-03-21 2 2.1")
+    assert "`~30dte` gets options with 7 days to run" in " ".join(cli("check", path).stdout.split())

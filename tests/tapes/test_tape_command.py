@@ -44,7 +44,7 @@ def test_it_says_what_a_file_holds(cli):
                 "interval_s": 60,
             },
             **{"expiries": ["2025-03-21"], "quotes": 6, "trades": 2, "crossed": 1, "stale": 2, "invalid": 1},
-            **{"no_bid": 1, "no_ask": 0, "gaps": 1},
+            **{"no_bid": 1, "no_ask": 0, "gaps": 1, "has_volume": True},
             "longest_gaps": [["2025-03-14T09:33:00-04:00", "2025-03-14T15:59:00-04:00"]],
         }
     ]

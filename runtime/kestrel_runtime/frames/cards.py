@@ -37,16 +37,17 @@ ones; REPEAT enters again; THEN and ON start another Plan. 16d is a delta."""
 
 TICKETS = """\
 ticket: <buy|sell> <qty> <strike> <C|P> [7dte] [secured|covered][, more legs] @ [debit|credit|net] <price> [peg] \
-[esc <price> 2m] [step 1c 10s] [cap|floor <price>] [least <credit>] [most <debit>] [within 5m]
+[esc <price> 2m] [step 1c 10s] [cap|floor <price>] [least <credit>] [most <debit>] \
+[spread 5c] [within 5m]
 Or a leg is \
 buy <qty> shares. qty: 2, max, 0.2R, 2%. strike: atm, +1, -2, +1%, 505, 16d (delta), ~1.50 (premium), wing 5 or same \
 (the leg before, or held), at(spot - 5), below(LOD), 30d above(cost).
 2-4 legs (shares in 100s) are one order and must say debit, credit or net (a credit is negative); debit ask, credit \
 bid, net ask fill at once. Nothing naked: no short strangle.
-Unfilled: peg follows the price, esc moves to another, step nears the market, within cancels. least/most wait.
+Unfilled: peg follows the price, esc moves to another, step nears the market, within cancels. least/most/spread wait.
 Budget cuts qty: shares count in full, a secured put at its strike.
 SPY and stock options close 15m before expiry.
-If the owner's MANDATE allows: secured, covered (by shares or a later option that the Plan holds), \
+If the MANDATE allows: secured, covered (by shares or a later option that the Plan holds), \
 calendars (two expiries, closed at the first; to keep the long: DO buy it, ALSO sell covered)."""
 
 PRICES = """\

@@ -11,7 +11,7 @@ CLOSING = """\
 gain, loss: 0.50 is $50 a contract. short.delta: 0-100. entry is spot; entry.LOD, entry.iv: as at the fill. \
 Bars are finished, but rsi(2, 1d, forming) has today's. close(2, 1d): 2nd last. iv(25d P, 30dte).
 Terms take + - * / ( ), abs min max round(spot, 5), was(iv, 30m) was(spot, 10:00|2d). \
-A pod's series: zscore < -2, NOT fomc, until(earnings) < 2, since(fomc)"""
+Own series: zscore < -2, NOT fomc, until(earnings) < 2, since(fomc)"""
 
 # A Watcher is small and is called often, so it is shown only the commonest terms.
 WATCHER_TERMS = """\

@@ -134,6 +134,7 @@ class OperandBuilder(Transformer[Token, Any]):
             return Placed(t.Series(evolve(term, expiry=arguments.expiry, delta=arguments.delta)), word)
         if word.lower() in OPTION_PRICES:
             hint = "A trigger reads the underlying, as in spot > 500. TP and STOP act on the option's own price."
+            hint += " To wait for a tight quote, end the ticket with spread 5c." * (word.lower() in ("bid", "ask"))
             raise fault(word, f"a trigger cannot read {word}", hint, "unknown_name")
         if name := SPELLINGS.get(word.lower()):
             return Placed(t.Series(_built_in(name, source, word, arguments or ())), word)

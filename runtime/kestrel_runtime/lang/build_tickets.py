@@ -36,6 +36,7 @@ class TicketBuilder(Transformer[Token, Any]):
             worst=_worst(given),
             step=given.get("step"),
             within=literals.intraday(given["within"]) if "within" in given else None,
+            spread=_distance(given["spread"]) if "spread" in given else None,
         )
         if ticket.step and (ticket.peg or steps):
             hint = "Keep one. To limit a step, write cap, floor or within."
@@ -96,8 +97,7 @@ class TicketBuilder(Transformer[Token, Any]):
         return k.Escalation(price, literals.intraday(after))
 
     def step(self, word: Token, size: Token, every: Token) -> tuple[Token, k.Step]:
-        literals.positive(size)
-        return word, k.Step(literals.amount(size), literals.intraday(every))
+        return word, k.Step(_distance(size), literals.intraday(every))
 
     def price(self, base: k.Price, *offsets: Amount) -> k.Price:
         return k.Shifted(base, offsets) if offsets else base
@@ -120,6 +120,11 @@ def risk(token: Token) -> Amount:
     if literals.positive(token) > 100 * ONE and token.type == "PERCENT":
         raise fault(token, f"{token} is more than the whole Book", "Write at most 100%.")
     return literals.amount(token)
+
+
+def _distance(size: Token) -> Amount:
+    literals.positive(size)
+    return literals.amount(size)
 
 
 def _worst(given: dict[str, Any]) -> Usd | None:

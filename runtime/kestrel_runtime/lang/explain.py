@@ -243,7 +243,7 @@ def _roll(plan: s.PlanDef, roll: c.Roll) -> str:
         what = f"only the {'calls' if roll.side == 'C' else 'puts'}, keeps the rest"
     terms = _new_expiry(plan, roll) + ", but only for a net credit" * roll.for_credit
     times = {1: "once", 2: "twice"}.get(roll.most, f"{roll.most} times")
-    bound = f"It rolls at most {times}, and the result shows one trade."
+    bound = f"It rolls at most {times}, and the result shows one trade. TPs, STOPs and age then start afresh."
     return f"When {explain_trigger(roll.trigger)}, it closes {what} and {new}{terms}. {bound}"
 
 
@@ -295,6 +295,9 @@ def _ticket(ticket: k.Ticket) -> str:
     parts += [f"never {side} {_price(bound)}" for side, bound in bounds.items() if bound]
     if (worst := ticket.worst) is not None:
         parts.append(f"only if it {'costs at most' if worst > 0 else 'pays at least'} {premium(abs(worst))}")
+    if widest := ticket.spread:
+        size = f"{show_amount(widest)} of its mid" if widest.unit == "%" else show_amount(widest).replace("c", " cents")
+        parts.append(f"only while no leg's bid-ask spread is over {size}")
     if isinstance(sized := ticket.quantity, k.Sized):
         limit = f"risk {_risk(sized.risk)}" if sized.risk else "its budget allows"
         parts.append(f"as many such sets as {limit}" if in_sets else f"as many as {limit}")

@@ -99,6 +99,7 @@ strike: ATM | SAME | SIGN (NUMBER | PERCENT) | NUMBER | DURATION | TILDE NUMBER 
 bound: (ABOVE | BELOW) "(" level ")"
 handling: PEG -> setting | ESC price DURATION -> escalation | (CAP | FLOOR) price -> setting
     | (LEAST | MOST) NUMBER -> setting | STEP (CENTS | NUMBER) DURATION -> step | WITHIN DURATION -> setting
+    | SPREAD (CENTS | NUMBER | PERCENT) -> setting
 price: base offset*
 base: WORD -> anchor | NUMBER -> fixed
     | "lean" "(" price "," price "," NUMBER ")" -> lean | (MIN | MAX) "(" price ("," price)+ ")" -> extreme
@@ -133,7 +134,7 @@ TILDE: "~"
 # Words that the builder needs to see. Lark drops the ones that are written in quotes.
 KEPT = """above after allow atm below budget buy cap cooldown covered credit day-loss debit esc every exec expiry floor
 for held hours journal keyframe least levels max max-dte max-qty min most net on out peg priority regime same secured
-sell signal step stop tp trail ttl velocity wait wing within"""
+sell signal spread step stop tp trail ttl velocity wait wing within"""
 WORD_ENDS = r"(?!\w|-[a-z])"
 
 

@@ -170,6 +170,7 @@ def show_ticket(ticket: k.Ticket) -> str:
         ticket.cap and f"cap {show_price(ticket.cap)}",
         ticket.floor and f"floor {show_price(ticket.floor)}",
         ticket.worst is not None and f"{'most' if ticket.worst > 0 else 'least'} {premium(abs(ticket.worst))}",
+        ticket.spread and f"spread {show_amount(ticket.spread)}",
         ticket.within and f"within {show_duration(ticket.within)}",
     )
 

@@ -10,6 +10,7 @@ from kestrel_runtime.base.units import CENT
 from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.lang.rescale_triggers import Rescaler
 from kestrel_runtime.lang.statements import PlanDef
+from kestrel_runtime.lang.triggers import Amount
 
 
 def rescaled(plan: PlanDef, signal: str, traded: str, symbol: str, ratio: Fraction) -> PlanDef:
@@ -26,6 +27,8 @@ def rescaled(plan: PlanDef, signal: str, traded: str, symbol: str, ratio: Fracti
                 return k.Strike(by, round(value / ratio / step) * step if step else value, level)
             case k.Ticket(worst=int(worst)):
                 return evolve(prices(evolve(own, worst=None)), worst=round(worst / ratio))
+            case k.Ticket(spread=Amount() as spread):
+                return evolve(prices(evolve(own, spread=None)), spread=levels.amount(spread))
             case k.Step(size, every):
                 return k.Step(levels.amount(size), every)
             case k.Shifted(inner, offsets):

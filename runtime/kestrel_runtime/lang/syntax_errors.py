@@ -37,6 +37,10 @@ KINDS = {
     "PATH": "a path",
 }
 CALLED = re.compile(r"(?<![\w.-])(?:[\w-]+\.){0,2}([\w-]+) *\( *$")
+NO_DOLLARS = (
+    "Write a price with no $. A sum of money is in R, as in EXIT plan(x).pnl >= 0.15R, or for one contract, "
+    "as in EXIT gain >= 1.50 for $150."
+)
 NO_EQUALS = (
     "There is no = or !=. Write position < 1 for none, position > 0 for some, dte > 6 AND dte < 8 for exactly 7, "
     "and at 10:00 for a time."
@@ -65,6 +69,8 @@ def diagnose(line: str, error: UnexpectedCharacters | UnexpectedToken) -> LineEr
     choices = list(dict.fromkeys(wanted))
     expected = f"{', '.join(choices[:-1])} or {choices[-1]}" if len(choices) > 1 else choices[0]
     reason = f"the line ends where it needs {expected}" if ended else f"found {found!r} in place of {expected}"
+    if "$" in found:
+        return LineError("syntax", reason, NO_DOLLARS, column)
     if "COMPARISON" in accepted and re.match(r"==?(?![<>])|!=", found):
         return LineError("syntax", reason, NO_EQUALS, column)
     return LineError("syntax", reason, f"Did you mean {guess}?" if guess else _usage(line), column)

@@ -129,6 +129,7 @@ CARD_LINES: dict[str, dict[str, Word]] = {
         "gain": _held("the position's gain a unit"),
         "best-gain": _held("the position's best gain a unit so far"),
         "loss": _held("the position's loss a unit"),
+        "nights": _held("the number of closes that the trade has been held over", Measure.COUNT),
         "age": _held("the position's age", Measure.TIME),
     },
     "one side: {}": _of_legs("short-put") | _of_legs("short-call") | _of_legs("long-put") | _of_legs("long-call"),

@@ -131,6 +131,8 @@ class Ticket:
     step: Step | None = None
     within: Duration | None = None
     """How long its order may work."""
+    spread: Amount | None = None
+    """The widest quote of any leg at which it enters: a price, or a percent of that leg's mid."""
 
     @cached_property
     def is_shares(self) -> bool:

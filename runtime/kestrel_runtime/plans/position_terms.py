@@ -83,6 +83,8 @@ def _value(market: Market, position: Position, name: str, lean: int, times: Ints
             return package_prices.mark(market, package, "fair").sample(times) - basis
         case ["loss"]:
             return basis - package_prices.stop_reading(market, package).sample(times)
+        case ["nights"]:
+            return ONE * calendar.sessions_between(calendar.session_for(position.trade.entered), market.session)
         case ["age"]:
             return _age(market, package, position.opened_at or 0, times)
     return _net_greek(market, package, name, times)

@@ -6,9 +6,11 @@ from datetime import date
 from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal
-from kestrel_runtime.base.units import Ns, Usd, dollars, premium
+from kestrel_runtime.base.units import CENT, ONE, Ns, Usd, dollars, premium
+from kestrel_runtime.lang.print_values import show_amount
 from kestrel_runtime.lang.printer import show_price, show_risk
 from kestrel_runtime.lang.tickets import Sized, Ticket, anchors
+from kestrel_runtime.lang.triggers import Amount
 from kestrel_runtime.market import fair_value, package_prices
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
@@ -46,7 +48,7 @@ def price(
         package = strikes.choose(ticket, plan, Scope.of(market, plan, round, rolled), now, expiries)
     if isinstance(package, Refusal):
         return package
-    if refusal := unquoted(market, package, now):
+    if refusal := unquoted(market, package, now) or (ticket.spread and _too_wide(ticket.spread, package, market, now)):
         return refusal
     terms = Terms(plan.book.pod.spec.fills, basis(plan, round, package))
     limit = entry_limit(ticket, 0, market, now, package, terms).at(now)
@@ -65,6 +67,16 @@ def price(
         )
     receipts = (fair_value.receipt(market, contract, now) for contract, _ in package.options if "fair" in reads)
     return Priced(package, limit, tuple(filter(None, receipts)))
+
+
+def _too_wide(most: Amount, package: Package, market: Market, now: Ns) -> Refusal | None:
+    for leg in package.legs:
+        bid, ask = (package_prices.side(market, leg.symbol, each).at(now) for each in ("bid", "ask"))
+        allowed = most.value * {"%": (bid + ask) / (200 * ONE), "c": CENT / ONE, "": 1}[most.unit]
+        if not ask - bid <= round(allowed, 0):
+            reason = f"the quote of {leg.symbol} is wider than the ticket's spread {show_amount(most)}"
+            return Refusal("poor_price", reason, "Choose other strikes, or wait.")
+    return None
 
 
 def basis(plan: Plan, round: Round | None, package: Package) -> Usd | None:

@@ -71,7 +71,7 @@ def _displaced(routes: WakeRoutes, book: Book, wake: StandingWake) -> str | None
     room = max(0, notes.wakes_left(most) - min(-(-most // 4), len(_alerts_above(routes, book, 0))))
     if lower <= room:
         return None
-    return f"the calls that are kept for a high PRIORITY leave {room} for the {lower} times that other WAKEs name"
+    return f"the calls that are kept for a high PRIORITY may leave {room} for the {lower} times that other WAKEs name"
 
 
 def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from kestrel_runtime.base.units import Ns
+from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import FACTS
 from kestrel_runtime.lang import clauses as c
@@ -130,6 +130,9 @@ def _fire(routes: WakeRoutes, book: Book, tier: Tier, standing: StandingWake, ca
     ctx.emit(e.WakeFired(wake.name, slot.tier, due), book, author)
     routes.triggers[book.name].calls += is_routine(book, tier, slot.tier)
     cause = cause_of(book, standing, tier, due)
+    if ctx.now - came_at >= MINUTE and not due:
+        late = f"{cause.row.text}, which came true at {calendar.clock(came_at)[:5]}"
+        cause = evolve(cause, row=evolve(cause.row, text=late))
     if is_an_escalation(tier, slot.tier):
         routes.escalate(book, "flagged", f"WAKE {wake.name} fired", author, cause.view, cause.from_chat, due)
     else:
