@@ -25,6 +25,7 @@ from kestrel_runtime.market.contracts import options_of
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.studies import bars_needed
 from kestrel_runtime.plans import tickets, trigger_terms, triggers
+from kestrel_runtime.plans.no_fill_reason import in_its_hours
 from kestrel_runtime.plans.overnight_terms import is_remembered
 from kestrel_runtime.risk import hours
 from kestrel_runtime.risk.arming import Arming
@@ -46,6 +47,8 @@ class _Case:
     unknown: dict[t.Term, None]
     unpriced: list[c.Do | c.Also]
     siblings: list[s.PlanDef]
+    too_early: dict[t.Term, None]
+    """Terms of its WHEN that have been unknown at each time that the WHEN allows."""
     said: list[str] = field(factory=list)
 
 
@@ -68,10 +71,12 @@ def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
             case.said += _on_daily_data(case.plan, market) if days == 1 else ()
             _look(case, market, days >= PRICED_WITHIN or batch.day == manifest.days[-1].day)
             step[case.plan.signal] = market.interval(case.plan.signal).at(today.close)
-        if not (undecided := [each for each in undecided if each.unknown or each.unpriced]):
+        if not (undecided := [each for each in undecided if each.unknown or each.too_early or each.unpriced]):
             break
     for case in cases:
         case.said += [_never_known(each, step.get(case.plan.signal, 0)) for each in case.unknown]
+        early = (each for each in case.too_early if each not in case.unknown)
+        case.said += [f"`{show_term(each)}` is never known yet at the times that its WHEN allows" for each in early]
     return {(each.plan.book.name, each.plan.name): list(dict.fromkeys(each.said)) for each in cases}
 
 
@@ -81,7 +86,9 @@ def _case(definition: s.PlanDef, book: Book, siblings: list[s.PlanDef]) -> _Case
     read = (t.moving(term) for _, term in definition.terms)
     read = (term for term in read if t.meaning(term).source not in (t.Source.POSITION, t.Source.BOOK))
     opening = [each for each in definition.entries if isinstance(each, c.Do | c.Also) and not each.ticket.covered]
-    return _Case(plan, dict.fromkeys(read), opening, siblings, as_written(definition, siblings))
+    unknown, of_when = dict.fromkeys(read), {term for line, term in definition.terms if isinstance(line, c.When)}
+    too_early = dict.fromkeys(each for each in unknown if each in of_when)
+    return _Case(plan, unknown, opening, siblings, too_early, as_written(definition, siblings))
 
 
 def _wake_case(wake: s.WakeDef, book: Book) -> _Case:
@@ -94,6 +101,10 @@ def _look(case: _Case, market: Market, is_last: bool) -> None:
     plan, scope = case.plan, trigger_terms.Scope.of(market, case.plan)
     if count := len(instants := scope.signal.rows.ts):
         case.unknown = {x: None for x in case.unknown if np.isnan(trigger_terms.series(scope, x)(0, count)).all()}
+        if case.too_early:
+            hours_of = in_its_hours(plan.definition.trigger, scope, 0, count)
+            unread = (x for x in case.too_early if np.isnan(trigger_terms.series(scope, x)(0, count)[hours_of]).all())
+            case.too_early = dict.fromkeys(unread)
         if not case.unpriced:
             return
         firing = instants[triggers.truth(plan.definition.trigger, scope)(0, count) == triggers.TRUE]

@@ -97,3 +97,11 @@ def test_they_print_as_they_read(term):
 def test_other_forms_are_refused(term):
     with pytest.raises(kestrel.KestrelError):
         kestrel.parse(plan(BUY, f"EXIT {term} > 0"))
+
+
+@pytest.mark.parametrize(("time", "warns"), [("09:33", True), ("09:36", False)])
+def test_check_says_where_it_is_not_yet_known_at_the_time_of_entry(sim, cli, time, warns):
+    said = " ".join(
+        cli("check", sim.write(plan(f"WHEN at {time} AND hv(4, 1m) > 1%", BUY), minutely(CLOSES))).stdout.split()
+    )
+    assert "unknown until 5 have finished" in said and ("`hv(4, 1m)` is never known yet" in said) == warns

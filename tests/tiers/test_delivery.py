@@ -66,6 +66,7 @@ class TestAStrategistsOwnWakes:
         script = at_the_open(wake("up", "spot > 500.1", "FOR strategist"), risk)
         run = sim.scripted("", SWINGS + "\n14:10 SPY 500", strategist={"script": script, "wakes_per_day": 4})
         assert run.wakes("strategist")[1:] == ["09:31 wake", "09:33 wake", "09:35 wake", "14:10 wake"]
+        assert "3 more times today; 1 of those are kept" in run.frames("strategist")[1]
         assert "WAKEs of a higher PRIORITY" in run.result.notices[0].reason
 
     @pytest.mark.parametrize("trigger", ["at 14:10", "time >= 14:00 AND spot > 0"])

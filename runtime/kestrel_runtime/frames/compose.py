@@ -38,6 +38,8 @@ class FrameRequest:
     seen: Seen = field(factory=dict)
     """Empty asks for a keyframe."""
     most_tokens: int = 1_000_000
+    kept_calls: int = 0
+    """Of the Strategist's wakes that are left, those that a plain WAKE may not use."""
 
 
 class Composer:
@@ -73,7 +75,7 @@ class Composer:
     def _sections(self, request: FrameRequest, view: ViewDef, kept_in_mind: list[Section]) -> list[Section]:
         ctx, book = self._ctx, request.book
         symbols = (book or ctx.pod).limits.coverage or (book or ctx.pod).coverage
-        leading = kernel.book_kernel(ctx, book, request.tier) if book else kernel.pod_kernel(ctx)
+        leading = kernel.book_kernel(ctx, book, request.tier, request.kept_calls) if book else kernel.pod_kernel(ctx)
         leading += [*([Section("WHY", request.why)] if request.why else []), panes.spot(ctx, symbols)]
         sections = [*(_without_dates(ctx, each) for each in leading), *kept_in_mind]
         for pane in view.every(Pane):

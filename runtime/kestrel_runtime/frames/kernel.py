@@ -20,7 +20,7 @@ from kestrel_runtime.state.guidance import BRIEF_LENGTH, StandingWake, Voice
 from kestrel_runtime.state.model import Book, Envelope, Plan, Position
 
 
-def book_kernel(ctx: Context, book: Book, tier: Tier | None) -> list[Section]:
+def book_kernel(ctx: Context, book: Book, tier: Tier | None, kept_calls: int = 0) -> list[Section]:
     positions = [each for plan in book.plans.values() for each in plan.positions.values()]
     counts = Counter(each.plan.name for each in positions if each.held)
     return [
@@ -29,7 +29,7 @@ def book_kernel(ctx: Context, book: Book, tier: Tier | None) -> list[Section]:
         Section("PLANS", [row for plan in book.plans.values() for row in _plan(plan)]),
         Section("BUDGET", _budget(ctx, book, envelopes.book_free(book)), inline=True),
         Section("BRIEF", _guidance(ctx, book)),
-        *([Section("WAKES", list(_wakes(ctx, book, tier)))] if book.spec.tiers else []),
+        *([Section("WAKES", list(_wakes(ctx, book, tier, kept_calls)))] if book.spec.tiers else []),
         Section("TERMS", _terms(ctx, book, tier), inline=True),
     ]
 
@@ -125,11 +125,16 @@ def _guidance(ctx: Context, book: Book) -> list[Row]:
     return rows
 
 
-def _wakes(ctx: Context, book: Book, reader: Tier | None) -> Iterator[Row]:
+def _wakes(ctx: Context, book: Book, reader: Tier | None, kept_calls: int) -> Iterator[Row]:
     notes, strategist = ctx.guidance.of(book.name), ctx.spec.seats.get((book.name, Tier.STRATEGIST))
     if strategist and reader != Tier.WATCHER and not book.spec.strategist_only:
         left = notes.wakes_left(strategist.wakes_per_day)
-        yield Row("own", f"WAKEs may call the strategist {left} more times today", from_bus(wakes_left=left))
+        kept = (
+            f"; {min(left, kept_calls)} of those are kept for set times or a high PRIORITY"
+            if left and kept_calls
+            else ""
+        )
+        yield Row("own", f"WAKEs may call the strategist {left} more times today{kept}", from_bus(wakes_left=left))
     if strategist and (book.name, Tier.WATCHER) in ctx.spec.seats:
         left = max(0, book.spec.escalations.per_day - len(notes.escalations))
         yield Row("escalations", f"escalations left {left}", from_bus(escalations_left=left))

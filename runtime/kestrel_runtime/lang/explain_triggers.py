@@ -99,6 +99,8 @@ def _term(term: t.Term) -> str:
         deviations=f" at {decimal(term.deviations)} deviations" if term.deviations else "",
     )
     words += " (with today's so far)" * term.is_forming
+    if term.name == "hv" and term.window and not term.window.in_days:
+        words += f" (today's only, so unknown until {term.periods[0] + 1} have finished)"
     return f"{words} in {term.symbol}" if term.symbol else words
 
 

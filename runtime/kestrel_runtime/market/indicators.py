@@ -9,26 +9,30 @@ from itertools import chain, islice
 import numpy as np
 from attrs import evolve
 
-from kestrel_runtime.base.units import MINUTE, ONE, Ns
+from kestrel_runtime.base.units import ONE, Ns
 from kestrel_runtime.lang.terms import EXTREMES, USUAL_RANK_DAYS
 from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, is_past, meaning, present
-from kestrel_runtime.market import bars, calendar, studies
+from kestrel_runtime.market import bars, moves, studies, volumes
 from kestrel_runtime.market.curve import Array, Floats
-from kestrel_runtime.market.signal import LONGEST_HOLE, MISSING, DayRange, Reader, Signal, previous, remembered, running
-
-FIRST_STEP = 5 * MINUTE // 2  # until the tape has shown its interval
-SHOCK_TIMES_USUAL = 5
-SHOCK_AT_LEAST = ONE // 10  # 0.1%
-SHOCK_WINDOWS = (10, 30)  # the least and the most history that "usual" is taken from
+from kestrel_runtime.market.signal import (
+    LONGEST_HOLE,
+    MISSING,
+    DayRange,
+    Reader,
+    Signal,
+    column,
+    previous,
+    running,
+)
 
 
 def indicator(signal: Signal, term: Term) -> Reader:
     if term.ago and term.ago.in_days:
         return signal.shared(("was", term), partial(_on_an_earlier_day, signal, present(term), term.ago.count))
     if is_past(term):
-        return earlier_today(signal, term, indicator(signal, present(term)))
+        return moves.earlier_today(signal, term, indicator(signal, present(term)))
     if term.name == "spot":
-        return _column(signal, "spot")
+        return column(signal, "spot")
     key = term.name, term.periods, term.window, term.deviations, term.is_forming
     return signal.shared(key, lambda: _build(signal, term))
 
@@ -40,23 +44,6 @@ def is_settled(signal: Signal, term: Term) -> bool:
     is_daily_ema = term.name == "ema" and bool(term.window and term.window.in_days)
     is_finished = is_by_the_day(term) and not (signal.is_daily or term.is_forming)
     return term.name.startswith("prev-") or is_daily_ema or is_finished
-
-
-def earlier_today(signal: Signal, term: Term, read: Reader) -> Reader:
-    """`was`, given the series as it moves."""
-
-    def compute(start: int, end: int) -> Floats:
-        if term.ago:
-            places, unknown = _before(signal, term.ago.ns, start, end)
-            return np.where(unknown, np.nan, read(0, end)[places])
-        rows, moment = signal.rows, calendar.at(signal.session.day, term.as_at or 0)
-        first = int(rows.ts[:end].searchsorted(moment))
-        step = rows.interval[first - 1] if first > 1 else FIRST_STEP
-        if first == end or signal.is_daily or _is_a_hole(rows.ts[first] - moment, step):
-            return np.full(end - start, np.nan)
-        return np.where(np.arange(start, end) >= first, read(first, first + 1), np.nan)
-
-    return compute
 
 
 def _on_an_earlier_day(signal: Signal, term: Term, count: int) -> Reader:
@@ -103,7 +90,7 @@ def _build(signal: Signal, term: Term) -> Reader:
         case _ if term.is_forming and term.name in EXTREMES:
             return _with_the_instant(signal, side, evolve(term, is_forming=False))
         case "volume", Duration() as window:
-            return _volume(signal, window.ns)
+            return volumes.volume(signal, window.ns)
         case "open", _:
             return _opening(signal)
         case "prev-close" | "prev-high" | "prev-low", _:
@@ -111,12 +98,11 @@ def _build(signal: Signal, term: Term) -> Reader:
         case "HOD" | "LOD", _:
             return previous(_extreme_so_far(signal, side))
         case "VWAP", _:
-            mean = _by_volume(signal, _column(signal, "price"))
-            return lambda start, end: np.rint(mean(start, end))
+            return volumes.vwap(signal)
         case "VWAP-sd", _:
-            return _about_vwap(signal)
+            return volumes.about_vwap(signal, indicator(signal, Term("open")))
         case "shock", _:
-            return _shock(signal)
+            return moves.shock(signal)
         case "high" | "low", Duration() as window:
             return (_extreme_of_days if window.in_days else _trailing)(signal, side, window)
         case "or-high" | "or-low", Duration() as window:
@@ -124,15 +110,11 @@ def _build(signal: Signal, term: Term) -> Reader:
         case "ema", Duration() as window:
             return _ema(signal, studies.study(term), window)
         case "move", Duration() as window:
-            return _move(signal, window)
+            return moves.move(signal, window)
         case "velocity", window:
             move = indicator(signal, Term("move", window=window))
             return lambda start, end: np.abs(move(start, end))
     raise ValueError(term)
-
-
-def _column(signal: Signal, name: str) -> Reader:
-    return lambda start, end: getattr(signal.rows, name)[start:end]
 
 
 def _constant(value: float) -> Reader:
@@ -141,14 +123,14 @@ def _constant(value: float) -> Reader:
 
 def _extreme_so_far(signal: Signal, side: str) -> Reader:
     return signal.shared(
-        ("so far", side), lambda: running(np.fmax if side == "high" else np.fmin, _column(signal, side))
+        ("so far", side), lambda: running(np.fmax if side == "high" else np.fmin, column(signal, side))
     )
 
 
 def _with_the_instant(signal: Signal, side: str, term: Term) -> Reader:
     if not term.window:
         return _extreme_so_far(signal, side)
-    before, own = indicator(signal, term), _column(signal, side)
+    before, own = indicator(signal, term), column(signal, side)
     combine = np.maximum if side == "high" else np.minimum
     return lambda start, end: combine(before(start, end), own(start, end))
 
@@ -164,27 +146,6 @@ def _opening(signal: Signal) -> Reader:
         return np.where(np.isnan(index), np.nan, signal.rows.open[np.nan_to_num(index).astype(np.intp)])
 
     return compute
-
-
-def _by_volume(signal: Signal, read: Reader) -> Reader:
-    """The day's average so far."""
-
-    def weight(start: int, end: int) -> Floats:
-        return np.where(np.isnan(signal.rows.price[start:end]), 0, signal.rows.volume[start:end])
-
-    volume = running(np.add, weight, 0)
-    turnover = running(np.add, lambda start, end: weight(start, end) * np.nan_to_num(read(start, end)), 0)
-    return lambda start, end: turnover(start, end) / _nonzero(volume(start, end))
-
-
-def _about_vwap(signal: Signal) -> Reader:
-    opening = indicator(signal, Term("open"))
-
-    def away(start: int, end: int) -> Floats:  # squares of whole prices would lose its digits
-        return signal.rows.price[start:end] - opening(start, end)
-
-    mean, squares = _by_volume(signal, away), _by_volume(signal, lambda start, end: away(start, end) ** 2)
-    return lambda start, end: np.rint(np.sqrt(np.maximum(squares(start, end) - mean(start, end) ** 2, 0)))
 
 
 def _trailing(signal: Signal, side: str, window: Duration) -> Reader:
@@ -267,10 +228,10 @@ def _daily_study(signal: Signal, term: Term) -> Reader:
 
 def _with_today(signal: Signal, term: Term) -> Reader:
     """What the study would be if the day closed at each instant."""
-    fold, volume = studies.study(term), running(np.add, _column(signal, "volume"), 0)
+    fold, volume = studies.study(term), running(np.add, column(signal, "volume"), 0)
     _folded(fold, _within_reach(signal.days, term))
     high, low = _extreme_so_far(signal, "high"), _extreme_so_far(signal, "low")
-    columns = _column(signal, "spot"), high, low, volume, indicator(signal, Term("open"))
+    columns = column(signal, "spot"), high, low, volume, indicator(signal, Term("open"))
 
     def compute(start: int, end: int) -> Floats:
         so_far = map(bars.Bar, *(each(start, end).tolist() for each in columns))
@@ -281,68 +242,6 @@ def _with_today(signal: Signal, term: Term) -> Reader:
 
 def _folded(fold: bars.Fold, history: Iterable[bars.Bar | DayRange]) -> float:
     return [np.nan, *map(fold, history)][-1]
-
-
-def _volume(signal: Signal, window: Ns) -> Reader:
-    total = remembered(running(np.add, _column(signal, "volume"), 0))
-
-    def compute(start: int, end: int) -> Floats:
-        rows, edge, sums = signal.rows, signal.edge(window, start, end), total(0, end)
-        seen = rows.ts[start:end] - (rows.ts[0] - rows.bar[0]) + signal.slack(window, start, end)
-        unknown = (seen < window) | signal.too_short(window, start, end)
-        return np.where(unknown, np.nan, (sums[start:] - np.where(edge < 0, 0, sums[edge])) * ONE)
-
-    return compute
-
-
-def _move(signal: Signal, window: Duration) -> Reader:
-    if window.in_days:
-        close = signal.days[-window.count].close if len(signal.days) >= window.count else np.nan
-        return lambda start, end: _percent(signal.rows.spot[start:end], close)
-    return lambda start, end: _change(signal, window.ns, start, end)
-
-
-def _change(signal: Signal, window: Ns | Array, start: int, end: int) -> Floats:
-    (edge, unknown), spot = _before(signal, window, start, end), signal.rows.spot
-    return _percent(spot[start:end], np.where(unknown, np.nan, spot[edge]))
-
-
-def _before(signal: Signal, window: Ns | Array, start: int, end: int) -> tuple[Array, Array]:
-    """For each instant, the one that is a window before it, and whether the tape lacks one."""
-    rows, edge = signal.rows, signal.edge(window, start, end)
-    in_a_hole = _is_a_hole(rows.ts[start:end] - window - rows.ts[edge], rows.interval[start:end])
-    return edge, (edge < 0) | in_a_hole | signal.too_short(window, start, end)
-
-
-def _is_a_hole(gap: Array, interval: Floats | int) -> Array:
-    return np.greater(gap, np.maximum(2 * MINUTE, 2 * interval))
-
-
-def _percent(now: Floats, before: Floats | float) -> Floats:
-    return np.rint((now - before) / before * (100 * ONE))
-
-
-def _shock(signal: Signal) -> Reader:
-    def window(start: int, end: int) -> Array:
-        return np.maximum(MINUTE, signal.rows.interval[start:end]).astype(np.int64)
-
-    size = remembered(lambda start, end: np.abs(_change(signal, window(start, end), start, end)))
-    total = remembered(running(np.add, lambda start, end: np.nan_to_num(size(start, end)), 0))
-    count = remembered(running(np.add, lambda start, end: ~np.isnan(size(start, end)), 0))
-
-    def compute(start: int, end: int) -> Floats:
-        least, most = (windows * window(start, end) for windows in SHOCK_WINDOWS)
-        newest, oldest = signal.edge(window(start, end), start, end), signal.edge(most, start, end)
-
-        def over_history(sums: Floats) -> Floats:
-            return sums[newest] - np.where(oldest < 0, 0, sums[oldest])
-
-        usual = np.rint(over_history(total(0, end)) / _nonzero(over_history(count(0, end))))
-        move = size(start, end)
-        unknown = (signal.edge(least, start, end) < 0) | np.isnan(move + usual)
-        return np.where(unknown, np.nan, (move >= SHOCK_AT_LEAST) & (move > SHOCK_TIMES_USUAL * usual))
-
-    return compute
 
 
 def percentile(rank: int, source: Reader, history: Callable[[], list[Floats]]) -> Reader:
@@ -365,7 +264,3 @@ def percentile(rank: int, source: Reader, history: Callable[[], list[Floats]]) -
         return np.array(levels)
 
     return compute
-
-
-def _nonzero(values: Floats) -> Floats:
-    return np.where(values == 0, np.nan, values)

@@ -218,3 +218,11 @@ def running(combine: np.ufunc, source: Reader, first: float = np.nan) -> Reader:
 def previous(source: Reader) -> Reader:
     """The same series, one instant late."""
     return lambda start, end: source(start - 1, end - 1) if start else np.append(np.nan, source(0, end)[:-1])
+
+
+def column(signal: Signal, name: str) -> Reader:
+    return lambda start, end: getattr(signal.rows, name)[start:end]
+
+
+def nonzero(values: Floats) -> Floats:
+    return np.where(values == 0, np.nan, values)

@@ -48,13 +48,13 @@ def _never_fired(ctx: Context, plan: Plan) -> str:
     through = int(scope.signal.rows.ts.searchsorted(ctx.now, "right"))
     if plan.invalidated and through == end + 1:  # the instant that ended it was read too
         end += not triggers.stands(trigger, scope, ctx.now)
-    hours_of = _in_its_hours(trigger, scope, start, end)
+    hours_of = in_its_hours(trigger, scope, start, end)
     details = dict.fromkeys(x for leaf in t.leaves(trigger) for x in _details(leaf, scope, start, end, hours_of))
     noted = f" ({'on its last day, ' if earlier else ''}{'; '.join(list(details)[:MAX_DETAILS])})" if details else ""
     return f"`{show_trigger(trigger)}` {'never fired' if earlier else 'was never true'}{noted}"
 
 
-def _in_its_hours(trigger: t.Trigger, scope: Scope, start: int, end: int) -> Array:
+def in_its_hours(trigger: t.Trigger, scope: Scope, start: int, end: int) -> Array:
     """The instants that its clock allows, or all if it allows none. What a term did at others explains nothing."""
     clocks = tuple(each for each in trigger.parts if not any(t.terms(each))) if isinstance(trigger, t.And) else ()
     allowed = (

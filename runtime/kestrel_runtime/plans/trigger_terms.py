@@ -26,8 +26,9 @@ from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import NEVER, Chain
 from kestrel_runtime.market.contracts import product
 from kestrel_runtime.market.curve import Floats, as_of
-from kestrel_runtime.market.indicators import earlier_today, indicator, is_settled, iv_rank, of_days, percentile
+from kestrel_runtime.market.indicators import indicator, is_settled, iv_rank, of_days, percentile
 from kestrel_runtime.market.market import Market
+from kestrel_runtime.market.moves import earlier_today
 from kestrel_runtime.market.signal import Reader, Signal, remembered, running
 from kestrel_runtime.plans import position_terms
 from kestrel_runtime.results.tally import Balance, Tally

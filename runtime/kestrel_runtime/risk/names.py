@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from kestrel_runtime.base.refusal import Refusal, suggest
+from kestrel_runtime.lang.print_triggers import show_term
 from kestrel_runtime.lang.series_names import unknown_series
 from kestrel_runtime.lang.triggers import Term, meaning
 from kestrel_runtime.spec import Manifest
@@ -25,7 +26,7 @@ def unreadable(term: Term, signal: str, tape: Manifest, names: Collection[str]) 
     if term.part:
         return _misread_series(term, {each.name: each.is_dates for each in tape.series})
     if meaning(term).needs_volume and symbol in tape.underlyings and symbol not in tape.with_volume:
-        reason = f"{term.name} needs volume, and the tape has none for {symbol}"
+        reason = f"{show_term(term)} needs volume, and the tape has none for {symbol}"
         hint = "Use ema(20, 5m), or add a tape with volume." if term.name == "VWAP" else "Add a tape with volume."
         return Refusal("no_volume", reason, hint)
     if term.name == "iv-rank" and tape.is_streamed:

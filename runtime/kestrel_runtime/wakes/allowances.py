@@ -31,18 +31,26 @@ def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, du
         return None
     if not (left := notes.wakes_left(most)):
         return f"the Strategist's wakes_per_day of {most} are used"
-    # A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
-    priority, kept = wake.definition.priority, f"what is left of the Strategist's wakes_per_day of {most} is kept for"
-    alerts = _alerts_above(routes, book, priority)
-    timed, above = 0, len(alerts)
-    if wake.definition.terms:
-        timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
-    else:
-        above += _timed_calls_to_come(routes, book, priority + 1)
+    timed, above = kept_from(routes, book, wake.definition.priority, not wake.definition.terms)
+    kept = f"what is left of the Strategist's wakes_per_day of {most} is kept for"
     if left <= timed:
         return f"{kept} WAKEs that read only the clock"
-    such_as = f", such as {alerts[0]}" if alerts else ""
-    return f"{kept} WAKEs of a higher PRIORITY{such_as}" if left <= timed + min(-(-most // 4), above) else None
+    such_as = "".join(f", such as {name}" for name in _alerts_above(routes, book, wake.definition.priority)[:1])
+    return f"{kept} WAKEs of a higher PRIORITY{such_as}" if left <= timed + above else None
+
+
+def kept_from(routes: WakeRoutes, book: Book, priority: int = 0, is_timed: bool = False) -> tuple[int, int]:
+    """The calls that such a WAKE must leave for those that read only the clock, and for those of a higher PRIORITY.
+
+    A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
+    """
+    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
+    timed, above = 0, len(_alerts_above(routes, book, priority))
+    if is_timed:
+        above += _timed_calls_to_come(routes, book, priority + 1)
+    else:
+        timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
+    return timed, min(-(-most // 4), above)
 
 
 def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake) -> str | None:
@@ -68,7 +76,7 @@ def _displaced(routes: WakeRoutes, book: Book, wake: StandingWake) -> str | None
     """Where the call that is kept for this alert comes out of those that were set for a time."""
     most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
     lower = _timed_calls_to_come(routes, book) - _timed_calls_to_come(routes, book, wake.definition.priority)
-    room = max(0, notes.wakes_left(most) - min(-(-most // 4), len(_alerts_above(routes, book, 0))))
+    room = max(0, notes.wakes_left(most) - kept_from(routes, book)[1])
     if lower <= room:
         return None
     return f"the calls that are kept for a high PRIORITY may leave {room} for the {lower} times that other WAKEs name"

@@ -24,7 +24,9 @@ BILLS = "bills"
 """The topic for a slot that waits on what other calls turn out to cost."""
 
 
-def call(ctx: Context, composer: Composer, slot: WakeSlot, causes: list[Cause]) -> tuple[e.Woke, Call] | None:
+def call(
+    ctx: Context, composer: Composer, slot: WakeSlot, causes: list[Cause], kept_calls: int
+) -> tuple[e.Woke, Call] | None:
     """Without a wake, the causes have been dropped, or put back to wait for other calls' bills."""
     spec, system = slot.spec, slot.system
     causes = sorted(causes, key=lambda cause: -cause.priority)
@@ -34,7 +36,7 @@ def call(ctx: Context, composer: Composer, slot: WakeSlot, causes: list[Cause]) 
     known, why = ctx.guidance.of(slot.name).view_names, [each.row for each in causes]
     if slot.let_go:
         why.append(plain_cause("", f"and {slot.let_go} more, for which there is no room").row)
-    request = FrameRequest(slot.book, view if view in known else "default", slot.tier, why, slot.seen, room)
+    request = FrameRequest(slot.book, view if view in known else "default", slot.tier, why, slot.seen, room, kept_calls)
     afresh = any(cause.keyframe for cause in causes) or ctx.now - slot.shown_at > AWAY_TOO_LONG
     frame, seen = composer.compose(evolve(request, seen={}) if afresh else request)
     if not frame.keyframe and slot.tokens + estimate(frame.text) > room:

@@ -13,7 +13,7 @@ from kestrel_runtime.plans import triggers
 from kestrel_runtime.spec import Tier
 from kestrel_runtime.state.guidance import OUTSIDE_CAUSES
 from kestrel_runtime.wakes import issue
-from kestrel_runtime.wakes.allowances import is_routine
+from kestrel_runtime.wakes.allowances import is_routine, kept_from
 from kestrel_runtime.wakes.event_causes import inform
 from kestrel_runtime.wakes.follow_up import follow_up
 from kestrel_runtime.wakes.routing import WakeRoutes, plain_cause
@@ -133,7 +133,8 @@ class WakeScheduler:
             self._call(slot, causes)
 
     def _call(self, slot: WakeSlot, causes: list[Cause]) -> None:
-        if called := issue.call(self._ctx, self._composer, slot, causes):
+        kept = sum(kept_from(self._routes, slot.book)) if slot.book and slot.tier == Tier.STRATEGIST else 0
+        if called := issue.call(self._ctx, self._composer, slot, causes, kept):
             slot.waiting_on, slot.sent = called[0].wake, causes
             self._expect(called[0], slot, called[1])
 
