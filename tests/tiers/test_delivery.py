@@ -416,3 +416,36 @@ def test_an_alert_that_takes_a_call_from_a_timetable_says_so(sim):
     script = at_the_open(wake("t", "at 09:40, 09:50", "FOR strategist"), risk)
     run = sim.scripted("", SWINGS, strategist={"script": script, "wakes_per_day": 2})
     assert any("leave 1 for the 2 times" in each.reason for each in run.result.notices)
+
+
+def test_a_term_that_the_tape_lacks_is_told_of_while_the_clock_keeps_the_trigger_false(sim):
+    run = sim.scripted("", FLAT, strategist=at_the_open(wake("w", "time > 14:00 AND spot < prev-low")))
+    assert "prev-low is unknown all day" in run.result.notices[0].reason
+
+
+def test_a_time_of_high_priority_keeps_its_call_once_the_timetables_half_is_used(sim):
+    late = wake("late", "at 15:00", "FOR strategist") + "\nPRIORITY 9"
+    wakes = (
+        wake("t", "at 09:31, 09:32", "FOR strategist"),
+        wake("up", "time > 09:32 AND spot > 500.1", "FOR strategist"),
+    )
+    run = sim.scripted("", SWINGS, strategist={"script": at_the_open(*wakes, late), "wakes_per_day": 4})
+    assert run.wakes("strategist")[1:] == ["09:31 wake", "09:32 wake", "09:33 wake", "15:00 wake"]
+
+
+def test_times_that_are_a_minute_apart_each_call(sim):
+    run = sim.scripted("", FLAT, strategist=at_the_open(wake("w", "at 13:59, 14:00, 14:01", "FOR strategist")))
+    assert run.wakes("strategist")[1:] == ["13:59 wake", "14:00 wake", "14:01 wake"]
+
+
+@pytest.mark.parametrize(
+    ("trigger", "times"),
+    [
+        ("at 10:00, 10:05, 10:10 AND spot > 1", ["10:02", "10:07", "10:12"]),
+        ("time > 09:50 AND (at 10:05 OR spot > 1)", ["09:52"]),
+    ],
+)
+def test_and_so_do_times_at_one_snapshot_and_the_next(sim, trigger, times):
+    tape = "\n".join(f"{x // 60:02}:{x % 60:02} SPY 500" for x in range(572, 720, 5))
+    run = sim.scripted("", tape, strategist=at_the_open(wake("w", trigger, "FOR strategist")))
+    assert run.wakes("strategist")[1:] == [f"{time} wake" for time in times]

@@ -28,6 +28,13 @@ def is_at(at: t.At, signal: Signal, start: int, end: int) -> Array:
     return found
 
 
+def follow_a_time(trigger: t.Trigger, signal: Signal, start: int, end: int) -> Array:
+    """Whether each instant is the first from one of the times that it names."""
+    minutes = sorted({minute for each in t.walk(trigger) if isinstance(each, t.At) for minute in each.minutes})
+    firsts = signal.rows.ts[:end].searchsorted([calendar.at(signal.session.day, each) for each in minutes])
+    return np.isin(np.arange(start, end), firsts)
+
+
 def longest_wait(interval: Array) -> Array:
     least, unknown, most = WAITS
     return np.where(interval > 0, np.clip(1.5 * interval, least, most), unknown)

@@ -63,8 +63,22 @@ def came_true(trigger: t.Trigger, scope: Scope, after: Ns, through: Ns) -> bool:
     first, end = scope.signal.rows.ts.searchsorted([after, through], "right").tolist()
     if first >= end:
         return False
-    true = np.append(stands(trigger, scope, after), truth(trigger, scope)(first, end) == TRUE)
-    return bool((true[1:] & ~true[:-1]).any())
+    return bool(_rises(trigger, scope, truth(trigger, scope))(first, end).any())
+
+
+def _rises(trigger: t.Trigger, scope: Scope, read: Reader) -> Reader:
+    """Where it becomes true. On a coarse tape two of its times may be at one instant and the next, and each counts."""
+    signal, today = scope.signal, scope.market.session
+    untimed = truth(set_times.unspent(trigger, today, today.close), scope) if set_times.has_times(trigger) else None
+
+    def compute(start: int, end: int) -> Array:
+        is_new = previous(read)(start, end) != TRUE
+        if untimed:
+            is_new |= set_times.follow_a_time(trigger, signal, start, end) & (untimed(start, end) != TRUE)
+        rises: Array = is_new & (read(start, end) == TRUE)
+        return rises
+
+    return compute
 
 
 def is_unknown(trigger: t.Trigger, scope: Scope, moment: Ns) -> bool:
@@ -109,10 +123,7 @@ def _reader(trigger: t.Trigger, scope: Scope) -> Reader:
 
 def _watch(trigger: t.Trigger, scope: Scope, since: Ns, newly: bool) -> Condition:
     read = _reader(trigger, scope)
-
-    def hits(start: int, end: int) -> Array:
-        true: Array = read(start, end) == TRUE
-        return true & (previous(read)(start, end) != TRUE) if newly else true
+    hits: Reader = _rises(trigger, scope, read) if newly else lambda start, end: read(start, end) == TRUE
 
     def scan(after: Ns, stride: int) -> tuple[Ns, Ints]:
         times = scope.signal.rows.ts

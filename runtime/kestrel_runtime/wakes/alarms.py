@@ -7,6 +7,7 @@ from attrs import evolve
 
 from kestrel_runtime.base.units import MINUTE, Ns
 from kestrel_runtime.lang import triggers as t
+from kestrel_runtime.market import calendar
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.curve import Array
 from kestrel_runtime.market.signal import Instants, Signal
@@ -93,6 +94,10 @@ def _truth(trigger: t.Trigger, scope: Scope) -> tuple[Ints, Array, Ns]:
     """The moments at which it may change, whether it is true from each, and the last arming that changed its past."""
     today, book, (armed_at, replaced) = scope.market.session, scope.book, _replaced(trigger, scope)
     changes = [each for each in _changes(trigger, book, [*_named(trigger, book), *replaced]) if each > today.open]
+    named = {minute for each in t.walk(trigger) if isinstance(each, t.At) for minute in each.minutes}
+    # Two times that are a minute apart need a moment between them at which it is false.
+    between = (calendar.at(today.day, each) + MINUTE // 2 for each in named if each + 1 in named)
+    changes += [each for each in between if today.open < each < today.close]
     moments = np.union1d(np.arange(today.open, today.close, MINUTE), np.array(changes, np.int64))
     true = _read(trigger, scope, moments)
     if replaced:  # arming a name again starts its facts afresh, which may be what makes the trigger true

@@ -46,10 +46,9 @@ def kept_from(routes: WakeRoutes, book: Book, priority: int = 0, is_timed: bool 
     """
     most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
     timed, above = 0, len(_alerts_above(routes, book, priority))
-    if is_timed:
-        above += _timed_calls_to_come(routes, book, priority + 1)
-    else:
+    if not is_timed:
         timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
+    above += max(0, _timed_calls_to_come(routes, book, priority + 1) - timed)
     return timed, min(-(-most // 4), above)
 
 

@@ -24,7 +24,11 @@ UNKNOWN_FOR = 30 * MINUTE
 def notices(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Iterator[e.Notified]:
     name, trigger, since = wake.definition.name, wake.definition.trigger, max(wake.written_at, ctx.market.session.open)
     check_at = max([since, *(_due(each, ctx.market.session) for each in t.terms(trigger))]) + UNKNOWN_FOR
-    if ctx.agenda.reached(check_at) and ctx.now == check_at and triggers.is_unknown(trigger, scope, ctx.now):
+    if (
+        ctx.agenda.reached(check_at)
+        and ctx.now == check_at
+        and (triggers.is_unknown(trigger, scope, ctx.now) or _lacks_a_term(trigger, scope, ctx.now))
+    ):
         yield _notice(author, wake, scope, ctx.now)
     clocks = () if ctx.market.is_daily(scope.symbol) else _clocks(trigger)  # a daily price is yet to come
     if missed := [start for clock in clocks if (start := _first_missed(ctx, scope, clock, since))]:
@@ -36,12 +40,15 @@ def notices(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Ite
 def from_the_start(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Iterator[e.Notified]:
     """Where it is plain already that waiting will not help."""
     trigger, now = wake.definition.trigger, ctx.now
-    is_open = t.needs_a_price(trigger) and now < ctx.market.session.close
-    unknown = (
-        triggers.unknown_terms(trigger, scope, now) if is_open and triggers.is_unknown(trigger, scope, now) else []
-    )
-    if any(_why_never(each, scope, now) for each in unknown):
+    if t.needs_a_price(trigger) and now < ctx.market.session.close and _lacks_a_term(trigger, scope, now):
         yield _notice(author, wake, scope, now)
+
+
+def _lacks_a_term(trigger: t.Trigger, scope: Scope, now: Ns) -> bool:
+    """Whatever the rest of it says for now."""
+    suspects = (each for each in t.terms(trigger) if _why_never(each, scope, now))
+    has_begun = bool(scope.signal.rows.ts.searchsorted(now, "right"))
+    return has_begun and any(triggers.latest(t.Series(each), scope, now) is None for each in suspects)
 
 
 def _notice(author: Tier, wake: StandingWake, scope: Scope, now: Ns) -> e.Notified:
