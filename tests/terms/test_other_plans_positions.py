@@ -2,6 +2,7 @@
 
 import pytest
 
+import kestrel
 from tests.support.harness import minutely, plan
 from tests.support.terms import BUY, ONCE, fired, readings
 from tests.terms.test_position_terms import CALLS, PUTS, SPREAD, row
@@ -118,3 +119,47 @@ def test_the_straddle_is_at_the_strike_nearest_the_money(sim):
     moved = "500C 4.5 4.7 | 500P 0.5 0.7 | 505C 1.4 1.6 | 505P 2.4 2.6"
     _, found = readings(sim.write("", f"10:00 SPY 501 | {quotes}\n10:01 SPY 504 | {moved}"), "straddle")
     assert found.tolist() == pytest.approx([3.2, 4.0])
+
+
+WIDE = "10:01 SPY 500 | 490P 0.3 0.7 | 495P 0.7 1.1 | 505C 0.4 0.8 | 510C 0.01 0.39\n"
+
+
+def test_the_second_side_closes_though_the_first_has_paid_the_spread(sim):
+    """At the mids they have gained 1.00, and buying the puts back costs 0.40 of that."""
+    run = sim(plan(*SIDES, "EXIT total-gain >= 0.90"), row("10:00", 500) + WIDE)
+    assert run.times("close_started") == ["10:01", "10:01"]
+
+
+def test_the_totals_go_by_quantity(sim):
+    """Four put spreads lose 0.60 each, and one call spread gains 0.70."""
+    puts = SPREAD.replace("sell 1", "sell 4").replace("buy 1", "buy 4")
+    tape = row("10:00", 500) + row("10:01", 497, (1.0, 2.6, 0.2, 0.1))
+    text = plan(puts, SIDES[1], "EXIT total-gain < -0.42 AND total-gain > -0.43 AND total-credit >= 1.20", budget="9R")
+    assert sim(text, tape, book=ONCE).times("close_started") == ["10:01", "10:01"]
+
+
+def test_the_whole_gain_is_held_from_the_latest_fill(sim):
+    tape = "".join(row(f"10:0{n}", 500, (1.0, 2.6, 0.9, 0.1) if n > 2 else (1.0, 2.0, 0.9, 0.1)) for n in range(8))
+    run = sim(plan(*SIDES, "STOP -60%", "EXIT total-gain < -0.3 held 3m"), tape)
+    assert run.times("close_started") == ["10:03", "10:06"]
+
+
+def test_the_best_gain_takes_in_a_quote_between_instants(sim):
+    tape = "10:00 SPY 500 | 510C 1 1\n10:00:30 510C 2 2\n10:01 SPY 500 | 510C 1.1 1.1"
+    assert sim(plan("DO buy 1 510 C @ ask", "EXIT best-gain > 0.9"), tape).times("close_started") == ["10:01"]
+
+
+def test_the_best_gain_is_refused_beside_a_reload():
+    with pytest.raises(kestrel.LanguageError, match="RELOAD changes"):
+        kestrel.parse(plan("DO buy 1 510 C @ ask", "RELOAD buy 1 same C @ ask", "EXIT best-gain > 1"))
+
+
+def test_the_entry_of_what_a_superseded_plan_holds_is_known(sim):
+    again = plan("WHEN spot > 900", SPREAD, name="x")
+    text = plan(SPREAD, name="x") + plan("WHEN spot > plan(x).entry + 2", BUY)
+    assert fired(sim(text, TAPE, [("10:01", "owner", again)], book=ONCE)) == ["10:00", "10:03"]
+
+
+def test_a_far_strike_gives_no_straddle(sim):
+    _, found = readings(sim.write("", "10:00 SPY 520 | 500C 20.4 20.6 | 500P 0.4 0.6"), "straddle")
+    assert found != found

@@ -22,3 +22,9 @@ def is_ambiguous(plan: PlanDef, trigger: t.Trigger) -> bool:
     """One side of an OR would close the cover, and another would keep it."""
     ors = (each for each in t.walk(trigger) if isinstance(each, t.Or))
     return any(len({spares_cover(plan, part) for part in each.parts}) > 1 for each in ors)
+
+
+def is_of_the_whole_entry(trigger: t.Trigger) -> bool:
+    """Whether it reads the entry's total gain, and nothing in which its positions differ."""
+    own = {term.name for term in t.terms(trigger) if t.meaning(t.moving(term)).source == t.Source.POSITION}
+    return "total-gain" in own and own <= {"total-gain", "total-credit", "nights", *OF_THE_UNDERLYING}

@@ -96,6 +96,10 @@ def _check_plan(plan: s.PlanDef) -> None:
         if term := next((each for each in read if meaning(each).needs_a_fill), None):
             reason = f"{show_term(term)} is unknown until the first fill, so this would never fire"
             raise LanguageError("mismatch", reason, "Read it in EXIT, RELOAD or INVALIDATE.", clause.place)
+    for clause, term in plan.terms if plan.every(c.Reload) else ():
+        if term.name == "best-gain" and not term.part:
+            reason = "a RELOAD changes the entry price that best-gain goes by"
+            raise LanguageError("mismatch", reason, "Write STOP trail 25%, or read peak.", clause.place)
     for roll in plan.every(c.Roll):
         if all(each.is_shares for each in plan.tickets):
             raise LanguageError("mismatch", "shares cannot be rolled", "Write EXIT, with REPEAT.", roll.place)

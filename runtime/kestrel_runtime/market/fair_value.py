@@ -158,9 +158,11 @@ def at_the_money_volatility(market: Market, chain: Chain, times: Ints) -> Floats
 
 
 def straddle(market: Market, chain: Chain, times: Ints) -> Floats:
+    """Unknown where the nearest strike is so far off that most of the price is intrinsic."""
     found = np.full(len(times), np.nan)
-    for here, call, _ in _at_the_money(market, chain, times):
-        found[here] = sum(fair(market, evolve(call, right=right).symbol).sample(times[here]) for right in "CP")
+    for here, call, forward in _at_the_money(market, chain, times):
+        price = sum(fair(market, evolve(call, right=right).symbol).sample(times[here]) for right in "CP")
+        found[here] = np.where(np.abs(forward - call.strike) > np.maximum(forward / 100, price / 2), np.nan, price)
     return found
 
 

@@ -11,7 +11,7 @@ from kestrel_runtime.bus.events import Purpose
 from kestrel_runtime.engine.agenda import highest
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang import clauses as c
-from kestrel_runtime.lang.exit_reach import spares_cover
+from kestrel_runtime.lang.exit_reach import is_of_the_whole_entry, spares_cover
 from kestrel_runtime.lang.printer import show_clause, show_ttl
 from kestrel_runtime.lang.tickets import Price
 from kestrel_runtime.market import package_prices
@@ -136,7 +136,9 @@ def _read_exits(ctx: Context, position: Position) -> None:
     for index, exit in enumerate(definition.every(c.Exit)):
         if (Purpose.EXIT, index) not in position.fired and not _is_going(ctx, position):
             scope = _exit_scope(ctx, position, exit)
-            if scope and triggers.holds(ctx, ("exit", index), exit.trigger, scope):
+            # The other side's close may have filled already, and changed the total that both of them read.
+            follows = position.round.exited.get(index) == ctx.now and is_of_the_whole_entry(exit.trigger)
+            if scope and (follows or triggers.holds(ctx, ("exit", index), exit.trigger, scope)):
                 close(ctx, position, Purpose.EXIT, show_clause(exit), None, exit.frac, exit.price, index)
     for index, target in take_profits.targets(ctx, position):
         waiting = (Purpose.TP, index) not in position.fired and not _is_going(ctx, position)

@@ -135,16 +135,18 @@ def _age(market: Market, package: Package, since: Ns, times: Ints) -> Floats:
 
 
 def _total_credit(position: Position) -> Usd | None:
-    own = (each for each in position.round.trades if each.package.options)
-    credit = -round(sum(each.paid / each.bought for each in own))
+    own = [each for each in position.round.trades if each.package.options]
+    credit = -round(sum(each.paid for each in own) / max((each.bought for each in own), default=1))
     return credit if credit > 0 else None
 
 
 def _total_gain(market: Market, position: Position, times: Ints) -> Floats:
-    """What is still held counts at fair. A leg that was left behind counts as nothing."""
+    """What is still held counts at fair, and a leg that was left behind as nothing."""
     own = {each.id: each for each in position.round.trades if each.package.options}
-    total = np.full(len(times), sum((each.received - each.paid) / each.bought for each in own.values()), np.float64)
+    total = np.full(len(times), sum(each.received - each.paid for each in own.values()), np.float64)
+    since = max((each.exited for each in own.values()), default=0)  # before the last fill it was another sum
     for each in position.plan.positions.values():
         if each.held and not each.left_behind and each.trade.id in own:
-            total += package_prices.mark(market, each.package, "fair").sample(times) * each.held / each.trade.bought
-    return np.rint(total)
+            total += package_prices.mark(market, each.package, "fair").sample(times) * each.held
+            since = max(since, each.added_at)
+    return np.where(times >= since, np.rint(total / max((each.bought for each in own.values()), default=1)), np.nan)

@@ -21,11 +21,11 @@ from kestrel_runtime.lang.triggers import (
     present,
     reads_another_position,
 )
-from kestrel_runtime.market import fair_value, user_series
+from kestrel_runtime.market import fair_value, package_prices, user_series
 from kestrel_runtime.market.batch import Ints
 from kestrel_runtime.market.chain import NEVER, Chain
 from kestrel_runtime.market.contracts import product
-from kestrel_runtime.market.curve import Floats, as_of
+from kestrel_runtime.market.curve import Array, Floats, as_of
 from kestrel_runtime.market.indicators import indicator, is_settled, iv_rank, of_days, percentile
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.moves import earlier_today
@@ -209,10 +209,23 @@ def _extreme_since_entry(scope: Scope, name: str) -> Reader:
 
 
 def _best_gain(scope: Scope) -> Reader:
-    position, gain = scope.position, series(scope, Term("gain"))
-    before = position.best - position.basis if position and position.held and position.best is not None else 0
-    best = remembered(running(np.fmax, gain, max(0, before)))
-    return lambda start, end: np.where(np.isnan(gain(start, end)), np.nan, best(start, end))
+    """It takes in the quotes between instants too, as the best that is carried over a night does."""
+    signal, position, gain = scope.signal, scope.position, series(scope, Term("gain"))
+    if not (position and position.held and (since := position.opened_at)):
+        return gain
+    fair, basis = package_prices.mark(scope.market, position.package, "fair"), position.basis
+    best = float(basis if position.best is None else max(basis, position.best))
+
+    def compute(start: int, end: int) -> Array:
+        nonlocal best
+        times = signal.rows.ts[start:end]
+        stamps, values = fair.between(max(since, int(signal.rows.ts[start - 1]) if start else 0), int(times[-1]))
+        peaks = np.fmax.accumulate(np.append(best, values))
+        best, now = peaks[-1], gain(start, end)
+        gains: Array = np.maximum(peaks[stamps.searchsorted(times, "right")] - basis, now)
+        return gains
+
+    return remembered(compute)
 
 
 def _fact(scope: Scope, term: Term) -> Reader:
@@ -225,16 +238,17 @@ def _fact(scope: Scope, term: Term) -> Reader:
         ends = np.array(_closed_at(plan, 1 if term.name == "wins" else -1) if plan else [], np.int64)
         return _by_time(scope.signal, lambda times: ends.searchsorted(times, "right").astype(np.float64) * ONE)
     if term.name == "entry":
-        return _by_time(scope.signal, partial(_latest_entry, plan, scope.market.session.open))
+        return _by_time(scope.signal, partial(_latest_entry, scope, term))
     fired = plan.rounds[0].fired_at if plan and plan.rounds else None
     since = {"fired": fired, "filled": plan.filled_at, "done": plan.ended_at}[term.name] if plan else None
     return _by_time(scope.signal, lambda times: np.where(times >= (since or 0), float(since is not None), 0))
 
 
-def _latest_entry(plan: Plan | None, opened: Ns, times: Ints) -> Floats:
+def _latest_entry(scope: Scope, term: Term, times: Ints) -> Floats:
     """One that is closed lasts only for the day of its fill, since no later split restates it."""
-    held = [each.round for each in (plan.positions.values() if plan else ()) if each.held]
-    rounds = [x for x in (plan.rounds if plan else ()) if x.filled_at and (x.filled_at >= opened or x in held)]
+    plan, held = scope.book.latest.get(term.plan or ""), position_terms.named_by(scope.book, [term])
+    today = [x for x in (plan.rounds if plan else ()) if (x.filled_at or 0) >= scope.market.session.open]
+    rounds = sorted([*today, *(each.round for each in held)], key=lambda each: each.filled_at or 0)
     stamps, levels = [x.filled_at for x in rounds], [x.entry or np.nan for x in rounds]
     return as_of(np.array(stamps, np.int64), np.array(levels, np.float64), times)
 

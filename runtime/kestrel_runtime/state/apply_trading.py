@@ -186,6 +186,8 @@ def _apply_to_position(position: Position, record: e.Record) -> None:
             position.closings[record.seq] = _closing(close, record)
             position.fired.add((close.purpose, close.clause))
             try_afresh(position)
+            if close.purpose == Purpose.EXIT:
+                position.round.exited[close.clause] = record.ts
             if close.purpose == Purpose.FLATTEN:
                 position.flattened_by = record.authored_by
             if close.purpose == Purpose.ROLL and close.clause is not None:

@@ -153,6 +153,8 @@ class Round:
     trades: list[Trade] = field(factory=list, eq=False)
     rolls: Counter[int] = field(factory=Counter)
     """By ROLL line."""
+    exited: dict[int | None, Ns] = field(factory=dict)
+    """When each EXIT line last fired, for any of its positions."""
 
 
 @define
