@@ -29,7 +29,7 @@ def of_triggers(definition: Definition) -> Iterator[str]:
 
 
 def _times(plan: PlanDef) -> Iterator[str]:
-    times = {minute for each in t.walk(plan.trigger) if isinstance(each, t.At) for minute in each.minutes}
+    times = t.named_minutes(plan.trigger)
     if len(times) > 1 and plan.repeat.entries == 1:
         yield f"it names {len(times)} times, and enters only once. To enter at each, add REPEAT {len(times)} every 1m"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from attrs import define, evolve, field
+from attrs import define
 
 from kestrel.check.as_written import as_written
 from kestrel.pods.pod_file import PodFile
@@ -49,13 +49,14 @@ class _Case:
     siblings: list[s.PlanDef]
     too_early: dict[t.Term, None]
     """Terms of its WHEN that have been unknown at each time that the WHEN allows."""
-    said: list[str] = field(factory=list)
+    said: list[str]
 
 
 def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
     """By Book, and by a Plan's name or `WAKE name`. The tape is read only until each term is known."""
     books, manifest = start(RunStarted(ENGINE, pod.spec, tape.manifest)).books, tape.manifest
-    cases = [_case(plan, book, pod.plans_of(name)) for name, book in books.items() for plan in pod.plans_of(name)]
+    plans = {name: pod.plans_of(name) for name in books}
+    cases = [_case(x, books[name], own, as_written(x, own)) for name, own in plans.items() for x in own]
     cases += [
         _wake_case(x, books[name]) for name, own in pod.statements.items() for x in own if isinstance(x, s.WakeDef)
     ]
@@ -80,7 +81,7 @@ def warnings(pod: PodFile, tape: Tape) -> dict[tuple[str, str], list[str]]:
     return {(each.plan.book.name, each.plan.name): list(dict.fromkeys(each.said)) for each in cases}
 
 
-def _case(definition: s.PlanDef, book: Book, siblings: list[s.PlanDef]) -> _Case:
+def _case(definition: s.PlanDef, book: Book, siblings: list[s.PlanDef], said: list[str]) -> _Case:
     arming, budget = Arming(definition, book, ()), min(in_dollars(definition.budget, book), book.budget)
     plan = Plan(0, book, definition, OWNER, budget, arming.signal, arming.root, 0, None)
     read = (t.moving(term) for _, term in definition.terms)
@@ -88,12 +89,12 @@ def _case(definition: s.PlanDef, book: Book, siblings: list[s.PlanDef]) -> _Case
     opening = [each for each in definition.entries if isinstance(each, c.Do | c.Also) and not each.ticket.covered]
     unknown, of_when = dict.fromkeys(read), {term for line, term in definition.terms if isinstance(line, c.When)}
     too_early = dict.fromkeys(each for each in unknown if each in of_when)
-    return _Case(plan, unknown, opening, siblings, too_early, as_written(definition, siblings))
+    return _Case(plan, unknown, opening, siblings, too_early, said)
 
 
 def _wake_case(wake: s.WakeDef, book: Book) -> _Case:
     stand_in = s.PlanDef(f"WAKE {wake.name}", t.Amount(0, "R"), s.AtExpiry(), clauses=wake.every(c.When))
-    return evolve(_case(stand_in, book, []), said=[])
+    return _case(stand_in, book, [], [])
 
 
 def _look(case: _Case, market: Market, is_last: bool) -> None:

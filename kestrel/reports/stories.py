@@ -63,7 +63,9 @@ class Stories:
         match record.event:
             case e.OrderFilled(order):
                 self._mark(record, "entry" if self._pod.orders[order].is_entry else "exit", text, **held)
-            case e.Settled() | e.Unsettled() | e.Delivered() | e.Separated() if not isinstance(record.event, e.Divided):
+            case e.Divided():
+                pass  # it is a kind of Separated, and no expiry
+            case e.Settled() | e.Unsettled() | e.Delivered() | e.Separated():
                 self._mark(record, "expiry", text, **held)
             case e.Escalated():
                 self._mark(record, "escalation", text, tier=Tier.WATCHER.value)

@@ -77,4 +77,4 @@ def test_closed_pnl_leaves_out_what_is_still_held_and_starts_each_day_at_zero(si
     rows = [f"09:3{n} SPY 500 | 510C {'0.5 0.51' if n > 1 else '0.99 1'}" for n in range(10)]
     run = sim("\n".join([lost, after, never]), "\n".join([*rows, "day 2025-03-17", *rows]))
     entries = [(each.plan, each.ts[11:16]) for each in run.result.fills if each.reason == "entry"]
-    assert entries[:2] == [("p", "13:30"), ("q", "13:33")] and "r" not in dict(entries)
+    assert entries == [("p", "13:30"), ("q", "13:33")] * 2 and "r" not in dict(entries)

@@ -96,7 +96,7 @@ class OperandBuilder(Transformer[Token, Any]):
             hint = "It takes one term of the market's, as in was(iv, 30m) or was(spot, 10:00)."
             raise fault(word, f"was cannot read {show_operand(operand)[:80]}", hint, "mismatch")
         if when.type == "CLOCK":
-            if not (minute := literals.clock(when)) >= 9 * 60 + 30 or minute >= 16 * 60:
+            if (minute := literals.clock(when)) >= 16 * 60:
                 raise fault(when, f"the market is closed at {when}", "Write a time from 09:30 to 15:59.")
             return Placed(t.Series(evolve(operand.term, as_at=minute)), word)
         ago = literals.duration(when)

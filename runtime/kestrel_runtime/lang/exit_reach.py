@@ -14,7 +14,7 @@ def spares_cover(plan: PlanDef, trigger: t.Trigger) -> bool:
 
 @lru_cache(maxsize=4096)
 def _reads_the_options(trigger: t.Trigger, long_is_cover: bool) -> bool:
-    own = (term.name for term in t.terms(trigger) if t.meaning(t.moving(term)).source == t.Source.POSITION)
+    own = t.position_names(trigger)
     return any(name not in OF_THE_UNDERLYING and not (long_is_cover and name.startswith("long")) for name in own)
 
 
@@ -26,5 +26,5 @@ def is_ambiguous(plan: PlanDef, trigger: t.Trigger) -> bool:
 
 def is_of_the_whole_entry(trigger: t.Trigger) -> bool:
     """Whether it reads the entry's total gain, and nothing in which its positions differ."""
-    own = {term.name for term in t.terms(trigger) if t.meaning(t.moving(term)).source == t.Source.POSITION}
+    own = set(t.position_names(trigger))
     return "total-gain" in own and own <= {"total-gain", "total-credit", "nights", *OF_THE_UNDERLYING}

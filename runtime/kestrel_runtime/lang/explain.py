@@ -296,7 +296,7 @@ def _ticket(ticket: k.Ticket) -> str:
     if (worst := ticket.worst) is not None:
         parts.append(f"only if it {'costs at most' if worst > 0 else 'pays at least'} {premium(abs(worst))}")
     if widest := ticket.spread:
-        size = f"{show_amount(widest)} of its mid" if widest.unit == "%" else show_amount(widest).replace("c", " cents")
+        size = explain_operand(widest) + " of its mid" * (widest.unit == "%")
         parts.append(f"only while no leg's bid-ask spread is over {size}")
     if isinstance(sized := ticket.quantity, k.Sized):
         limit = f"risk {_risk(sized.risk)}" if sized.risk else "its budget allows"

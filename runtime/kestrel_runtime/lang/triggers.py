@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 from attrs import evolve, field, frozen
 
-from kestrel_runtime.base.units import HOUR, MINUTE, ONE, SECOND, Micro, Ns
-from kestrel_runtime.lang.terms import OF_ANOTHER_PLAN, OPTION_PRICES, PLAN_FACTS, SERIES_PARTS, Word
+from kestrel_runtime.base.units import CENT, HOUR, MINUTE, ONE, SECOND, Micro, Ns
+from kestrel_runtime.lang.terms import EXTREMES, OF_ANOTHER_PLAN, OPTION_PRICES, PLAN_FACTS, SERIES_PARTS, Word
 from kestrel_runtime.lang.terms import TERMS as TERMS
 from kestrel_runtime.lang.terms import Measure as Measure
 from kestrel_runtime.lang.terms import Source as Source
@@ -45,6 +46,10 @@ class Amount:
     def as_percent(self) -> Micro:
         """Of a gain: 2x is +100%."""
         return (self.value - ONE) * 100 if self.unit == "x" else self.value
+
+    def beside(self, price: Any) -> Any:
+        """As a distance from a price, of which a percent is that share."""
+        return self.value * {"%": price / (100 * ONE), "c": CENT / ONE}.get(self.unit, 1)
 
 
 @frozen
@@ -199,6 +204,11 @@ def present(term: Term) -> Term:
     return evolve(term, ago=None, as_at=None)
 
 
+def with_the_instant(term: Term) -> Term:
+    """A high or a low that takes in the instant itself. Any other term is as it was."""
+    return evolve(term, is_forming=True) if term.name in EXTREMES else term
+
+
 def reads_another_position(term: Term) -> bool:
     return bool(term.plan) and term.name in OF_ANOTHER_PLAN
 
@@ -244,6 +254,17 @@ def operand_terms(operand: Operand) -> Iterator[Term]:
     elif isinstance(operand, Call):
         for each in operand.arguments:
             yield from operand_terms(each)
+
+
+def position_names(trigger: Trigger) -> Iterator[str]:
+    """Its terms that are read from the Plan's own position."""
+    return (term.name for term in terms(trigger) if meaning(moving(term)).source == Source.POSITION)
+
+
+@lru_cache(maxsize=16384)
+def named_minutes(trigger: Trigger) -> tuple[int, ...]:
+    """The times of every `at` in it, in order."""
+    return tuple(sorted({minute for each in walk(trigger) if isinstance(each, At) for minute in each.minutes}))
 
 
 @lru_cache(maxsize=4096)

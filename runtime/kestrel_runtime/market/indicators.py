@@ -11,7 +11,7 @@ from attrs import evolve
 
 from kestrel_runtime.base.units import ONE, Ns
 from kestrel_runtime.lang.terms import EXTREMES, USUAL_RANK_DAYS
-from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, is_past, meaning, present
+from kestrel_runtime.lang.triggers import Duration, Term, is_by_the_day, is_past, meaning, present, with_the_instant
 from kestrel_runtime.market import bars, moves, studies, volumes
 from kestrel_runtime.market.curve import Array, Floats
 from kestrel_runtime.market.signal import (
@@ -51,7 +51,7 @@ def _on_an_earlier_day(signal: Signal, term: Term, count: int) -> Reader:
     if not (day := signal.earlier(count)) or day.summary(len(day.rows.ts)) is MISSING:
         return _constant(np.nan)
     last = int(np.flatnonzero(day.rows.spot == day.rows.spot)[-1])
-    value = float(indicator(day, evolve(term, is_forming=term.is_forming or term.name in EXTREMES))(last, last + 1)[0])
+    value = float(indicator(day, with_the_instant(term))(last, last + 1)[0])
     day.release()
     return _constant(value)
 

@@ -18,6 +18,8 @@ from kestrel_runtime.spec import Action
 PAST_DAYS = 60
 PAST_INSTANTS = 250_000
 PAST_SUMMARIES = 1000
+SHORTEST_WINDOW = 0.9
+"""Of the tape's interval."""
 LONGEST_HOLE = 5
 """In trading days. Daily averages pass over one that is no longer."""
 
@@ -158,7 +160,7 @@ class Signal:
         return ts.searchsorted(ts[start:end] - window - self.slack(window, start, end), "left")
 
     def too_short(self, window: Ns | Ints, start: int, end: int) -> Array:
-        return window < 0.9 * self.rows.interval[start:end]
+        return window < SHORTEST_WINDOW * self.rows.interval[start:end]
 
     def as_past(self, session: Session, options: AtTheMoney | None, series: Mapping[tuple[str, str], float]) -> Past:
         bare = self._with(Instants._make([each.copy() for each in self.rows]))  # a view would pin the whole day's tape

@@ -9,7 +9,6 @@ from kestrel_runtime.bus import events as e
 from kestrel_runtime.engine.context import Context
 from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.print_triggers import show_term
-from kestrel_runtime.lang.terms import EXTREMES
 from kestrel_runtime.market.indicators import is_settled
 from kestrel_runtime.plans import overnight_terms
 from kestrel_runtime.plans.trigger_terms import Scope, series
@@ -32,7 +31,7 @@ def keep(ctx: Context, position: Position) -> None:
 def _level(scope: Scope, term: t.Term, moment: Ns) -> Micro | None:
     """A high or a low takes in the instant of the entry, or one that is made at a new low would be past it at once."""
     scope = scope._replace(symbol=term.symbol or scope.symbol)
-    term = evolve(term, symbol=None, is_forming=term.is_forming or term.name in EXTREMES)
+    term = t.with_the_instant(evolve(term, symbol=None))
     if count := int(scope.signal.rows.ts.searchsorted(moment, "right")):
         value = series(scope, term)(count - 1, count)[0]
     elif scope.signal.is_daily:  # it entered at the open, on what the last close showed

@@ -13,6 +13,7 @@ from kestrel_runtime.market.curve import Floats
 from kestrel_runtime.market.greeks import SHARES, greek
 from kestrel_runtime.market.market import Market
 from kestrel_runtime.market.package import Package
+from kestrel_runtime.results.ledger import Trade
 from kestrel_runtime.state.model import Book, Plan, Position
 
 OF_THE_PLAN = ("total-credit", "total-gain", "cost")
@@ -134,19 +135,25 @@ def _age(market: Market, package: Package, since: Ns, times: Ints) -> Floats:
     return seconds.astype(np.float64) * ONE
 
 
+def _whole_entry(position: Position) -> tuple[dict[int, Trade], int]:
+    """Its trades in options, and the quantity of the largest."""
+    own = {each.id: each for each in position.round.trades if each.package.options}
+    return own, max((each.bought for each in own.values()), default=1)
+
+
 def _total_credit(position: Position) -> Usd | None:
-    own = [each for each in position.round.trades if each.package.options]
-    credit = -round(sum(each.paid for each in own) / max((each.bought for each in own), default=1))
+    own, units = _whole_entry(position)
+    credit = -round(sum(each.paid for each in own.values()) / units)
     return credit if credit > 0 else None
 
 
 def _total_gain(market: Market, position: Position, times: Ints) -> Floats:
     """What is still held counts at fair, and a leg that was left behind as nothing."""
-    own = {each.id: each for each in position.round.trades if each.package.options}
+    own, units = _whole_entry(position)
     total = np.full(len(times), sum(each.received - each.paid for each in own.values()), np.float64)
     since = max((each.exited for each in own.values()), default=0)  # before the last fill it was another sum
     for each in position.plan.positions.values():
         if each.held and not each.left_behind and each.trade.id in own:
             total += package_prices.mark(market, each.package, "fair").sample(times) * each.held
             since = max(since, each.added_at)
-    return np.where(times >= since, np.rint(total / max((each.bought for each in own.values()), default=1)), np.nan)
+    return np.where(times >= since, np.rint(total / units), np.nan)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kestrel_runtime.base.units import CENT, ONE, Ns, Usd
+from kestrel_runtime.base.units import ONE, Ns, Usd
 from kestrel_runtime.lang import tickets as k
 from kestrel_runtime.market import package_prices
 from kestrel_runtime.market.curve import Curve, Formula
@@ -99,6 +99,5 @@ def _evaluate(price: k.Price, known: Mapping[str, Any], grid: Grid, buying: bool
         case k.Shifted(inner, offsets):
             result = _evaluate(inner, known, grid, buying, is_net)
             for offset in offsets:
-                scale = {"%": (abs(result) if is_net else result) / (100 * ONE), "c": CENT / ONE}.get(offset.unit, 1)
-                result = np.clip(result + offset.value * scale, -ABSURD, ABSURD)
+                result = np.clip(result + offset.beside(abs(result) if is_net else result), -ABSURD, ABSURD)
             return result

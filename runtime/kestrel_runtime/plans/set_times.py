@@ -30,7 +30,7 @@ def is_at(at: t.At, signal: Signal, start: int, end: int) -> Array:
 
 def follow_a_time(trigger: t.Trigger, signal: Signal, start: int, end: int) -> Array:
     """Whether each instant is the first from one of the times that it names."""
-    minutes = sorted({minute for each in t.walk(trigger) if isinstance(each, t.At) for minute in each.minutes})
+    minutes = t.named_minutes(trigger)
     firsts = signal.rows.ts[:end].searchsorted([calendar.at(signal.session.day, each) for each in minutes])
     return np.isin(np.arange(start, end), firsts)
 

@@ -6,7 +6,7 @@ from datetime import date
 from attrs import frozen
 
 from kestrel_runtime.base.refusal import Refusal
-from kestrel_runtime.base.units import CENT, ONE, Ns, Usd, dollars, premium
+from kestrel_runtime.base.units import Ns, Usd, dollars, premium
 from kestrel_runtime.lang.print_values import show_amount
 from kestrel_runtime.lang.printer import show_price, show_risk
 from kestrel_runtime.lang.tickets import Sized, Ticket, anchors
@@ -72,8 +72,7 @@ def price(
 def _too_wide(most: Amount, package: Package, market: Market, now: Ns) -> Refusal | None:
     for leg in package.legs:
         bid, ask = (package_prices.side(market, leg.symbol, each).at(now) for each in ("bid", "ask"))
-        allowed = most.value * {"%": (bid + ask) / (200 * ONE), "c": CENT / ONE, "": 1}[most.unit]
-        if not ask - bid <= round(allowed, 0):
+        if not ask - bid <= round(most.beside((bid + ask) / 2), 0):
             reason = f"the quote of {leg.symbol} is wider than the ticket's spread {show_amount(most)}"
             return Refusal("poor_price", reason, "Choose other strikes, or wait.")
     return None

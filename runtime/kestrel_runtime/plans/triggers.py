@@ -109,7 +109,7 @@ def _sources(trigger: t.Trigger) -> frozenset[t.Source]:
 
 @lru_cache(maxsize=16384)
 def _read_from_fills(trigger: t.Trigger) -> tuple[str, ...]:
-    own = (term.name for term in t.terms(trigger) if t.meaning(t.moving(term)).source == t.Source.POSITION)
+    own = t.position_names(trigger)
     return tuple(dict.fromkeys(name for name in own if name not in ("entry", "peak", "trough", "dte")))
 
 

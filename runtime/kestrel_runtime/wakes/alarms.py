@@ -94,7 +94,7 @@ def _truth(trigger: t.Trigger, scope: Scope) -> tuple[Ints, Array, Ns]:
     """The moments at which it may change, whether it is true from each, and the last arming that changed its past."""
     today, book, (armed_at, replaced) = scope.market.session, scope.book, _replaced(trigger, scope)
     changes = [each for each in _changes(trigger, book, [*_named(trigger, book), *replaced]) if each > today.open]
-    named = {minute for each in t.walk(trigger) if isinstance(each, t.At) for minute in each.minutes}
+    named = t.named_minutes(trigger)
     # Two times that are a minute apart need a moment between them at which it is false.
     between = (calendar.at(today.day, each) + MINUTE // 2 for each in named if each + 1 in named)
     changes += [each for each in between if today.open < each < today.close]

@@ -35,8 +35,10 @@ def used_up(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake, du
     kept = f"what is left of the Strategist's wakes_per_day of {most} is kept for"
     if left <= timed:
         return f"{kept} WAKEs that read only the clock"
-    such_as = "".join(f", such as {name}" for name in _alerts_above(routes, book, wake.definition.priority)[:1])
-    return f"{kept} WAKEs of a higher PRIORITY{such_as}" if left <= timed + above else None
+    if left > timed + above:
+        return None
+    alerts = _alerts_above(routes, book, wake.definition.priority)
+    return f"{kept} WAKEs of a higher PRIORITY" + (f", such as {alerts[0]}" if alerts else "")
 
 
 def kept_from(routes: WakeRoutes, book: Book, priority: int = 0, is_timed: bool = False) -> tuple[int, int]:
@@ -44,10 +46,10 @@ def kept_from(routes: WakeRoutes, book: Book, priority: int = 0, is_timed: bool 
 
     A trigger that chatters must not use up the call that was set for 14:40, nor a timetable every alert.
     """
-    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
+    most, _, for_the_clock = _calls(routes, book)
     timed, above = 0, len(_alerts_above(routes, book, priority))
     if not is_timed:
-        timed = max(0, min(most // 2 - notes.timed_wakes, _timed_calls_to_come(routes, book, priority)))
+        timed = min(for_the_clock, _timed_calls_to_come(routes, book, priority))
     above += max(0, _timed_calls_to_come(routes, book, priority + 1) - timed)
     return timed, min(-(-most // 4), above)
 
@@ -58,12 +60,7 @@ def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake)
         return None
     if wake.definition.terms:
         return _displaced(routes, book, wake)
-    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
-    times, left, kept = (
-        _timed_calls_to_come(routes, book),
-        notes.wakes_left(most),
-        max(0, most // 2 - notes.timed_wakes),
-    )
+    times, (_, left, kept) = _timed_calls_to_come(routes, book), _calls(routes, book)
     if times > left:
         return f"WAKEs name {times} more times today, and may call at only the first {left}"
     if times > kept and _alerts_above(routes, book, -1):
@@ -73,12 +70,18 @@ def overbooked(routes: WakeRoutes, book: Book, author: Tier, wake: StandingWake)
 
 def _displaced(routes: WakeRoutes, book: Book, wake: StandingWake) -> str | None:
     """Where the call that is kept for this alert comes out of those that were set for a time."""
-    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
+    _, left, _ = _calls(routes, book)
     lower = _timed_calls_to_come(routes, book) - _timed_calls_to_come(routes, book, wake.definition.priority)
-    room = max(0, notes.wakes_left(most) - kept_from(routes, book)[1])
+    room = max(0, left - kept_from(routes, book)[1])
     if lower <= room:
         return None
     return f"the calls that are kept for a high PRIORITY may leave {room} for the {lower} times that other WAKEs name"
+
+
+def _calls(routes: WakeRoutes, book: Book) -> tuple[int, int, int]:
+    """The Strategist's for the day, those that are left, and the most that may still be kept for the clock."""
+    most, notes = routes.slots[book.name, Tier.STRATEGIST].spec.wakes_per_day, routes.ctx.guidance.of(book.name)
+    return most, notes.wakes_left(most), max(0, most // 2 - notes.timed_wakes)
 
 
 def _is_own(book: Book, author: Tier, wake: StandingWake) -> bool:

@@ -10,6 +10,7 @@ from kestrel_runtime.lang import triggers as t
 from kestrel_runtime.lang.explain_triggers import plural
 from kestrel_runtime.lang.print_triggers import show_term
 from kestrel_runtime.market import calendar
+from kestrel_runtime.market.signal import SHORTEST_WINDOW
 from kestrel_runtime.market.studies import bars_needed
 from kestrel_runtime.plans import set_times, triggers
 from kestrel_runtime.plans.trigger_terms import Scope
@@ -23,7 +24,7 @@ UNKNOWN_FOR = 30 * MINUTE
 
 def notices(ctx: Context, scope: Scope, author: Tier, wake: StandingWake) -> Iterator[e.Notified]:
     name, trigger, since = wake.definition.name, wake.definition.trigger, max(wake.written_at, ctx.market.session.open)
-    check_at = max([since, *(_due(each, ctx.market.session) for each in t.terms(trigger))]) + UNKNOWN_FOR
+    check_at = max(since, _all_due(trigger, ctx.market.session)) + UNKNOWN_FOR
     if (
         ctx.agenda.reached(check_at)
         and ctx.now == check_at
@@ -60,6 +61,11 @@ def _notice(author: Tier, wake: StandingWake, scope: Scope, now: Ns) -> e.Notifi
     )
 
 
+@lru_cache(maxsize=4096)
+def _all_due(trigger: t.Trigger, today: calendar.Session) -> Ns:
+    return max((_due(each, today) for each in t.terms(trigger)), default=0)
+
+
 def _due(term: t.Term, today: calendar.Session) -> Ns:
     """When it should first be known, if it names that time itself."""
     if term.as_at:
@@ -80,7 +86,7 @@ def _why(term: t.Term, scope: Scope, now: Ns) -> str:
 
 def _why_never(term: t.Term, scope: Scope, now: Ns) -> str | None:
     step = scope.market.interval(term.symbol or scope.symbol).known(now) or 0
-    if any(each and not each.in_days and each.ns < 0.9 * step for each in (term.window, term.ago)):
+    if any(each and not each.in_days and each.ns < SHORTEST_WINDOW * step for each in (term.window, term.ago)):
         return f"is too short for a tape that has a price only every {span(step)}"
     if term.name.startswith("prev-"):
         return "is unknown all day, since the tape lacks the close of the day before"
